@@ -1,0 +1,182 @@
+//! Values to bytes and back. No other module names bincode.
+//!
+//! There are two encodings. The compact one, with variable-length integers, is for what travels.
+//! The one for game state has fixed-width integers, which are quicker to write, since a checksum
+//! writes the whole state on every tick. Both are little-endian on every platform.
+
+mod bounded;
+mod payload;
+pub(crate) mod wire;
+
+use bincode::config::{self, Config};
+use bincode::enc::write::Writer;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use payload::Payload;
+
+/// A second line of defence. The first is `bounded`, which lets no claimed length allocate.
+const DECODE_LIMIT: usize = 1 << 30;
+
+/// A value could not be turned into bytes, or bytes into a value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CodecError {
+    /// The value's `Serialize` failed, or needs a self-describing format.
+    #[error("the value cannot be encoded: {0}")]
+    Encode(String),
+    /// The bytes are not a value of the type asked for.
+    #[error("the bytes do not decode as the expected type: {0}")]
+    Decode(String),
+    /// The encoded value is over its limit.
+    #[error("the value takes {size} bytes, and the limit is {limit}")]
+    TooLarge {
+        /// The size of the encoded value.
+        size: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
+}
+
+pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, CodecError> {
+    let mut bytes = Vec::new();
+    encode_with(value, config::standard(), &mut bytes).map(|()| bytes)
+}
+
+/// Encodes one of the protocol's own messages.
+pub(crate) fn encode_message(message: &impl Serialize) -> Vec<u8> {
+    encode(message).expect("the protocol's types derive Serialize with no attribute that can fail")
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    decode_with(bytes, config::standard().with_limit::<DECODE_LIMIT>())
+}
+
+pub(crate) fn encode_state(state: &impl Serialize, out: &mut Vec<u8>) -> Result<(), CodecError> {
+    encode_with(state, config::legacy(), out)
+}
+
+pub(crate) fn decode_state<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    decode_with(bytes, config::legacy().with_limit::<DECODE_LIMIT>())
+}
+
+pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
+    lz4_flex::block::compress_prepend_size(bytes)
+}
+
+/// Refuses, before it allocates, anything that claims to inflate past `limit`.
+pub(crate) fn decompress(bytes: &[u8], limit: usize) -> Result<Vec<u8>, CodecError> {
+    let corrupt = |error: lz4_flex::block::DecompressError| CodecError::Decode(error.to_string());
+    let (size, block) = lz4_flex::block::uncompressed_size(bytes).map_err(corrupt)?;
+    if size > limit {
+        return Err(CodecError::TooLarge { size, limit });
+    }
+    lz4_flex::block::decompress(block, size).map_err(corrupt)
+}
+
+/// The hash behind every checksum. XXH3's output is fixed by its specification.
+pub(crate) fn hash(seed: u64, bytes: &[u8]) -> u64 {
+    twox_hash::XxHash3_64::oneshot_with_seed(seed, bytes)
+}
+
+fn encode_with(
+    value: &(impl Serialize + ?Sized),
+    config: impl Config,
+    out: &mut Vec<u8>,
+) -> Result<(), CodecError> {
+    struct Append<'a>(&'a mut Vec<u8>);
+
+    impl Writer for Append<'_> {
+        #[inline]
+        fn write(&mut self, bytes: &[u8]) -> Result<(), bincode::error::EncodeError> {
+            self.0.extend_from_slice(bytes);
+            Ok(())
+        }
+    }
+
+    bincode::serde::encode_into_writer(value, Append(out), config)
+        .map_err(|error| CodecError::Encode(error.to_string()))
+}
+
+fn decode_with<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<T, CodecError> {
+    let budget = bounded::Budget::for_input(bytes.len());
+    let (value, used) = bincode::serde::seed_decode_from_slice(budget.seed::<T>(), bytes, config)
+        .map_err(|error| CodecError::Decode(error.to_string()))?;
+    match bytes.len() - used {
+        0 => Ok(value),
+        extra => Err(CodecError::Decode(format!("{extra} bytes are left over"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Sample {
+        Leaf,
+        Nested(Box<Sample>),
+        Pair(i16, usize),
+        Record { name: String, items: Vec<u32>, index: BTreeMap<u8, Option<char>> },
+    }
+
+    fn record() -> Sample {
+        let index = BTreeMap::from([(7, Some('x'))]);
+        Sample::Record { name: "ab".into(), items: vec![1, 300], index }
+    }
+
+    #[test]
+    fn the_compact_encoding_is_pinned() {
+        let bytes = [3, 2, b'a', b'b', 2, 1, 251, 44, 1, 1, 7, 1, b'x'];
+        assert_eq!(encode(&record()).unwrap(), bytes);
+        assert_eq!(decode(&bytes), Ok(record()));
+    }
+
+    #[test]
+    fn the_state_encoding_and_its_hash_are_pinned() {
+        let mut bytes = Vec::new();
+        encode_state(&Sample::Pair(-2, 5), &mut bytes).unwrap();
+        assert_eq!(bytes, [2, 0, 0, 0, 254, 255, 5, 0, 0, 0, 0, 0, 0, 0]);
+        assert_eq!(decode_state(&bytes), Ok(Sample::Pair(-2, 5)));
+        // The value that xxHash publishes for an empty input.
+        assert_eq!(hash(0, b""), 0x2d06_8005_38d3_94c2);
+    }
+
+    #[test]
+    fn a_forged_length_is_an_error_for_every_kind_of_collection() {
+        let forged = encode(&(u64::MAX >> 8)).unwrap();
+        assert!(decode::<String>(&forged).is_err());
+        assert!(decode::<serde_bytes::ByteBuf>(&forged).is_err());
+        assert!(decode::<Vec<u64>>(&forged).is_err());
+        // These items take no bytes, so the input never runs out.
+        assert!(decode::<Vec<()>>(&forged).is_err());
+        assert!(decode::<BTreeMap<(), ()>>(&forged).is_err());
+    }
+
+    #[test]
+    fn deep_nesting_is_an_error_and_not_a_stack_overflow() {
+        let nested = |depth| [vec![1; depth], vec![0]].concat();
+        assert!(decode::<Sample>(&nested(100)).is_ok());
+        let error = decode::<Sample>(&nested(1_000_000)).unwrap_err();
+        assert!(error.to_string().contains("nested"), "{error}");
+    }
+
+    #[test]
+    fn trailing_bytes_are_an_error() {
+        assert!(decode::<u8>(&[1, 2]).is_err());
+    }
+
+    #[test]
+    fn decompression_stops_at_the_limit() {
+        let packed = compress(&[0; 5000]);
+        assert_eq!(decompress(&packed, 5000), Ok(vec![0; 5000]));
+        assert_eq!(
+            decompress(&packed, 4999),
+            Err(CodecError::TooLarge { size: 5000, limit: 4999 })
+        );
+    }
+}

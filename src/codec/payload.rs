@@ -1,0 +1,50 @@
+//! A value of the game's own type, carried by layers that do not know the type.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::CodecError;
+use crate::limits::MAX_PAYLOAD_BYTES;
+
+/// An encoded value of any serde type: the settings of a match or a seat, or a joiner's
+/// credentials. The default is empty, and decodes as `()`.
+///
+/// ```
+/// let settings = quickmarch::Payload::new(&("Black Forest", 200u16))?;
+/// let (map, population): (String, u16) = settings.decode()?;
+/// assert_eq!((map.as_str(), population), ("Black Forest", 200));
+/// # Ok::<(), quickmarch::CodecError>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "ByteBuf")]
+pub struct Payload(#[serde(serialize_with = "serde_bytes::serialize")] Vec<u8>);
+
+impl Payload {
+    /// Encodes a value of at most [`MAX_PAYLOAD_BYTES`].
+    pub fn new(value: &impl Serialize) -> Result<Self, CodecError> {
+        ByteBuf::from(super::encode(value)?).try_into()
+    }
+
+    /// Decodes the value as the type that it was made from.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, CodecError> {
+        super::decode(&self.0)
+    }
+
+    /// Whether nothing was set.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+#[doc(hidden)]
+impl TryFrom<ByteBuf> for Payload {
+    type Error = CodecError;
+
+    fn try_from(bytes: ByteBuf) -> Result<Self, CodecError> {
+        match bytes.len() {
+            ..=MAX_PAYLOAD_BYTES => Ok(Self(bytes.into_vec())),
+            size => Err(CodecError::TooLarge { size, limit: MAX_PAYLOAD_BYTES }),
+        }
+    }
+}

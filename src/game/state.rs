@@ -1,0 +1,65 @@
+//! The game's state as bytes, and as a checksum of those bytes.
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{GameError, Simulation};
+use crate::codec::{self, CodecError};
+
+/// A 64-bit digest of a game's state, the same on every platform. It shows as 16 hex digits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Checksum(pub u64);
+
+impl Checksum {
+    /// The checksum that a session would compare with its peers for this state.
+    pub fn of(game: &impl Simulation) -> Result<Self, GameError> {
+        Self::using(game, &mut Vec::new())
+    }
+
+    /// As [`of`](Self::of), with a buffer that saves an allocation on every tick.
+    pub(crate) fn using(game: &impl Simulation, buffer: &mut Vec<u8>) -> Result<Self, GameError> {
+        if let Some(own) = game.checksum() {
+            return Ok(own);
+        }
+        buffer.clear();
+        game.snapshot(buffer)?;
+        Ok(Self(codec::hash(0, buffer)))
+    }
+}
+
+impl fmt::Display for Checksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// A stored state, with the version of the game that wrote it, so that a later one can migrate.
+#[derive(Clone, Copy, Debug)]
+pub struct Snapshot<'a> {
+    bytes: &'a [u8],
+    game_version: &'a str,
+}
+
+impl<'a> Snapshot<'a> {
+    /// Wraps bytes that [`Simulation::snapshot`] wrote.
+    pub fn new(bytes: &'a [u8], game_version: &'a str) -> Self {
+        Self { bytes, game_version }
+    }
+
+    /// The bytes, for a game that writes its own.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The version of the game that wrote the bytes.
+    pub fn game_version(&self) -> &'a str {
+        self.game_version
+    }
+
+    /// Decodes bytes that the default [`Simulation::snapshot`] wrote.
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T, CodecError> {
+        codec::decode_state(self.bytes)
+    }
+}

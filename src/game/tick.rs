@@ -1,0 +1,149 @@
+//! The input of one simulation step.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{PeerId, SeatId, TickNumber, TurnNumber};
+
+/// All that happens on one tick, identical on every peer but for its [`mode`](Self::mode).
+#[derive(Debug)]
+pub struct Tick<C> {
+    pub(crate) number: TickNumber,
+    pub(crate) turn: TurnNumber,
+    pub(crate) mode: TickMode,
+    pub(crate) commands: Vec<Issued<C>>,
+    pub(crate) changes: Vec<Change>,
+    pub(crate) finished: Cell<bool>,
+}
+
+/// A command with the turns in which it was issued and runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Issued<C> {
+    /// The seat that gave it. The engine has checked that the sender holds this seat.
+    pub seat: SeatId,
+    /// The command.
+    pub command: C,
+    /// The turn in which its sender issued it.
+    pub issue_turn: TurnNumber,
+    /// The turn in which it runs.
+    pub run_turn: TurnNumber,
+}
+
+/// Why a tick is being run. It differs between peers, so only sound and effects may depend on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TickMode {
+    /// The tick is on time, and the player will see it.
+    Live,
+    /// This peer is behind, and runs ticks as fast as it can.
+    CatchingUp,
+}
+
+/// A change in who holds a seat. It applies before the commands of its tick.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Change {
+    /// The peer that held the seat is out of the match.
+    #[non_exhaustive]
+    Dropped {
+        /// The seat, which nobody holds now.
+        seat: SeatId,
+        /// Why its peer is out.
+        reason: DropReason,
+    },
+    /// Another peer holds the seat from now on.
+    #[non_exhaustive]
+    HandedOver {
+        /// The seat.
+        seat: SeatId,
+        /// Its new holder.
+        to: PeerId,
+    },
+}
+
+/// Why a peer is no longer a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum DropReason {
+    /// It left of its own accord.
+    Left,
+    /// Nothing was heard from it for too long.
+    Silent,
+    /// The host removed it.
+    Kicked,
+    /// It had not finished loading by the deadline.
+    LoadTimeout,
+    /// It sent something that the protocol does not allow.
+    ProtocolViolation,
+}
+
+impl fmt::Display for DropReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Left => "left",
+            Self::Silent => "stopped answering",
+            Self::Kicked => "was kicked",
+            Self::LoadTimeout => "did not finish loading in time",
+            Self::ProtocolViolation => "broke the protocol",
+        })
+    }
+}
+
+impl<C> Tick<C> {
+    /// A live tick in turn 0 with these commands, for a test of a game's rules.
+    pub fn new(number: TickNumber, commands: impl IntoIterator<Item = (SeatId, C)>) -> Self {
+        let turn = TurnNumber(0);
+        let issue = |(seat, command)| Issued { seat, command, issue_turn: turn, run_turn: turn };
+        Self {
+            number,
+            turn,
+            mode: TickMode::Live,
+            commands: commands.into_iter().map(issue).collect(),
+            changes: Vec::new(),
+            finished: Cell::new(false),
+        }
+    }
+
+    /// The number of this tick. The first is 1.
+    pub fn number(&self) -> TickNumber {
+        self.number
+    }
+
+    /// The turn that this tick is in. Turns follow the network, so rules should not depend on it.
+    pub fn turn(&self) -> TurnNumber {
+        self.turn
+    }
+
+    /// Why the tick is being run.
+    pub fn mode(&self) -> TickMode {
+        self.mode
+    }
+
+    /// The commands in their agreed order. Which seat goes first rotates from tick to tick.
+    pub fn commands(&self) -> impl ExactSizeIterator<Item = (SeatId, &C)> {
+        self.commands.iter().map(|issued| (issued.seat, &issued.command))
+    }
+
+    /// The same commands, with their turns.
+    pub fn issued(&self) -> &[Issued<C>] {
+        &self.commands
+    }
+
+    /// The seats that change hands on this tick.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// Makes this the last tick. The peers compare their final checksums and return to the lobby.
+    pub fn finish(&self) {
+        self.finished.set(true);
+    }
+
+    /// Whether [`finish`](Self::finish) was called.
+    pub fn is_finished(&self) -> bool {
+        self.finished.get()
+    }
+}

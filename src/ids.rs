@@ -1,0 +1,165 @@
+//! A type for each kind of number, so that they cannot be mixed up.
+
+use std::fmt;
+use std::ops::{Add, BitAnd, BitOr, Sub};
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! number {
+    ($(#[$doc:meta])* $name:ident($int:ty)) => {
+        $(#[$doc])*
+        #[derive(
+            Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+        )]
+        #[serde(transparent)]
+        pub struct $name(pub $int);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+number! {
+    /// One machine in a session. The peer that opens the lobby is 0.
+    PeerId(u8)
+}
+number! {
+    /// One side in the game, held by a player or an AI. Seats count from 0.
+    SeatId(u8)
+}
+number! {
+    /// One step of the simulation. The first step is tick 1; tick 0 is the state before it.
+    TickNumber(u32)
+}
+number! {
+    /// A run of ticks. The first turn is 0.
+    TurnNumber(u32)
+}
+number! {
+    /// Counts the commands that this peer has submitted in one match, from 0.
+    CommandId(u64)
+}
+
+impl SeatId {
+    /// The seat as an index into a list that has an item for each seat.
+    pub fn index(self) -> usize {
+        usize::from(self.0)
+    }
+}
+
+impl Add<u32> for TickNumber {
+    type Output = Self;
+
+    fn add(self, ticks: u32) -> Self {
+        Self(self.0.saturating_add(ticks))
+    }
+}
+
+impl Sub<u32> for TickNumber {
+    type Output = Self;
+
+    fn sub(self, ticks: u32) -> Self {
+        Self(self.0.saturating_sub(ticks))
+    }
+}
+
+/// Counts the matches of one lobby, so that a straggler from the last match is not taken for
+/// a part of the rematch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Round(pub u32);
+
+/// Counts how often a peer has entered the session. Nothing of one incarnation, such as its
+/// command stream, carries over to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Incarnation(pub u32);
+
+/// A set of peers that iterates in the order of their ids. Ids past the limit are never members.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct PeerSet(u64);
+
+impl PeerSet {
+    pub const EMPTY: Self = Self(0);
+
+    pub fn only(peer: PeerId) -> Self {
+        Self(1u64.checked_shl(peer.0.into()).unwrap_or(0))
+    }
+
+    pub fn contains(self, peer: PeerId) -> bool {
+        !(self & Self::only(peer)).is_empty()
+    }
+
+    pub fn insert(&mut self, peer: PeerId) {
+        *self = *self | Self::only(peer);
+    }
+
+    pub fn remove(&mut self, peer: PeerId) {
+        *self = self.without(peer);
+    }
+
+    pub fn without(self, peer: PeerId) -> Self {
+        self - Self::only(peer)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn iter(mut self) -> impl Iterator<Item = PeerId> {
+        std::iter::from_fn(move || {
+            let lowest = (!self.is_empty()).then(|| PeerId(self.0.trailing_zeros() as u8))?;
+            self.remove(lowest);
+            Some(lowest)
+        })
+    }
+}
+
+impl BitAnd for PeerSet {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+impl BitOr for PeerSet {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl Sub for PeerSet {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+impl FromIterator<PeerId> for PeerSet {
+    fn from_iter<I: IntoIterator<Item = PeerId>>(peers: I) -> Self {
+        peers.into_iter().fold(Self::EMPTY, |set, peer| set | Self::only(peer))
+    }
+}
+
+impl fmt::Debug for PeerSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.iter().map(|peer| peer.0)).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_iterates_in_order_and_ignores_ids_past_the_limit() {
+        let set: PeerSet = [63, 2, 64, 255, 0].map(PeerId).into_iter().collect();
+        assert_eq!(set.iter().collect::<Vec<_>>(), [0, 2, 63].map(PeerId));
+        assert!(!set.contains(PeerId(64)));
+    }
+}

@@ -1,0 +1,13 @@
+//! Deterministic lockstep, peer-to-peer networking for real-time strategy games.
+
+mod codec;
+mod game;
+mod ids;
+pub mod limits;
+mod time;
+
+pub use codec::{CodecError, Payload};
+pub use game::{
+    Change, Checksum, DropReason, Game, GameError, Issued, Simulation, Snapshot, Tick, TickMode,
+};
+pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};

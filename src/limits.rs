@@ -1,0 +1,22 @@
+//! The fixed limits. Each is above what real games bring, and passing one is a clear error.
+
+/// Machines in one session.
+pub const MAX_PEERS: usize = 64;
+/// Seats in one match, for players and AIs together.
+pub const MAX_SEATS: usize = 32;
+/// Ticks in one second.
+pub const MAX_TICK_RATE: u32 = 120;
+/// Bytes in one UDP payload. It passes any IPv6 path, and nearly any IPv4 one, unfragmented.
+pub const MAX_DATAGRAM_BYTES: usize = 1200;
+/// Bytes in one encoded command.
+pub const MAX_COMMAND_BYTES: usize = 256 * 1024;
+/// Bytes in the commands that one peer has submitted and that have not run yet.
+pub const MAX_PENDING_BYTES: usize = 1024 * 1024;
+/// Commands that one peer has submitted and that have not run yet.
+pub const MAX_PENDING_COMMANDS: usize = 8192;
+/// Bytes in a [`Payload`](crate::Payload): the settings of a match or a seat, or credentials.
+pub const MAX_PAYLOAD_BYTES: usize = 4096;
+/// Bytes in a name, a version, or the reason for a refusal.
+pub const MAX_TEXT_BYTES: usize = 128;
+/// Levels of nesting in a decoded value. Each struct, enum, option and collection is one.
+pub const MAX_NESTING: usize = 128;
