@@ -4,6 +4,7 @@ mod codec;
 mod game;
 mod ids;
 pub mod limits;
+pub mod math;
 mod time;
 
 pub use codec::{CodecError, Payload};
