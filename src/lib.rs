@@ -5,6 +5,9 @@ mod game;
 mod ids;
 pub mod limits;
 pub mod math;
+#[cfg(feature = "skirmish")]
+#[doc(hidden)]
+pub mod skirmish;
 mod time;
 
 pub use codec::{CodecError, Payload};
