@@ -1,17 +1,56 @@
 //! Deterministic lockstep, peer-to-peer networking for real-time strategy games.
+//!
+//! Players send only their commands. A command issued in turn N runs in turn N+2 on every machine,
+//! turns are as short as the network allows, and checksums expose any difference between the
+//! machines.
+//!
+//! A game implements [`Game`], opens a [`Session`] with [`host`], [`join`] or [`offline`], and calls
+//! it once a frame. This is a whole networked game:
+//!
+//! ```no_run
+#![doc = include_str!("../examples/minimal.rs")]
+//! ```
+
+#![warn(missing_docs)]
 
 mod codec;
 mod game;
 mod ids;
+mod io;
 pub mod limits;
+mod link;
+mod lobby;
+mod lockstep;
 pub mod math;
+mod membership;
+mod mesh;
+mod post;
+mod session;
+#[cfg(feature = "sim")]
+pub mod sim;
 #[cfg(feature = "skirmish")]
 #[doc(hidden)]
 pub mod skirmish;
 mod time;
+mod verify;
 
 pub use codec::{CodecError, Payload};
 pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Simulation, Snapshot, Tick, TickMode,
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
+#[cfg(feature = "tokio")]
+pub use io::tokio;
+pub use io::{DEFAULT_PORT, OpenError, host, join, join_from, offline};
+pub use link::{ParseKeyError, PublicKey};
+pub use lobby::{
+    JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, Occupant, RequestId,
+    Seat,
+};
+pub use lockstep::{Awaited, SubmitError, Submitted, WaitReason};
+pub use mesh::{Address, Route};
+pub use session::{
+    Budget, Config, ConfigError, Event, Finished, LinkStats, Phase, Progress, Session,
+    SessionError, Stats, Submitter,
+};
+pub use verify::{Desync, DesyncCause};

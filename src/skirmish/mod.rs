@@ -37,6 +37,8 @@ mod roster;
 #[cfg(test)]
 mod tests;
 mod units;
+#[cfg(feature = "sim")]
+mod workload;
 mod world;
 
 pub use bot::Bot;
@@ -45,4 +47,6 @@ pub use clock::{Countdown, Millis};
 pub use map::{Circle, Field, FieldId, Map};
 pub use orders::Order;
 pub use units::{Target, Task, Unit, UnitId, UnitKind, UnitStats, Weapon};
+#[cfg(feature = "sim")]
+pub use workload::BotMatch;
 pub use world::{Player, Rules, Summary, World};

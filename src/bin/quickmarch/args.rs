@@ -1,0 +1,193 @@
+//! The command line's flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use quickmarch::Config;
+use quickmarch::sim::{Fault, Profile};
+
+const LONGEST_MATCH_SECONDS: f64 = 1e6;
+
+/// Deterministic lockstep, peer-to-peer networking for real-time strategy games.
+///
+/// Exits with 0 on success, 1 if a match failed, and 2 on bad usage or bad input.
+#[derive(Parser)]
+#[command(name = "quickmarch", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON object on standard output, and all else on standard error
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Two bots play skirmish over real UDP sockets on this machine
+    Demo(Demo),
+    /// Host a match of skirmish, with a bot as the player
+    Host(Host),
+    /// Join a match of skirmish, with a bot as the player
+    Join(Join),
+    /// Play a whole match on a simulated network, in virtual time
+    Sim(Sim),
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Game time to play
+    #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
+    pub seconds: Duration,
+    #[command(flatten)]
+    pub lag: Lag,
+    #[command(flatten)]
+    pub turns: Turns,
+}
+
+#[derive(Args)]
+pub struct Host {
+    /// The address or port to listen on
+    #[arg(long, value_name = "ADDR", default_value = ":7000")]
+    pub listen: String,
+    /// Players, this one included; the match starts when all have joined
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub players: usize,
+    /// Game time to play
+    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
+    pub seconds: Duration,
+    #[command(flatten)]
+    pub turns: Turns,
+    #[command(flatten)]
+    pub player: Player,
+}
+
+#[derive(Args)]
+pub struct Join {
+    /// The host's address or name, with port 7000 unless another is given
+    #[arg(value_name = "ADDR")]
+    pub host: String,
+    /// The address or port to listen on [default: any]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    #[command(flatten)]
+    pub player: Player,
+}
+
+#[derive(Args)]
+pub struct Sim {
+    /// Players [default: 2, or as many as the command trace has]
+    #[arg(long, value_name = "N")]
+    pub players: Option<usize>,
+    /// lan, broadband, wifi, intercontinental, awful, step, modem, or DELAY[,JITTER[,LOSS_PERCENT]]
+    #[arg(long, value_name = "PROFILE", default_value = "broadband")]
+    pub net: Profile,
+    /// The seed of all that is random
+    #[arg(long, value_name = "K", default_value_t = 1)]
+    pub seed: u64,
+    /// Game time to play
+    #[arg(long, value_name = "S", default_value = "180", value_parser = seconds)]
+    pub seconds: Duration,
+    #[command(flatten)]
+    pub turns: Turns,
+    /// Tell each peer that it may send only so much
+    #[arg(long, value_name = "BYTES_PER_S")]
+    pub upload_limit: Option<u32>,
+    /// The speed of each peer's line [default: unlimited]
+    #[arg(long, value_name = "K", value_parser = kilobits)]
+    pub uplink_kbit: Option<u64>,
+    /// Wake each peer only once a frame, as a game loop would
+    #[arg(long, value_name = "N")]
+    pub fps: Option<u32>,
+    /// What is played
+    #[arg(long, value_enum, default_value_t = GameChoice::Noise)]
+    pub game: GameChoice,
+    /// Replay a trace with the columns time_ms,player,bytes
+    #[arg(long, value_name = "FILE")]
+    pub commands: Option<PathBuf>,
+    /// Incompressible ballast in the game's state
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1 << 28))]
+    pub state_bytes: u32,
+    /// Add a trace with the columns time_ms,delay_ms to a slot's link; repeatable
+    #[arg(long, value_name = "SLOT=FILE", value_parser = slot_and_file)]
+    pub link: Vec<(usize, PathBuf)>,
+    /// kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:SLOT@T=MS, burst:SLOT@T=COUNTxBYTES or
+    /// desync:SLOT@T; repeatable
+    #[arg(long, value_name = "F")]
+    pub fault: Vec<Fault>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum GameChoice {
+    /// Random commands into a game that only hashes them
+    Noise,
+    /// Bots play the reference game
+    Skirmish,
+}
+
+#[derive(Args)]
+pub struct Lag {
+    /// Delay and lose what is sent: lan, broadband, wifi, intercontinental, awful, step, modem, or
+    /// DELAY[,JITTER[,LOSS_PERCENT]]
+    #[arg(long, value_name = "PROFILE")]
+    pub net: Option<Profile>,
+}
+
+#[derive(Args)]
+pub struct Turns {
+    /// Ticks in a second
+    #[arg(long, value_name = "HZ", default_value_t = 60)]
+    tick_rate: u32,
+    /// Fix the length of turns [default: they follow the network]
+    #[arg(long, value_name = "MS")]
+    turn_ms: Option<u64>,
+}
+
+impl Turns {
+    pub fn apply(&self, config: Config) -> Config {
+        let config = config.tick_rate(self.tick_rate);
+        self.turn_ms.map(Duration::from_millis).into_iter().fold(config, Config::fixed_turns)
+    }
+}
+
+#[derive(Args)]
+pub struct Player {
+    /// The name that the others see
+    #[arg(long, default_value = "Bot")]
+    name: String,
+    /// The match's password
+    #[arg(long, value_name = "W")]
+    password: Option<String>,
+    /// The most that this peer may send
+    #[arg(long, value_name = "BYTES_PER_S")]
+    upload_limit: Option<u32>,
+    #[command(flatten)]
+    pub lag: Lag,
+}
+
+impl Player {
+    pub fn apply(&self, config: Config) -> Config {
+        let config = self.password.iter().fold(config.player_name(&self.name), Config::password);
+        self.upload_limit.into_iter().fold(config, Config::upload_limit)
+    }
+}
+
+fn positive(text: &str, most: f64) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number| (0.001..=most).contains(number));
+    number.ok_or(format!("expected a number from 0.001 to {most}"))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    positive(text, LONGEST_MATCH_SECONDS).map(Duration::from_secs_f64)
+}
+
+fn kilobits(text: &str) -> Result<u64, String> {
+    positive(text, 1e9).map(|kilobits| (kilobits * 1000.0).round() as u64)
+}
+
+fn slot_and_file(text: &str) -> Result<(usize, PathBuf), &'static str> {
+    let parsed = text
+        .split_once('=')
+        .and_then(|(slot, file)| Some((slot.trim().parse().ok()?, file.into())));
+    parsed.ok_or("expected SLOT=FILE, such as 1=starlink.csv")
+}

@@ -1,0 +1,148 @@
+//! A match as it goes: redrawn in place on a terminal, and a line a second anywhere else.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use console::{Term, truncate_str};
+use quickmarch::sim::Pilot;
+use quickmarch::skirmish::BotMatch;
+use quickmarch::{Event, Lobby, LobbyEvent, PeerId, Phase, WaitReason};
+
+/// Shows one status row for each peer of this process.
+pub struct Screen {
+    term: Term,
+    rows: Mutex<Rows>,
+}
+
+#[derive(Default)]
+struct Rows {
+    texts: Vec<String>,
+    drawn: usize,
+}
+
+impl Screen {
+    pub fn new(term: Term, peers: usize) -> Self {
+        Self { term, rows: Mutex::new(Rows { texts: vec![String::new(); peers], drawn: 0 }) }
+    }
+
+    /// Writes `line` for good, above the status rows, and `status` into one of those.
+    fn draw(&self, line: Option<&str>, status: Option<(usize, String)>) {
+        if !self.term.is_term() {
+            for text in line.into_iter().chain(status.as_ref().map(|(_, text)| text.as_str())) {
+                _ = self.term.write_line(text);
+            }
+            return;
+        }
+        let mut rows = self.rows.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((row, text)) = status {
+            rows.texts[row] = text;
+        }
+        // A row that wrapped could not be taken back.
+        let width = usize::from(self.term.size().1).saturating_sub(1);
+        let shown = rows
+            .texts
+            .iter()
+            .filter(|text| !text.is_empty())
+            .map(|text| truncate_str(text, width, "…"));
+        let lines: Vec<_> = line.map(Into::into).into_iter().chain(shown).collect();
+        _ = self.term.clear_last_lines(rows.drawn);
+        lines.iter().for_each(|line| _ = self.term.write_line(line));
+        rows.drawn = lines.len() - usize::from(line.is_some());
+    }
+}
+
+/// One peer's share of the screen.
+pub struct View<'a> {
+    screen: &'a Screen,
+    row: usize,
+    /// The lobby as it was last shown, which still names those who have just left.
+    lobby: Option<Lobby>,
+    next_status: Instant,
+}
+
+impl<'a> View<'a> {
+    pub fn new(screen: &'a Screen, row: usize) -> Self {
+        Self { screen, row, lobby: None, next_status: Instant::now() }
+    }
+
+    fn name(&self, peer: PeerId) -> String {
+        let member = self.lobby.as_ref().and_then(|lobby| lobby.member(peer));
+        member.map_or(format!("peer {peer}"), |member| format!("{} ({peer})", member.name()))
+    }
+
+    pub fn on_event(&self, event: &Event) {
+        let line = match event {
+            Event::Lobby(LobbyEvent::Departed { peer, reason, .. }) => {
+                format!("{} {reason}", self.name(*peer))
+            }
+            Event::Desync(desync) => {
+                format!("desync with {} since tick {}", self.name(desync.peer), desync.tick)
+            }
+            Event::Waiting(awaited) => {
+                let whom = awaited
+                    .iter()
+                    .map(|one| format!("{}, {}", self.name(one.peer), explain(one.reason)));
+                format!("waiting for {}", whom.collect::<Vec<_>>().join("; "))
+            }
+            _ => return,
+        };
+        self.screen.draw(Some(&line), None);
+    }
+
+    pub fn refresh(&mut self, pilot: &Pilot<BotMatch>) {
+        let session = pilot.session();
+        match session.phase() {
+            Phase::Lobby | Phase::Loading if !pilot.is_done() => {
+                self.show_arrivals(session.lobby())
+            }
+            Phase::Playing if Instant::now() >= self.next_status => {
+                let period = if self.screen.term.is_term() { 100 } else { 1000 };
+                self.next_status = Instant::now() + Duration::from_millis(period);
+                self.screen.draw(None, status(pilot).map(|status| (self.row, status)));
+            }
+            _ => {}
+        }
+    }
+
+    fn show_arrivals(&mut self, lobby: Option<Lobby>) {
+        let count = |lobby: &Option<Lobby>| {
+            lobby.as_ref().map(|lobby| (lobby.members().len(), lobby.seats().len()))
+        };
+        if let Some((here, seats)) =
+            count(&lobby).filter(|&now| Some(now) != count(&self.lobby) && self.row == 0)
+        {
+            self.screen.draw(Some(&format!("{here} of {seats} players in the lobby")), None);
+        }
+        self.lobby = lobby.or(self.lobby.take());
+    }
+}
+
+fn status(pilot: &Pilot<BotMatch>) -> Option<String> {
+    let ((world, setup), stats) = (pilot.game()?, pilot.session().stats());
+    let seat = setup.own_seat()?;
+    let ping = stats.links.iter().map(|link| link.round_trip).max().unwrap_or_default();
+    let standing = match world.winner() {
+        Some(winner) => format!("slot {winner} won"),
+        None => format!("{} units", world.summary(seat).units),
+    };
+    (stats.tick.0 > 0).then(|| {
+        format!(
+            "slot {seat}  turn {:>4} ({:>3} ms)  ping {:>3} ms  tick {:>4}  {}  {standing}",
+            stats.turn,
+            stats.turn_length.as_millis(),
+            ping.as_millis(),
+            stats.tick,
+            stats.checksum,
+        )
+    })
+}
+
+fn explain(reason: WaitReason) -> &'static str {
+    match reason {
+        WaitReason::Silent => "from whom nothing arrives",
+        WaitReason::Busy => "whose machine is busy",
+        WaitReason::Waiting => "who is waiting too",
+        WaitReason::LagPastCeiling => "whose lag is more than the turns can cover",
+        _ => "who is lagging",
+    }
+}

@@ -1,0 +1,115 @@
+//! Where words go, how a result is shown, and the exit status.
+
+use std::fmt::Write as _;
+use std::io::Write;
+use std::process::ExitCode;
+
+use console::Term;
+use quickmarch::sim::{EventKind, PeerReport, Report, Status};
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    json: bool,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json }
+    }
+
+    /// Where text for people goes.
+    pub fn term(self) -> Term {
+        if self.json { Term::stderr() } else { Term::stdout() }
+    }
+
+    /// A reader that has gone, as `head` does, is no reason to end a match.
+    pub fn say(self, line: &str) {
+        _ = self.term().write_line(line);
+    }
+
+    pub fn print_json(self, value: &impl serde::Serialize) {
+        if self.json
+            && let Ok(text) = serde_json::to_string(value)
+        {
+            _ = writeln!(std::io::stdout(), "{text}");
+        }
+    }
+
+    pub fn refuse(self, problem: &str) -> ExitCode {
+        self.print_json(&serde_json::json!({ "error": problem }));
+        complain(problem);
+        ExitCode::from(2)
+    }
+
+    pub fn conclude(self, report: &Report) -> ExitCode {
+        self.print_json(report);
+        if !self.json && report.peers.iter().any(|peer| peer.tick.0 > 0) {
+            self.say(&describe(report));
+        }
+        if report.is_success() {
+            return ExitCode::SUCCESS;
+        }
+        complain(match &report.error {
+            Some(error) => error,
+            None if report.agreed => "commands were lost or ran twice",
+            None => "the peers do not agree",
+        });
+        ExitCode::FAILURE
+    }
+}
+
+/// Always one line, whatever was typed into it.
+pub fn complain(problem: &str) {
+    _ = writeln!(std::io::stderr(), "error: {}", problem.replace(char::is_control, " "));
+}
+
+fn describe(report: &Report) -> String {
+    let Report { commands, latency_ms, turn_ms, .. } = report;
+    let mut text = String::from("\n");
+    report.peers.iter().for_each(|peer| describe_peer(peer, &mut text));
+    _ = write!(
+        text,
+        "\ncommands  {} issued, {} refused, {} lost, {} duplicated\n\
+         latency   {} ms mean, {} ms p99\n\
+         turns     {} ms at the end, {} to {} ms, {} changes\n\
+         pace      {:.2}% stall, speed {:.3}\n\
+         upload    {} B/s, largest datagram {} B\n\n{}",
+        commands.issued,
+        commands.refused,
+        commands.lost,
+        commands.duplicated,
+        latency_ms.mean,
+        latency_ms.p99,
+        turn_ms.last,
+        turn_ms.min,
+        turn_ms.max,
+        turn_ms.changes,
+        report.stall * 100.0,
+        report.speed,
+        report.upload_bytes_per_s,
+        report.largest_datagram,
+        if report.agreed { "All peers agree." } else { "The peers did NOT finish in agreement." },
+    );
+    text
+}
+
+fn describe_peer(peer: &PeerReport, text: &mut String) {
+    let slot = peer.slot.map_or("?".into(), |slot| slot.to_string());
+    let checksum = peer.checksum.map_or("none".into(), |checksum| checksum.to_string());
+    let status = match peer.status {
+        Status::Playing => String::new(),
+        status => format!("  ({status:?})").to_lowercase(),
+    };
+    _ = writeln!(text, "slot {slot:<2}  tick {}  checksum {checksum}{status}", peer.tick);
+    for event in &peer.events {
+        let what = match &event.kind {
+            EventKind::Dropped { slot, reason, .. } => format!("slot {slot} {reason}"),
+            EventKind::Desync { slots, .. } => {
+                let slots: Vec<_> = slots.iter().map(ToString::to_string).collect();
+                format!("desync between slots {}", slots.join(" and "))
+            }
+            other => format!("{other:?}"),
+        };
+        _ = writeln!(text, "         at {:.1} s, tick {}: {what}", event.at_s, event.tick);
+    }
+}

@@ -1,0 +1,85 @@
+//! `demo`, `host` and `join`: bots play skirmish on real sockets.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use quickmarch::sim::{Log, Pilot, Report, Tap};
+use quickmarch::skirmish::{BotMatch, Order};
+use quickmarch::{Config, Payload, Session};
+
+use crate::live::{Screen, View};
+use crate::output::Output;
+use crate::{Refusal, args};
+
+/// How often the screen is refreshed when nothing else happens.
+const IDLE_FRAME: Duration = Duration::from_millis(100);
+
+fn skirmish() -> Config {
+    Config::new("skirmish", env!("CARGO_PKG_VERSION"))
+}
+
+/// The match's length travels as its settings, so that every peer stops on the same tick.
+fn hosting(length: Duration, turns: &args::Turns) -> Result<Config, Refusal> {
+    Ok(turns.apply(skirmish()).match_settings(Payload::new(&length)?))
+}
+
+pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
+    let [host_tap, guest_tap] = [1, 2].map(|seed| Tap::new(args.lag.net, seed));
+    let host =
+        host_tap.host("127.0.0.1:0", hosting(args.seconds, &args.turns)?.player_name("Host"))?;
+    let address = address_of(&host);
+    let guest = guest_tap.join(&address, None, skirmish().player_name("Guest"))?;
+    output.say(&format!(
+        "Two bots play skirmish for {:?}, at {address} and {} over UDP.",
+        args.seconds,
+        address_of(&guest)
+    ));
+
+    let screen = Screen::new(output.term(), 2);
+    let guest_is_done = AtomicBool::new(false);
+    let logs = std::thread::scope(|scope| {
+        let host = scope.spawn(|| {
+            fly(host, &host_tap, View::new(&screen, 0), || guest_is_done.load(Ordering::Relaxed))
+        });
+        let guest_log = fly(guest, &guest_tap, View::new(&screen, 1), || false);
+        guest_is_done.store(true, Ordering::Relaxed);
+        [host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), guest_log]
+    });
+    Ok(Report::new(&logs))
+}
+
+pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
+    let tap = Tap::new(args.player.lag.net, std::process::id().into());
+    let config = args.player.apply(hosting(args.seconds, &args.turns)?).seats(args.players);
+    let session = tap.host(&args.listen, config)?;
+    output.say(&format!("listening on {}", address_of(&session)));
+    Ok(fly_alone(session, &tap, output))
+}
+
+pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
+    let tap = Tap::new(args.player.lag.net, std::process::id().into());
+    let session = tap.join(&args.host, args.listen.as_deref(), args.player.apply(skirmish()))?;
+    Ok(fly_alone(session, &tap, output))
+}
+
+fn address_of(session: &Session<Order>) -> String {
+    session.local_address().map(|address| address.to_string()).unwrap_or_default()
+}
+
+fn fly_alone(session: Session<Order>, tap: &Tap, output: Output) -> Report {
+    Report::new(&[fly(session, tap, View::new(&Screen::new(output.term(), 1), 0), || false)])
+}
+
+/// Plays one match to its end. The lobby is given up once it is `hopeless`.
+fn fly(session: Session<Order>, tap: &Tap, mut view: View, hopeless: impl Fn() -> bool) -> Log {
+    let (mut pilot, opened) =
+        (Pilot::new(session, BotMatch::default(), None, tap.meter()), Instant::now());
+    while !pilot.is_done() && (pilot.game().is_some() || !hopeless()) {
+        pilot.session().wait(IDLE_FRAME);
+        pilot.poll(opened.elapsed(), |event| view.on_event(event));
+        view.refresh(&pilot);
+    }
+    let (session, log) = pilot.into_parts();
+    session.close();
+    log
+}

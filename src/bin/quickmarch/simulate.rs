@@ -1,0 +1,64 @@
+//! `sim`: a whole match in virtual time.
+
+use std::io::Read;
+use std::path::Path;
+use std::str::FromStr;
+
+use quickmarch::Config;
+use quickmarch::sim::{CommandTrace, InputError, Noise, Profile, Report, Scenario};
+use quickmarch::skirmish::BotMatch;
+
+use crate::Refusal;
+use crate::args::{GameChoice, Sim};
+use crate::output::Output;
+
+/// Hours of any recording fit. It keeps a wrong path, such as a device, from filling memory.
+const LARGEST_TRACE_BYTES: u64 = 64 * 1024 * 1024;
+
+pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
+    let trace: Option<CommandTrace> = args.commands.as_deref().map(read).transpose()?;
+    let recorded = trace.as_ref().map(CommandTrace::players);
+    let players = args.players.or(recorded).unwrap_or(2);
+    if let Some(recorded) = recorded.filter(|&recorded| recorded > players) {
+        output.say(&format!(
+            "The trace has {recorded} players; only the first {players} are played."
+        ));
+    }
+
+    let config =
+        args.upload_limit.into_iter().fold(Config::new("simulation", "1"), Config::upload_limit);
+    let mut scenario = Scenario::new()
+        .players(players)
+        .net(args.uplink_kbit.into_iter().fold(args.net, Profile::with_uplink))
+        .seed(args.seed)
+        .length(args.seconds)
+        .config(args.turns.apply(config));
+    scenario = args.fps.into_iter().fold(scenario, Scenario::fps);
+    scenario = args.fault.into_iter().fold(scenario, Scenario::fault);
+    for (slot, path) in &args.link {
+        scenario = scenario.link(*slot, read(path)?);
+    }
+
+    Ok(match args.game {
+        GameChoice::Skirmish if trace.is_some() || args.state_bytes > 0 => {
+            return Err("--commands and --state-bytes do not go with --game skirmish".into());
+        }
+        GameChoice::Skirmish => scenario.run(BotMatch::default())?,
+        GameChoice::Noise => {
+            let noise = Noise::default().with_state_bytes(args.state_bytes as usize);
+            scenario.run(trace.into_iter().fold(noise, Noise::with_trace))?
+        }
+    })
+}
+
+fn read<T: FromStr<Err = InputError>>(path: &Path) -> Result<T, Refusal> {
+    let parse = || -> Result<T, Refusal> {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(LARGEST_TRACE_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > LARGEST_TRACE_BYTES {
+            return Err(format!("it is larger than {} MiB", LARGEST_TRACE_BYTES >> 20).into());
+        }
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.parse()?)
+    };
+    parse().map_err(|problem| format!("{}: {problem}", path.display()).into())
+}

@@ -1,0 +1,66 @@
+//! Drivers: the clocks, sockets and threads that the protocol itself never touches.
+
+mod clock;
+mod offline;
+pub(crate) mod plan;
+mod resolve;
+mod socket;
+#[cfg(feature = "tokio")]
+pub mod tokio;
+pub(crate) mod udp;
+
+use std::io;
+use std::net::SocketAddr;
+
+pub use offline::offline;
+pub use resolve::DEFAULT_PORT;
+pub use udp::{host, join, join_from};
+
+use crate::session::ConfigError;
+
+/// Why a session could not be opened.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenError {
+    /// The config cannot work.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The text is not an address.
+    #[error("{text:?} is not an address: {problem}")]
+    #[non_exhaustive]
+    Address {
+        /// What was given.
+        text: String,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+    /// The host name is unknown.
+    #[error("cannot find the host {name:?}: {cause}")]
+    #[non_exhaustive]
+    Lookup {
+        /// The name.
+        name: String,
+        /// What the resolver said.
+        cause: io::Error,
+    },
+    /// The port is taken, or the address is not this machine's.
+    #[error("cannot listen on {address}: {cause}")]
+    #[non_exhaustive]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The system has no thread, poller or random numbers to spare.
+    #[error("the operating system refused a resource: {0}")]
+    System(io::Error),
+}
+
+/// The secret from which a session draws its keys.
+fn secret_seed() -> Result<[u8; 32], OpenError> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed)
+        .map_err(|error| OpenError::System(io::Error::other(error.to_string())))?;
+    Ok(seed)
+}

@@ -1,0 +1,42 @@
+//! A session with no network, for single player.
+
+use super::clock::Clock;
+use super::{OpenError, secret_seed};
+use crate::mesh::{Address, Datagram};
+use crate::session::{Config, Driver, Endpoint, Opening, Session};
+use crate::time::Moment;
+
+/// Opens a session that nobody can join. It opens no socket and starts no thread.
+///
+/// It is a host in every other way, so the game's single player and multiplayer are one code
+/// path. Fill the other seats with AIs or close them, or call [`Session::start`].
+pub fn offline<C>(config: Config) -> Result<Session<C>, OpenError> {
+    let driver = Box::new(Offline(Clock::start()));
+    Ok(Session::new(Endpoint::new(driver, secret_seed()?, config.check()?, Opening::Host), None))
+}
+
+struct Offline(Clock);
+
+impl Driver for Offline {
+    fn now(&self) -> Moment {
+        self.0.now()
+    }
+
+    fn local_addresses(&self) -> Vec<Address> {
+        Vec::new()
+    }
+
+    fn receive(&mut self, _: &mut [u8]) -> Option<(usize, Address)> {
+        None
+    }
+
+    fn send(&mut self, _: Datagram<'_>) {}
+
+    fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment> {
+        deadline
+    }
+
+    fn is_tended(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,79 @@
+//! The non-blocking UDP driver, for a game loop.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use mio::net::UdpSocket;
+use mio::{Events, Interest, Poll, Token, Waker};
+use socket2::SockRef;
+
+use super::OpenError;
+use super::plan::Plan;
+use super::socket::{Alarm, Udp, UdpDriver};
+use crate::session::{Config, Driver, Endpoint, Next, Session};
+
+/// Opens a lobby that others can join at `listen`.
+///
+/// That is an address such as `"192.168.1.5:7000"`, or a port alone, such as `":7000"`, for
+/// every IPv4 and IPv6 address of this machine. Port 0 picks a free one.
+pub fn host<C>(listen: &str, config: Config) -> Result<Session<C>, OpenError> {
+    open(Plan::host(listen, config)?, |driver| driver)
+}
+
+/// Joins the lobby at an address or a host name, such as `"example.org:7000"`.
+///
+/// This blocks only to look up a name. The host's answer comes as an [`Event`](crate::Event).
+pub fn join<C>(host: &str, config: Config) -> Result<Session<C>, OpenError> {
+    open(Plan::join(host, None, config)?, |driver| driver)
+}
+
+/// As [`join`], listening at an address of our choice, such as a forwarded port.
+pub fn join_from<C>(host: &str, listen: &str, config: Config) -> Result<Session<C>, OpenError> {
+    open(Plan::join(host, Some(listen), config)?, |driver| driver)
+}
+
+/// `wrap` can put something between the engine and the socket.
+pub(crate) fn open<C>(
+    plan: Plan,
+    wrap: impl FnOnce(Box<dyn Driver>) -> Box<dyn Driver>,
+) -> Result<Session<C>, OpenError> {
+    let Plan { socket, bound, background_thread, blueprint } = plan;
+    let mut socket = UdpSocket::from_std(socket);
+    let watch =
+        background_thread.then(|| watch(&mut socket)).transpose().map_err(OpenError::System)?;
+    let (poll, alarm) = watch.unzip();
+    let endpoint = blueprint.build(wrap(Box::new(UdpDriver::new(socket, bound, alarm))));
+    if let Some(poll) = poll {
+        let endpoint = Arc::clone(&endpoint);
+        let thread = std::thread::Builder::new().name("quickmarch".into());
+        thread.spawn(move || tend(&endpoint, poll)).map_err(OpenError::System)?;
+    }
+    Ok(Session::new(endpoint, Some(bound.into())))
+}
+
+fn watch(socket: &mut UdpSocket) -> io::Result<(Poll, Alarm)> {
+    let poll = Poll::new()?;
+    poll.registry().register(socket, Token(0), Interest::READABLE)?;
+    let waker = Waker::new(poll.registry(), Token(1))?;
+    Ok((poll, Box::new(move || _ = waker.wake())))
+}
+
+/// Answers and relays at once, and keeps the links alive, whatever the game's thread is doing.
+fn tend(endpoint: &Endpoint, mut poll: Poll) {
+    let mut events = Events::with_capacity(2);
+    while let Next::Sleep(timeout) = endpoint.pump() {
+        // It fails only when a signal interrupts it, and then we are merely early.
+        _ = poll.poll(&mut events, timeout);
+    }
+}
+
+impl Udp for UdpSocket {
+    fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        self.recv_from(buffer)
+    }
+
+    fn raw(&self) -> SockRef<'_> {
+        SockRef::from(self)
+    }
+}

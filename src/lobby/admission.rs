@@ -1,0 +1,187 @@
+//! Who gets in, and what the others are told.
+
+use std::fmt;
+use std::time::Duration;
+
+use blake2::{Blake2s256, Digest};
+use serde::{Deserialize, Serialize};
+
+use super::text::Text;
+use crate::codec::Payload;
+use crate::link::Transcript;
+use crate::mesh::{Address, Candidate, PROTOCOL_VERSION};
+
+/// What must be the same on both sides for them to play together.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Edition {
+    pub game: Text,
+    pub version: Text,
+    pub content: ContentHash,
+}
+
+/// A digest of whatever the game gave to identify its content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ContentHash([u8; 32]);
+
+impl ContentHash {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(Blake2s256::digest(bytes).into())
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Password(pub String);
+
+impl Password {
+    /// Shows knowledge of the password on one link, without giving it to whoever answered.
+    pub fn proof(&self, link: Transcript) -> [u8; 32] {
+        Blake2s256::new().chain_update(link.0).chain_update(&self.0).finalize().into()
+    }
+}
+
+impl fmt::Debug for Password {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// A joiner's first message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Application {
+    pub edition: Edition,
+    pub password_proof: Option<[u8; 32]>,
+    pub name: Text,
+    pub credentials: Payload,
+    pub candidates: Vec<Candidate>,
+}
+
+impl Application {
+    pub fn check(
+        &self,
+        edition: &Edition,
+        password: Option<&Password>,
+        link: Transcript,
+    ) -> Result<(), Refusal> {
+        if self.edition.game != edition.game {
+            Err(Refusal::Game(edition.game.clone()))
+        } else if self.edition.version != edition.version {
+            Err(Refusal::GameVersion(edition.version.clone()))
+        } else if password.is_some_and(|password| self.password_proof != Some(password.proof(link)))
+        {
+            // A link gets one attempt, so the time that this comparison takes gives nothing away.
+            Err(Refusal::Password)
+        } else if self.edition.content != edition.content {
+            Err(Refusal::Content)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The host's no, as it travels.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Refusal {
+    Game(Text),
+    GameVersion(Text),
+    Content,
+    Password,
+    Full,
+    Started,
+    Declined(Text),
+    Undecided,
+}
+
+impl Refusal {
+    pub fn explain(self, ours: &Edition) -> JoinError {
+        match self {
+            Self::Game(host) => {
+                JoinError::Game { host: host.into(), ours: ours.game.clone().into() }
+            }
+            Self::GameVersion(host) => {
+                JoinError::GameVersion { host: host.into(), ours: ours.version.clone().into() }
+            }
+            Self::Content => JoinError::Content,
+            Self::Password => JoinError::Password,
+            Self::Full => JoinError::Full,
+            Self::Started => JoinError::Started,
+            Self::Declined(reason) => JoinError::Declined { reason: reason.into() },
+            Self::Undecided => JoinError::Undecided,
+        }
+    }
+}
+
+/// Why this peer did not get into the lobby.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum JoinError {
+    /// Nothing answered.
+    #[error(
+        "no host answered at {address} in {waited:.0?}; check the address, that the host is \
+         running, and that UDP can reach its port"
+    )]
+    Unreachable {
+        /// The first address that was tried.
+        address: Address,
+        /// For how long.
+        waited: Duration,
+    },
+    /// The host answered, and was gone before it had let us in.
+    #[error("the host stopped answering before it had let us in")]
+    Interrupted,
+    /// Whoever answered does not have the key that the invitation named.
+    #[error("the host's key is not the one expected; somebody else answered at that address")]
+    HostKey,
+    /// The two engines speak different protocols.
+    #[error(
+        "the host speaks version {host} of the network protocol, and we version {ours}; whoever has the older game must update it"
+    )]
+    ProtocolVersion {
+        /// The host's version.
+        host: u16,
+        /// Our version.
+        ours: u16,
+    },
+    /// The host is playing another game.
+    #[error("the host is playing {host}, not {ours}")]
+    Game {
+        /// The name of the host's game.
+        host: String,
+        /// The name of ours.
+        ours: String,
+    },
+    /// The host has another version of the game.
+    #[error("the host has version {host} of the game, and we have {ours}")]
+    GameVersion {
+        /// The host's version.
+        host: String,
+        /// Our version.
+        ours: String,
+    },
+    /// The content hashes differ.
+    #[error("the host has different game content, such as other maps or mods")]
+    Content,
+    /// The password is wrong, or none was given.
+    #[error("the password is wrong or missing")]
+    Password,
+    /// No seat is open.
+    #[error("the match is full")]
+    Full,
+    /// The match is loading or running.
+    #[error("the match has already started")]
+    Started,
+    /// The host's game said no.
+    #[error("the host declined: {reason}")]
+    Declined {
+        /// Its words.
+        reason: String,
+    },
+    /// The host's game said neither yes nor no.
+    #[error("the host did not decide in time whether to let us in")]
+    Undecided,
+}
+
+impl JoinError {
+    pub(super) fn protocol_version(host: u16) -> Self {
+        Self::ProtocolVersion { host, ours: PROTOCOL_VERSION }
+    }
+}

@@ -1,0 +1,151 @@
+//! Before a match and between matches: admission, seats, settings, and loading.
+//!
+//! The host owns the [`Lobby`] and sends copies. Guests ask it for changes.
+
+mod admission;
+mod guest;
+mod host;
+mod joiner;
+mod loading;
+mod message;
+mod requests;
+mod roster;
+mod text;
+
+use std::time::Duration;
+
+pub use admission::JoinError;
+pub(crate) use admission::{ContentHash, Edition, Password};
+pub(crate) use guest::Guest;
+pub(crate) use host::{Host, HostPolicy};
+pub(crate) use joiner::Joiner;
+pub use requests::RequestId;
+pub use roster::{Lobby, LobbyChange, LobbyError, Member, Occupant, Seat};
+use serde::{Deserialize, Serialize};
+pub(crate) use text::Text;
+
+use crate::codec::Payload;
+use crate::game::DropReason;
+use crate::ids::{PeerId, Round, SeatId};
+use crate::lockstep::{Delay, TickRate, TurnPolicy};
+use crate::time::Moment;
+
+/// What a peer says of itself.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Profile {
+    pub edition: Edition,
+    pub name: Text,
+    pub password: Option<Password>,
+    pub credentials: Payload,
+}
+
+/// How the engine runs a match. The host's rules hold for everybody.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Rules {
+    pub rate: TickRate,
+    pub turns: TurnPolicy,
+    pub check_every: u32,
+}
+
+/// All that a game needs to build its first state. It is the same on every peer, but for
+/// [`own_id`](Self::own_id) and [`own_seat`](Self::own_seat).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MatchSetup {
+    pub(crate) round: Round,
+    pub(crate) rules: Rules,
+    seed: u64,
+    lobby: Lobby,
+    own_id: PeerId,
+}
+
+impl MatchSetup {
+    /// The seed for the game's random numbers. Each match has a new one.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// Ticks in a second, as the host has set it.
+    pub fn tick_rate(&self) -> u32 {
+        self.rules.rate.get()
+    }
+
+    /// The members, seats and settings as they were at the start.
+    pub fn lobby(&self) -> &Lobby {
+        &self.lobby
+    }
+
+    /// The seats that a player or an AI holds.
+    pub fn played_seats(&self) -> impl Iterator<Item = SeatId> {
+        self.lobby.seats().iter().filter(|seat| seat.holder().is_some()).map(Seat::id)
+    }
+
+    /// This peer.
+    pub fn own_id(&self) -> PeerId {
+        self.own_id
+    }
+
+    /// The seat of this peer's player.
+    pub fn own_seat(&self) -> Option<SeatId> {
+        self.lobby.seat_of(self.own_id)
+    }
+}
+
+/// Something that happened in the lobby.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LobbyEvent {
+    /// The lobby is not as it was. A joiner gets this first when it has been let in.
+    Changed,
+    /// A peer is out of the session.
+    #[non_exhaustive]
+    Departed {
+        /// The peer.
+        peer: PeerId,
+        /// Why it is out.
+        reason: DropReason,
+    },
+    /// For a host that reviews joins: somebody with the right version and password wants in.
+    #[non_exhaustive]
+    JoinRequest {
+        /// What to accept or decline.
+        request: RequestId,
+        /// The joiner's name.
+        name: String,
+        /// Whatever the joiner's game sent to vouch for it.
+        credentials: Payload,
+    },
+    /// For a host that reviews changes: a guest asks for one.
+    #[non_exhaustive]
+    ChangeRequest {
+        /// What to accept or decline.
+        request: RequestId,
+        /// The guest.
+        from: PeerId,
+        /// What it wants.
+        change: LobbyChange,
+    },
+    /// The host did not make a change that this peer asked for.
+    #[non_exhaustive]
+    Vetoed {
+        /// Why not, in words for the player.
+        reason: String,
+    },
+}
+
+/// What the lobby tells the session.
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Event(LobbyEvent),
+    Load(MatchSetup),
+    Go {
+        first_tick_at: Moment,
+        need: Delay,
+    },
+    /// Loading is off, since the host did not finish it.
+    Cancel,
+    /// The host has put us out.
+    Removed(DropReason),
+}
+
+/// How long the host leaves a joiner or a guest waiting for its game's decision.
+const DECISION_TIME: Duration = Duration::from_secs(60);

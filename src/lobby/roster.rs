@@ -1,0 +1,303 @@
+//! What the lobby holds: members, seats and settings. The host edits it, and all see copies.
+
+use serde::{Deserialize, Serialize};
+
+use super::text::Text;
+use crate::codec::Payload;
+use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
+use crate::limits::{MAX_PEERS, MAX_SEATS};
+use crate::membership::{self, View};
+
+/// Who is in the session, who sits where, and what will be played.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lobby {
+    host: PeerId,
+    members: Vec<Member>,
+    seats: Vec<Seat>,
+    settings: Payload,
+    terms: Terms,
+}
+
+/// Counts changes of what a player agrees to by being ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Terms(u32);
+
+/// One machine in the lobby.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    id: PeerId,
+    incarnation: Incarnation,
+    name: Text,
+    ready: bool,
+}
+
+/// One side of the coming match.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seat {
+    id: SeatId,
+    occupant: Occupant,
+    settings: Payload,
+}
+
+/// Who sits in a seat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Occupant {
+    /// The next joiner gets it.
+    Open,
+    /// Nobody will play it.
+    Closed,
+    /// This peer's player.
+    Player(PeerId),
+    /// An AI. This peer runs it, and submits its commands.
+    Ai(PeerId),
+}
+
+/// A change to the lobby, which the host makes and a guest asks for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum LobbyChange {
+    /// Replaces the settings of the match.
+    MatchSettings(Payload),
+    /// Replaces the settings of a seat.
+    SeatSettings(SeatId, Payload),
+    /// Opens or closes a seat that has no player, puts an AI in it, or moves a player into it.
+    /// A player's settings move along.
+    Seat(SeatId, Occupant),
+    /// Renames the player who asks.
+    Name(String),
+}
+
+/// Why the lobby cannot do what was asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum LobbyError {
+    /// The session is still joining, is in a match, or has ended.
+    #[error("the session is not in its lobby")]
+    NotInLobby,
+    /// No match is loading, or it was reported as loaded before.
+    #[error("no match is waiting to be loaded")]
+    NotLoading,
+    /// A guest asked for something that only the host may do.
+    #[error("only the host may do that")]
+    NotHost,
+    /// The lobby has fewer seats.
+    #[error("there is no seat {0}")]
+    NoSuchSeat(SeatId),
+    /// No such peer is in the lobby, or it is the host where a guest is needed.
+    #[error("peer {0} is not a guest in this lobby")]
+    NoSuchPeer(PeerId),
+    /// A player has to move or be kicked first.
+    #[error("a player sits in seat {0}")]
+    SeatTaken(SeatId),
+    /// It was answered before, or whoever asked has gone.
+    #[error("that request is no longer open")]
+    NoSuchRequest,
+    /// The match cannot start before this player is ready.
+    #[error("peer {0} is not ready")]
+    NotReady(PeerId),
+}
+
+impl Member {
+    /// The peer's id, which stays the same for as long as it is in the session.
+    pub fn id(&self) -> PeerId {
+        self.id
+    }
+
+    /// The player's name. It has no control characters.
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    /// Whether the player has agreed to the present settings.
+    pub fn is_ready(&self) -> bool {
+        self.ready
+    }
+}
+
+impl Seat {
+    /// The seat's id, which is its place in [`Lobby::seats`].
+    pub fn id(&self) -> SeatId {
+        self.id
+    }
+
+    /// Who sits here.
+    pub fn occupant(&self) -> Occupant {
+        self.occupant
+    }
+
+    /// The peer that submits this seat's commands, if it is played.
+    pub fn holder(&self) -> Option<PeerId> {
+        match self.occupant {
+            Occupant::Player(peer) | Occupant::Ai(peer) => Some(peer),
+            Occupant::Open | Occupant::Closed => None,
+        }
+    }
+
+    /// The game's settings for this seat, such as a faction and a team.
+    pub fn settings(&self) -> &Payload {
+        &self.settings
+    }
+}
+
+impl Lobby {
+    /// The peer that admits players and decides the settings.
+    pub fn host(&self) -> PeerId {
+        self.host
+    }
+
+    /// Everybody here, in the order in which they came.
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    /// The member with this id.
+    pub fn member(&self, peer: PeerId) -> Option<&Member> {
+        self.members.iter().find(|member| member.id == peer)
+    }
+
+    /// All seats, played or not.
+    pub fn seats(&self) -> &[Seat] {
+        &self.seats
+    }
+
+    /// The seat of this peer's player.
+    pub fn seat_of(&self, peer: PeerId) -> Option<SeatId> {
+        self.seat_with(Occupant::Player(peer))
+    }
+
+    /// The game's settings for the match, such as the map.
+    pub fn settings(&self) -> &Payload {
+        &self.settings
+    }
+
+    pub(super) fn new(host_name: Text, seats: usize, settings: Payload) -> Self {
+        let open =
+            |id| Seat { id: SeatId(id), occupant: Occupant::Open, settings: Payload::default() };
+        let seats = (0..).take(seats).map(open).collect();
+        let mut lobby =
+            Self { host: PeerId(0), members: Vec::new(), seats, settings, terms: Terms(0) };
+        lobby.add(host_name, Incarnation(0));
+        lobby
+    }
+
+    /// Whether a copy from the network keeps all that the rest of the engine relies on.
+    pub(super) fn is_sound(&self) -> bool {
+        let peers = self.peers();
+        let seat_is_sound = |(seat, id): (&Seat, u8)| {
+            seat.id == SeatId(id) && seat.holder().is_none_or(|holder| peers.contains(holder))
+        };
+        peers.iter().count() == self.members.len()
+            && peers.contains(self.host)
+            && self.seats.len() <= MAX_SEATS
+            && self.seats.iter().zip(0..).all(seat_is_sound)
+    }
+
+    pub(crate) fn peers(&self) -> PeerSet {
+        self.members.iter().map(Member::id).collect()
+    }
+
+    pub(crate) fn view(&self) -> View {
+        let member = |member: &Member| membership::Member {
+            peer: member.id,
+            incarnation: member.incarnation,
+        };
+        View::first(self.host, self.members.iter().map(member))
+    }
+
+    pub(super) fn terms(&self) -> Terms {
+        self.terms
+    }
+
+    pub(super) fn seat_with(&self, occupant: Occupant) -> Option<SeatId> {
+        self.seats.iter().find(|seat| seat.occupant == occupant).map(Seat::id)
+    }
+
+    /// Seats a newcomer in the first open seat.
+    pub(super) fn add(&mut self, name: Text, incarnation: Incarnation) -> Option<PeerId> {
+        let seat = self.seat_with(Occupant::Open)?;
+        let id = (0..).take(MAX_PEERS).map(PeerId).find(|&id| self.member(id).is_none())?;
+        self.members.push(Member { id, incarnation, name, ready: false });
+        self.seats[seat.index()].occupant = Occupant::Player(id);
+        Some(id)
+    }
+
+    /// Opens the member's seat, and leaves its AIs to the host.
+    pub(super) fn remove(&mut self, peer: PeerId) {
+        self.members.retain(|member| member.id != peer);
+        for seat in &mut self.seats {
+            if seat.occupant == Occupant::Player(peer) {
+                (seat.occupant, seat.settings) = (Occupant::Open, Payload::default());
+            } else if seat.occupant == Occupant::Ai(peer) {
+                seat.occupant = Occupant::Ai(self.host);
+            }
+        }
+    }
+
+    /// Has no effect if the terms have changed since the player saw them.
+    pub(super) fn set_ready(&mut self, peer: PeerId, terms: Terms, ready: bool) {
+        let current = terms == self.terms;
+        if let Some(member) = self.members.iter_mut().find(|member| member.id == peer) {
+            member.ready = ready && (current || member.ready);
+        }
+    }
+
+    pub(super) fn withdraw_ready(&mut self) {
+        self.terms.0 = self.terms.0.wrapping_add(1);
+        self.members.iter_mut().for_each(|member| member.ready = false);
+    }
+
+    /// Whether a change concerns nobody but the guest who asks for it.
+    pub(super) fn is_own_business(&self, peer: PeerId, change: &LobbyChange) -> bool {
+        let occupant = |seat: &SeatId| self.seats.get(seat.index()).map(Seat::occupant);
+        match change {
+            LobbyChange::MatchSettings(_) => false,
+            LobbyChange::SeatSettings(seat, _) => occupant(seat) == Some(Occupant::Player(peer)),
+            LobbyChange::Seat(seat, new) => {
+                *new == Occupant::Player(peer) && occupant(seat) == Some(Occupant::Open)
+            }
+            LobbyChange::Name(_) => true,
+        }
+    }
+
+    pub(super) fn apply(&mut self, by: PeerId, change: LobbyChange) -> Result<(), LobbyError> {
+        let before = (self.seats.clone(), self.settings.clone());
+        match change {
+            LobbyChange::MatchSettings(settings) => self.settings = settings,
+            LobbyChange::SeatSettings(seat, settings) => self.seat_mut(seat)?.settings = settings,
+            LobbyChange::Seat(seat, occupant) => self.occupy(seat, occupant)?,
+            LobbyChange::Name(name) => {
+                let member = self.members.iter_mut().find(|member| member.id == by);
+                member.ok_or(LobbyError::NoSuchPeer(by))?.name = name.into();
+            }
+        }
+        if (&self.seats, &self.settings) != (&before.0, &before.1) {
+            self.withdraw_ready();
+        }
+        Ok(())
+    }
+
+    fn occupy(&mut self, id: SeatId, occupant: Occupant) -> Result<(), LobbyError> {
+        match (self.seat_mut(id)?.occupant, occupant) {
+            (old, new) if old == new => return Ok(()),
+            (Occupant::Player(_), _) => return Err(LobbyError::SeatTaken(id)),
+            (_, Occupant::Player(peer) | Occupant::Ai(peer)) if self.member(peer).is_none() => {
+                return Err(LobbyError::NoSuchPeer(peer));
+            }
+            _ => {}
+        }
+        if let Occupant::Player(peer) = occupant
+            && let Some(old) = self.seat_of(peer)
+        {
+            let old = &mut self.seats[old.index()];
+            old.occupant = Occupant::Open;
+            self.seats[id.index()].settings = std::mem::take(&mut old.settings);
+        }
+        self.seats[id.index()].occupant = occupant;
+        Ok(())
+    }
+
+    fn seat_mut(&mut self, seat: SeatId) -> Result<&mut Seat, LobbyError> {
+        self.seats.get_mut(seat.index()).ok_or(LobbyError::NoSuchSeat(seat))
+    }
+}

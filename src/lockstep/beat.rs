@@ -1,0 +1,65 @@
+//! The datagram that players send each other on every tick.
+//!
+//! A beat says how far the sender's stream is sealed, and repeats every entry that the receiver
+//! has not acknowledged. Any one beat is thus complete, and a loss costs one interval between
+//! beats, never a round trip.
+
+use crate::codec::wire::{Malformed, Put, Reader};
+use crate::ids::{Round, TickNumber};
+
+const ROUND_BITS: u8 = 0x0f;
+const ON_TICK: u8 = 1 << 4;
+const STALLED: u8 = 1 << 5;
+const ACK: u8 = 1 << 6;
+const ENTRIES: u8 = 1 << 7;
+
+/// The most that a header takes.
+pub const HEADER_BYTES: usize = 1 + 5 + 5 + 9 + 9;
+
+/// The part of a beat before its entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The last tick that fell due at the sender.
+    pub due: TickNumber,
+    pub frontier: TickNumber,
+    /// It was sent as `due` fell due, so its time shows where the sender's clock stands.
+    pub on_tick: bool,
+    /// The sender is waiting for somebody's stream.
+    pub stalled: bool,
+    /// How many entries of the receiver's stream the sender holds.
+    pub ack: Option<u64>,
+    /// The index in the stream of the first entry that follows.
+    pub first_entry: Option<u64>,
+}
+
+impl Header {
+    pub fn write(&self, round: Round, out: &mut Vec<u8>) {
+        let flag = |set: bool, flag: u8| if set { flag } else { 0 };
+        out.push(
+            round.0 as u8 & ROUND_BITS
+                | flag(self.on_tick, ON_TICK)
+                | flag(self.stalled, STALLED)
+                | flag(self.ack.is_some(), ACK)
+                | flag(self.first_entry.is_some(), ENTRIES),
+        );
+        out.put_varint(self.due.0);
+        out.put_varint(self.frontier.0 - self.due.0);
+        self.ack.into_iter().chain(self.first_entry).for_each(|count| out.put_varint(count));
+    }
+
+    /// `None` if the beat belongs to another match.
+    pub fn read(round: Round, reader: &mut Reader) -> Result<Option<Self>, Malformed> {
+        let flags = reader.u8()?;
+        let has = |flag: u8| flags & flag != 0;
+        let due = TickNumber(reader.varint()?);
+        let header = Self {
+            due,
+            frontier: due + reader.varint()?,
+            on_tick: has(ON_TICK),
+            stalled: has(STALLED),
+            ack: has(ACK).then(|| reader.varint()).transpose()?,
+            first_entry: has(ENTRIES).then(|| reader.varint()).transpose()?,
+        };
+        Ok((flags & ROUND_BITS == round.0 as u8 & ROUND_BITS).then_some(header))
+    }
+}

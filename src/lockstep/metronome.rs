@@ -1,0 +1,105 @@
+//! When ticks fall due on this machine.
+
+use std::time::Duration;
+
+use super::schedule::TickRate;
+use crate::time::{Moment, micros, millis};
+
+/// Pacing closes a gap to the other players with this time constant.
+const PACING_MICROS: i64 = 1_500_000;
+/// A tick is never stretched or shortened by more than one part in so many.
+const STRONGEST_NUDGE: i64 = 25;
+/// Smaller gaps may be errors of measurement, and chasing those would bend the game's speed.
+const DEAD_BAND_MICROS: i64 = 1000;
+/// Time that the game itself let pass is made up for, but only this much of it.
+const LONGEST_CATCH_UP: Duration = millis(500);
+const SLOW_FRAME: Duration = millis(100);
+
+pub struct Metronome {
+    rate: TickRate,
+    /// When the next unrun tick falls, or fell, due.
+    due_at: Moment,
+    /// What rounding to microseconds has left over, in parts of `rate`.
+    remainder: i64,
+    last_due_at: Moment,
+}
+
+impl Metronome {
+    pub fn new(rate: TickRate, first_tick_at: Moment) -> Self {
+        Self { rate, due_at: first_tick_at, remainder: 0, last_due_at: first_tick_at }
+    }
+
+    pub fn due_at(&self) -> Moment {
+        self.due_at
+    }
+
+    /// Whether the tick after the due one would be due too.
+    pub fn is_behind(&self, now: Moment) -> bool {
+        now >= self.due_at + self.rate.tick()
+    }
+
+    /// Whether more ticks are overdue than a slow frame explains.
+    pub fn is_far_behind(&self, now: Moment) -> bool {
+        self.is_behind(now - SLOW_FRAME)
+    }
+
+    /// The due tick was held up until now. Players would rather lose that time than watch it
+    /// replayed at speed. Returns how many microseconds the clock moved.
+    pub fn forgive(&mut self, now: Moment) -> i64 {
+        // A short wait is taken out of the next tick instead, which keeps us in step with the rest.
+        let forgiven = (now - self.rate.tick() / 2).micros_after(self.due_at).max(0);
+        self.due_at = self.due_at.shifted(forgiven);
+        forgiven
+    }
+
+    /// Sets the time of the next tick. `lead` is how many microseconds we are ahead of the
+    /// players' mean. Returns how many microseconds the clock moved.
+    pub fn advance(&mut self, now: Moment, lead: i64) -> i64 {
+        let (rate, tick) = (i64::from(self.rate.get()), micros(self.rate.tick()));
+        let excess = lead - lead.clamp(-DEAD_BAND_MICROS, DEAD_BAND_MICROS);
+        let strongest = tick / STRONGEST_NUDGE;
+        let nudge = (excess * tick / PACING_MICROS).clamp(-strongest, strongest);
+        let length = 1_000_000 + self.remainder;
+        self.remainder = length % rate;
+        self.last_due_at = self.due_at.max(now - LONGEST_CATCH_UP);
+        self.due_at = self.last_due_at.shifted(length / rate + nudge);
+        nudge
+    }
+
+    /// How far `now` is from the last tick to the next, from 0 to 1.
+    pub fn fraction(&self, now: Moment) -> f32 {
+        let length = self.due_at.micros_after(self.last_due_at).max(1);
+        (now.micros_after(self.last_due_at) as f32 / length as f32).clamp(0.0, 1.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn metronome() -> Metronome {
+        Metronome::new(TickRate::try_from(60).unwrap(), Moment::default())
+    }
+
+    #[test]
+    fn an_hour_of_ticks_takes_exactly_an_hour() {
+        let mut clock = metronome();
+        (0..60 * 3600).for_each(|_| assert_eq!(clock.advance(clock.due_at(), 0), 0));
+        assert_eq!(clock.due_at() - Moment::default(), Duration::from_secs(3600));
+    }
+
+    #[test]
+    fn stalled_time_is_not_replayed() {
+        let (mut clock, now) = (metronome(), Moment::default() + millis(300));
+        clock.forgive(now);
+        clock.advance(now, 0);
+        assert!(clock.due_at() > now);
+    }
+
+    #[test]
+    fn pacing_never_moves_a_tick_by_more_than_four_percent() {
+        let mut clock = metronome();
+        assert_eq!(clock.advance(Moment::default(), 10_000_000), 666);
+        assert_eq!(clock.advance(Moment::default(), -10_000_000), -666);
+    }
+}

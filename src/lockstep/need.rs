@@ -1,0 +1,116 @@
+//! How long a delay this peer needs.
+//!
+//! The measure is **staleness**: how old our newest word from a player is, just before newer word
+//! comes. That one number takes in distance, jitter, loss and the interval between beats, and a
+//! tick stalls just when it exceeds the delay.
+//!
+//! Covering the worst staleness would let one hiccup set the delay for all. So the need is the
+//! least delay at which a little more of it would have saved hardly any stall.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::schedule::{Delay, TickRate};
+use crate::time::{Moment, millis};
+
+/// Only the worst sample of each slice is kept: samples that close would be one stall.
+const SLICE: Duration = millis(100);
+const MEMORY: Duration = millis(10_000);
+/// The "little more" of delay. One hiccup, however long, can save no more than this.
+const STEP: Duration = millis(16);
+/// The need rises when a step would have saved over this much stall...
+const RISE_ABOVE: Duration = millis(50);
+/// ...and then goes, or later falls, to where a step would have saved at most this.
+const SETTLE_BELOW: Duration = millis(24);
+/// Players prefer a steady delay to a jumpy one.
+const HOLD_AFTER_RISE: Duration = millis(8000);
+/// Neither the lobby's guess nor a step on the way down is worth holding for long.
+const HOLD_OTHERWISE: Duration = millis(2500);
+
+pub struct NeedMeter {
+    rate: TickRate,
+    /// When each slice began and its worst staleness, oldest first.
+    peaks: VecDeque<(Moment, Duration)>,
+    judged_slice: Option<Moment>,
+    need: Delay,
+    may_fall_at: Moment,
+}
+
+impl NeedMeter {
+    pub fn new(now: Moment, rate: TickRate, guess: Delay) -> Self {
+        let may_fall_at = now + HOLD_OTHERWISE;
+        Self { rate, peaks: VecDeque::new(), judged_slice: None, need: guess, may_fall_at }
+    }
+
+    pub fn sample(&mut self, now: Moment, staleness: Duration) {
+        match self.peaks.back_mut() {
+            Some((began, peak)) if now - *began < SLICE => *peak = staleness.max(*peak),
+            _ => {
+                while self.peaks.pop_front_if(|(began, _)| now - *began > MEMORY).is_some() {}
+                self.peaks.push_back((now, staleness));
+            }
+        }
+    }
+
+    pub fn need(&mut self, now: Moment) -> Delay {
+        let newest = self.peaks.back().map(|&(began, _)| began);
+        if newest != self.judged_slice {
+            self.judged_slice = newest;
+            self.judge(now);
+        }
+        self.need
+    }
+
+    fn judge(&mut self, now: Moment) {
+        let current = self.need.ticks();
+        let may_fall = now >= self.may_fall_at && self.need > Delay::MIN && self.peaks.len() > 4;
+        if self.saving(current) > RISE_ABOVE || may_fall && self.saving(current - 1) <= SETTLE_BELOW
+        {
+            let worst = self.peaks.iter().map(|&(_, peak)| peak).max().unwrap_or_default();
+            let mut candidates = (0..self.rate.ticks_covering(worst)).rev();
+            let too_short = candidates.find(|&ticks| self.saving(ticks) > SETTLE_BELOW);
+            self.need = Delay::from(too_short.map_or(0, |ticks| ticks + 1));
+            let rose = self.need.ticks() > current;
+            self.may_fall_at = now + if rose { HOLD_AFTER_RISE } else { HOLD_OTHERWISE };
+        }
+    }
+
+    /// The stall that one [`STEP`] more than this delay would have saved.
+    fn saving(&self, ticks: u32) -> Duration {
+        let delay = self.rate.duration_of(ticks);
+        self.peaks
+            .iter()
+            .filter(|&&(_, peak)| peak > delay)
+            .map(|&(_, peak)| (peak - delay).min(STEP))
+            .sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The need in ticks at the end of each second, given the staleness at each millisecond.
+    fn needs(seconds: u64, staleness_at: impl Fn(u64) -> u64) -> Vec<u32> {
+        let start = Moment::default();
+        let mut meter = NeedMeter::new(start, TickRate::try_from(60).unwrap(), Delay::from(6));
+        let samples = (0..seconds * 1000).step_by(20).map(|ms| {
+            meter.sample(start + millis(ms), millis(staleness_at(ms)));
+            meter.need(start + millis(ms)).ticks()
+        });
+        samples.collect::<Vec<_>>().into_iter().skip(49).step_by(50).collect()
+    }
+
+    #[test]
+    fn the_need_rises_within_a_second_and_falls_only_after_a_calm_spell() {
+        let needs = needs(40, |ms| if (10_000..20_000).contains(&ms) { 160 } else { 45 });
+        assert_eq!([needs[3], needs[9], needs[10], needs[27], needs[33]], [3, 3, 10, 10, 3]);
+    }
+
+    #[test]
+    fn a_rare_hiccup_does_not_raise_it_and_a_frequent_one_does() {
+        let hiccup_every = |period| move |ms| if ms % period == 2000 % period { 300 } else { 45 };
+        assert!(needs(60, hiccup_every(12_000))[3..].iter().all(|&need| need == 3));
+        assert_eq!(needs(60, hiccup_every(1000))[59], 18);
+    }
+}

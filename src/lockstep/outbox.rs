@@ -1,0 +1,117 @@
+//! Orders that the game has given and that are not in the stream yet.
+//!
+//! Beats repeat their entries, so only so many bytes can be in them at once. A large command or a
+//! burst goes ahead as a **parcel** on the bulk lane while the frontier moves on. When every
+//! player has it, a two-byte entry runs it. Whatever follows waits, to keep the player's order.
+
+use std::collections::VecDeque;
+
+use super::entry::{Item, Order, ParcelId};
+use crate::codec::CodecError;
+use crate::ids::{PeerId, PeerSet, SeatId};
+use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
+
+/// Larger commands always travel in a parcel.
+pub const LARGEST_INLINE_ITEM: usize = 320;
+
+/// Why a command was not accepted. It will not run.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SubmitError {
+    /// There is no match to run it in.
+    #[error("no match is running")]
+    NotPlaying,
+    /// This peer has no player's seat.
+    #[error("this peer holds no player's seat; name an AI's seat with `submit_for`")]
+    NoSeat,
+    /// The seat is another peer's, or is on its way to one.
+    #[error("seat {0} is not held by this peer")]
+    NotOurSeat(SeatId),
+    /// A seat can be handed only to another peer in the match.
+    #[error("peer {0} is not another player in this match")]
+    NoSuchPlayer(PeerId),
+    /// The command is over [`MAX_COMMAND_BYTES`](crate::limits::MAX_COMMAND_BYTES), or would not
+    /// decode on arrival.
+    #[error("the command cannot be sent: {0}")]
+    Codec(#[from] CodecError),
+    /// [`MAX_PENDING_COMMANDS`] or [`MAX_PENDING_BYTES`] would be passed.
+    #[error("too many commands are waiting to run; submit this one again later")]
+    Backlog,
+}
+
+struct Parcel {
+    id: ParcelId,
+    missing_at: PeerSet,
+}
+
+#[derive(Default)]
+pub struct Outbox {
+    /// Sent ahead. All are earlier than the loose orders.
+    parcels: VecDeque<Parcel>,
+    loose: VecDeque<Item>,
+    loose_bytes: usize,
+    next_parcel: ParcelId,
+    /// Accepted and not run yet, wherever they are by now.
+    pending_orders: usize,
+    pending_bytes: usize,
+}
+
+impl Outbox {
+    pub fn push(&mut self, order: Order) -> Result<(), SubmitError> {
+        let bytes = self.pending_bytes + order.size();
+        if self.pending_orders == MAX_PENDING_COMMANDS || bytes > MAX_PENDING_BYTES {
+            return Err(SubmitError::Backlog);
+        }
+        (self.pending_orders, self.pending_bytes) = (self.pending_orders + 1, bytes);
+        let item = Item::Order(order);
+        self.loose_bytes += item.wire_size();
+        self.loose.push_back(item);
+        Ok(())
+    }
+
+    pub fn on_run(&mut self, order: &Order) {
+        self.pending_orders -= 1;
+        self.pending_bytes -= order.size();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parcels.is_empty() && self.loose.is_empty()
+    }
+
+    /// The next item for the stream, if it is ready and takes at most `room` bytes.
+    pub fn pop(&mut self, room: usize) -> Option<Item> {
+        if !self.parcels.is_empty() {
+            let fits = Item::Parcel.wire_size() <= room;
+            return self
+                .parcels
+                .pop_front_if(|parcel| fits && parcel.missing_at.is_empty())
+                .map(|_| Item::Parcel);
+        }
+        let item =
+            self.loose.pop_front_if(|item| item.wire_size() <= room.min(LARGEST_INLINE_ITEM))?;
+        self.loose_bytes -= item.wire_size();
+        Some(item)
+    }
+
+    /// Packs all loose orders, if they are too much to wait for room in the beats.
+    pub fn pack(&mut self, receivers: PeerSet) -> Option<(ParcelId, Vec<Order>)> {
+        if self.loose_bytes <= LARGEST_INLINE_ITEM {
+            return None;
+        }
+        let id = self.next_parcel;
+        self.next_parcel.0 = id.0.wrapping_add(1);
+        self.parcels.push_back(Parcel { id, missing_at: receivers });
+        self.loose_bytes = 0;
+        let orders = self.loose.drain(..).filter_map(|item| match item {
+            Item::Order(order) => Some(order),
+            Item::Parcel | Item::Need(_) => None,
+        });
+        Some((id, orders.collect()))
+    }
+
+    pub fn on_held(&mut self, id: ParcelId, by: PeerId) {
+        if let Some(parcel) = self.parcels.iter_mut().find(|parcel| parcel.id == id) {
+            parcel.missing_at.remove(by);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What we know of another player from its beats: how it is doing, and where its clock stands.
+
+use std::time::Duration;
+
+use super::beat::Header;
+use crate::ids::{PeerId, TickNumber};
+use crate::time::{Moment, micros, millis};
+
+/// No delay that players would bear could cover a longer gap, so it does not count as lag.
+const OUTAGE: Duration = millis(1000);
+/// For so long a peer may go quiet, or run no tick, before that is the reason given for a wait.
+const NOTICEABLE: Duration = millis(150);
+/// The lead is a running mean over about so many beats.
+const LEAD_MEMORY: i64 = 16;
+const LARGEST_LEAD_MICROS: i64 = 2_000_000;
+
+/// A player for whom the match is waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Awaited {
+    /// The player.
+    pub peer: PeerId,
+    /// Why it is late.
+    pub reason: WaitReason,
+}
+
+/// Why a player's commands are late.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// Nothing arrives from it.
+    Silent,
+    /// Its datagrams arrive, but late. Adaptive turns will grow to cover this.
+    Lag,
+    /// Its lag is more than the longest turns allowed can cover.
+    LagPastCeiling,
+    /// Its network is fine, and its game is not running ticks.
+    Busy,
+    /// It is waiting for somebody else.
+    Waiting,
+}
+
+/// Where our own clock stands.
+#[derive(Clone, Copy)]
+pub struct OwnPhase {
+    pub due: TickNumber,
+    pub fell_due_at: Moment,
+    pub tick_length: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct News {
+    due: TickNumber,
+    stalled: bool,
+    /// When it was last seen to run a tick or to wait for one, by our clock.
+    current_as_of: Moment,
+    arrived: Moment,
+}
+
+#[derive(Default)]
+pub struct Partner {
+    news: Option<News>,
+    heard_at: Option<Moment>,
+    staleness: Duration,
+    /// Microseconds by which our ticks fall due before its own.
+    lead: i64,
+}
+
+impl Partner {
+    /// Takes a beat, and returns how stale our word from this peer had become, if that counts.
+    ///
+    /// `own` is `None` while we are stalled, when our clock is about to move anyway.
+    pub fn on_beat(
+        &mut self,
+        now: Moment,
+        header: &Header,
+        sent_at: Moment,
+        own: Option<OwnPhase>,
+        interval: Duration,
+    ) -> Option<Duration> {
+        self.heard_at = Some(now);
+        if let Some(own) = own.filter(|_| header.on_tick) {
+            let ticks_apart = i64::from(header.due.0) - i64::from(own.due.0);
+            let ours = own.fell_due_at.shifted(ticks_apart * micros(own.tick_length));
+            let lead = sent_at.micros_after(ours).clamp(-LARGEST_LEAD_MICROS, LARGEST_LEAD_MICROS);
+            self.lead += (lead - self.lead) / LEAD_MEMORY;
+        }
+        // A stalled peer repeats itself through no fault of its own. A busy one is really late.
+        let is_news = |old: News| {
+            header.due > old.due
+                || header.stalled && header.due == old.due && sent_at > old.current_as_of
+        };
+        if !self.news.is_none_or(is_news) {
+            return None;
+        }
+        let news =
+            News { due: header.due, stalled: header.stalled, current_as_of: sent_at, arrived: now };
+        let old =
+            self.news.replace(news).filter(|old| now - old.arrived < OUTAGE + interval * 2)?;
+        self.staleness = now - old.current_as_of;
+        Some(self.staleness)
+    }
+
+    pub fn lead(&self) -> i64 {
+        self.lead
+    }
+
+    /// Our own clock was moved later by so many microseconds.
+    pub fn on_own_shift(&mut self, micros: i64) {
+        self.lead = (self.lead - micros).max(-LARGEST_LEAD_MICROS);
+    }
+
+    pub fn wait_reason(
+        &self,
+        now: Moment,
+        interval: Duration,
+        longest_delay: Duration,
+    ) -> WaitReason {
+        let is_old = |at: Moment| now - at > NOTICEABLE + interval * 2;
+        match self.news {
+            _ if self.heard_at.is_none_or(is_old) => WaitReason::Silent,
+            Some(news) if is_old(news.arrived) => WaitReason::Busy,
+            _ if self.staleness > longest_delay => WaitReason::LagPastCeiling,
+            Some(news) if news.stalled && now - news.current_as_of < NOTICEABLE => {
+                WaitReason::Waiting
+            }
+            _ => WaitReason::Lag,
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Where a datagram goes, and the ways by which it can get there.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::PeerId;
+
+/// Where a datagram comes from or goes to.
+///
+/// On UDP this is an IP address and a port. Any other transport can name its endpoints with a
+/// number of its choice, which the engine passes on to the other peers and never looks into.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Address(Kind);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+enum Kind {
+    Udp(SocketAddr),
+    Opaque(u128),
+}
+
+impl Address {
+    /// An endpoint of a custom transport, such as a Steam id or a UUID.
+    pub fn opaque(id: u128) -> Self {
+        Self(Kind::Opaque(id))
+    }
+
+    /// The number that [`opaque`](Self::opaque) was given.
+    pub fn as_opaque(&self) -> Option<u128> {
+        match self.0 {
+            Kind::Opaque(id) => Some(id),
+            Kind::Udp(_) => None,
+        }
+    }
+
+    /// The IP address and port, on UDP.
+    pub fn as_udp(&self) -> Option<SocketAddr> {
+        match self.0 {
+            Kind::Udp(address) => Some(address),
+            Kind::Opaque(_) => None,
+        }
+    }
+
+    fn is_loopback(&self) -> bool {
+        self.as_udp().is_some_and(|address| address.ip().is_loopback())
+    }
+
+    /// Whether this could be one peer, rather than nobody or a whole network.
+    fn is_unicast(&self) -> bool {
+        self.as_udp().is_none_or(|address| {
+            let ip = address.ip().to_canonical();
+            let broadcast = ip == std::net::Ipv4Addr::BROADCAST;
+            address.port() != 0 && !ip.is_unspecified() && !ip.is_multicast() && !broadcast
+        })
+    }
+}
+
+impl From<SocketAddr> for Address {
+    /// A dual-stack socket shows an IPv4 peer as `::ffff:a.b.c.d`, which is the same peer.
+    fn from(mut address: SocketAddr) -> Self {
+        address.set_ip(address.ip().to_canonical());
+        Self(Kind::Udp(address))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Kind::Udp(address) => address.fmt(f),
+            Kind::Opaque(id) => write!(f, "#{id:x}"),
+        }
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// An address at which a peer may be reachable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Candidate {
+    pub address: Address,
+    /// It is the peer's allocation on a TURN server.
+    pub relayed: bool,
+}
+
+/// The most candidates that one peer may name.
+pub(crate) const MAX_CANDIDATES: usize = 10;
+
+impl Candidate {
+    pub fn direct(address: Address) -> Self {
+        Self { address, relayed: false }
+    }
+
+    /// Whether to believe what another peer says. Only peers that met on this very machine may
+    /// point each other at its loopback ports.
+    pub fn is_plausible(&self, own: &[Candidate]) -> bool {
+        let on_loopback = || own.iter().any(|own| own.address.is_loopback());
+        self.address.is_unicast() && (!self.address.is_loopback() || on_loopback())
+    }
+}
+
+/// One way to send a packet to another peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Path {
+    Hop(Hop),
+    /// A third peer passes it on.
+    Via(PeerId),
+}
+
+/// A path with no other peer on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hop {
+    Direct(Address),
+}
+
+impl Path {
+    pub fn direct(address: Address) -> Self {
+        Self::Hop(Hop::Direct(address))
+    }
+}
+
+/// How a packet came to us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Arrival {
+    pub path: Path,
+    /// The peer that passed it on reaches one of the two ends only through a TURN server.
+    pub relay_uses_turn: bool,
+}
+
+/// How packets travel to another peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Route {
+    /// Straight there.
+    Direct,
+    /// Through this third peer, which can neither read nor alter them.
+    Peer(PeerId),
+    /// Through a TURN server.
+    Turn,
+}
+
+impl Route {
+    /// `"direct"`, `"peer"` or `"turn"`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Peer(_) => "peer",
+            Self::Turn => "turn",
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! A link together with its route and its owner.
+
+use std::time::Duration;
+
+use rand_chacha::ChaCha20Rng;
+
+use super::address::{Arrival, Candidate, Path, Route};
+use super::handshake::Retry;
+use super::outlet::{Neighbour, Outlet};
+use super::packet::{LinkId, Packet};
+use super::router::{Action, Note, Router, Surroundings};
+use crate::codec;
+use crate::ids::PeerId;
+use crate::link::{Lane, Link};
+use crate::time::{Moment, earliest, millis};
+
+/// How long a closing link may take to deliver its last messages.
+const LINGER: Duration = millis(2000);
+/// Nothing acknowledges a goodbye, so it is repeated.
+const GOODBYES: usize = 3;
+
+/// Who is at the other end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remote {
+    Stranger(StrangerId),
+    Member(PeerId),
+}
+
+/// The other end of a link that has no place in the session yet: a joiner to the host, and the
+/// host to a joiner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StrangerId(pub u64);
+
+/// The parts of the mesh that all connections share.
+pub struct Shared {
+    pub outlet: Outlet,
+    pub rng: ChaCha20Rng,
+    pub own_candidates: Vec<Candidate>,
+}
+
+pub struct Connection {
+    pub link: Link,
+    pub router: Router,
+    pub remote: Remote,
+    pub opened: Moment,
+    /// The id by which the other end knows this link.
+    remote_id: LinkId,
+    /// The last message of the handshake, until the other end shows that it arrived.
+    confirm: Option<(Vec<u8>, Retry)>,
+    closing_until: Option<Moment>,
+}
+
+impl Connection {
+    pub fn new(
+        now: Moment,
+        link: Link,
+        remote: Remote,
+        remote_id: LinkId,
+        arrival: Arrival,
+        confirm: Option<Vec<u8>>,
+    ) -> Self {
+        Self {
+            link,
+            router: Router::new(now, arrival),
+            remote,
+            opened: now,
+            remote_id,
+            confirm: confirm.map(|packet| (packet, Retry::starting(now))),
+            closing_until: None,
+        }
+    }
+
+    fn peer(&self) -> Option<PeerId> {
+        match self.remote {
+            Remote::Member(peer) => Some(peer),
+            Remote::Stranger(_) => None,
+        }
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing_until.is_some()
+    }
+
+    pub fn is_open_to(&self, remote: Remote) -> bool {
+        self.remote == remote && !self.is_closing()
+    }
+
+    /// Whether the other end has shown that it has the keys too.
+    pub fn is_confirmed(&self) -> bool {
+        self.confirm.is_none()
+    }
+
+    /// Only members look for routes: a stranger could aim our probes at anybody.
+    fn is_routed(&self) -> bool {
+        self.peer().is_some() && self.is_confirmed() && !self.is_closing()
+    }
+
+    pub fn as_neighbour(&self) -> Option<Neighbour> {
+        match self.router.path() {
+            Path::Hop(hop) => {
+                Some(Neighbour { hop, over_turn: self.router.route() == Route::Turn })
+            }
+            Path::Via(_) => None,
+        }
+    }
+
+    pub fn become_member(&mut self, peer: PeerId, candidates: &[Candidate], shared: &mut Shared) {
+        self.remote = Remote::Member(peer);
+        self.link.allow_large_messages();
+        self.router.learn(candidates, &shared.own_candidates);
+        shared.outlet.set_neighbour(peer, self.as_neighbour());
+    }
+
+    pub fn on_packet(&mut self, now: Moment, arrival: Arrival, shared: &mut Shared) {
+        self.confirm = None;
+        if self.is_routed() {
+            self.router.on_packet(arrival, now, &mut shared.rng);
+        }
+    }
+
+    pub fn on_note(
+        &mut self,
+        now: Moment,
+        note: Note,
+        arrival: Arrival,
+        relays: &[PeerId],
+        shared: &mut Shared,
+    ) {
+        self.route(now, relays, shared, |router, around, actions| {
+            router.on_note(note, arrival, around, actions)
+        });
+    }
+
+    pub fn route_deadline(&self) -> Option<Moment> {
+        self.is_routed().then(|| self.router.deadline(self.link.route_doubtful_at()))?
+    }
+
+    pub fn on_route_timeout(&mut self, now: Moment, relays: &[PeerId], shared: &mut Shared) {
+        self.route(now, relays, shared, Router::on_timeout);
+    }
+
+    /// Lets the router take a step, and does what it asks.
+    fn route(
+        &mut self,
+        now: Moment,
+        relays: &[PeerId],
+        shared: &mut Shared,
+        step: impl FnOnce(&mut Router, &mut Surroundings, &mut Vec<Action>),
+    ) {
+        let Some(peer) = self.peer().filter(|_| self.is_routed()) else { return };
+        let mut around = Surroundings {
+            now,
+            rng: &mut shared.rng,
+            own_candidates: &shared.own_candidates,
+            relays,
+            round_trip: self.link.timing().round_trip(),
+            in_doubt: self.link.route_doubtful_at().is_some_and(|at| now >= at),
+        };
+        let mut actions = Vec::new();
+        step(&mut self.router, &mut around, &mut actions);
+        for action in actions {
+            match action {
+                Action::Send(path, note) => self.send_note(now, path, &note, &mut shared.outlet),
+                Action::Open { address, hop_limit } => {
+                    shared.outlet.open_towards(now, address, hop_limit)
+                }
+                Action::Moved(round_trip) => {
+                    tracing::debug!(%peer, path = ?self.router.path(), ?round_trip, "new route");
+                    self.link.on_new_route(now, round_trip);
+                }
+            }
+        }
+        shared.outlet.set_neighbour(peer, self.as_neighbour());
+    }
+
+    pub fn deadline(&self, outlet: &Outlet) -> Option<Moment> {
+        let confirm_at = self.confirm.as_ref().map(|(_, retry)| retry.at);
+        let transmit_at = self.link.transmit_at(outlet.line_free_at());
+        earliest([Some(transmit_at), confirm_at, self.closed_at(), self.route_deadline()])
+    }
+
+    pub fn transmit(&mut self, now: Moment, outlet: &mut Outlet) {
+        let (path, peer) = (self.router.path(), self.peer());
+        if let Some((packet, retry)) = &mut self.confirm
+            && retry.fire(now)
+        {
+            outlet.send_bytes(now, path, peer, packet);
+        }
+        while self.link.transmit_at(outlet.line_free_at()) <= now {
+            let line_free_at = outlet.line_free_at();
+            self.send(now, path, outlet, |link, out| link.transmit(now, line_free_at, out));
+        }
+    }
+
+    /// Returns the size of the datagram on the wire.
+    pub fn send_beat(
+        &mut self,
+        now: Moment,
+        beat: &[u8],
+        interval: Duration,
+        outlet: &mut Outlet,
+    ) -> usize {
+        self.send(now, self.router.path(), outlet, |link, out| {
+            link.transmit_beat(now, beat, interval, out)
+        })
+    }
+
+    fn send_note(&mut self, now: Moment, path: Path, note: &Note, outlet: &mut Outlet) {
+        let note = codec::encode_message(note);
+        self.send(now, path, outlet, |link, out| link.transmit_note(now, &note, out));
+    }
+
+    fn send(
+        &mut self,
+        now: Moment,
+        path: Path,
+        outlet: &mut Outlet,
+        write: impl FnOnce(&mut Link, &mut Vec<u8>),
+    ) -> usize {
+        outlet.send(now, path, self.peer(), |out| {
+            Packet::Data { link: self.remote_id, sealed: &[] }.write(out);
+            write(&mut self.link, out);
+        })
+    }
+
+    /// Stops listening, but goes on until what was sent has arrived.
+    pub fn close(&mut self, now: Moment) {
+        self.closing_until.get_or_insert(now + LINGER);
+    }
+
+    pub fn closed_at(&self) -> Option<Moment> {
+        let delivered = self.link.backlog(Lane::Prompt) == 0;
+        self.closing_until.map(|until| if delivered { until - LINGER } else { until })
+    }
+
+    pub fn say_goodbye(&mut self, now: Moment, outlet: &mut Outlet) {
+        for _ in 0..GOODBYES {
+            self.send_note(now, self.router.path(), &Note::Goodbye, outlet);
+        }
+    }
+}

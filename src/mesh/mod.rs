@@ -1,0 +1,447 @@
+//! Who reaches whom: one encrypted link to every other peer, all on one socket.
+//!
+//! A joiner calls the host at its address. Every other pair is introduced by the host, shakes
+//! hands through it, and moves to a direct path once one is proven. The mesh knows nothing of
+//! games, ticks or commands.
+//!
+//! After each call of [`Mesh::receive`] or [`Mesh::on_timeout`], drain [`Mesh::poll_event`].
+//! Before sleeping until [`Mesh::deadline`], call `on_timeout` and then [`Mesh::flush`].
+
+mod address;
+mod connection;
+mod handshake;
+mod outlet;
+mod packet;
+mod router;
+mod slots;
+mod switchboard;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+pub use address::{Address, Route};
+use address::{Arrival, Path};
+pub(crate) use address::{Candidate, MAX_CANDIDATES};
+use connection::{Connection, Shared};
+pub(crate) use connection::{Remote, StrangerId};
+use handshake::{Callee, Greeting};
+pub use outlet::Datagram;
+#[cfg(feature = "sim")]
+pub(crate) use outlet::IP_HEADER_BYTES;
+use outlet::Outlet;
+pub(crate) use packet::PROTOCOL_VERSION;
+use packet::{LinkId, Packet};
+use rand_chacha::ChaCha20Rng;
+use router::Note;
+use slots::{Slot, Slots};
+pub(crate) use switchboard::Contact;
+use switchboard::{Origin, Switchboard};
+
+use crate::codec;
+use crate::ids::{PeerId, PeerSet};
+use crate::limits::MAX_DATAGRAM_BYTES;
+use crate::link::{Cargo, Identity, Lane, Link, PublicKey, Rejected};
+use crate::time::{Moment, earliest};
+
+/// A peer that acknowledges nothing while this much piles up is not following the protocol.
+const MAX_BACKLOG_BYTES: usize = 16 * 1024 * 1024;
+/// How far ahead of the upload limit we may be before new commands have to wait.
+const TOLERATED_EXCESS: Duration = Duration::from_millis(60);
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum MeshEvent {
+    /// The host that we called has answered, and messages can be sent to it.
+    HostAnswered(StrangerId),
+    Message(Remote, Vec<u8>),
+    /// The link is gone, and not because we closed it.
+    Lost(Remote, Loss),
+    /// The host that we called speaks this other version of the protocol.
+    OtherVersion(u16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loss {
+    Goodbye,
+    Nonsense,
+    /// A stranger went quiet or outstayed its time. Members are the session's to time out.
+    Expired,
+}
+
+/// An unreliable payload from a member.
+pub(crate) struct Beat<'a> {
+    pub from: PeerId,
+    pub bytes: &'a [u8],
+    /// By our own clock, once that can be told.
+    pub sent_at: Option<Moment>,
+}
+
+pub(crate) struct Mesh {
+    slots: Slots,
+    switchboard: Switchboard,
+    shared: Shared,
+    events: VecDeque<MeshEvent>,
+    /// The link that may have messages waiting.
+    readable: Option<LinkId>,
+}
+
+impl Mesh {
+    /// `local` are the addresses of our own socket.
+    pub fn new(mut rng: ChaCha20Rng, local: &[Address], upload_limit: Option<u32>) -> Self {
+        let own_candidates =
+            local.iter().copied().map(Candidate::direct).take(MAX_CANDIDATES / 2).collect();
+        Self {
+            slots: Slots::default(),
+            switchboard: Switchboard::new(Identity::generate(&mut rng)),
+            shared: Shared { outlet: Outlet::new(upload_limit), rng, own_candidates },
+            events: VecDeque::new(),
+            readable: None,
+        }
+    }
+
+    pub fn key(&self) -> PublicKey {
+        self.switchboard.key()
+    }
+
+    pub fn own_candidates(&self) -> &[Candidate] {
+        &self.shared.own_candidates
+    }
+
+    pub fn set_own_id(&mut self, id: PeerId) {
+        self.shared.outlet.set_own_id(id);
+    }
+
+    /// Calls all of these addresses until one answers.
+    pub fn call_host(&mut self, now: Moment, addresses: &[Address]) {
+        let callee = Callee::Host(addresses.iter().copied().map(Path::direct).collect());
+        self.switchboard.call(now, callee, &mut self.slots, &mut self.shared);
+    }
+
+    /// Gives a stranger's link to a member.
+    pub fn adopt(
+        &mut self,
+        now: Moment,
+        stranger: StrangerId,
+        peer: PeerId,
+        candidates: &[Candidate],
+    ) {
+        self.close(now, Remote::Member(peer));
+        if let Some(connection) = self.slots.to_mut(Remote::Stranger(stranger)) {
+            connection.become_member(peer, candidates, &mut self.shared);
+            connection.router.invite(now);
+        }
+    }
+
+    /// Expects a link with a member, in place of any earlier one. Of each pair, one is given an
+    /// `introducer` and calls through it.
+    pub fn introduce(
+        &mut self,
+        now: Moment,
+        peer: PeerId,
+        contact: Contact,
+        introducer: Option<PeerId>,
+    ) {
+        self.close(now, Remote::Member(peer));
+        self.switchboard.expect(peer, contact);
+        if let Some(introducer) = introducer {
+            let callee = Callee::Member { peer, introducer };
+            self.switchboard.call(now, callee, &mut self.slots, &mut self.shared);
+        }
+    }
+
+    pub fn contact(&self, peer: PeerId) -> Option<Contact> {
+        let connection = self.slots.to(Remote::Member(peer))?;
+        Some(Contact {
+            key: connection.link.keys().remote,
+            candidates: connection.router.candidates(),
+        })
+    }
+
+    pub fn link(&self, remote: Remote) -> Option<&Link> {
+        self.slots.to(remote).map(|connection| &connection.link)
+    }
+
+    pub fn route(&self, peer: PeerId) -> Option<Route> {
+        self.slots.to(Remote::Member(peer)).map(|connection| connection.router.route())
+    }
+
+    /// The members to which we have a link.
+    pub fn linked(&self) -> PeerSet {
+        self.members().map(|(peer, _)| peer).collect()
+    }
+
+    /// Each member whose link is not answering, and since when.
+    pub fn silences(&self) -> impl Iterator<Item = (PeerId, Moment)> {
+        self.members()
+            .filter_map(|(peer, connection)| Some((peer, connection.link.unanswered_since()?)))
+    }
+
+    fn members(&self) -> impl Iterator<Item = (PeerId, &Connection)> {
+        self.slots.connections().filter_map(|connection| match connection.remote {
+            Remote::Member(peer) if !connection.is_closing() => Some((peer, connection)),
+            _ => None,
+        })
+    }
+
+    /// Queues a message. With no link to `to`, it goes nowhere.
+    pub fn send(&mut self, now: Moment, to: Remote, lane: Lane, message: Vec<u8>) {
+        let Some(connection) = self.slots.to_mut(to) else { return };
+        connection.link.send(now, lane, message);
+        if connection.link.backlog(lane) > MAX_BACKLOG_BYTES {
+            connection.close(now);
+            self.events.push_back(MeshEvent::Lost(to, Loss::Nonsense));
+        }
+    }
+
+    /// Sends a beat now, promises the next within `interval`, and returns the bytes on the wire.
+    pub fn send_beat(&mut self, now: Moment, to: PeerId, beat: &[u8], interval: Duration) -> usize {
+        let connection = self.slots.to_mut(Remote::Member(to));
+        connection.map_or(0, |to| to.send_beat(now, beat, interval, &mut self.shared.outlet))
+    }
+
+    /// Delivers what was sent to `remote`, says goodbye, and reports nothing more from it.
+    pub fn close(&mut self, now: Moment, remote: Remote) {
+        if let Remote::Member(peer) = remote {
+            self.switchboard.forget(peer, &mut self.slots);
+        }
+        if let Some(connection) = self.slots.to_mut(remote) {
+            connection.close(now);
+        }
+    }
+
+    pub fn close_all(&mut self, now: Moment) {
+        for slot in self.slots.iter_mut() {
+            match slot {
+                Slot::Connected(connection) => connection.close(now),
+                _ => *slot = Slot::Free,
+            }
+        }
+    }
+
+    /// Whether any link is left, open or closing.
+    pub fn has_links(&self) -> bool {
+        self.slots.connections().next().is_some()
+    }
+
+    /// Takes one datagram. `plain` is scratch space, from which the result borrows.
+    pub fn receive<'a>(
+        &mut self,
+        now: Moment,
+        from: Address,
+        datagram: &[u8],
+        plain: &'a mut Vec<u8>,
+    ) -> Option<Beat<'a>> {
+        if datagram.len() > MAX_DATAGRAM_BYTES {
+            return None;
+        }
+        let path = Path::direct(from);
+        let (packet, origin) = match Packet::parse(datagram).ok()? {
+            Packet::Relay { from, to, inner } => {
+                return self.relay(now, path, from, to, inner).and(None);
+            }
+            Packet::Relayed { from, via, over_turn, inner } => {
+                self.member_on(via, path)?;
+                let arrival = Arrival { path: Path::Via(via), relay_uses_turn: over_turn };
+                (Packet::parse(inner).ok()?, Origin { arrival, sender: Some(from) })
+            }
+            packet => {
+                (packet, Origin { arrival: Arrival { path, relay_uses_turn: false }, sender: None })
+            }
+        };
+        match packet {
+            Packet::Data { link, sealed } => self.on_data(now, link, sealed, origin.arrival, plain),
+            packet => {
+                self.on_handshake(now, packet, origin);
+                None
+            }
+        }
+    }
+
+    /// The link to `peer`, if `path` is one that it sends by. A relay's header is not
+    /// authenticated, so this is what keeps outsiders from using us as one.
+    fn member_on(&self, peer: PeerId, path: Path) -> Option<&Connection> {
+        let is_sender =
+            |c: &&Connection| c.remote == Remote::Member(peer) && c.router.recognises(path);
+        self.slots.connections().find(is_sender)
+    }
+
+    fn relay(
+        &mut self,
+        now: Moment,
+        path: Path,
+        from: PeerId,
+        to: PeerId,
+        inner: &[u8],
+    ) -> Option<()> {
+        let inbound = self.member_on(from, path)?.as_neighbour()?;
+        let outlet = &mut self.shared.outlet;
+        let (via, outbound) = (outlet.own_id()?, outlet.neighbour(to)?);
+        let packet = Packet::Relayed {
+            from,
+            via,
+            over_turn: inbound.over_turn || outbound.over_turn,
+            inner,
+        };
+        outlet.send(now, Path::Hop(outbound.hop), None, |out| packet.write(out));
+        Some(())
+    }
+
+    fn on_handshake(&mut self, now: Moment, packet: Packet, origin: Origin) {
+        let Self { switchboard, slots, shared, events, .. } = self;
+        match packet {
+            Packet::Hello { nonce, caller, noise } => {
+                switchboard.on_hello(now, Greeting { nonce, caller, noise }, origin, slots, shared);
+            }
+            Packet::Answer { caller, noise } => {
+                if let Some(Remote::Stranger(host)) =
+                    switchboard.on_answer(now, caller, noise, origin, slots, shared)
+                {
+                    events.push_back(MeshEvent::HostAnswered(host));
+                }
+            }
+            Packet::Confirm { answerer, noise } => {
+                switchboard.on_confirm(now, answerer, noise, origin, slots, shared);
+            }
+            Packet::ForeignHello { nonce, .. } => {
+                switchboard.on_foreign_hello(now, nonce, origin, shared)
+            }
+            Packet::OtherVersion { nonce, version } => {
+                if slots
+                    .iter()
+                    .any(|slot| matches!(slot, Slot::Calling(call) if call.nonce == nonce))
+                {
+                    events.push_back(MeshEvent::OtherVersion(version));
+                }
+            }
+            // A relayed packet is never relayed again, so none can go round in a loop.
+            Packet::Data { .. } | Packet::Relay { .. } | Packet::Relayed { .. } => {}
+        }
+    }
+
+    fn on_data<'a>(
+        &mut self,
+        now: Moment,
+        id: LinkId,
+        sealed: &[u8],
+        arrival: Arrival,
+        plain: &'a mut Vec<u8>,
+    ) -> Option<Beat<'a>> {
+        let connection = self.slots.at(id)?;
+        let cargo = match connection.link.receive(now, sealed, plain) {
+            Ok(cargo) => cargo,
+            Err(Rejected::Unauthentic) => return None,
+            Err(Rejected::Nonsense) => return self.lose(id, Loss::Nonsense).and(None),
+        };
+        connection.on_packet(now, arrival, &mut self.shared);
+        self.readable = Some(id);
+        match (cargo, connection.remote) {
+            (Cargo::Beat { bytes, sent_at }, Remote::Member(from)) if !connection.is_closing() => {
+                Some(Beat { from, bytes, sent_at })
+            }
+            (Cargo::Note(note), remote) => {
+                match codec::decode(note) {
+                    Ok(Note::Goodbye) => self.lose(id, Loss::Goodbye)?,
+                    Ok(note) => {
+                        let relays = self.relays_to(remote);
+                        self.slots.at(id)?.on_note(now, note, arrival, &relays, &mut self.shared);
+                    }
+                    Err(_) => self.lose(id, Loss::Nonsense)?,
+                }
+                None
+            }
+            _ => None,
+        }
+    }
+
+    /// Frees a slot, and reports the loss unless we were closing the link anyway.
+    fn lose(&mut self, id: LinkId, loss: Loss) -> Option<()> {
+        let Slot::Connected(connection) = self.slots.replace(id, Slot::Free) else { return None };
+        if let Remote::Member(peer) = connection.remote
+            && self.slots.to(connection.remote).is_none()
+        {
+            self.shared.outlet.set_neighbour(peer, None);
+        }
+        (!connection.is_closing())
+            .then(|| self.events.push_back(MeshEvent::Lost(connection.remote, loss)))
+    }
+
+    /// The members that could pass packets on to `remote`, nearest first.
+    fn relays_to(&self, remote: Remote) -> Vec<PeerId> {
+        let mut relays: Vec<_> = self
+            .members()
+            .filter(|(_, relay)| relay.remote != remote && relay.as_neighbour().is_some())
+            .map(|(peer, relay)| (relay.link.timing().round_trip(), peer))
+            .collect();
+        relays.sort_unstable();
+        relays.into_iter().map(|(_, peer)| peer).collect()
+    }
+
+    pub fn poll_event(&mut self) -> Option<MeshEvent> {
+        // A message is labelled only now, since the one before it may have named its sender.
+        while let Some(connection) = self.readable.and_then(|id| self.slots.at(id))
+            && let Some(message) = connection.link.next_message()
+        {
+            if !connection.is_closing() {
+                return Some(MeshEvent::Message(connection.remote, message));
+            }
+        }
+        self.readable = None;
+        self.events.pop_front()
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        earliest(self.slots.iter().map(|slot| self.deadline_of(slot)))
+    }
+
+    fn deadline_of(&self, slot: &Slot) -> Option<Moment> {
+        match slot {
+            Slot::Calling(call) => Some(call.retry.at),
+            Slot::Connected(connection) => {
+                earliest([connection.deadline(&self.shared.outlet), slot.expires_at()])
+            }
+            _ => slot.expires_at(),
+        }
+    }
+
+    /// Sends whatever is due on any link.
+    pub fn on_timeout(&mut self, now: Moment) {
+        for id in self.slots.ids() {
+            self.tend(now, id);
+        }
+    }
+
+    fn tend(&mut self, now: Moment, id: LinkId) -> Option<()> {
+        let due = |at: Option<Moment>| at.is_some_and(|at| at <= now);
+        match self.slots.get(id)? {
+            slot if due(slot.expires_at()) => self.lose(id, Loss::Expired)?,
+            Slot::Calling(call) => {
+                call.retry.fire(now).then_some(())?;
+                let relays = self.relays_to(Remote::Stranger(StrangerId(0)));
+                let Slot::Calling(call) = self.slots.get(id)? else { return None };
+                Switchboard::send_hello(now, call, &relays, &mut self.shared);
+            }
+            Slot::Connected(connection) => {
+                connection.transmit(now, &mut self.shared.outlet);
+                if due(connection.closed_at()) {
+                    connection.say_goodbye(now, &mut self.shared.outlet);
+                    self.lose(id, Loss::Goodbye)?;
+                } else if due(connection.route_deadline()) {
+                    let remote = connection.remote;
+                    let relays = self.relays_to(remote);
+                    self.slots.at(id)?.on_route_timeout(now, &relays, &mut self.shared);
+                }
+            }
+            Slot::Free | Slot::Answering(_) => {}
+        }
+        Some(())
+    }
+
+    /// Whether more has been sent of late than the upload limit allows.
+    pub fn is_congested(&self, now: Moment) -> bool {
+        self.shared.outlet.line_free_at() > now + TOLERATED_EXCESS
+    }
+
+    /// Hands over the datagrams that are ready to go.
+    pub fn flush(&mut self, send: impl FnMut(Datagram<'_>)) {
+        self.shared.outlet.drain(send);
+    }
+}

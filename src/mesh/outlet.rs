@@ -1,0 +1,145 @@
+//! The way out: wraps each packet for its path, and queues the datagram for the driver.
+
+use std::time::Duration;
+
+use super::address::{Address, Hop, Path};
+use super::packet::Packet;
+use crate::ids::PeerId;
+use crate::limits::{MAX_DATAGRAM_BYTES, MAX_PEERS};
+use crate::time::{Moment, RateLimit, millis};
+
+/// What IPv4 and UDP add to each datagram.
+pub const IP_HEADER_BYTES: usize = 28;
+/// How far bulk data may run ahead of an upload limit.
+const BULK_BURST: Duration = millis(20);
+
+/// A datagram for the transport to send.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Datagram<'a> {
+    /// Where it goes.
+    pub to: Address,
+    /// Its content, at most [`MAX_DATAGRAM_BYTES`].
+    pub bytes: &'a [u8],
+    /// If set, the datagram only opens our own NAT, and must die after so many routers.
+    /// A transport that has no such setting drops it.
+    pub hop_limit: Option<u8>,
+}
+
+/// The next hop towards a member that we reach with no third peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Neighbour {
+    pub hop: Hop,
+    pub over_turn: bool,
+}
+
+struct Queued {
+    to: Address,
+    end: usize,
+    hop_limit: Option<u8>,
+}
+
+pub struct Outlet {
+    own_id: Option<PeerId>,
+    neighbours: [Option<Neighbour>; MAX_PEERS],
+    /// All queued datagrams end to end, so that sending allocates nothing.
+    bytes: Vec<u8>,
+    queue: Vec<Queued>,
+    upload_limit: Option<RateLimit>,
+}
+
+impl Outlet {
+    pub fn new(upload_limit: Option<u32>) -> Self {
+        Self {
+            own_id: None,
+            neighbours: [None; MAX_PEERS],
+            bytes: Vec::new(),
+            queue: Vec::new(),
+            upload_limit: upload_limit.map(|limit| RateLimit::new(limit.into(), BULK_BURST)),
+        }
+    }
+
+    pub fn own_id(&self) -> Option<PeerId> {
+        self.own_id
+    }
+
+    pub fn set_own_id(&mut self, id: PeerId) {
+        self.own_id = Some(id);
+    }
+
+    pub fn neighbour(&self, peer: PeerId) -> Option<Neighbour> {
+        *self.neighbours.get(usize::from(peer.0))?
+    }
+
+    pub fn set_neighbour(&mut self, peer: PeerId, neighbour: Option<Neighbour>) {
+        if let Some(entry) = self.neighbours.get_mut(usize::from(peer.0)) {
+            *entry = neighbour;
+        }
+    }
+
+    /// When all that was sent fits the upload limit again, so that bulk data may follow.
+    pub fn line_free_at(&self) -> Moment {
+        self.upload_limit.as_ref().map_or(Moment::from_micros(i64::MIN), RateLimit::allowed_at)
+    }
+
+    /// Sends the packet that `write` appends, and returns its size on the wire. `to` is needed
+    /// only on a path through a third peer.
+    ///
+    /// `write` runs even if the path leads nowhere just now. To the link, that is a loss.
+    pub fn send(
+        &mut self,
+        now: Moment,
+        path: Path,
+        to: Option<PeerId>,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> usize {
+        let start = self.bytes.len();
+        let hop = match path {
+            Path::Hop(hop) => Some(hop),
+            Path::Via(relay) => self.own_id.zip(to).and_then(|(from, to)| {
+                Packet::Relay { from, to, inner: &[] }.write(&mut self.bytes);
+                self.neighbour(relay).map(|relay| relay.hop)
+            }),
+        };
+        write(&mut self.bytes);
+        let size = self.bytes.len() - start + IP_HEADER_BYTES;
+        match hop {
+            Some(Hop::Direct(address)) => self.enqueue(now, address, start, None),
+            None => self.bytes.truncate(start),
+        }
+        size
+    }
+
+    pub fn send_bytes(&mut self, now: Moment, path: Path, to: Option<PeerId>, packet: &[u8]) {
+        self.send(now, path, to, |out| out.extend_from_slice(packet));
+    }
+
+    /// Makes our own NAT expect `address`, with a datagram that dies before it gets there.
+    pub fn open_towards(&mut self, now: Moment, address: Address, hop_limit: u8) {
+        let start = self.bytes.len();
+        // No kind of packet starts with this byte, in case it does arrive.
+        self.bytes.push(0x7f);
+        self.enqueue(now, address, start, Some(hop_limit));
+    }
+
+    fn enqueue(&mut self, now: Moment, to: Address, start: usize, hop_limit: Option<u8>) {
+        let end = self.bytes.len();
+        // Only a packet that we pass on for somebody else can be too long.
+        if end - start > MAX_DATAGRAM_BYTES {
+            return self.bytes.truncate(start);
+        }
+        if let Some(limit) = &mut self.upload_limit {
+            limit.spend(now, end - start + IP_HEADER_BYTES);
+        }
+        self.queue.push(Queued { to, end, hop_limit });
+    }
+
+    pub fn drain(&mut self, mut send: impl FnMut(Datagram<'_>)) {
+        let mut start = 0;
+        for Queued { to, end, hop_limit } in self.queue.drain(..) {
+            send(Datagram { to, bytes: &self.bytes[start..end], hop_limit });
+            start = end;
+        }
+        self.bytes.clear();
+    }
+}

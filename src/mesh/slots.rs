@@ -1,0 +1,119 @@
+//! The table of links and half-made links, indexed by [`LinkId`].
+
+use std::time::Duration;
+
+use super::connection::{Connection, Remote};
+use super::handshake::{Answering, Call};
+use super::packet::LinkId;
+use crate::limits::MAX_PEERS;
+use crate::time::{Moment, millis};
+
+/// What strangers may occupy. The rest is kept for members.
+const STRANGER_SLOTS: usize = LinkId::COUNT - MAX_PEERS;
+const ANSWER_LIFETIME: Duration = millis(20_000);
+/// Longer than a joiner waits for its admission.
+const STRANGER_LIFETIME: Duration = millis(120_000);
+const STRANGER_SILENCE: Duration = millis(15_000);
+
+#[derive(Default)]
+pub enum Slot {
+    #[default]
+    Free,
+    Calling(Box<Call>),
+    Answering(Box<Answering>),
+    Connected(Box<Connection>),
+}
+
+impl Slot {
+    /// When a stranger's slot is taken back.
+    pub fn expires_at(&self) -> Option<Moment> {
+        match self {
+            Self::Answering(answering) => Some(answering.started + ANSWER_LIFETIME),
+            Self::Connected(connection) if matches!(connection.remote, Remote::Stranger(_)) => {
+                let silent_at = connection.link.heard_at() + STRANGER_SILENCE;
+                Some(silent_at.min(connection.opened + STRANGER_LIFETIME))
+            }
+            _ => None,
+        }
+    }
+
+    /// If the slot may be taken for a newcomer, how readily: the least goes first.
+    fn claim(&self) -> Option<(bool, Moment)> {
+        match self {
+            Self::Answering(answering) => Some((false, answering.started)),
+            Self::Connected(connection) if connection.is_closing() => {
+                Some((false, connection.opened))
+            }
+            Self::Connected(connection) => self.expires_at().map(|_| (true, connection.opened)),
+            Self::Free | Self::Calling(_) => None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Slots(Vec<Slot>);
+
+impl Slots {
+    pub fn iter(&self) -> impl Iterator<Item = &Slot> {
+        self.0.iter()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Slot> {
+        self.0.iter_mut()
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = LinkId> + use<> {
+        (0..self.0.len()).map(LinkId::new)
+    }
+
+    pub fn get(&mut self, id: LinkId) -> Option<&mut Slot> {
+        self.0.get_mut(id.index())
+    }
+
+    pub fn replace(&mut self, id: LinkId, slot: Slot) -> Slot {
+        if self.0.len() <= id.index() {
+            self.0.resize_with(id.index() + 1, Slot::default);
+        }
+        std::mem::replace(&mut self.0[id.index()], slot)
+    }
+
+    /// Where a new link can go. When strangers have used up their share, the weakest gives way,
+    /// so that holding slots open locks nobody out.
+    pub fn vacancy(&self) -> LinkId {
+        let claims =
+            || self.0.iter().enumerate().filter_map(|(index, slot)| Some((slot.claim()?, index)));
+        let free = self.0.iter().position(|slot| matches!(slot, Slot::Free));
+        let weakest = claims().min().filter(|_| claims().count() >= STRANGER_SLOTS);
+        LinkId::new(weakest.map(|(_, index)| index).or(free).unwrap_or(self.0.len()))
+    }
+
+    pub fn connections(&self) -> impl Iterator<Item = &Connection> {
+        self.0.iter().filter_map(|slot| match slot {
+            Slot::Connected(connection) => Some(&**connection),
+            _ => None,
+        })
+    }
+
+    pub fn connections_mut(&mut self) -> impl Iterator<Item = &mut Connection> {
+        self.0.iter_mut().filter_map(Self::connected)
+    }
+
+    pub fn at(&mut self, id: LinkId) -> Option<&mut Connection> {
+        self.get(id).and_then(Self::connected)
+    }
+
+    pub fn to(&self, remote: Remote) -> Option<&Connection> {
+        self.connections().find(|connection| connection.is_open_to(remote))
+    }
+
+    pub fn to_mut(&mut self, remote: Remote) -> Option<&mut Connection> {
+        self.connections_mut().find(|connection| connection.is_open_to(remote))
+    }
+
+    fn connected(slot: &mut Slot) -> Option<&mut Connection> {
+        match slot {
+            Slot::Connected(connection) => Some(connection),
+            _ => None,
+        }
+    }
+}

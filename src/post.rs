@@ -1,0 +1,72 @@
+//! Addresses messages to the part of another peer that should read them.
+
+use serde::Serialize;
+
+use crate::codec::{self, wire::Malformed, wire::Put, wire::Reader};
+use crate::ids::{PeerSet, Round};
+use crate::link::Lane;
+use crate::mesh::{Mesh, Remote};
+use crate::time::Moment;
+
+/// The first field of every reliable message. A match's topics name the match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Topic {
+    Lobby,
+    Lockstep(Round),
+    Verify(Round),
+}
+
+impl Topic {
+    fn write(self, out: &mut Vec<u8>) {
+        let (kind, round) = match self {
+            Self::Lobby => (0, Round(0)),
+            Self::Lockstep(round) => (1, round),
+            Self::Verify(round) => (2, round),
+        };
+        out.put_varint(u64::from(round.0) << 3 | kind);
+    }
+
+    /// Splits a message into its topic and its body.
+    pub fn read(message: &[u8]) -> Result<(Self, &[u8]), Malformed> {
+        let mut reader = Reader::new(message);
+        let field: u64 = reader.varint()?;
+        let round = Round((field >> 3) as u32);
+        let topic = match field & 7 {
+            0 => Self::Lobby,
+            1 => Self::Lockstep(round),
+            2 => Self::Verify(round),
+            _ => return Err(Malformed),
+        };
+        Ok((topic, reader.rest()))
+    }
+
+    fn envelop(self, body: &impl Serialize) -> Vec<u8> {
+        let mut message = Vec::new();
+        self.write(&mut message);
+        message.extend(codec::encode_message(body));
+        message
+    }
+}
+
+/// The mesh and the time, lent to a state machine for one step.
+pub(crate) struct Post<'a> {
+    pub now: Moment,
+    pub mesh: &'a mut Mesh,
+}
+
+impl Post<'_> {
+    pub fn send(&mut self, to: Remote, topic: Topic, body: &impl Serialize) {
+        self.mesh.send(self.now, to, Lane::Prompt, topic.envelop(body));
+    }
+
+    pub fn send_all(&mut self, to: PeerSet, lane: Lane, topic: Topic, body: &impl Serialize) {
+        let message = topic.envelop(body);
+        for peer in to.iter() {
+            self.mesh.send(self.now, Remote::Member(peer), lane, message.clone());
+        }
+    }
+
+    pub fn close(&mut self, remote: Remote) {
+        self.mesh.close(self.now, remote);
+    }
+}

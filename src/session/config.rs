@@ -1,0 +1,289 @@
+//! What a game chooses before it opens a session.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::codec::Payload;
+use crate::limits::{MAX_SEATS, MAX_TEXT_BYTES, MAX_TICK_RATE};
+use crate::link::PublicKey;
+use crate::lobby::{ContentHash, Edition, HostPolicy, Password, Profile, Rules, Text};
+use crate::lockstep::{Delay, TickRate, TurnPolicy};
+use crate::time::millis;
+
+const TURN_MILLIS: RangeInclusive<u64> = 1..=10_000;
+const TIMEOUT_MILLIS: RangeInclusive<u64> = 100..=86_400_000;
+
+/// The settings of a session. Those marked *host* are taken from the host, and a joiner's own
+/// are ignored.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// let config = quickmarch::Config::new("archers", "1.4.0")
+///     .player_name("Saladin")
+///     .seats(8)
+///     .tick_rate(20)
+///     .fixed_turns(Duration::from_millis(200));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Config {
+    game: String,
+    version: String,
+    content: ContentHash,
+    player_name: String,
+    password: Option<Password>,
+    credentials: Payload,
+    host_key: Option<PublicKey>,
+    seats: usize,
+    settings: Payload,
+    tick_rate: u32,
+    turn: Duration,
+    turns_are_fixed: bool,
+    check_every: u32,
+    review_joins: bool,
+    review_changes: bool,
+    auto_start: bool,
+    loading_time: Duration,
+    connect_timeout: Duration,
+    silence_timeout: Duration,
+    upload_limit: Option<u32>,
+    pub(crate) background_thread: bool,
+}
+
+/// A [`Config`] that cannot work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// A number is outside its range.
+    #[error("{setting} must be from {least} to {most}, not {value}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// What it is, with its unit.
+        setting: &'static str,
+        /// What was given.
+        value: u64,
+        /// The least that is allowed.
+        least: u64,
+        /// The most that is allowed.
+        most: u64,
+    },
+    /// A name or a version is too long, or has control characters.
+    #[error("{setting} must be at most {MAX_TEXT_BYTES} bytes, with no control characters")]
+    #[non_exhaustive]
+    BadText {
+        /// What it is.
+        setting: &'static str,
+    },
+}
+
+/// A config that has been checked, in the shape in which the parts of the engine take it.
+pub(crate) struct Settings {
+    pub profile: Profile,
+    pub policy: HostPolicy,
+    pub host_key: Option<PublicKey>,
+    pub connect_timeout: Duration,
+    pub silence_timeout: Duration,
+    pub upload_limit: Option<u32>,
+}
+
+impl Config {
+    /// Peers play together only if they give the same `game` and `version`.
+    pub fn new(game: impl Into<String>, version: impl Into<String>) -> Self {
+        Self {
+            game: game.into(),
+            version: version.into(),
+            content: ContentHash::default(),
+            player_name: "Player".into(),
+            password: None,
+            credentials: Payload::default(),
+            host_key: None,
+            seats: 2,
+            settings: Payload::default(),
+            tick_rate: 60,
+            turn: millis(1000),
+            turns_are_fixed: false,
+            check_every: 1,
+            review_joins: false,
+            review_changes: false,
+            auto_start: true,
+            loading_time: millis(120_000),
+            connect_timeout: millis(10_000),
+            silence_timeout: millis(10_000),
+            upload_limit: None,
+            background_thread: true,
+        }
+    }
+
+    /// Bytes that identify the game's maps, mods and data, such as a hash of them. Peers play
+    /// together only if they give the same.
+    pub fn content_hash(self, content: impl AsRef<[u8]>) -> Self {
+        Self { content: ContentHash::of(content.as_ref()), ..self }
+    }
+
+    /// The name that the others see.
+    pub fn player_name(self, name: impl Into<String>) -> Self {
+        Self { player_name: name.into(), ..self }
+    }
+
+    /// The password that a host asks for, or that a joiner gives. It is never sent.
+    pub fn password(self, password: impl Into<String>) -> Self {
+        Self { password: Some(Password(password.into())), ..self }
+    }
+
+    /// What a joiner shows to a host that [reviews joins](Self::review_joins), such as a ticket
+    /// from an account service.
+    pub fn credentials(self, credentials: Payload) -> Self {
+        Self { credentials, ..self }
+    }
+
+    /// Joins only a host with this [key](crate::Session::public_key), so that nobody on the way
+    /// can pose as it.
+    pub fn host_key(self, key: PublicKey) -> Self {
+        Self { host_key: Some(key), ..self }
+    }
+
+    /// *Host.* The number of seats, from 1 to 32. The default is 2.
+    pub fn seats(self, seats: usize) -> Self {
+        Self { seats, ..self }
+    }
+
+    /// *Host.* The first settings of the match.
+    pub fn match_settings(self, settings: Payload) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// *Host.* Ticks in a second, from 1 to 120. The default is 60.
+    pub fn tick_rate(self, tick_rate: u32) -> Self {
+        Self { tick_rate, ..self }
+    }
+
+    /// *Host.* Lets turns follow the network, up to this length. That is the default, with a
+    /// ceiling of one second.
+    pub fn adaptive_turns(self, ceiling: Duration) -> Self {
+        Self { turn: ceiling, turns_are_fixed: false, ..self }
+    }
+
+    /// *Host.* Keeps turns at this length, to the nearest half tick, whatever the network does.
+    pub fn fixed_turns(self, length: Duration) -> Self {
+        Self { turn: length, turns_are_fixed: true, ..self }
+    }
+
+    /// *Host.* Checksums the state only after every so many ticks. The default is 1.
+    pub fn checksum_every(self, ticks: u32) -> Self {
+        Self { check_every: ticks, ..self }
+    }
+
+    /// *Host.* Holds each joiner until the game has answered its
+    /// [`JoinRequest`](crate::LobbyEvent::JoinRequest).
+    pub fn review_joins(self, review: bool) -> Self {
+        Self { review_joins: review, ..self }
+    }
+
+    /// *Host.* Holds each change that a guest asks for until the game has answered its
+    /// [`ChangeRequest`](crate::LobbyEvent::ChangeRequest). Without this, a guest may change its
+    /// own name and seat and nothing else.
+    pub fn review_changes(self, review: bool) -> Self {
+        Self { review_changes: review, ..self }
+    }
+
+    /// *Host.* Whether the match starts by itself when no seat is open and all are ready, as it
+    /// does by default. Otherwise it waits for [`Session::start`](crate::Session::start).
+    pub fn auto_start(self, auto_start: bool) -> Self {
+        Self { auto_start, ..self }
+    }
+
+    /// *Host.* How long players have to load before the match starts without them. The default
+    /// is two minutes.
+    pub fn loading_time(self, loading_time: Duration) -> Self {
+        Self { loading_time, ..self }
+    }
+
+    /// How long a joiner waits for the host's first answer. The default is 10 seconds.
+    pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self { connect_timeout, ..self }
+    }
+
+    /// How long a peer may be silent before it counts as gone. The default is 10 seconds.
+    pub fn silence_timeout(self, silence_timeout: Duration) -> Self {
+        Self { silence_timeout, ..self }
+    }
+
+    /// The bytes a second that this peer's line can send, with IP headers. The engine sends less
+    /// often to stay within it, which costs delay.
+    pub fn upload_limit(self, bytes_per_second: u32) -> Self {
+        Self { upload_limit: Some(bytes_per_second), ..self }
+    }
+
+    /// Whether a thread keeps the UDP links alive while the game is busy, as it does by default.
+    /// Without it, the session sends and receives only while the game is calling it.
+    pub fn background_thread(self, background_thread: bool) -> Self {
+        Self { background_thread, ..self }
+    }
+
+    pub(crate) fn check(self) -> Result<Settings, ConfigError> {
+        let in_millis = |setting, span: Duration, range| {
+            within(setting, span.as_millis().try_into().unwrap_or(u64::MAX), range)
+        };
+        within("the number of seats", self.seats as u64, 1..=MAX_SEATS as u64)?;
+        within("the tick rate", self.tick_rate.into(), 1..=MAX_TICK_RATE.into())?;
+        within("the ticks between checksums", self.check_every.into(), 1..=100_000)?;
+        within(
+            "the upload limit in bytes a second",
+            self.upload_limit.unwrap_or(u32::MAX).into(),
+            500..=u32::MAX.into(),
+        )?;
+        in_millis("the turn length in milliseconds", self.turn, TURN_MILLIS)?;
+        in_millis("the loading time in milliseconds", self.loading_time, TIMEOUT_MILLIS)?;
+        in_millis("the connect timeout in milliseconds", self.connect_timeout, TIMEOUT_MILLIS)?;
+        in_millis("the silence timeout in milliseconds", self.silence_timeout, TIMEOUT_MILLIS)?;
+
+        let rate = TickRate::try_from(self.tick_rate).expect("its range was checked above");
+        let delay = Delay::from(rate.ticks_nearest(self.turn * 2));
+        let turns = if self.turns_are_fixed {
+            TurnPolicy::Fixed(delay)
+        } else {
+            TurnPolicy::Adaptive { ceiling: delay }
+        };
+        let edition = Edition {
+            game: text("the game's name", &self.game)?,
+            version: text("the game's version", &self.version)?,
+            content: self.content,
+        };
+        Ok(Settings {
+            profile: Profile {
+                edition,
+                name: text("the player's name", &self.player_name)?,
+                password: self.password,
+                credentials: self.credentials,
+            },
+            policy: HostPolicy {
+                seats: self.seats,
+                settings: self.settings,
+                rules: Rules { rate, turns, check_every: self.check_every },
+                review_joins: self.review_joins,
+                review_changes: self.review_changes,
+                auto_start: self.auto_start,
+                loading_time: self.loading_time,
+            },
+            host_key: self.host_key,
+            connect_timeout: self.connect_timeout,
+            silence_timeout: self.silence_timeout,
+            upload_limit: self.upload_limit,
+        })
+    }
+}
+
+fn within(
+    setting: &'static str,
+    value: u64,
+    range: RangeInclusive<u64>,
+) -> Result<(), ConfigError> {
+    let error =
+        ConfigError::OutOfRange { setting, value, least: *range.start(), most: *range.end() };
+    range.contains(&value).then_some(()).ok_or(error)
+}
+
+fn text(setting: &'static str, text: &str) -> Result<Text, ConfigError> {
+    Text::fits(text).then(|| text.into()).ok_or(ConfigError::BadText { setting })
+}

@@ -1,0 +1,175 @@
+//! What a session tells the game.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::game::{Checksum, DropReason, GameError};
+use crate::ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
+use crate::lobby::{JoinError, LobbyError, LobbyEvent, MatchSetup};
+use crate::lockstep::Awaited;
+use crate::mesh::Route;
+use crate::verify::Desync;
+
+/// A game that never reads its events loses the oldest after so many.
+const MAX_UNREAD: usize = 4096;
+
+/// Something that the game may want to act on or show.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// Something happened in the lobby.
+    Lobby(LobbyEvent),
+    /// A match is about to start. Build its first state, and call
+    /// [`Session::loaded`](crate::Session::loaded).
+    Loading(MatchSetup),
+    /// Everybody has loaded, and the first tick is about to fall due.
+    Started,
+    /// The game has been halted for long enough to notice, or the reason has changed.
+    Waiting(Vec<Awaited>),
+    /// The wait is over.
+    Resumed,
+    /// Our state differs from a peer's. The match goes on.
+    Desync(Desync),
+    /// A command did not decode as the game's type. Every peer has skipped it.
+    #[non_exhaustive]
+    BadCommand {
+        /// The seat that gave it.
+        seat: SeatId,
+        /// The tick on which it would have run.
+        tick: TickNumber,
+    },
+    /// The game finished the match, and the session is back in its lobby.
+    Finished(Finished),
+    /// The match cannot go on without this peer, and the session is back in its lobby.
+    #[non_exhaustive]
+    Aborted {
+        /// The peer.
+        peer: PeerId,
+        /// What became of it.
+        reason: DropReason,
+    },
+    /// The session is over. No event follows.
+    Ended(SessionError),
+}
+
+/// How a match ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finished {
+    /// The last tick.
+    pub tick: TickNumber,
+    /// The checksum of the last state.
+    pub checksum: Checksum,
+    /// Whether every other peer confirmed the same history and the same state.
+    pub agreed: bool,
+    /// Our commands that were submitted too late to run.
+    pub unrun: Range<CommandId>,
+}
+
+/// Why a session is over, or cannot do what was asked.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SessionError {
+    /// This peer never got in.
+    #[error(transparent)]
+    Join(#[from] JoinError),
+    /// The others went on without this peer.
+    #[error("removed from the session: this player {0}")]
+    Removed(DropReason),
+    /// The host has gone.
+    #[error("the session is over: the host {0}")]
+    HostLost(DropReason),
+    /// The game called [`Session::leave`](crate::Session::leave).
+    #[error("this player has left the session")]
+    Left,
+    /// The game's own step or snapshot failed.
+    #[error("the game failed: {0}")]
+    Game(Arc<dyn std::error::Error + Send + Sync>),
+    /// The call came at the wrong time. The session goes on.
+    #[error(transparent)]
+    Lobby(#[from] LobbyError),
+}
+
+impl SessionError {
+    pub(super) fn game(error: GameError) -> Self {
+        Self::Game(error.into())
+    }
+}
+
+/// Where a session stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Phase {
+    /// The host has not let us in yet.
+    Joining,
+    /// Before a match, or between two.
+    Lobby,
+    /// Somebody is still loading.
+    Loading,
+    /// Ticks run.
+    Playing,
+    /// The last tick has run, and the peers are comparing their checksums.
+    Finishing,
+    /// The session is over.
+    Ended,
+}
+
+/// Figures for an overlay or a log.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The last tick that ran.
+    pub tick: TickNumber,
+    /// The turn in which a command would be issued now.
+    pub turn: TurnNumber,
+    /// The mean length of this turn and the next. A command waits twice this.
+    pub turn_length: Duration,
+    /// The checksum of the last state that was checked.
+    pub checksum: Checksum,
+    /// Whom the match is waiting for at this moment.
+    pub awaited: Vec<Awaited>,
+    /// The link to each other peer, in the order of their ids.
+    pub links: Vec<LinkStats>,
+}
+
+/// The state of the link to one peer.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LinkStats {
+    /// The other end.
+    pub peer: PeerId,
+    /// How packets get there.
+    pub route: Route,
+    /// The smoothed round-trip time.
+    pub round_trip: Duration,
+    /// The round trip's mean deviation.
+    pub jitter: Duration,
+    /// The share of its recent packets that never came, from 0 to 1.
+    pub loss: f32,
+}
+
+#[derive(Default)]
+pub(super) struct Events(VecDeque<Event>);
+
+impl Events {
+    pub fn push(&mut self, event: Event) {
+        let is_change = |event: &Event| matches!(event, Event::Lobby(LobbyEvent::Changed));
+        if is_change(&event) && self.0.back().is_some_and(is_change) {
+            return;
+        }
+        if self.0.len() == MAX_UNREAD {
+            self.0.pop_front();
+        }
+        self.0.push_back(event);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn pop(&mut self) -> Option<Event> {
+        self.0.pop_front()
+    }
+}

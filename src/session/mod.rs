@@ -1,0 +1,343 @@
+//! The facade that a game holds. It wires the parts below together, and only this thin shell
+//! knows the game's types.
+
+mod config;
+mod contest;
+mod endpoint;
+mod engine;
+mod event;
+mod stepper;
+mod submitter;
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use config::Settings;
+pub use config::{Config, ConfigError};
+pub(crate) use endpoint::{Driver, Endpoint, Next};
+pub(crate) use engine::Opening;
+use engine::{Engine, Role};
+pub use event::{Event, Finished, LinkStats, Phase, SessionError, Stats};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use stepper::Stepper;
+pub use stepper::{Budget, Progress};
+pub use submitter::Submitter;
+
+use crate::game::{DropReason, Simulation};
+use crate::ids::{PeerId, SeatId};
+use crate::link::PublicKey;
+use crate::lobby::{Host, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, RequestId};
+use crate::lockstep::{SubmitError, Submitted};
+use crate::mesh::Address;
+use crate::post::Post;
+
+/// Longer than a closing link lingers.
+const LONGEST_GOODBYE: Duration = Duration::from_secs(3);
+
+/// One peer's part in a lobby and its matches. `C` is the game's command type.
+///
+/// Get one from [`host`](crate::host), [`join`](crate::join) or [`offline`](crate::offline). Then,
+/// once a frame, call [`advance`](Self::advance) and read the [`events`](Self::events). Only
+/// [`wait`](Self::wait), [`wait_for_match`](Self::wait_for_match) and [`close`](Self::close)
+/// block. Dropping the session leaves it.
+///
+/// ```
+/// use quickmarch::{Config, Game, Tick};
+///
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Total(u64);
+///
+/// impl Game for Total {
+///     type Command = u64;
+///
+///     fn step(&mut self, tick: &Tick<u64>) {
+///         self.0 += tick.commands().map(|(_, amount)| amount).sum::<u64>();
+///     }
+/// }
+///
+/// let mut session = quickmarch::offline(Config::new("total", "1").seats(1))?;
+/// session.wait_for_match()?;
+/// let mut total = Total(0);
+/// session.loaded(&total)?;
+/// session.submit(5)?;
+/// while total.0 != 5 {
+///     session.wait(std::time::Duration::from_millis(10));
+///     session.advance(&mut total)?;
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Session<C> {
+    submitter: Submitter<C>,
+    stepper: Stepper<C>,
+    address: Option<Address>,
+}
+
+/// The lobby.
+impl<C> Session<C> {
+    /// The lobby as this peer knows it. `None` while joining, and after the session has ended.
+    pub fn lobby(&self) -> Option<Lobby> {
+        self.endpoint().with(|engine, _| engine.lobby().cloned())
+    }
+
+    /// Agrees to the present settings, or takes that back. Any change of settings or seats takes
+    /// it back too, and so does a match. A joiner may call this before it is in.
+    pub fn set_ready(&self, ready: bool) -> Result<(), LobbyError> {
+        self.in_lobby(|role, post| {
+            match role {
+                Role::Joiner(joiner) => joiner.set_ready(ready),
+                Role::Guest(guest) => guest.set_ready(ready, post),
+                Role::Host(host) => host.set_ready(ready),
+                Role::Ended(_) => return Err(LobbyError::NotInLobby),
+            }
+            Ok(())
+        })
+    }
+
+    /// The host makes the change. A guest asks for it, and gets [`LobbyEvent::Changed`] or
+    /// [`LobbyEvent::Vetoed`].
+    pub fn change_lobby(&self, change: LobbyChange) -> Result<(), LobbyError> {
+        self.in_lobby(|role, post| match role {
+            Role::Host(host) => host.change(host.lobby().host(), change),
+            Role::Guest(guest) => {
+                guest.change(change, post);
+                Ok(())
+            }
+            Role::Joiner(_) | Role::Ended(_) => Err(LobbyError::NotInLobby),
+        })
+    }
+
+    /// *Host.* Says yes to a request to join or to change the lobby.
+    pub fn accept(&self, request: RequestId) -> Result<(), LobbyError> {
+        self.as_host(|host, post| host.answer(request, Ok(()), post))
+    }
+
+    /// *Host.* Says no to a request. Whoever asked is shown the reason.
+    pub fn decline(&self, request: RequestId, reason: &str) -> Result<(), LobbyError> {
+        self.as_host(|host, post| host.answer(request, Err(reason), post))
+    }
+
+    /// *Host.* Removes a guest from the session.
+    pub fn kick(&self, peer: PeerId) -> Result<(), LobbyError> {
+        self.as_host(|host, post| host.remove(peer, DropReason::Kicked, post))
+    }
+
+    /// *Host.* Starts the match with those who are here, all of whom must be ready. Open seats
+    /// stay empty.
+    pub fn start(&self) -> Result<(), LobbyError> {
+        self.in_lobby(|role, _| {
+            if let Role::Host(host) = role { host.start() } else { Err(LobbyError::NotHost) }
+        })
+    }
+
+    /// Stays ready, whatever changes, and blocks until a match is to be loaded. This is the whole
+    /// lobby for a game with no screen for one. It discards the events that come before.
+    pub fn wait_for_match(&mut self) -> Result<MatchSetup, SessionError> {
+        let mut changed = true;
+        loop {
+            for event in self.events() {
+                match event {
+                    Event::Loading(setup) => return Ok(setup),
+                    event => changed |= matches!(event, Event::Lobby(LobbyEvent::Changed)),
+                }
+            }
+            self.endpoint().with(|engine, _| engine.check_alive())?;
+            if std::mem::take(&mut changed) && !self.is_ready() {
+                // It fails if the match has just begun to load, and then that event is waiting.
+                match self.set_ready(true) {
+                    Err(error) if !self.endpoint().with(|engine, _| engine.needs_the_game()) => {
+                        return Err(error.into());
+                    }
+                    _ => {}
+                }
+            }
+            self.wait(Duration::from_secs(1));
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.endpoint().with(|engine, _| {
+            let own = engine.lobby().zip(engine.own_id()).and_then(|(lobby, id)| lobby.member(id));
+            own.is_some_and(|member| member.is_ready())
+        })
+    }
+
+    fn in_lobby(
+        &self,
+        act: impl FnOnce(&mut Role, &mut Post) -> Result<(), LobbyError>,
+    ) -> Result<(), LobbyError> {
+        self.endpoint().act(|engine, now| {
+            matches!(engine.phase(), Phase::Joining | Phase::Lobby)
+                .then_some(())
+                .ok_or(LobbyError::NotInLobby)?;
+            let (role, mut post) = engine.role(now);
+            act(role, &mut post)
+        })
+    }
+
+    fn as_host(
+        &self,
+        act: impl FnOnce(&mut Host, &mut Post) -> Result<(), LobbyError>,
+    ) -> Result<(), LobbyError> {
+        self.endpoint().act(|engine, now| match engine.role(now) {
+            (Role::Host(host), mut post) => act(host, &mut post),
+            _ => Err(LobbyError::NotHost),
+        })
+    }
+}
+
+/// The match.
+impl<C: Serialize + DeserializeOwned> Session<C> {
+    /// Says that the match of the last [`Event::Loading`] is built, with this first state.
+    pub fn loaded(&mut self, game: &impl Simulation<Command = C>) -> Result<(), SessionError> {
+        let state =
+            self.stepper.checksum(game).map_err(|error| stepper::fail(self.endpoint(), error))?;
+        self.endpoint().act(|engine, now| {
+            engine.check_alive()?;
+            Ok(engine.on_loaded(now, state)?)
+        })
+    }
+
+    /// Gives a command for this peer's player. If this returns `Ok`, the command runs once on
+    /// every peer, after those submitted before it, unless the match ends first.
+    pub fn submit(&self, command: C) -> Result<Submitted, SubmitError> {
+        self.submitter.submit(command)
+    }
+
+    /// Gives a command for any seat that this peer holds, such as an AI's.
+    pub fn submit_for(&self, seat: SeatId, command: C) -> Result<Submitted, SubmitError> {
+        self.submitter.submit_for(seat, command)
+    }
+
+    /// A handle through which another thread can submit commands.
+    pub fn submitter(&self) -> Submitter<C> {
+        self.submitter.clone()
+    }
+
+    /// Passes a seat that this peer holds to another, after the commands submitted so far. Every
+    /// game sees [`Change::HandedOver`](crate::Change::HandedOver) on the same tick.
+    pub fn hand_over(&self, seat: SeatId, to: PeerId) -> Result<(), SubmitError> {
+        self.endpoint().with(|engine, now| {
+            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
+            contest
+                .with_scheduler(&mut post, |scheduler, lines| scheduler.hand_over(seat, to, lines))
+        })
+    }
+
+    /// Runs the ticks that are due, within the default [`Budget`]. It never blocks, and does
+    /// nothing outside a match. It fails only if the session has ended.
+    pub fn advance(
+        &mut self,
+        game: &mut impl Simulation<Command = C>,
+    ) -> Result<Progress, SessionError> {
+        self.advance_within(game, Budget::default())
+    }
+
+    /// As [`advance`](Self::advance), so that catching up takes no more of a frame than `budget`.
+    pub fn advance_within(
+        &mut self,
+        game: &mut impl Simulation<Command = C>,
+        budget: Budget,
+    ) -> Result<Progress, SessionError> {
+        self.stepper.advance(&self.submitter.endpoint, game, budget)
+    }
+
+    /// How much of the time from the last tick to the next has gone, from 0 to 1. Draw each unit
+    /// this far from its previous place to its present one. It stays at 1 during a stall.
+    pub fn interpolation(&self) -> f32 {
+        self.endpoint().with(|engine, now| {
+            engine.contest(now).map_or(1.0, |(contest, _)| contest.scheduler().interpolation(now))
+        })
+    }
+}
+
+/// In every phase.
+impl<C> Session<C> {
+    pub(crate) fn new(endpoint: Arc<Endpoint>, address: Option<Address>) -> Self {
+        Self { submitter: Submitter::new(endpoint), stepper: Stepper::new(), address }
+    }
+
+    fn endpoint(&self) -> &Endpoint {
+        &self.submitter.endpoint
+    }
+
+    /// What has happened since the last call. The session may be used while going through these,
+    /// and any that are not taken wait for the next call.
+    pub fn events(&self) -> impl Iterator<Item = Event> + use<C> {
+        let endpoint = Arc::clone(&self.submitter.endpoint);
+        endpoint.pump();
+        std::iter::from_fn(move || endpoint.with(|engine, _| engine.events().pop()))
+    }
+
+    /// Blocks until a tick is ready or an event is waiting, for at most `timeout`. A game with no
+    /// frames of its own sleeps here.
+    pub fn wait(&self, timeout: Duration) {
+        self.endpoint().wait(timeout, Engine::needs_the_game);
+    }
+
+    /// The async form of [`wait`](Self::wait), for a session with a background task or thread.
+    pub fn attention(&self) -> impl Future<Output = ()> + Send + use<C> {
+        let endpoint = Arc::clone(&self.submitter.endpoint);
+        poll_fn(move |context| endpoint.poll_until(context.waker(), Engine::needs_the_game))
+    }
+
+    /// Where the session stands.
+    pub fn phase(&self) -> Phase {
+        self.endpoint().with(|engine, _| engine.phase())
+    }
+
+    /// This peer's id, while it is in the session.
+    pub fn own_id(&self) -> Option<PeerId> {
+        self.endpoint().with(|engine, _| engine.own_id())
+    }
+
+    /// The address that the session listens on. An offline one has none.
+    pub fn local_address(&self) -> Option<Address> {
+        self.address
+    }
+
+    /// This peer's key, which a host can put in an invitation for [`Config::host_key`].
+    pub fn public_key(&self) -> PublicKey {
+        self.endpoint().with(|engine, _| engine.public_key())
+    }
+
+    /// The present figures of the match and its links.
+    pub fn stats(&self) -> Stats {
+        self.endpoint().with(|engine, now| engine.stats(now))
+    }
+
+    /// Ends the session. The others are told in the background.
+    pub fn leave(&self) {
+        self.endpoint().act(|engine, now| engine.end(now, SessionError::Left));
+    }
+
+    /// Leaves, and blocks until the others have been told: for a round trip, or three seconds at
+    /// most. Call it before the process exits, or they may take the silence for a crash.
+    pub fn close(self) {
+        self.leave();
+        self.endpoint().wait(LONGEST_GOODBYE, Engine::is_drained);
+    }
+
+    /// The async form of [`close`](Self::close), for a session with a background task or thread.
+    pub fn closed(self) -> impl Future<Output = ()> + Send + use<C> {
+        let endpoint = Arc::clone(&self.submitter.endpoint);
+        drop(self);
+        poll_fn(move |context| endpoint.poll_until(context.waker(), Engine::is_drained))
+    }
+}
+
+impl<C> Drop for Session<C> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl<C> std::fmt::Debug for Session<C> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session")
+            .field("phase", &self.phase())
+            .field("own_id", &self.own_id())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,211 @@
+//! What one player did and saw, measured outside the engine: at `submit`, at `step` and on the wire.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Meter;
+use super::report::{PeerEvent, Status};
+use crate::codec;
+use crate::game::{Checksum, Tick};
+use crate::ids::{CommandId, SeatId, TickNumber, TurnNumber};
+use crate::mesh::Route;
+
+/// The start of a match, while clocks and turns settle, is left out of timing and upload figures.
+const WARM_UP: Duration = Duration::from_secs(5);
+
+/// A reading of all that the timing figures are differences of.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mark {
+    pub at: Duration,
+    pub tick: TickNumber,
+    pub bytes_sent: u64,
+}
+
+/// The lengths of turns, as the game's ticks show them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Turns {
+    current: TurnNumber,
+    /// Ticks in the last turn and in this one so far.
+    lengths: [u32; 2],
+    /// Ticks in two neighbouring turns, each time that changed, and when.
+    pub pairs: Vec<(Duration, u32)>,
+}
+
+impl Turns {
+    fn on_tick(&mut self, now: Duration, turn: TurnNumber) {
+        if turn != self.current {
+            let pair = self.lengths[0] + self.lengths[1];
+            if self.lengths[0] > 0 && self.latest_pair() != Some(pair) {
+                self.pairs.push((now, pair));
+            }
+            (self.current, self.lengths) = (turn, [self.lengths[1], 0]);
+        }
+        self.lengths[1] += 1;
+    }
+
+    pub fn latest_pair(&self) -> Option<u32> {
+        self.pairs.last().map(|&(_, pair)| pair)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Pending {
+    id: CommandId,
+    content: u64,
+    at: Duration,
+}
+
+/// The record of one [`Pilot`](super::Pilot), from which a [`Report`](super::Report) is made.
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    pub(super) seat: Option<SeatId>,
+    pub(super) status: Status,
+    pub(super) error: Option<String>,
+    pub(super) meter: Meter,
+    pub(super) tick_length: Duration,
+    /// The longest gap between ticks that is no stall.
+    allowed_gap: Duration,
+    warm_up: Duration,
+    pub(super) started: Option<Duration>,
+    /// The first tick after the warm-up, and the last tick.
+    pub(super) first: Option<Mark>,
+    pub(super) last: Option<Mark>,
+    pub(super) stalled: Duration,
+    pub(super) turns: Turns,
+    /// A running hash of the input of every step.
+    pub(super) history: u64,
+    pub(super) checksum: Option<Checksum>,
+    /// The engine's own verdict, once the match has finished.
+    pub(super) confirmed: Option<bool>,
+    pending: VecDeque<Pending>,
+    pub(super) issued: u64,
+    pub(super) refused: u64,
+    pub(super) lost: u64,
+    pub(super) duplicated: u64,
+    pub(super) latencies: Vec<Duration>,
+    pub(super) routes: BTreeMap<SeatId, Route>,
+    pub(super) events: Vec<PeerEvent>,
+}
+
+/// A digest of a command, to know it again.
+pub(super) fn content_of(command: &impl Serialize) -> u64 {
+    codec::hash(0, &codec::encode(command).unwrap_or_default())
+}
+
+impl Log {
+    pub(super) fn new(meter: Meter) -> Self {
+        Self { meter, ..Self::default() }
+    }
+
+    pub(super) fn begin(
+        &mut self,
+        seat: Option<SeatId>,
+        tick_rate: u32,
+        frame: Duration,
+        length: Duration,
+    ) {
+        self.seat = seat;
+        self.tick_length = Duration::from_secs(1) / tick_rate;
+        self.allowed_gap = self.tick_length.max(frame) * 11 / 10;
+        // A very short match is measured whole, as nothing would be left of it.
+        self.warm_up =
+            if length > WARM_UP + Duration::from_secs(1) { WARM_UP } else { Duration::ZERO };
+    }
+
+    pub(super) fn tick(&self) -> TickNumber {
+        self.last.map_or(TickNumber(0), |mark| mark.tick)
+    }
+
+    pub(super) fn on_submit(&mut self, now: Duration, content: u64, accepted: Option<CommandId>) {
+        match accepted {
+            Some(id) => {
+                self.issued += 1;
+                self.pending.push_back(Pending { id, content, at: now });
+            }
+            None => self.refused += 1,
+        }
+    }
+
+    pub(super) fn on_step<C: Serialize>(&mut self, now: Duration, tick: &Tick<C>) {
+        let warm_at = *self.started.get_or_insert(now) + self.warm_up;
+        let mark = Mark { at: now, tick: tick.number(), bytes_sent: self.meter.bytes() };
+        match self.first.and(self.last) {
+            Some(last) => self.stalled += (now - last.at).saturating_sub(self.allowed_gap),
+            None => self.first = (now >= warm_at).then_some(mark),
+        }
+        self.last = Some(mark);
+        self.turns.on_tick(now, tick.turn());
+
+        self.history = codec::hash(self.history, &tick.number().0.to_le_bytes());
+        for change in tick.changes() {
+            self.history = codec::hash(self.history, &content_of(change).to_le_bytes());
+        }
+        for (seat, command) in tick.commands() {
+            let content = content_of(command);
+            self.history = codec::hash(self.history ^ u64::from(seat.0), &content.to_le_bytes());
+            if Some(seat) == self.seat {
+                self.on_own_command(now, content, warm_at);
+            }
+        }
+    }
+
+    /// A command that overtakes others counts them as lost, since order is promised too.
+    fn on_own_command(&mut self, now: Duration, content: u64, warm_at: Duration) {
+        let Some(skipped) = self.pending.iter().position(|pending| pending.content == content)
+        else {
+            self.duplicated += 1;
+            return;
+        };
+        self.lost += skipped as u64;
+        let submitted = self.pending.drain(..=skipped).next_back().map(|pending| pending.at);
+        self.latencies.extend(submitted.filter(|&at| at >= warm_at).map(|at| now - at));
+    }
+
+    /// `unrun` are the commands that the engine has said will not run.
+    pub(super) fn on_finish(&mut self, unrun: &std::ops::Range<CommandId>) {
+        self.lost +=
+            self.pending.drain(..).filter(|pending| !unrun.contains(&pending.id)).count() as u64;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::millis;
+
+    /// Submits 0 to 3, and runs the given commands on ticks that are the given gaps apart.
+    fn log_of(steps: &[(u64, &[u8])]) -> Log {
+        let (mut log, mut now) = (Log::default(), Duration::ZERO);
+        log.begin(Some(SeatId(0)), 10, Duration::ZERO, Duration::ZERO);
+        (0..4u8).for_each(|n| log.on_submit(now, content_of(&n), Some(CommandId(n.into()))));
+        for (number, (gap, commands)) in (1..).zip(steps) {
+            now += millis(*gap);
+            log.on_step(
+                now,
+                &Tick::new(TickNumber(number), commands.iter().map(|&n| (SeatId(0), n))),
+            );
+        }
+        log.on_finish(&(CommandId(3)..CommandId(4)));
+        log
+    }
+
+    #[test]
+    fn a_clean_run_shows_no_fault_and_its_true_timing() {
+        let log = log_of(&[(0, &[]), (100, &[0, 1]), (150, &[2])]);
+        assert_eq!((log.lost, log.duplicated, log.stalled), (0, 0, millis(40)));
+        assert_eq!(log.latencies, [100, 100, 250].map(millis));
+    }
+
+    #[test]
+    fn lost_doubled_and_reordered_commands_are_all_caught() {
+        let faults = |commands| {
+            let log = log_of(&[(0, commands)]);
+            (log.lost, log.duplicated)
+        };
+        assert_eq!(faults(&[0, 1]), (1, 0));
+        assert_eq!(faults(&[0, 1, 1, 2]), (0, 1));
+        assert_eq!(faults(&[1, 0, 2]), (1, 1));
+    }
+}

@@ -1,0 +1,324 @@
+//! Machines in virtual time, each with a clock of its own and a real session.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::internet::{Internet, Line};
+use super::{LinkTrace, Meter, Profile};
+use crate::mesh::{Address, Datagram};
+use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Session};
+use crate::time::{Moment, from_micros, micros};
+
+const LARGEST_DRIFT_PPM: i64 = 100;
+const MILLION: i128 = 1_000_000;
+
+/// One computer on a simulated [`Network`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Machine(pub(super) usize);
+
+impl Machine {
+    /// Machines count from 0, in the order in which they were added.
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Clock {
+    origin: i64,
+    drift_ppm: i64,
+}
+
+impl Clock {
+    fn read(self, now: Duration) -> Moment {
+        let drift = i128::from(micros(now)) * i128::from(self.drift_ppm) / MILLION;
+        Moment::from_micros(self.origin + micros(now) + drift as i64)
+    }
+
+    /// A true time, at most a microsecond or two late, at which the clock has reached `moment`.
+    fn when(self, moment: Moment) -> Duration {
+        let shown = i128::from(moment.micros().saturating_sub(self.origin));
+        from_micros(
+            (shown * MILLION / (MILLION + i128::from(self.drift_ppm))).clamp(0, 1 << 56) as i64 + 2,
+        )
+    }
+}
+
+struct Computer {
+    clock: Clock,
+    inbox: VecDeque<(Address, Vec<u8>)>,
+    engine_wakes: Option<Duration>,
+    game_wakes: Option<Duration>,
+    /// Nothing tends its session but the game.
+    polled: bool,
+    /// Counts its sessions, so that the driver of a dead one is cut off.
+    life: u32,
+}
+
+impl Computer {
+    fn wakes(&self) -> Option<Duration> {
+        self.game_wakes.into_iter().chain(self.engine_wakes.filter(|_| !self.polled)).min()
+    }
+}
+
+struct World {
+    now: Duration,
+    internet: Internet,
+    computers: Vec<Computer>,
+}
+
+impl World {
+    /// Moves time to the next thing that wakes a machine, if that comes by `until`.
+    fn advance(&mut self, until: Duration) -> Option<Machine> {
+        loop {
+            let timers = self.computers.iter().enumerate();
+            let timer =
+                timers.filter_map(|(index, computer)| Some((computer.wakes()?, index))).min();
+            let horizon = timer.map_or(until, |(at, _)| at.min(until));
+            let Some(arrival) = self.internet.next_arrival().filter(|&at| at <= horizon) else {
+                self.now = self.now.max(horizon);
+                let (_, index) = timer.filter(|&(at, _)| at <= until)?;
+                let (computer, now) = (&mut self.computers[index], self.now);
+                computer.game_wakes.take_if(|at| *at <= now);
+                computer.engine_wakes = None;
+                return Some(Machine(index));
+            };
+            self.now = self.now.max(arrival);
+            if let Some(parcel) = self.internet.deliver() {
+                let computer = &mut self.computers[parcel.to.0];
+                computer.inbox.push_back((parcel.from, parcel.bytes));
+                if !computer.polled {
+                    return Some(parcel.to);
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Shared(Arc<Mutex<World>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, World> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A simulated network, on which real [`Session`]s run in virtual time.
+///
+/// The same seed and the same calls give the same run. The machines' clocks start at unrelated
+/// values and drift by up to 100 parts in a million. Time moves only in [`step`](Self::step), so
+/// the calls of a session that block have no place here.
+///
+/// ```
+/// use std::time::Duration;
+/// use quickmarch::Config;
+/// use quickmarch::sim::Network;
+///
+/// let mut network = Network::new("awful".parse()?, 1);
+/// let (here, there) = (network.add_machine(), network.add_machine());
+/// let host = network.host::<u8>(here, Config::new("game", "1"))?;
+/// let _guest = network.join::<u8>(there, here, Config::new("game", "1").player_name("Joan"))?;
+/// network.run_for(Duration::from_secs(5), |_| {});
+/// assert_eq!(host.lobby().unwrap().members()[1].name(), "Joan");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Network {
+    world: Shared,
+    endpoints: Vec<Option<Arc<Endpoint>>>,
+    rng: ChaCha8Rng,
+}
+
+impl Network {
+    /// An empty network at time zero.
+    pub fn new(profile: Profile, seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let internet = Internet::new(profile, ChaCha8Rng::from_rng(&mut rng));
+        let world = World { now: Duration::ZERO, internet, computers: Vec::new() };
+        Self { world: Shared(Arc::new(Mutex::new(world))), endpoints: Vec::new(), rng }
+    }
+
+    /// Adds a machine with a public address.
+    pub fn add_machine(&mut self) -> Machine {
+        let origin = self.rng.random_range(0..1 << 48);
+        let clock = Clock {
+            origin,
+            drift_ppm: self.rng.random_range(-LARGEST_DRIFT_PPM..=LARGEST_DRIFT_PPM),
+        };
+        let mut world = self.world.lock();
+        world.internet.lines.push(Line::default());
+        world.computers.push(Computer {
+            clock,
+            inbox: VecDeque::new(),
+            engine_wakes: None,
+            game_wakes: None,
+            polled: false,
+            life: 0,
+        });
+        self.endpoints.push(None);
+        Machine(self.endpoints.len() - 1)
+    }
+
+    /// Opens a lobby on a machine, in place of whatever ran there.
+    ///
+    /// With [`Config::background_thread`] off, the session runs only when it is called, and the
+    /// machine wakes only for [`wake_at`](Self::wake_at).
+    pub fn host<C>(&mut self, machine: Machine, config: Config) -> Result<Session<C>, ConfigError> {
+        self.open(machine, config, Opening::Host)
+    }
+
+    /// Joins the lobby on the machine `host`.
+    pub fn join<C>(
+        &mut self,
+        machine: Machine,
+        host: Machine,
+        config: Config,
+    ) -> Result<Session<C>, ConfigError> {
+        self.open(machine, config, Opening::Join(vec![Internet::address_of(host)]))
+    }
+
+    fn open<C>(
+        &mut self,
+        machine: Machine,
+        config: Config,
+        opening: Opening,
+    ) -> Result<Session<C>, ConfigError> {
+        let (polled, settings) = (!config.background_thread, config.check()?);
+        self.kill(machine);
+        let life = {
+            let computer = &mut self.world.lock().computers[machine.0];
+            computer.polled = polled;
+            computer.life
+        };
+        let driver = Box::new(Virtual { world: self.world.clone(), machine, life });
+        let endpoint = Endpoint::new(driver, self.rng.random(), settings, opening);
+        self.endpoints[machine.0] = (!polled).then(|| Arc::clone(&endpoint));
+        Ok(Session::new(endpoint, Some(Internet::address_of(machine))))
+    }
+
+    /// The time since the network was made.
+    pub fn now(&self) -> Duration {
+        self.world.lock().now
+    }
+
+    /// Starts the clock of the profile and the link traces, which stand at their beginning until
+    /// then.
+    pub fn start_conditions(&mut self) {
+        let world = &mut *self.world.lock();
+        world.internet.epoch = Some(world.now);
+    }
+
+    /// Makes [`step`](Self::step) return `machine` at this time, in place of any time set before.
+    pub fn wake_at(&mut self, machine: Machine, time: Option<Duration>) {
+        self.world.lock().computers[machine.0].game_wakes = time;
+    }
+
+    /// Moves time on to the next arrival or deadline, and returns the machine that it concerns,
+    /// whose game should now run. Returns `None` on reaching `until`.
+    pub fn step(&mut self, until: Duration) -> Option<Machine> {
+        let machine = self.world.lock().advance(until)?;
+        if let Some(endpoint) = &self.endpoints[machine.0] {
+            endpoint.pump();
+        }
+        Some(machine)
+    }
+
+    /// Takes steps for this long, and calls `run_game` after each.
+    pub fn run_for(&mut self, duration: Duration, mut run_game: impl FnMut(Machine)) {
+        let until = self.now().saturating_add(duration);
+        while let Some(machine) = self.step(until) {
+            run_game(machine);
+        }
+    }
+
+    /// Adds a recorded delay to all that a machine sends and receives.
+    pub fn set_link(&mut self, machine: Machine, trace: LinkTrace) {
+        self.world.lock().internet.lines[machine.0].trace = Some(trace);
+    }
+
+    /// Lets nothing reach or leave a machine for so long.
+    pub fn disconnect(&mut self, machine: Machine, duration: Duration) {
+        let world = &mut *self.world.lock();
+        world.internet.lines[machine.0].down_until = world.now.saturating_add(duration);
+    }
+
+    /// Breaks the path from one machine to another for so long, in that direction only.
+    pub fn cut(&mut self, from: Machine, to: Machine, duration: Duration) {
+        let world = &mut *self.world.lock();
+        world.internet.cuts.insert((from, to), world.now.saturating_add(duration));
+    }
+
+    /// Ends a machine's session as a crash would, with no goodbye.
+    pub fn kill(&mut self, machine: Machine) {
+        self.endpoints[machine.0] = None;
+        let computer = &mut self.world.lock().computers[machine.0];
+        computer.life += 1;
+        computer.inbox.clear();
+        (computer.engine_wakes, computer.game_wakes, computer.polled) = (None, None, true);
+    }
+
+    /// The count of what a machine sends.
+    pub fn meter(&self, machine: Machine) -> Meter {
+        self.world.lock().internet.lines[machine.0].meter.clone()
+    }
+}
+
+impl std::fmt::Debug for Network {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Network").field("now", &self.now()).finish_non_exhaustive()
+    }
+}
+
+struct Virtual {
+    world: Shared,
+    machine: Machine,
+    life: u32,
+}
+
+impl Virtual {
+    /// The world, unless this session has been killed.
+    fn world(&self) -> Option<MutexGuard<'_, World>> {
+        Some(self.world.lock()).filter(|world| world.computers[self.machine.0].life == self.life)
+    }
+}
+
+impl Driver for Virtual {
+    fn now(&self) -> Moment {
+        let world = self.world.lock();
+        world.computers[self.machine.0].clock.read(world.now)
+    }
+
+    fn local_addresses(&self) -> Vec<Address> {
+        vec![Internet::address_of(self.machine)]
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> Option<(usize, Address)> {
+        let (from, bytes) = self.world()?.computers[self.machine.0].inbox.pop_front()?;
+        let length = bytes.len().min(buffer.len());
+        buffer[..length].copy_from_slice(&bytes[..length]);
+        Some((length, from))
+    }
+
+    fn send(&mut self, datagram: Datagram<'_>) {
+        if let Some(mut world) = self.world() {
+            let now = world.now;
+            world.internet.send(now, self.machine, &datagram);
+        }
+    }
+
+    fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment> {
+        let mut world = self.world()?;
+        let soonest = world.now + Duration::from_micros(1);
+        let computer = &mut world.computers[self.machine.0];
+        computer.engine_wakes = deadline.map(|at| computer.clock.when(at).max(soonest));
+        deadline
+    }
+
+    fn is_tended(&self) -> bool {
+        true
+    }
+}

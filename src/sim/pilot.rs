@@ -1,0 +1,286 @@
+//! Plays one session through one match, and keeps the log.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Meter;
+use super::log::{Log, content_of};
+use super::report::{EventKind, PeerEvent, Status};
+use super::workload::{CommandOf, Workload};
+use crate::game::{Change, Checksum, GameError, Simulation, Snapshot, Tick};
+use crate::ids::{PeerId, SeatId, TickNumber};
+use crate::lobby::{LobbyEvent, MatchSetup};
+use crate::session::{Budget, Event, Session};
+
+/// Players stop this long before the end, besides the delay, so that their last commands run.
+const QUIET_END: Duration = Duration::from_millis(500);
+
+struct Match<G> {
+    game: G,
+    setup: MatchSetup,
+    last_tick: TickNumber,
+}
+
+/// A bot at one session, real or simulated. It gets ready, loads, plays its [`Workload`] for the
+/// length of the match, and records a [`Log`].
+pub struct Pilot<W: Workload> {
+    session: Session<CommandOf<W>>,
+    workload: W,
+    length: Option<Duration>,
+    frame: Duration,
+    current: Option<Match<W::Game>>,
+    log: Log,
+    done: bool,
+    plays_at: Option<Duration>,
+    tick_cost: Duration,
+    busy_until: Duration,
+    commands: Vec<CommandOf<W>>,
+}
+
+impl<W: Workload> Pilot<W> {
+    /// `length` is the game time after which the match finishes. With `None`, the match's settings
+    /// must be that [`Duration`]. `meter` counts what the session sends.
+    pub fn new(
+        session: Session<CommandOf<W>>,
+        workload: W,
+        length: Option<Duration>,
+        meter: Meter,
+    ) -> Self {
+        Self {
+            session,
+            workload,
+            length,
+            frame: Duration::ZERO,
+            current: None,
+            log: Log::new(meter),
+            done: false,
+            plays_at: None,
+            tick_cost: Duration::ZERO,
+            busy_until: Duration::ZERO,
+            commands: Vec::new(),
+        }
+    }
+
+    /// The session.
+    pub fn session(&self) -> &Session<CommandOf<W>> {
+        &self.session
+    }
+
+    /// The game and its setup, once it has been loaded.
+    pub fn game(&self) -> Option<(&W::Game, &MatchSetup)> {
+        self.current.as_ref().map(|current| (&current.game, &current.setup))
+    }
+
+    /// Whether the match has finished or failed.
+    pub fn is_done(&self) -> bool {
+        self.done
+    }
+
+    /// Gives up the session and the log.
+    pub fn into_parts(mut self) -> (Session<CommandOf<W>>, Log) {
+        self.log.checksum = self.current.and_then(|current| Checksum::of(&current.game).ok());
+        (self.session, self.log)
+    }
+
+    /// Runs one frame at `now`, by any steady clock, and shows each event to `observe`. Returns
+    /// when to call again, if the session does not need attention sooner.
+    pub fn poll(&mut self, now: Duration, mut observe: impl FnMut(&Event)) -> Option<Duration> {
+        if now < self.busy_until {
+            return Some(self.busy_until);
+        }
+        let ran = self.advance(now);
+        for event in self.session.events() {
+            observe(&event);
+            if !self.done {
+                self.on_event(now, event);
+            }
+        }
+        if ran > 0 || self.plays_at.is_some_and(|at| now >= at) {
+            self.play(now);
+        }
+        self.busy_until = now + self.tick_cost * ran;
+        self.plays_at.into_iter().chain((self.busy_until > now).then_some(self.busy_until)).min()
+    }
+
+    fn advance(&mut self, now: Duration) -> u32 {
+        let Some(Match { game, last_tick, setup }) = &mut self.current else { return 0 };
+        let budget = if self.tick_cost.is_zero() { Budget::default() } else { Budget::ticks(1) };
+        let mut watched = Watched { game, log: &mut self.log, now, last_tick: *last_tick };
+        // A failure comes as an event too.
+        let ran =
+            self.session.advance_within(&mut watched, budget).map_or(0, |progress| progress.ticks);
+        // Each second, and not at the very end, when the first to finish may have left.
+        if (0..ran)
+            .any(|back| (self.log.tick().0 - back) % setup.tick_rate() == 1 % setup.tick_rate())
+        {
+            let route =
+                |link: &crate::LinkStats| Some((setup.lobby().seat_of(link.peer)?, link.route));
+            self.log.routes.extend(self.session.stats().links.iter().filter_map(route));
+        }
+        ran
+    }
+
+    fn on_event(&mut self, now: Duration, event: Event) {
+        match event {
+            Event::Lobby(LobbyEvent::Changed) => self.get_ready(),
+            Event::Loading(setup) => self.load(setup),
+            Event::Desync(desync) => {
+                let slots = self.log.seat.into_iter().chain(self.seat_of(desync.peer)).collect();
+                self.log.record(now, desync.tick, EventKind::Desync { slots, paths: Vec::new() });
+            }
+            Event::Finished(finished) => {
+                self.log.on_finish(&finished.unrun);
+                self.log.confirmed = Some(finished.agreed);
+                self.done = true;
+            }
+            Event::Aborted { peer, reason } => {
+                let who = self
+                    .seat_of(peer)
+                    .map_or(format!("peer {peer}"), |seat| format!("slot {seat}"));
+                self.fail(Status::Playing, format!("the match was called off: {who} {reason}"));
+            }
+            Event::Ended(error) => self.fail(Status::Left, error.to_string()),
+            _ => {}
+        }
+    }
+
+    fn seat_of(&self, peer: PeerId) -> Option<SeatId> {
+        self.current.as_ref()?.setup.lobby().seat_of(peer)
+    }
+
+    fn get_ready(&mut self) {
+        let Some((lobby, own_id)) = self.session.lobby().zip(self.session.own_id()) else { return };
+        self.log.seat = self.log.seat.filter(|_| self.current.is_some()).or(lobby.seat_of(own_id));
+        if lobby.member(own_id).is_some_and(|member| !member.is_ready()) {
+            // It fails only if the match has begun, and then there is no need.
+            _ = self.session.set_ready(true);
+        }
+    }
+
+    fn load(&mut self, setup: MatchSetup) {
+        let Some(length) = self.length.or_else(|| setup.lobby().settings().decode().ok()) else {
+            return self.fail(Status::Left, "the host did not say how long the match lasts".into());
+        };
+        let ticks = length.as_micros() * u128::from(setup.tick_rate());
+        let last_tick = TickNumber(ticks.div_ceil(1_000_000).clamp(1, u32::MAX.into()) as u32);
+        let game = self.workload.build(&setup);
+        self.log.begin(setup.own_seat(), setup.tick_rate(), self.frame, length);
+        // A failure comes as an event too.
+        _ = self.session.loaded(&game);
+        self.current = Some(Match { game, setup, last_tick });
+    }
+
+    fn play(&mut self, now: Duration) {
+        self.plays_at = None;
+        let Some((current, started)) = self.current.as_ref().zip(self.log.started) else { return };
+        let ticks_left = current
+            .last_tick
+            .0
+            .saturating_sub(self.log.tick().0 + 2 * self.log.turns.latest_pair().unwrap_or(0));
+        if self.done || self.log.tick_length * ticks_left < QUIET_END {
+            return;
+        }
+        let next = self.workload.play(&current.game, now - started, &mut self.commands);
+        self.plays_at = next.map(|next| (started + next).max(now + Duration::from_micros(1)));
+        self.submit_all(now);
+    }
+
+    fn submit_all(&mut self, now: Duration) {
+        for command in self.commands.drain(..) {
+            let content = content_of(&command);
+            self.log.on_submit(
+                now,
+                content,
+                self.session.submit(command).ok().map(|receipt| receipt.id),
+            );
+        }
+    }
+
+    pub(super) fn fail(&mut self, status: Status, error: String) {
+        (self.log.status, self.log.error, self.done) = (status, Some(error), true);
+    }
+
+    pub(super) fn log(&self) -> &Log {
+        &self.log
+    }
+
+    pub(super) fn set_frame(&mut self, frame: Duration) {
+        self.frame = frame;
+    }
+
+    pub(super) fn set_tick_cost(&mut self, cost: Duration) {
+        self.tick_cost = cost;
+    }
+
+    pub(super) fn corrupt(&mut self) {
+        if let Some(current) = &mut self.current {
+            self.workload.corrupt(&mut current.game);
+        }
+    }
+
+    pub(super) fn burst(&mut self, now: Duration, count: usize, bytes: usize) {
+        for _ in 0..count {
+            self.commands.extend(self.workload.filler(bytes));
+            self.submit_all(now);
+        }
+    }
+}
+
+impl<W: Workload> std::fmt::Debug for Pilot<W> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pilot").field("session", &self.session).finish_non_exhaustive()
+    }
+}
+
+impl Log {
+    fn record(&mut self, now: Duration, tick: TickNumber, kind: EventKind) {
+        let at_s = self.started.map_or(0.0, |started| (now - started).as_millis() as f64 / 1000.0);
+        self.events.push(PeerEvent { kind, tick, at_s });
+    }
+}
+
+/// The workload's game, with each step logged, and an end on the last tick.
+struct Watched<'a, G> {
+    game: &'a mut G,
+    log: &'a mut Log,
+    now: Duration,
+    last_tick: TickNumber,
+}
+
+impl<G: Simulation> Simulation for Watched<'_, G> {
+    type Command = G::Command;
+
+    fn try_step(&mut self, tick: &Tick<G::Command>) -> Result<(), GameError> {
+        self.log.on_step(self.now, tick);
+        for change in tick.changes() {
+            if let &Change::Dropped { seat, reason } = change {
+                self.log.record(
+                    self.now,
+                    tick.number(),
+                    EventKind::Dropped { slot: seat, reason: reason.to_string() },
+                );
+            }
+        }
+        if tick.number() == self.last_tick {
+            tick.finish();
+        }
+        self.game.try_step(tick)
+    }
+
+    fn state(&self) -> impl Serialize {
+        self.game.state()
+    }
+
+    fn restore(&mut self, snapshot: &Snapshot) -> Result<(), GameError> {
+        self.game.restore(snapshot)
+    }
+
+    fn snapshot(&self, out: &mut Vec<u8>) -> Result<(), GameError> {
+        self.game.snapshot(out)
+    }
+
+    fn checksum(&self) -> Option<Checksum> {
+        self.game.checksum()
+    }
+}

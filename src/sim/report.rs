@@ -1,0 +1,282 @@
+//! The figures of a match, from the logs of its players.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use super::log::{Log, Mark};
+use crate::game::Checksum;
+use crate::ids::{SeatId, TickNumber};
+use crate::mesh::Route;
+
+/// How a match went. It serialises to the JSON of the command line.
+///
+/// Timing and upload figures leave out the first five seconds.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// All who remain ran the same steps, and reached the last tick with the same state.
+    pub agreed: bool,
+    /// What became of the commands.
+    pub commands: Commands,
+    /// From `submit` to the `step` that ran the command on the same peer.
+    pub latency_ms: Latency,
+    /// The share of time by which gaps between ticks passed 1.1 ticks, or frames if those are
+    /// longer. It is the mean over the players.
+    pub stall: f64,
+    /// Game time over wall time.
+    pub speed: f64,
+    /// What the busiest peer sent, with IP and UDP headers.
+    pub upload_bytes_per_s: u64,
+    /// The largest UDP payload of the whole session.
+    pub largest_datagram: usize,
+    /// The mean length of two neighbouring turns.
+    pub turn_ms: TurnLengths,
+    /// Each player, by slot.
+    pub peers: Vec<PeerReport>,
+    /// Why the match failed, if a peer was told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Counts of commands, over all players.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Commands {
+    /// Accepted by `submit`.
+    pub issued: u64,
+    /// Refused by `submit`.
+    pub refused: u64,
+    /// Accepted, never run, and not reported as such.
+    pub lost: u64,
+    /// Run more than once.
+    pub duplicated: u64,
+}
+
+/// Command latency in milliseconds. Both are 0 if no command was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Latency {
+    /// The mean.
+    pub mean: f64,
+    /// The 99th percentile.
+    pub p99: f64,
+}
+
+/// Turn lengths in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TurnLengths {
+    /// The shortest.
+    pub min: f64,
+    /// The longest.
+    pub max: f64,
+    /// At the end.
+    pub last: f64,
+    /// How often the length moved.
+    pub changes: usize,
+}
+
+/// How the match went for one player.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PeerReport {
+    /// Its seat, if it got one.
+    pub slot: Option<SeatId>,
+    /// Where it stood at the end.
+    pub status: Status,
+    /// The last tick that it ran.
+    pub tick: TickNumber,
+    /// The checksum of its last state.
+    #[serde(serialize_with = "as_hex")]
+    pub checksum: Option<Checksum>,
+    /// The latency of its own commands.
+    pub latency_ms: Latency,
+    /// How it reached each other slot in the last second of play.
+    #[serde(serialize_with = "as_route_names")]
+    pub routes: BTreeMap<SeatId, Route>,
+    /// What it was told.
+    pub events: Vec<PeerEvent>,
+}
+
+/// Where a player stood at the end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// It was still in the session.
+    #[default]
+    Playing,
+    /// Its session had ended.
+    Left,
+    /// It had been killed.
+    Dead,
+}
+
+/// Something that a player was told.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PeerEvent {
+    /// What.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// The tick that it concerns.
+    pub tick: TickNumber,
+    /// When it was told, in seconds from its first tick.
+    pub at_s: f64,
+}
+
+/// The kinds of [`PeerEvent`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A slot is out of the match.
+    #[non_exhaustive]
+    Dropped {
+        /// The slot.
+        slot: SeatId,
+        /// Why.
+        reason: String,
+    },
+    /// States differ.
+    #[non_exhaustive]
+    Desync {
+        /// Whose.
+        slots: Vec<SeatId>,
+        /// The fields that differ, where known.
+        paths: Vec<String>,
+    },
+}
+
+impl Report {
+    /// Compares and sums up the logs of some or all of a match's players.
+    pub fn new(logs: &[Log]) -> Self {
+        let remaining: Vec<_> = logs.iter().filter(|log| log.status != Status::Dead).collect();
+        let outcome = |log: &Log| (log.tick(), log.history, log.checksum);
+        let agrees =
+            |log: &&Log| log.confirmed == Some(true) && outcome(log) == outcome(remaining[0]);
+        let spans = || remaining.iter().filter_map(|log| Span::of(log));
+        let total = |count: fn(&Log) -> u64| logs.iter().map(count).sum();
+        Self {
+            agreed: !remaining.is_empty() && remaining.iter().all(agrees),
+            commands: Commands {
+                issued: total(|log| log.issued),
+                refused: total(|log| log.refused),
+                lost: total(|log| log.lost),
+                duplicated: total(|log| log.duplicated),
+            },
+            latency_ms: Latency::of(logs.iter().flat_map(|log| &log.latencies)),
+            stall: round(mean(spans().map(|span| span.share(span.log.stalled))), 5),
+            speed: round(mean(spans().map(|span| span.share(span.game_time()))), 5),
+            upload_bytes_per_s: spans().map(|span| span.upload()).max().unwrap_or(0),
+            largest_datagram: logs
+                .iter()
+                .map(|log| log.meter.largest_datagram())
+                .max()
+                .unwrap_or(0),
+            turn_ms: TurnLengths::of(remaining.first().copied().unwrap_or(&Log::default())),
+            peers: logs.iter().map(PeerReport::of).collect(),
+            error: remaining.iter().find_map(|log| log.error.clone()),
+        }
+    }
+
+    /// Whether the peers agreed, and no command was lost or doubled.
+    pub fn is_success(&self) -> bool {
+        self.agreed && self.commands.lost == 0 && self.commands.duplicated == 0
+    }
+}
+
+/// The part of a log that is measured.
+struct Span<'a> {
+    log: &'a Log,
+    first: Mark,
+    last: Mark,
+}
+
+impl<'a> Span<'a> {
+    fn of(log: &'a Log) -> Option<Self> {
+        Some(Self { log, first: log.first?, last: log.last? })
+            .filter(|span| span.last.at > span.first.at)
+    }
+
+    fn seconds(&self) -> f64 {
+        (self.last.at - self.first.at).as_secs_f64()
+    }
+
+    fn share(&self, time: Duration) -> f64 {
+        time.as_secs_f64() / self.seconds()
+    }
+
+    fn game_time(&self) -> Duration {
+        self.log.tick_length * (self.last.tick.0 - self.first.tick.0)
+    }
+
+    fn upload(&self) -> u64 {
+        ((self.last.bytes_sent - self.first.bytes_sent) as f64 / self.seconds()).round() as u64
+    }
+}
+
+impl Latency {
+    fn of<'a>(latencies: impl IntoIterator<Item = &'a Duration>) -> Self {
+        let mut ms: Vec<_> =
+            latencies.into_iter().map(|latency| latency.as_secs_f64() * 1000.0).collect();
+        ms.sort_by(f64::total_cmp);
+        let p99 = ms.get((ms.len() * 99).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0.0);
+        Self { mean: round(mean(ms.into_iter()), 1), p99: round(p99, 1) }
+    }
+}
+
+impl TurnLengths {
+    fn of(log: &Log) -> Self {
+        let (pairs, from) = (&log.turns.pairs, log.first.map_or(Duration::ZERO, |mark| mark.at));
+        // The last change before the measured span gives the length at its start.
+        let pairs = &pairs[pairs.partition_point(|&(at, _)| at <= from).saturating_sub(1)..];
+        let ticks = || pairs.iter().map(|&(_, ticks)| ticks);
+        let ms = |ticks: Option<u32>| {
+            round((log.tick_length * ticks.unwrap_or(0)).as_secs_f64() * 500.0, 1)
+        };
+        Self {
+            min: ms(ticks().min()),
+            max: ms(ticks().max()),
+            last: ms(ticks().next_back()),
+            changes: pairs.len().saturating_sub(1),
+        }
+    }
+}
+
+impl PeerReport {
+    fn of(log: &Log) -> Self {
+        Self {
+            slot: log.seat,
+            status: log.status,
+            tick: log.tick(),
+            checksum: log.checksum,
+            latency_ms: Latency::of(&log.latencies),
+            routes: log.routes.clone(),
+            events: log.events.clone(),
+        }
+    }
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let (sum, count) = values.fold((0.0, 0u32), |(sum, count), value| (sum + value, count + 1));
+    sum / f64::from(count.max(1))
+}
+
+fn round(value: f64, decimals: u32) -> f64 {
+    let scale = f64::from(10u32.pow(decimals));
+    (value * scale).round() / scale
+}
+
+fn as_hex<S: Serializer>(checksum: &Option<Checksum>, serializer: S) -> Result<S::Ok, S::Error> {
+    checksum.map(|checksum| checksum.to_string()).serialize(serializer)
+}
+
+fn as_route_names<S: Serializer>(
+    routes: &BTreeMap<SeatId, Route>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(routes.iter().map(|(slot, route)| (slot.to_string(), route.name())))
+}

@@ -1,0 +1,270 @@
+//! A whole match in virtual time.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::fault::FaultKind;
+use super::report::Status;
+use super::{Fault, InputError, LinkTrace, Machine, Network, Pilot, Profile, Report, Workload};
+use crate::ids::TickNumber;
+use crate::session::{Config, Phase};
+
+/// A run in which no tick has run anywhere for this long is given up.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// The players, network and faults of a simulated match. The same scenario and workload always
+/// give the same [`Report`].
+///
+/// ```
+/// use std::time::Duration;
+/// use quickmarch::sim::{Noise, Scenario};
+///
+/// let report = Scenario::new()
+///     .players(4)
+///     .net("wifi".parse()?)
+///     .length(Duration::from_secs(10))
+///     .fault("burst:1@3=400x16".parse()?)
+///     .run(Noise::default())?;
+/// assert!(report.is_success());
+/// # Ok::<(), quickmarch::sim::InputError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Scenario {
+    players: usize,
+    profile: Profile,
+    seed: u64,
+    length: Duration,
+    config: Config,
+    fps: Option<u32>,
+    links: Vec<(usize, LinkTrace)>,
+    faults: Vec<Fault>,
+}
+
+impl Default for Scenario {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Scenario {
+    /// Two players on broadband for three minutes, with seed 1.
+    pub fn new() -> Self {
+        Self {
+            players: 2,
+            profile: Profile::default(),
+            seed: 1,
+            length: Duration::from_secs(180),
+            config: Config::new("simulation", "1"),
+            fps: None,
+            links: Vec::new(),
+            faults: Vec::new(),
+        }
+    }
+
+    /// How many play. Each is a **slot**: a machine with one seat. Slot 0 hosts.
+    pub fn players(self, players: usize) -> Self {
+        Self { players, ..self }
+    }
+
+    /// The conditions on the network.
+    pub fn net(self, profile: Profile) -> Self {
+        Self { profile, ..self }
+    }
+
+    /// The seed of all that is random: the network, the clocks and the match.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// The game time after which the match finishes, if the game has not finished it before.
+    pub fn length(self, length: Duration) -> Self {
+        Self { length, ..self }
+    }
+
+    /// The config of every session. Its number of seats is replaced.
+    pub fn config(self, config: Config) -> Self {
+        Self { config, ..self }
+    }
+
+    /// Wakes each peer only once a frame, and not on each arrival and deadline.
+    pub fn fps(self, fps: u32) -> Self {
+        Self { fps: Some(fps), ..self }
+    }
+
+    /// Adds a recorded delay to all that a slot sends and receives.
+    pub fn link(mut self, slot: usize, trace: LinkTrace) -> Self {
+        self.links.push((slot, trace));
+        self
+    }
+
+    /// Adds a fault.
+    pub fn fault(mut self, fault: Fault) -> Self {
+        self.faults.push(fault);
+        self
+    }
+
+    /// Plays the match. An error means that the scenario makes no sense; a match that fails is
+    /// told in the report.
+    pub fn run<W: Workload>(&self, workload: W) -> Result<Report, InputError> {
+        let config = self
+            .config
+            .clone()
+            .seats(self.players)
+            .auto_start(true)
+            .background_thread(self.fps.is_none());
+        config.clone().check()?;
+        self.check(workload.clone())?;
+        let mut network = Network::new(self.profile, self.seed);
+        let machines: Vec<_> = (0..self.players).map(|_| network.add_machine()).collect();
+        for (slot, trace) in &self.links {
+            network.set_link(machines[*slot], trace.clone());
+        }
+        let mut faults = self.faults.clone();
+        faults.sort_by_key(|fault| fault.at);
+        let frame = self.fps.map(|fps| Duration::from_secs(1) / fps);
+        let run = Run {
+            scenario: self,
+            config,
+            workload,
+            network,
+            machines,
+            frame,
+            pilots: Vec::new(),
+            faults: faults.into(),
+            started: None,
+        };
+        run.play()
+    }
+
+    fn check(&self, mut workload: impl Workload) -> Result<(), InputError> {
+        let slots = self
+            .faults
+            .iter()
+            .map(Fault::highest_slot)
+            .chain(self.links.iter().map(|&(slot, _)| slot));
+        let has_burst =
+            self.faults.iter().any(|fault| matches!(fault.kind, FaultKind::Burst { .. }));
+        if let Some(slot) = slots.max().filter(|&slot| slot >= self.players) {
+            Err(InputError::new(format!(
+                "there is no slot {slot}: with {} players the last is {}",
+                self.players,
+                self.players - 1
+            )))
+        } else if self.fps.is_some_and(|fps| !(1..=10_000).contains(&fps)) {
+            Err(InputError::new("the frame rate must be from 1 to 10000"))
+        } else if has_burst && workload.filler(1).is_none() {
+            Err(InputError::new("this game has no filler command for a burst"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+struct Run<'a, W: Workload> {
+    scenario: &'a Scenario,
+    config: Config,
+    workload: W,
+    network: Network,
+    machines: Vec<Machine>,
+    frame: Option<Duration>,
+    pilots: Vec<Pilot<W>>,
+    faults: VecDeque<Fault>,
+    started: Option<Duration>,
+}
+
+impl<W: Workload> Run<'_, W> {
+    fn play(mut self) -> Result<Report, InputError> {
+        let (mut furthest, mut gives_up) = (TickNumber(0), PATIENCE);
+        while !self.is_over() {
+            self.seat_next_player()?;
+            let next_fault =
+                self.started.zip(self.faults.front()).map(|(started, fault)| started + fault.at);
+            let next_fault = next_fault.filter(|&at| at < gives_up);
+            match self.network.step(next_fault.unwrap_or(gives_up)) {
+                Some(machine) if machine.index() < self.pilots.len() => {
+                    let tick = self.run_frame(machine);
+                    if tick > furthest {
+                        (furthest, gives_up) = (tick, self.network.now() + PATIENCE);
+                    }
+                }
+                Some(_) => {}
+                None if next_fault.is_some() => self.inject_next_fault(),
+                None => break,
+            }
+        }
+        for pilot in self.pilots.iter_mut().filter(|pilot| !pilot.is_done()) {
+            pilot.fail(Status::Playing, "the match got no further".into());
+        }
+        // All sessions stay until all logs are taken, so that none sees another leave.
+        let (_sessions, logs): (Vec<_>, Vec<_>) =
+            self.pilots.into_iter().map(Pilot::into_parts).unzip();
+        Ok(Report::new(&logs))
+    }
+
+    fn is_over(&self) -> bool {
+        let failed_to_join = self.started.is_none() && self.pilots.iter().any(Pilot::is_done);
+        failed_to_join || !self.pilots.is_empty() && self.pilots.iter().all(Pilot::is_done)
+    }
+
+    /// Players join one after the other, so that each gets the seat of its slot.
+    fn seat_next_player(&mut self) -> Result<(), InputError> {
+        let slot = self.pilots.len();
+        let Some(&machine) = self.machines.get(slot) else { return Ok(()) };
+        if self.pilots.last().is_some_and(|pilot| pilot.session().phase() == Phase::Joining) {
+            return Ok(());
+        }
+        let config = self.config.clone().player_name(format!("Slot {slot}"));
+        let session = match slot {
+            0 => self.network.host(machine, config)?,
+            _ => self.network.join(machine, self.machines[0], config)?,
+        };
+        let mut pilot = Pilot::new(
+            session,
+            self.workload.clone(),
+            Some(self.scenario.length),
+            self.network.meter(machine),
+        );
+        pilot.set_frame(self.frame.unwrap_or_default());
+        self.pilots.push(pilot);
+        // The golden ratio spreads the peers' frames evenly, however many they are.
+        let phase = (self.scenario.seed % 1000 + 1) as f64 * slot as f64 * 0.618_033_988_749_895;
+        let first_frame = self.frame.unwrap_or_default().mul_f64(phase.fract());
+        self.network.wake_at(machine, Some(self.network.now() + first_frame));
+        Ok(())
+    }
+
+    /// Returns the last tick that has run there.
+    fn run_frame(&mut self, machine: Machine) -> TickNumber {
+        let (now, pilot) = (self.network.now(), &mut self.pilots[machine.index()]);
+        let wanted = pilot.poll(now, |_| {});
+        self.network.wake_at(machine, self.frame.map(|frame| now + frame).or(wanted));
+        if self.started.is_none() && pilot.log().started.is_some() {
+            self.started = Some(now);
+            self.network.start_conditions();
+        }
+        pilot.log().tick()
+    }
+
+    fn inject_next_fault(&mut self) {
+        let Some(Fault { slot, kind, .. }) = self.faults.pop_front() else { return };
+        let (machine, pilot) = (self.machines[slot], &mut self.pilots[slot]);
+        if pilot.is_done() {
+            return;
+        }
+        match kind {
+            FaultKind::Kill => {
+                self.network.kill(machine);
+                pilot.fail(Status::Dead, "it was killed".into());
+            }
+            FaultKind::Outage(lasts) => self.network.disconnect(machine, lasts),
+            FaultKind::Cut { other, lasts } => {
+                self.network.cut(machine, self.machines[other], lasts);
+                self.network.cut(self.machines[other], machine, lasts);
+            }
+            FaultKind::Slow(cost) => pilot.set_tick_cost(cost),
+            FaultKind::Burst { count, bytes } => pilot.burst(self.network.now(), count, bytes),
+            FaultKind::Desync => pilot.corrupt(),
+        }
+    }
+}

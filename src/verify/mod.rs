@@ -1,0 +1,309 @@
+//! Compares checksums between peers, and finds the first tick on which they differ.
+//!
+//! Sending each tick's checksum to everybody would double the size of a beat. So the checksums
+//! are chained into one digest, which is sent twice a second. Only peers whose digests differ
+//! exchange the checksums behind them.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use crate::codec::{self, wire::Malformed};
+use crate::game::Checksum;
+use crate::ids::{PeerId, PeerSet, TickNumber};
+
+/// Checks are kept until every peer's digest has covered them: over a minute's at the least.
+const MAX_HISTORY: usize = 8192;
+/// No honest peer runs this many digests ahead, since it needs our frontier to run at all.
+const MAX_EARLY_DIGESTS: usize = 256;
+
+/// This peer's game and another's have parted ways.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Desync {
+    /// The first checked tick on which they differ. Tick 0 is the state that each loaded.
+    pub tick: TickNumber,
+    /// The other peer. Which of the two is right cannot be told from one pair.
+    pub peer: PeerId,
+    /// What differed.
+    pub cause: DesyncCause,
+}
+
+/// What differed first in a [`Desync`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DesyncCause {
+    /// The same commands led to different states: the game is not deterministic, or its state was
+    /// altered.
+    State,
+    /// The two ran different commands: somebody sent each of them something else.
+    Commands,
+}
+
+/// What one peer found after one tick.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Check {
+    pub tick: TickNumber,
+    pub state: Checksum,
+    /// A running hash of all commands so far.
+    pub commands: u64,
+    /// The game finished on this tick.
+    pub last: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Digest {
+    tick: TickNumber,
+    chain: u64,
+    /// The sender runs no more ticks.
+    last: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Message {
+    Digest(Digest),
+    /// The checks since the last digest that matched.
+    Details(Vec<Check>),
+    /// The sender has everybody's last digest. Nobody needs to stay for its sake.
+    Confirmed,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Output {
+    Send(PeerSet, Message),
+    Desync(Desync),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    /// The same on every check before this tick.
+    AgreedBefore(TickNumber),
+    AwaitingDetails,
+    Diverged,
+}
+
+struct Comparison {
+    standing: Standing,
+    /// Its digests of ticks that we have not run yet.
+    early: VecDeque<Digest>,
+    stopped_at: Option<TickNumber>,
+    confirmed: bool,
+}
+
+pub(crate) struct Verifier {
+    check_every: u32,
+    digest_every: u32,
+    /// Each check, with the chain up to and including it.
+    history: VecDeque<(Check, u64)>,
+    latest: (Check, u64),
+    peers: BTreeMap<PeerId, Comparison>,
+    stopped: bool,
+    confirmed: bool,
+    output: VecDeque<Output>,
+}
+
+impl Verifier {
+    pub fn new(others: PeerSet, check_every: u32, ticks_per_second: u32) -> Self {
+        let check_every = check_every.max(1);
+        let comparison = || Comparison {
+            standing: Standing::AgreedBefore(TickNumber(0)),
+            early: VecDeque::new(),
+            stopped_at: None,
+            confirmed: false,
+        };
+        let nothing = Check { tick: TickNumber(0), state: Checksum(0), commands: 0, last: false };
+        Self {
+            check_every,
+            digest_every: (ticks_per_second / 2 / check_every).max(1) * check_every,
+            history: VecDeque::new(),
+            latest: (nothing, 0),
+            peers: others.iter().map(|peer| (peer, comparison())).collect(),
+            stopped: false,
+            confirmed: false,
+            output: VecDeque::new(),
+        }
+    }
+
+    /// Whether the state must be checked after this tick. The last tick always is.
+    pub fn wants(&self, tick: TickNumber) -> bool {
+        tick.0.is_multiple_of(self.check_every)
+    }
+
+    pub fn latest(&self) -> Check {
+        self.latest.0
+    }
+
+    pub fn record(&mut self, check: Check) {
+        let seed = self.latest.1 ^ check.commands ^ u64::from(check.last);
+        self.latest = (check, codec::hash(seed, &check.state.0.to_le_bytes()));
+        if self.history.len() == MAX_HISTORY {
+            self.history.pop_front();
+        }
+        self.history.push_back(self.latest);
+        if check.last {
+            self.stop();
+        } else if check.tick.0 > 0 && check.tick.0.is_multiple_of(self.digest_every) {
+            self.send_digest();
+            self.compare();
+        }
+    }
+
+    /// No more ticks will run here.
+    pub fn stop(&mut self) {
+        if !std::mem::replace(&mut self.stopped, true) {
+            self.send_digest();
+            self.compare();
+        }
+    }
+
+    fn send_digest(&mut self) {
+        let (check, chain) = self.latest;
+        self.tell_all(Message::Digest(Digest { tick: check.tick, chain, last: self.stopped }));
+    }
+
+    fn tell_all(&mut self, message: Message) {
+        if !self.peers.is_empty() {
+            self.output.push_back(Output::Send(self.peers.keys().copied().collect(), message));
+        }
+    }
+
+    /// Waits for nothing more from `peer`. A verdict on it that we have reached still counts.
+    pub fn on_departure(&mut self, id: PeerId) {
+        match self.peers.get_mut(&id) {
+            Some(peer) if peer.stopped_at.is_some() => {
+                peer.confirmed = true;
+                if peer.standing == Standing::AwaitingDetails {
+                    peer.standing = Standing::Diverged;
+                }
+            }
+            _ => drop(self.peers.remove(&id)),
+        }
+        self.compare();
+    }
+
+    pub fn on_message(&mut self, from: PeerId, message: Message) -> Result<(), Malformed> {
+        let Some(peer) = self.peers.get_mut(&from) else { return Ok(()) };
+        match message {
+            Message::Digest(_) if peer.early.len() == MAX_EARLY_DIGESTS => return Err(Malformed),
+            Message::Digest(digest) => {
+                peer.early.push_back(digest);
+                peer.stopped_at = peer.stopped_at.or(digest.last.then_some(digest.tick));
+            }
+            Message::Details(_) if peer.standing == Standing::Diverged => {}
+            Message::Details(theirs) => {
+                if let Standing::AgreedBefore(tick) =
+                    std::mem::replace(&mut peer.standing, Standing::Diverged)
+                {
+                    self.output.push_back(details(&self.history, from, tick));
+                }
+                let (tick, cause) = first_difference(&self.history, &theirs);
+                self.output.push_back(Output::Desync(Desync { tick, peer: from, cause }));
+            }
+            Message::Confirmed => peer.confirmed = true,
+        }
+        self.compare();
+        Ok(())
+    }
+
+    fn compare(&mut self) {
+        let reached = if self.stopped { TickNumber(u32::MAX) } else { self.latest.0.tick };
+        for (&id, peer) in &mut self.peers {
+            while let Some(theirs) = peer.early.pop_front_if(|digest| digest.tick <= reached) {
+                let Standing::AgreedBefore(from) = peer.standing else { continue };
+                let found =
+                    self.history.binary_search_by_key(&theirs.tick, |(check, _)| check.tick);
+                peer.standing = match found {
+                    Ok(index) if self.history[index].1 == theirs.chain => {
+                        Standing::AgreedBefore(theirs.tick + 1)
+                    }
+                    // Forgotten. The chain is cumulative, so the next digest covers this one too.
+                    Err(0) if self.history.len() == MAX_HISTORY => continue,
+                    _ => {
+                        self.output.push_back(details(&self.history, id, from));
+                        Standing::AwaitingDetails
+                    }
+                };
+            }
+        }
+        self.forget_agreed();
+        let settled = |peer: &Comparison| {
+            peer.stopped_at.is_some() && peer.standing != Standing::AwaitingDetails
+        };
+        if self.stopped && !self.confirmed && self.peers.values().all(settled) {
+            self.confirmed = true;
+            self.tell_all(Message::Confirmed);
+        }
+    }
+
+    fn forget_agreed(&mut self) {
+        let needed_from = self.peers.values().map(|peer| match peer.standing {
+            Standing::AgreedBefore(tick) => tick,
+            Standing::AwaitingDetails => TickNumber(0),
+            Standing::Diverged => TickNumber(u32::MAX),
+        });
+        // The latest stays: a peer that stops there sends its digest a second time.
+        let needed_from =
+            needed_from.min().unwrap_or(TickNumber(u32::MAX)).min(self.latest.0.tick + 1);
+        while self.history.get(1).is_some_and(|(next, _)| next.tick < needed_from) {
+            self.history.pop_front();
+        }
+    }
+
+    /// Whether a peer has stopped on a tick that we ran without finishing. It will send no more
+    /// commands, so the match cannot go on.
+    pub fn was_left_behind(&self, last_run: TickNumber) -> bool {
+        !self.stopped
+            && self.peers.values().any(|peer| peer.stopped_at.is_some_and(|tick| tick <= last_run))
+    }
+
+    /// Whether we have stopped, and have compared everybody's last digest.
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmed
+    }
+
+    pub fn all_confirmed(&self) -> bool {
+        self.confirmed && self.peers.values().all(|peer| peer.confirmed)
+    }
+
+    pub fn has_stopped(&self, peer: PeerId) -> bool {
+        self.peers.get(&peer).is_some_and(|peer| peer.stopped_at.is_some())
+    }
+
+    pub fn all_agree(&self) -> bool {
+        self.peers.values().all(|peer| matches!(peer.standing, Standing::AgreedBefore(_)))
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.output.pop_front()
+    }
+}
+
+fn details(history: &VecDeque<(Check, u64)>, to: PeerId, from: TickNumber) -> Output {
+    let checks = history.iter().map(|&(check, _)| check).filter(|check| check.tick >= from);
+    Output::Send(PeerSet::only(to), Message::Details(checks.collect()))
+}
+
+fn first_difference(
+    history: &VecDeque<(Check, u64)>,
+    theirs: &[Check],
+) -> (TickNumber, DesyncCause) {
+    let from = theirs.first().map_or(TickNumber(0), |check| check.tick);
+    let from = from.max(history.front().map_or(from, |(check, _)| check.tick));
+    let mut ours = history.iter().map(|(check, _)| check).filter(|check| check.tick >= from);
+    let mut theirs = theirs.iter().filter(|check| check.tick >= from);
+    loop {
+        return match (ours.next(), theirs.next()) {
+            (Some(a), Some(b)) if a == b => continue,
+            (Some(a), Some(b)) if a.tick == b.tick && a.commands != b.commands => {
+                (a.tick, DesyncCause::Commands)
+            }
+            (Some(a), Some(b)) => (a.tick.min(b.tick), DesyncCause::State),
+            (Some(only), None) | (None, Some(only)) if only.last => (only.tick, DesyncCause::State),
+            // The difference lies before all that both still hold.
+            _ => (from, DesyncCause::State),
+        };
+    }
+}

@@ -1,0 +1,79 @@
+use super::*;
+
+/// Two verifiers at 60 ticks a second. `alter` changes what the second finds.
+fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2], Vec<Desync>) {
+    let mut ends = [1, 0].map(|other| Verifier::new(PeerSet::only(PeerId(other)), check_every, 60));
+    let mut desyncs = Vec::new();
+    for tick in (0..=last).map(TickNumber) {
+        for side in 0..2 {
+            let state = Checksum(tick.0.into());
+            let mut check = Check { tick, state, commands: 7, last: tick.0 == last };
+            if side == 1 {
+                alter(&mut check);
+            }
+            let end = &mut ends[side];
+            if end.was_left_behind(tick - 1) {
+                end.stop();
+            } else if !end.stopped && (end.wants(tick) || check.last) {
+                end.record(check);
+            }
+            deliver(&mut ends, &mut desyncs);
+        }
+    }
+    (ends, desyncs)
+}
+
+fn deliver(ends: &mut [Verifier; 2], desyncs: &mut Vec<Desync>) {
+    while let Some((side, output)) = (0..2).find_map(|side| Some((side, ends[side].poll_output()?)))
+    {
+        match output {
+            Output::Send(_, message) => {
+                ends[1 - side].on_message(PeerId(side as u8), message).unwrap()
+            }
+            Output::Desync(desync) => desyncs.push(desync),
+        }
+    }
+}
+
+fn findings(desyncs: &[Desync]) -> Vec<(u32, DesyncCause)> {
+    desyncs.iter().map(|desync| (desync.tick.0, desync.cause)).collect()
+}
+
+#[test]
+fn equal_games_agree_and_keep_little_history() {
+    let (ends, desyncs) = run(1, 1000, |_| {});
+    assert_eq!(desyncs, []);
+    assert!(
+        ends.iter().all(|end| end.all_confirmed() && end.all_agree() && end.history.len() == 1)
+    );
+}
+
+#[test]
+fn both_sides_name_the_first_tick_even_if_the_states_meet_again() {
+    for bad in [0, 1, 29, 30, 31, 100] {
+        let (ends, desyncs) = run(1, 100, |check| check.state.0 += u64::from(check.tick.0 == bad));
+        assert_eq!(findings(&desyncs), [(bad, DesyncCause::State); 2]);
+        assert!(ends.iter().all(|end| end.all_confirmed() && !end.all_agree()));
+    }
+}
+
+#[test]
+fn different_commands_are_told_from_a_different_simulation() {
+    let (_, desyncs) = run(1, 100, |check| check.commands += u64::from(check.tick.0 >= 40));
+    assert_eq!(findings(&desyncs), [(40, DesyncCause::Commands); 2]);
+}
+
+#[test]
+fn with_sparse_checks_the_first_checked_tick_is_named() {
+    let (_, desyncs) = run(7, 100, |check| check.state.0 += u64::from(check.tick.0 >= 40));
+    assert_eq!(findings(&desyncs), [(42, DesyncCause::State); 2]);
+}
+
+#[test]
+fn a_game_that_finishes_on_one_peer_only_is_a_desync_and_ends_on_both() {
+    for check_every in [1, 7] {
+        let (ends, desyncs) = run(check_every, 100, |check| check.last = check.tick.0 == 45);
+        assert_eq!(findings(&desyncs), [(45, DesyncCause::State); 2]);
+        assert!(ends.iter().all(|end| end.all_confirmed() && !end.all_agree()));
+    }
+}
