@@ -34,6 +34,10 @@ pub mod skirmish;
 mod time;
 mod verify;
 
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
 pub use codec::{CodecError, Payload};
 pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Simulation, Snapshot, Tick, TickMode,

@@ -110,6 +110,11 @@ impl RateLimit {
         self.paid_at = self.paid_at.max(now) + cost;
     }
 
+    /// Forgets any debt beyond `most`.
+    pub fn cap_debt(&mut self, now: Moment, most: Duration) {
+        self.paid_at = self.paid_at.min(now + most);
+    }
+
     pub fn try_spend(&mut self, now: Moment, amount: usize) -> bool {
         let allowed = now >= self.allowed_at();
         if allowed {

@@ -67,8 +67,10 @@ impl Guest {
         post.send(Remote::Member(self.lobby.host()), Topic::Lobby, &Message::FromGuest(request));
     }
 
+    /// The host starts no match before we have told it this, so a match begins on the routes that it
+    /// will keep, with turns to suit them.
     pub fn poll(&mut self, post: &mut Post) {
-        if self.reported != self.introductions && (self.introduced - post.mesh.linked()).is_empty()
+        if self.reported != self.introductions && (self.introduced - post.mesh.settled()).is_empty()
         {
             self.reported = self.introductions;
             self.ask(Request::Linked(self.reported), post);

@@ -8,7 +8,7 @@ use super::entry::Entry;
 use super::outbox::LARGEST_INLINE_ITEM;
 use super::schedule::TickRate;
 use crate::codec::wire::Malformed;
-use crate::ids::{PeerId, PeerSet, Round};
+use crate::ids::{PeerId, PeerSet, Round, TickNumber};
 use crate::link::MAX_BEAT_BYTES;
 use crate::time::{Moment, millis};
 
@@ -18,7 +18,7 @@ const BEAT_WIRE_BYTES: u64 = 58;
 /// every tick at 60 ticks a second, and up to 32 on every second tick.
 const DEFAULT_BEAT_BUDGET: u64 = 60_000;
 /// Of an upload limit, empty beats take at most this many percent. Commands need the rest.
-const BEAT_SHARE_PERCENT: u64 = 70;
+const BEAT_SHARE_PERCENT: u64 = 55;
 const HOLD: Duration = millis(3);
 
 struct Listener {
@@ -103,12 +103,16 @@ impl Broadcast {
         self.trim();
     }
 
-    /// How many more bytes of entries the beats can repeat.
-    pub fn room(&self) -> usize {
+    /// How many more bytes of entries the beats can repeat. One tick gets only a part of that:
+    /// each byte goes to every listener in every beat for a round trip, so a burst would be a storm.
+    pub fn room(&self, tick: TickNumber) -> usize {
         let most = MAX_BEAT_BYTES - beat::HEADER_BYTES;
         let share =
             self.upload_limit.map_or(most, |limit| limit as usize / self.listeners.len().max(1));
-        share.clamp(LARGEST_INLINE_ITEM, most).saturating_sub(self.unacked_bytes)
+        let same_tick = self.unacked.iter().rev().take_while(|entry| entry.tick == tick);
+        let room_in_tick =
+            LARGEST_INLINE_ITEM.saturating_sub(same_tick.map(|entry| entry.item.wire_size()).sum());
+        share.clamp(LARGEST_INLINE_ITEM, most).saturating_sub(self.unacked_bytes).min(room_in_tick)
     }
 
     pub fn push(&mut self, entry: Entry) {

@@ -210,7 +210,7 @@ impl Scheduler {
         if matches!(self.stage, Stage::Unstarted | Stage::Finished) || wire.is_congested() {
             return;
         }
-        while let Some(item) = self.outbox.pop(self.broadcast.room()) {
+        while let Some(item) = self.outbox.pop(self.broadcast.room(self.schedule.run_tick())) {
             self.issue(item);
         }
     }
@@ -338,7 +338,9 @@ impl Scheduler {
     fn publish_need(&mut self, now: Moment) {
         let need = self.terms.turns.delay_for(self.meter.need(now));
         let item = Item::Need(need);
-        if need != self.published_need && item.wire_size() <= self.broadcast.room() {
+        if need != self.published_need
+            && item.wire_size() <= self.broadcast.room(self.schedule.run_tick())
+        {
             self.published_need = need;
             self.issue(item);
         }

@@ -12,7 +12,7 @@ use crate::ids::{PeerId, PeerSet, SeatId};
 use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 
 /// Larger commands always travel in a parcel.
-pub const LARGEST_INLINE_ITEM: usize = 320;
+pub const LARGEST_INLINE_ITEM: usize = 400;
 
 /// Why a command was not accepted. It will not run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -169,6 +169,14 @@ impl Mesh {
         self.members().map(|(peer, _)| peer).collect()
     }
 
+    /// The members to which we have a link that is done looking for its route, for now.
+    pub fn settled(&self) -> PeerSet {
+        self.members()
+            .filter(|(_, connection)| connection.router.is_settled())
+            .map(|(peer, _)| peer)
+            .collect()
+    }
+
     /// Each member whose link is not answering, and since when.
     pub fn silences(&self) -> impl Iterator<Item = (PeerId, Moment)> {
         self.members()

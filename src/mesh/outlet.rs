@@ -12,6 +12,8 @@ use crate::time::{Moment, RateLimit, millis};
 pub const IP_HEADER_BYTES: usize = 28;
 /// How far bulk data may run ahead of an upload limit.
 const BULK_BURST: Duration = millis(20);
+/// A line drops what it cannot send within about this time, so no older excess is still in the way.
+const LONGEST_QUEUE: Duration = millis(2000);
 
 /// A datagram for the transport to send.
 #[derive(Debug)]
@@ -130,6 +132,7 @@ impl Outlet {
         }
         if let Some(limit) = &mut self.upload_limit {
             limit.spend(now, end - start + IP_HEADER_BYTES);
+            limit.cap_debt(now, LONGEST_QUEUE);
         }
         self.queue.push(Queued { to, end, hop_limit });
     }

@@ -133,6 +133,12 @@ impl Router {
         }
     }
 
+    /// Whether the path is direct, or a first search for a better one has run its course.
+    pub fn is_settled(&self) -> bool {
+        self.is_direct()
+            || self.searches > 0 && self.trials.iter().all(|trial| trial.next_probe.is_none())
+    }
+
     /// Whether the other end is known to send by this path.
     pub fn recognises(&self, path: Path) -> bool {
         path == self.current.path || path == self.last_arrival

@@ -122,7 +122,7 @@ impl Contest {
             .peers()
             .iter()
             .filter_map(|peer| Some(mesh.link(Remote::Member(peer))?.timing()));
-        let one_way = timings.map(|timing| timing.round_trip() / 2 + timing.jitter()).max();
+        let one_way = timings.map(|timing| timing.round_trip() / 2).max();
         Some(one_way.map_or(Delay::MIN, |one_way| self.scheduler.guess_need(one_way)))
     }
 

@@ -90,7 +90,10 @@ impl<W: Workload> Pilot<W> {
             return Some(self.busy_until);
         }
         let ran = self.advance(now);
+        // An answer to an event can make a tick fall due at once.
+        let mut again_at = None;
         for event in self.session.events() {
+            again_at = Some(now);
             observe(&event);
             if !self.done {
                 self.on_event(now, event);
@@ -100,7 +103,10 @@ impl<W: Workload> Pilot<W> {
             self.play(now);
         }
         self.busy_until = now + self.tick_cost * ran;
-        self.plays_at.into_iter().chain((self.busy_until > now).then_some(self.busy_until)).min()
+        [again_at, self.plays_at, (self.busy_until > now).then_some(self.busy_until)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn advance(&mut self, now: Duration) -> u32 {

@@ -52,6 +52,8 @@ pub struct Noise {
     trace: Option<Arc<CommandTrace>>,
     state_bytes: usize,
     rng: ChaCha8Rng,
+    /// Apart, so that a fault leaves the load as it is.
+    fault_rng: ChaCha8Rng,
     player: usize,
     given: usize,
     next: Option<(Duration, usize)>,
@@ -82,6 +84,7 @@ impl Default for Noise {
             trace: None,
             state_bytes: 0,
             rng: ChaCha8Rng::seed_from_u64(0),
+            fault_rng: ChaCha8Rng::seed_from_u64(0),
             player: 0,
             given: 0,
             next: None,
@@ -128,6 +131,7 @@ impl Workload for Noise {
         let ballast = random_bytes(self.state_bytes, &mut self.rng);
         self.player = setup.own_seat().unwrap_or_default().index();
         self.rng.set_stream(self.player as u64 + 1);
+        self.fault_rng = ChaCha8Rng::from_rng(&mut self.rng);
         self.plan_after(Duration::ZERO);
         Digester { digest: setup.seed(), ballast }
     }
@@ -147,10 +151,10 @@ impl Workload for Noise {
     }
 
     fn corrupt(&mut self, game: &mut Digester) {
-        game.digest = game.digest.wrapping_add(self.rng.random_range(1..u64::MAX));
+        game.digest = game.digest.wrapping_add(self.fault_rng.random_range(1..u64::MAX));
     }
 
     fn filler(&mut self, bytes: usize) -> Option<Vec<u8>> {
-        Some(random_bytes(bytes, &mut self.rng))
+        Some(random_bytes(bytes, &mut self.fault_rng))
     }
 }

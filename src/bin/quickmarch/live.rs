@@ -96,9 +96,10 @@ impl<'a> View<'a> {
                 self.show_arrivals(session.lobby())
             }
             Phase::Playing if Instant::now() >= self.next_status => {
+                let Some(status) = status(pilot) else { return };
                 let period = if self.screen.term.is_term() { 100 } else { 1000 };
                 self.next_status = Instant::now() + Duration::from_millis(period);
-                self.screen.draw(None, status(pilot).map(|status| (self.row, status)));
+                self.screen.draw(None, Some((self.row, status)));
             }
             _ => {}
         }

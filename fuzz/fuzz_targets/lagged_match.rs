@@ -1,0 +1,41 @@
+//! Plays a whole match under lag, loss and faults that the fuzzer chooses. None of them is bad
+//! enough to lose a player, so the match must end agreed.
+
+#![no_main]
+
+use std::time::Duration;
+
+use libfuzzer_sys::arbitrary::{Result, Unstructured};
+use libfuzzer_sys::fuzz_target;
+use quickmarch::Config;
+use quickmarch::sim::{Noise, Scenario};
+
+fn scenario(input: &mut Unstructured) -> Result<Scenario> {
+    let players = input.int_in_range(1..=4)?;
+    let delay = input.int_in_range(0..=300)?;
+    let net = format!("{delay},{},{}", input.int_in_range(0..=delay)?, input.int_in_range(0..=15)?);
+    let mut scenario = Scenario::new()
+        .players(players)
+        .net(net.parse().expect("the figures are in range"))
+        .seed(input.arbitrary()?)
+        .length(Duration::from_secs(3))
+        .config(Config::new("fuzz", "1").tick_rate(input.int_in_range(1..=120)?));
+    for _ in 0..input.int_in_range(0..=3)? {
+        let (slot, at) = (input.choose_index(players)?, input.int_in_range(0..=2999)?);
+        let size = input.int_in_range(1..=999)?;
+        let fault = match input.int_in_range(0..=2)? {
+            0 => format!("outage:{slot}@{at}e-3+{size}e-3"),
+            1 => format!("burst:{slot}@{at}e-3={size}x{}", input.int_in_range(0..=99)?),
+            _ => format!("slow:{slot}@{at}e-3={}", size / 20),
+        };
+        scenario = scenario.fault(fault.parse().expect("the fault is well formed"));
+    }
+    Ok(scenario)
+}
+
+fuzz_target!(|bytes: &[u8]| {
+    if let Ok(scenario) = scenario(&mut Unstructured::new(bytes)) {
+        let report = scenario.run(Noise::default()).expect("the scenario makes sense");
+        assert!(report.is_success(), "{scenario:#?}\n{report:#?}");
+    }
+});

@@ -1,0 +1,97 @@
+//! The command line.
+
+use std::net::UdpSocket;
+
+use crate::process::{Process, run};
+
+fn host(arguments: &str) -> (Process, String) {
+    let mut host = Process::start(&format!("host --json --listen 127.0.0.1:0 {arguments}"));
+    let address = host.read_after("listening on ");
+    (host, address)
+}
+
+#[test]
+fn two_processes_and_eight_finish_with_equal_checksums() {
+    for players in [2, 8] {
+        let (host, address) = host(&format!("--players {players} --seconds 2"));
+        let guests: Vec<_> =
+            (1..players).map(|_| Process::start(&format!("join {address} --json"))).collect();
+        let outcomes: Vec<_> = [host].into_iter().chain(guests).map(Process::finish).collect();
+        for outcome in &outcomes {
+            let (report, first) = (outcome.json(), outcomes[0].json());
+            assert_eq!(
+                (outcome.status, &report["agreed"]),
+                (0, &true.into()),
+                "{}",
+                outcome.stderr
+            );
+            assert_eq!(report["peers"][0]["tick"], 120);
+            assert_eq!(
+                report["peers"][0]["checksum"].as_str().unwrap(),
+                first["peers"][0]["checksum"]
+            );
+            assert_eq!(report["peers"][0]["routes"].as_object().unwrap().len(), players - 1);
+        }
+    }
+}
+
+#[test]
+fn the_demo_shows_both_peers_on_one_checksum_in_plain_lines() {
+    let outcome = run("demo --seconds 2 --net wifi");
+    let ends: Vec<_> =
+        outcome.stdout.lines().filter_map(|line| line.split_once("tick 120  checksum ")).collect();
+    assert!(outcome.status == 0 && ends.len() == 2 && ends[0].1 == ends[1].1, "{}", outcome.stdout);
+    assert!(outcome.stdout.contains("ping") && !outcome.stdout.contains('\x1b'));
+}
+
+#[test]
+fn sim_prints_the_same_bytes_in_every_process_and_fails_on_a_desync() {
+    let flags = "sim --json --players 3 --net awful --seconds 10 --game skirmish";
+    let (first, second) = (run(flags), run(flags));
+    assert_eq!((first.status, &first.stdout), (0, &second.stdout));
+    for key in [
+        "/commands/lost",
+        "/latency_ms/p99",
+        "/stall",
+        "/speed",
+        "/upload_bytes_per_s",
+        "/largest_datagram",
+        "/turn_ms/changes",
+    ] {
+        assert!(first.json().pointer(key).unwrap().is_number(), "{key}");
+    }
+    let desynced = run("sim --json --seconds 10 --fault desync:1@3");
+    assert_eq!(desynced.json()["peers"][0]["events"][0]["kind"], "desync");
+    assert_eq!(desynced.status, 1);
+}
+
+#[test]
+fn each_mistake_gets_one_clear_line_and_its_exit_status() {
+    let taken = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let silent = taken.local_addr().unwrap();
+    let (_host, guarded) = host("--password sesame");
+    for (arguments, status, hint) in [
+        ("sim --plyers 3".into(), 2, "--players"),
+        ("sim --players 33".into(), 2, "from 1 to 32"),
+        ("sim --net dsl".into(), 2, "broadband"),
+        ("sim --seconds 0".into(), 2, "--seconds"),
+        ("sim --tick-rate 0".into(), 2, "tick rate"),
+        ("sim --fault kill:5@1".into(), 2, "no slot 5"),
+        ("sim --commands no-such.csv".into(), 2, "no-such.csv"),
+        ("join".into(), 2, "<ADDR"),
+        ("join 127.0.0.1:99999".into(), 2, "port"),
+        (format!("host --listen {silent}"), 2, "cannot listen"),
+        (format!("join {guarded} --password open"), 1, "password"),
+        (format!("join {silent}"), 1, "no host answered"),
+    ] {
+        let outcome = run(&arguments);
+        assert_eq!(
+            (outcome.status, outcome.stderr.lines().count()),
+            (status, 1),
+            "{arguments}: {}",
+            outcome.stderr
+        );
+        assert!(outcome.stderr.contains(hint), "{arguments}: {}", outcome.stderr);
+    }
+    assert!(run("sim --json --net dsl").json()["error"].is_string());
+}

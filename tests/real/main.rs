@@ -1,0 +1,5 @@
+//! Real sockets, threads and processes, all on loopback.
+
+mod cli;
+mod drivers;
+mod process;

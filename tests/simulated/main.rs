@@ -1,0 +1,8 @@
+//! Whole sessions on the simulated network, through the public API.
+
+mod desync;
+mod lobby;
+mod matches;
+mod profiles;
+mod table;
+mod turns;
