@@ -31,6 +31,7 @@ pub mod sim;
 #[cfg(feature = "skirmish")]
 #[doc(hidden)]
 pub mod skirmish;
+mod text;
 mod time;
 mod verify;
 
@@ -52,7 +53,7 @@ pub use lobby::{
     Seat,
 };
 pub use lockstep::{Awaited, SubmitError, Submitted, WaitReason};
-pub use mesh::{Address, Route};
+pub use mesh::{Address, NetworkEvent, NoRoute, Obstacle, ParseCodeError, RoomCode, Route, Side};
 pub use session::{
     Budget, Config, ConfigError, Event, Finished, LinkStats, Phase, Progress, Session,
     SessionError, Stats, Submitter,

@@ -3,8 +3,10 @@
 mod clock;
 mod offline;
 pub(crate) mod plan;
-mod resolve;
-mod socket;
+pub(crate) mod resolve;
+#[cfg(feature = "rooms")]
+mod room;
+pub(crate) mod socket;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 pub(crate) mod udp;

@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::{OpenError, secret_seed};
 use crate::mesh::{Address, Datagram};
-use crate::session::{Config, Driver, Endpoint, Opening, Session};
+use crate::session::{Config, Driver, Endpoint, Opening, Place, Session};
 use crate::time::Moment;
 
 /// Opens a session that nobody can join. It opens no socket and starts no thread.
@@ -12,7 +12,16 @@ use crate::time::Moment;
 /// path. Fill the other seats with AIs or close them, or call [`Session::start`].
 pub fn offline<C>(config: Config) -> Result<Session<C>, OpenError> {
     let driver = Box::new(Offline(Clock::start()));
-    Ok(Session::new(Endpoint::new(driver, secret_seed()?, config.check()?, Opening::Host), None))
+    Ok(Session::new(
+        Endpoint::new(
+            driver,
+            secret_seed()?,
+            config.check()?,
+            Place::default(),
+            Opening::Host(None),
+        ),
+        None,
+    ))
 }
 
 struct Offline(Clock);
@@ -20,10 +29,6 @@ struct Offline(Clock);
 impl Driver for Offline {
     fn now(&self) -> Moment {
         self.0.now()
-    }
-
-    fn local_addresses(&self) -> Vec<Address> {
-        Vec::new()
     }
 
     fn receive(&mut self, _: &mut [u8]) -> Option<(usize, Address)> {

@@ -1,11 +1,16 @@
 //! All that comes before a UDP session, whichever driver will run it.
 
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use super::resolve::{self, DEFAULT_PORT};
+#[cfg(feature = "rooms")]
+use super::room::{self, RoomUrl};
 use super::{OpenError, secret_seed, socket};
-use crate::session::{Config, Driver, Endpoint, Opening, Settings};
+use crate::mesh::{RoomCode, ServerList};
+use crate::session::{Config, Driver, Endpoint, Opening, Outside, Place, Settings};
+
+const STUN_PORT: u16 = 3478;
 
 pub struct Plan {
     pub socket: UdpSocket,
@@ -18,31 +23,110 @@ pub struct Plan {
 pub struct Blueprint {
     seed: [u8; 32],
     settings: Settings,
+    place: Place,
     opening: Opening,
+    #[cfg(feature = "rooms")]
+    room: Option<RoomUrl>,
 }
 
 impl Blueprint {
-    pub fn build(self, driver: Box<dyn Driver>) -> Arc<Endpoint> {
-        Endpoint::new(driver, self.seed, self.settings, self.opening)
+    pub fn build(self, driver: Box<dyn Driver>) -> Result<Arc<Endpoint>, OpenError> {
+        let endpoint = Endpoint::new(driver, self.seed, self.settings, self.place, self.opening);
+        #[cfg(feature = "rooms")]
+        if let Some(url) = self.room {
+            room::attend(url, Arc::clone(&endpoint))?;
+        }
+        Ok(endpoint)
     }
 }
 
 impl Plan {
     pub fn host(listen: &str, config: Config) -> Result<Self, OpenError> {
-        Self::new(resolve::local(listen)?, config, Opening::Host)
+        let Outside { rooms, code, .. } = &config.outside;
+        let random =
+            u64::from_le_bytes(*secret_seed()?.first_chunk().expect("a seed has 32 bytes"));
+        let code = rooms.as_ref().map(|_| code.clone().unwrap_or(RoomCode::from_random(random)));
+        Self::new(resolve::local(listen)?, config, Opening::Host(code))
     }
 
     pub fn join(host: &str, listen: Option<&str>, config: Config) -> Result<Self, OpenError> {
-        let host = resolve::remote(host, DEFAULT_PORT)?;
-        let listen = listen.map_or(Ok(socket::facing(&host)), resolve::local)?;
-        Self::new(listen, config, Opening::Join(host.into_iter().map(Into::into).collect()))
+        let is_code = config.outside.rooms.is_some()
+            && !host.contains(['.', ':'])
+            && host.trim() != "localhost";
+        let (opening, usual) = if is_code {
+            let problem = "a room code is 1 to 32 letters and digits";
+            let code =
+                host.parse().map_err(|_| OpenError::Address { text: host.into(), problem })?;
+            (Opening::JoinRoom(code), socket::ANYWHERE)
+        } else {
+            let addresses = resolve::remote(host, DEFAULT_PORT)?;
+            (
+                Opening::Join(addresses.iter().copied().map(Into::into).collect()),
+                socket::facing(&addresses),
+            )
+        };
+        Self::new(listen.map_or(Ok(usual), resolve::local)?, config, opening)
     }
 
     fn new(listen: SocketAddr, config: Config, opening: Opening) -> Result<Self, OpenError> {
-        let background_thread = config.background_thread;
-        let blueprint = Blueprint { settings: config.check()?, seed: secret_seed()?, opening };
+        let (background_thread, outside) = (config.background_thread, config.outside.clone());
+        let settings = config.check()?;
+        let meets_here = matches!(&opening, Opening::Join(host) if host.iter().filter_map(|at| at.as_udp()).any(|at| at.ip().is_loopback()));
+        #[cfg(feature = "rooms")]
+        let room = outside
+            .rooms
+            .as_deref()
+            .zip(opening.code())
+            .map(|(server, code)| RoomUrl::new(server, code))
+            .transpose()?;
+        #[cfg(feature = "rooms")]
+        let meets_here = meets_here || room.as_ref().is_some_and(RoomUrl::is_on_this_machine);
+
         let socket = socket::bind(listen)?;
         let bound = socket.local_addr().map_err(OpenError::System)?;
+        let mut local = socket::reachable_at(bound);
+        if meets_here && bound.ip().is_unspecified() {
+            local.insert(0, SocketAddr::from((Ipv4Addr::LOCALHOST, bound.port())).into());
+        }
+        let blueprint = Blueprint {
+            seed: secret_seed()?,
+            settings,
+            place: Place { local, servers: look_up_servers(outside, bound)? },
+            opening,
+            #[cfg(feature = "rooms")]
+            room,
+        };
         Ok(Self { socket, bound, background_thread, blueprint })
     }
+}
+
+fn look_up_servers(outside: Outside, bound: SocketAddr) -> Result<ServerList, OpenError> {
+    let stun = outside
+        .stun
+        .iter()
+        .map(|server| look_up_server(server, bound))
+        .collect::<Result<_, _>>()?;
+    let turn = outside.turn.map(|(server, credentials)| {
+        Ok::<_, OpenError>((look_up_server(&server, bound)?, credentials))
+    });
+    Ok(ServerList { stun, turn: turn.transpose()? })
+}
+
+/// Takes the forms of RFC 7064 and RFC 7065 too. NATs are a matter of IPv4, so that comes first.
+pub fn look_up_server(text: &str, bound: SocketAddr) -> Result<SocketAddr, OpenError> {
+    let trimmed = text.trim().trim_end_matches("?transport=udp");
+    if trimmed.starts_with("stuns:") || trimmed.starts_with("turns:") || trimmed.contains('?') {
+        return Err(OpenError::Address {
+            text: text.into(),
+            problem: "STUN and TURN are spoken only over plain UDP",
+        });
+    }
+    // A host may itself be called "stun", with a port after it.
+    let bare = ["stun:", "turn:"]
+        .iter()
+        .find_map(|scheme| trimmed.strip_prefix(scheme))
+        .filter(|rest| rest.parse::<u16>().is_err());
+    let addresses = resolve::remote(bare.unwrap_or(trimmed), STUN_PORT)?;
+    let wants_v4 = bound.is_ipv4() || bound.ip().is_unspecified();
+    Ok(*addresses.iter().find(|address| address.is_ipv4() == wants_v4).unwrap_or(&addresses[0]))
 }

@@ -16,6 +16,9 @@ const BUFFER_BYTES: usize = 2 * 1024 * 1024;
 /// Each error stands for one datagram or one ICMP message. A run this long is a broken socket.
 const ERRORS_PER_RECEIVE: usize = 1024;
 
+/// Any port on every address.
+pub const ANYWHERE: SocketAddr = SocketAddr::new(IpAddr::V6(Ipv6Addr::UNSPECIFIED), 0);
+
 /// Opens a non-blocking socket. On `[::]` it takes IPv4 as well, or only that where there is no
 /// IPv6.
 pub fn bind(address: SocketAddr) -> Result<UdpSocket, OpenError> {
@@ -45,13 +48,13 @@ pub fn facing(host: &[SocketAddr]) -> SocketAddr {
     let ip: IpAddr = match host.iter().all(|address| address.ip().is_loopback()) {
         true if host.iter().any(SocketAddr::is_ipv4) => Ipv4Addr::LOCALHOST.into(),
         true => Ipv6Addr::LOCALHOST.into(),
-        false => Ipv6Addr::UNSPECIFIED.into(),
+        false => return ANYWHERE,
     };
     (ip, 0).into()
 }
 
 /// The addresses at which a neighbour could reach a socket that is bound to `bound`.
-fn reachable_at(bound: SocketAddr) -> Vec<Address> {
+pub fn reachable_at(bound: SocketAddr) -> Vec<Address> {
     if !bound.ip().is_unspecified() {
         return vec![bound.into()];
     }
@@ -114,10 +117,6 @@ impl<S: Udp> UdpDriver<S> {
 impl<S: Udp> Driver for UdpDriver<S> {
     fn now(&self) -> Moment {
         self.clock.now()
-    }
-
-    fn local_addresses(&self) -> Vec<Address> {
-        reachable_at(self.bound)
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<(usize, Address)> {

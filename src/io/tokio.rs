@@ -66,7 +66,7 @@ async fn open<C>(
     let ring = Arc::clone(&alarm);
     let driver =
         UdpDriver::new(Arc::clone(&socket), plan.bound, Some(Box::new(move || ring.notify_one())));
-    let endpoint = plan.blueprint.build(Box::new(driver));
+    let endpoint = plan.blueprint.build(Box::new(driver))?;
     tokio::spawn(tend(Arc::clone(&endpoint), socket, alarm));
     Ok(Session::new(endpoint, Some(plan.bound.into())))
 }

@@ -21,7 +21,8 @@ pub fn host<C>(listen: &str, config: Config) -> Result<Session<C>, OpenError> {
     open(Plan::host(listen, config)?, |driver| driver)
 }
 
-/// Joins the lobby at an address or a host name, such as `"example.org:7000"`.
+/// Joins the lobby at an address or a host name, such as `"example.org:7000"`. If the config names
+/// a room server, text with no dot or colon is taken for a room code.
 ///
 /// This blocks only to look up a name. The host's answer comes as an [`Event`](crate::Event).
 pub fn join<C>(host: &str, config: Config) -> Result<Session<C>, OpenError> {
@@ -43,7 +44,7 @@ pub(crate) fn open<C>(
     let watch =
         background_thread.then(|| watch(&mut socket)).transpose().map_err(OpenError::System)?;
     let (poll, alarm) = watch.unzip();
-    let endpoint = blueprint.build(wrap(Box::new(UdpDriver::new(socket, bound, alarm))));
+    let endpoint = blueprint.build(wrap(Box::new(UdpDriver::new(socket, bound, alarm))))?;
     if let Some(poll) = poll {
         let endpoint = Arc::clone(&endpoint);
         let thread = std::thread::Builder::new().name("quickmarch".into());

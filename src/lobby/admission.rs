@@ -6,10 +6,10 @@ use std::time::Duration;
 use blake2::{Blake2s256, Digest};
 use serde::{Deserialize, Serialize};
 
-use super::text::Text;
 use crate::codec::Payload;
 use crate::link::Transcript;
-use crate::mesh::{Address, Candidate, PROTOCOL_VERSION};
+use crate::mesh::{Address, Candidate, NoRoute, PROTOCOL_VERSION, RoomCode};
+use crate::text::Text;
 
 /// What must be the same on both sides for them to play together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,7 +117,7 @@ pub enum JoinError {
     /// Nothing answered.
     #[error(
         "no host answered at {address} in {waited:.0?}; check the address, that the host is \
-         running, and that UDP can reach its port"
+         running, and that no firewall on the way blocks UDP"
     )]
     Unreachable {
         /// The first address that was tried.
@@ -125,6 +125,21 @@ pub enum JoinError {
         /// For how long.
         waited: Duration,
     },
+    /// The room server cannot be reached.
+    #[error("cannot reach the room server: {reason}")]
+    RoomServer {
+        /// What went wrong.
+        reason: String,
+    },
+    /// No host is in the room.
+    #[error("no match has the room code {code}")]
+    NoSuchRoom {
+        /// The code that was given.
+        code: RoomCode,
+    },
+    /// The host is in the room, and no datagram gets through to it.
+    #[error(transparent)]
+    NoRoute(NoRoute),
     /// The host answered, and was gone before it had let us in.
     #[error("the host stopped answering before it had let us in")]
     Interrupted,

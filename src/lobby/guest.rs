@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::message::{Message, Notice, Request, Veto};
 use super::roster::{Lobby, LobbyChange};
-use super::text::Text;
 use super::{LobbyEvent, MatchSetup, Outcome};
 use crate::codec::{self, wire::Malformed};
 use crate::ids::{PeerId, PeerSet, Round};
@@ -13,6 +12,7 @@ use crate::limits::MAX_PEERS;
 use crate::lockstep::Delay;
 use crate::mesh::Remote;
 use crate::post::{Post, Topic};
+use crate::text::Text;
 
 const LONGEST_COUNTDOWN: Duration = Duration::from_secs(10);
 

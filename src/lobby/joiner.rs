@@ -7,7 +7,7 @@ use super::message::Message;
 use super::{Guest, Profile};
 use crate::codec;
 use crate::link::PublicKey;
-use crate::mesh::{Address, MeshEvent, Remote, StrangerId};
+use crate::mesh::{Address, MeshEvent, Remote, RoomCode, RoomFailure, StrangerId};
 use crate::post::{Post, Topic};
 use crate::time::Moment;
 
@@ -17,6 +17,8 @@ enum Stage {
         since: Moment,
         patience: Duration,
     },
+    /// The mesh says if the room leads to no host.
+    InRoom(RoomCode),
     /// The mesh ends this wait if the host goes quiet or takes too long.
     Asked(StrangerId),
 }
@@ -42,6 +44,17 @@ impl Joiner {
         Self { profile, host_key, stage, wants_ready: false }
     }
 
+    pub fn in_room(
+        profile: Profile,
+        code: RoomCode,
+        host_key: Option<PublicKey>,
+        patience: Duration,
+        post: &mut Post,
+    ) -> Self {
+        post.mesh.call_host_in_room(profile.name.clone(), post.now + patience);
+        Self { profile, host_key, stage: Stage::InRoom(code), wants_ready: false }
+    }
+
     /// Takes effect once we are in.
     pub fn set_ready(&mut self, ready: bool) {
         self.wants_ready = ready;
@@ -50,7 +63,7 @@ impl Joiner {
     pub fn deadline(&self) -> Option<Moment> {
         match self.stage {
             Stage::Calling { since, patience, .. } => Some(since + patience),
-            Stage::Asked(_) => None,
+            Stage::InRoom(_) | Stage::Asked(_) => None,
         }
     }
 
@@ -73,10 +86,14 @@ impl Joiner {
         post: &mut Post,
     ) -> Result<Option<Guest>, JoinError> {
         match (&self.stage, event) {
-            (Stage::Calling { .. }, MeshEvent::OtherVersion(host)) => {
-                Err(JoinError::protocol_version(host))
-            }
-            (Stage::Calling { .. }, MeshEvent::HostAnswered(host)) => {
+            (Stage::InRoom(code), MeshEvent::RoomFailed(failure)) => Err(match failure {
+                RoomFailure::Server(reason) => JoinError::RoomServer { reason },
+                RoomFailure::Empty => JoinError::NoSuchRoom { code: code.clone() },
+                RoomFailure::OtherVersion(host) => JoinError::protocol_version(host),
+                RoomFailure::NoRoute(no_route) => JoinError::NoRoute(no_route),
+            }),
+            (_, MeshEvent::OtherVersion(host)) => Err(JoinError::protocol_version(host)),
+            (Stage::Calling { .. } | Stage::InRoom(_), MeshEvent::HostAnswered(host)) => {
                 self.apply(host, post).map(|()| None)
             }
             (&Stage::Asked(host), MeshEvent::Message(from, message))

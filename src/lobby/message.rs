@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::Rules;
 use super::admission::{Application, Refusal};
 use super::roster::{Lobby, LobbyChange, LobbyError, Terms};
-use super::text::Text;
 use crate::game::DropReason;
 use crate::ids::{PeerId, Round};
 use crate::lockstep::Delay;
 use crate::mesh::Contact;
+use crate::text::Text;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Message {

@@ -10,7 +10,6 @@ mod loading;
 mod message;
 mod requests;
 mod roster;
-mod text;
 
 use std::time::Duration;
 
@@ -22,12 +21,12 @@ pub(crate) use joiner::Joiner;
 pub use requests::RequestId;
 pub use roster::{Lobby, LobbyChange, LobbyError, Member, Occupant, Seat};
 use serde::{Deserialize, Serialize};
-pub(crate) use text::Text;
 
 use crate::codec::Payload;
 use crate::game::DropReason;
 use crate::ids::{PeerId, Round, SeatId};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
+use crate::text::Text;
 use crate::time::Moment;
 
 /// What a peer says of itself.

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::text::Text;
 use crate::codec::Payload;
 use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
 use crate::limits::{MAX_PEERS, MAX_SEATS};
 use crate::membership::{self, View};
+use crate::text::Text;
 
 /// Who is in the session, who sits where, and what will be played.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -115,6 +115,8 @@ pub(crate) enum Path {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hop {
     Direct(Address),
+    /// Through our own allocation on the TURN server.
+    Turn(SocketAddr),
 }
 
 impl Path {

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use rand_chacha::ChaCha20Rng;
 
-use super::address::{Arrival, Candidate, Path, Route};
+use super::address::{Arrival, Candidate, Hop, Path, Route};
 use super::handshake::Retry;
 use super::outlet::{Neighbour, Outlet};
 use super::packet::{LinkId, Packet};
 use super::router::{Action, Note, Router, Surroundings};
+use super::servers::Servers;
 use crate::codec;
 use crate::ids::PeerId;
 use crate::link::{Lane, Link};
@@ -35,6 +36,7 @@ pub struct StrangerId(pub u64);
 pub struct Shared {
     pub outlet: Outlet,
     pub rng: ChaCha20Rng,
+    pub servers: Servers,
     pub own_candidates: Vec<Candidate>,
 }
 
@@ -156,13 +158,16 @@ impl Connection {
             round_trip: self.link.timing().round_trip(),
             in_doubt: self.link.route_doubtful_at().is_some_and(|at| now >= at),
         };
+        if around.in_doubt {
+            shared.servers.hurry(now);
+        }
         let mut actions = Vec::new();
         step(&mut self.router, &mut around, &mut actions);
         for action in actions {
             match action {
                 Action::Send(path, note) => self.send_note(now, path, &note, &mut shared.outlet),
                 Action::Open { address, hop_limit } => {
-                    shared.outlet.open_towards(now, address, hop_limit)
+                    shared.outlet.open_towards(now, Hop::Direct(address), hop_limit)
                 }
                 Action::Moved(round_trip) => {
                     tracing::debug!(%peer, path = ?self.router.path(), ?round_trip, "new route");

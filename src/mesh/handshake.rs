@@ -44,8 +44,8 @@ fn prologue(nonce: Nonce, caller: LinkId) -> Vec<u8> {
 
 /// Whom a call is for.
 pub enum Callee {
-    /// Whoever answers on one of these paths.
-    Host(Vec<Path>),
+    /// Whoever answers on one of these paths. The reserve is tried when the others are slow to.
+    Host { paths: Vec<Path>, reserve: Vec<Path> },
     /// An introduced member, called through peers that we both know.
     Member { peer: PeerId, introducer: PeerId },
 }

@@ -9,21 +9,25 @@
 
 mod address;
 mod connection;
+mod diagnosis;
 mod handshake;
 mod outlet;
 mod packet;
+mod room;
 mod router;
+pub(crate) mod servers;
 mod slots;
 mod switchboard;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
+pub(crate) use address::Candidate;
 pub use address::{Address, Route};
-use address::{Arrival, Path};
-pub(crate) use address::{Candidate, MAX_CANDIDATES};
+use address::{Arrival, Hop, Path};
 use connection::{Connection, Shared};
 pub(crate) use connection::{Remote, StrangerId};
+pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
 use handshake::{Callee, Greeting};
 pub use outlet::Datagram;
 #[cfg(feature = "sim")]
@@ -31,8 +35,15 @@ pub(crate) use outlet::IP_HEADER_BYTES;
 use outlet::Outlet;
 pub(crate) use packet::PROTOCOL_VERSION;
 use packet::{LinkId, Packet};
+use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
+pub use room::{ParseCodeError, RoomCode};
+pub(crate) use room::{Room, RoomFailure};
+#[cfg(any(feature = "rooms", feature = "sim"))]
+pub(crate) use room::{RoomInput, RoomPeer};
 use router::Note;
+pub(crate) use servers::ServerList;
+use servers::Servers;
 use slots::{Slot, Slots};
 pub(crate) use switchboard::Contact;
 use switchboard::{Origin, Switchboard};
@@ -41,6 +52,7 @@ use crate::codec;
 use crate::ids::{PeerId, PeerSet};
 use crate::limits::MAX_DATAGRAM_BYTES;
 use crate::link::{Cargo, Identity, Lane, Link, PublicKey, Rejected};
+use crate::text::Text;
 use crate::time::{Moment, earliest};
 
 /// A peer that acknowledges nothing while this much piles up is not following the protocol.
@@ -57,6 +69,8 @@ pub(crate) enum MeshEvent {
     Lost(Remote, Loss),
     /// The host that we called speaks this other version of the protocol.
     OtherVersion(u16),
+    RoomFailed(RoomFailure),
+    Network(NetworkEvent),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,19 +96,36 @@ pub(crate) struct Mesh {
     events: VecDeque<MeshEvent>,
     /// The link that may have messages waiting.
     readable: Option<LinkId>,
+    room: Room,
+    /// The payload of the last datagram from the TURN server.
+    relayed: Vec<u8>,
+    closing: bool,
 }
 
 impl Mesh {
     /// `local` are the addresses of our own socket.
-    pub fn new(mut rng: ChaCha20Rng, local: &[Address], upload_limit: Option<u32>) -> Self {
-        let own_candidates =
-            local.iter().copied().map(Candidate::direct).take(MAX_CANDIDATES / 2).collect();
+    pub fn new(
+        now: Moment,
+        mut rng: ChaCha20Rng,
+        local: &[Address],
+        servers: ServerList,
+        upload_limit: Option<u32>,
+    ) -> Self {
+        let servers = Servers::new(now, local, servers, ChaCha20Rng::from_rng(&mut rng));
         Self {
             slots: Slots::default(),
             switchboard: Switchboard::new(Identity::generate(&mut rng)),
-            shared: Shared { outlet: Outlet::new(upload_limit), rng, own_candidates },
+            shared: Shared {
+                outlet: Outlet::new(upload_limit),
+                rng,
+                own_candidates: servers.candidates(),
+                servers,
+            },
             events: VecDeque::new(),
             readable: None,
+            room: Room::none(),
+            relayed: Vec::new(),
+            closing: false,
         }
     }
 
@@ -112,8 +143,28 @@ impl Mesh {
 
     /// Calls all of these addresses until one answers.
     pub fn call_host(&mut self, now: Moment, addresses: &[Address]) {
-        let callee = Callee::Host(addresses.iter().copied().map(Path::direct).collect());
-        self.switchboard.call(now, callee, &mut self.slots, &mut self.shared);
+        let paths = addresses.iter().copied().map(Path::direct).collect();
+        self.switchboard.call_host(now, paths, Vec::new(), &mut self.slots, &mut self.shared);
+    }
+
+    /// Calls the host that greets us in the room, which the driver enters.
+    pub fn call_host_in_room(&mut self, name: Text, gives_up_at: Moment) {
+        self.room = Room::join(name, gives_up_at, &mut self.shared);
+    }
+
+    /// Greets whoever comes to the room, which the driver enters.
+    pub fn host_room(&mut self, name: Text) {
+        self.room = Room::host(name);
+    }
+
+    #[cfg(any(feature = "rooms", feature = "sim"))]
+    pub fn room(&mut self) -> &mut Room {
+        &mut self.room
+    }
+
+    #[cfg(any(feature = "rooms", feature = "sim"))]
+    pub fn on_room(&mut self, now: Moment, input: RoomInput) {
+        self.room.on_input(now, input, &mut self.shared);
     }
 
     /// Gives a stranger's link to a member.
@@ -217,6 +268,8 @@ impl Mesh {
     }
 
     pub fn close_all(&mut self, now: Moment) {
+        self.closing = true;
+        self.room.leave();
         for slot in self.slots.iter_mut() {
             match slot {
                 Slot::Connected(connection) => connection.close(now),
@@ -240,8 +293,37 @@ impl Mesh {
     ) -> Option<Beat<'a>> {
         if datagram.len() > MAX_DATAGRAM_BYTES {
             return None;
+        } else if !self.shared.servers.claims(from, datagram) {
+            return self.on_packet(now, Path::direct(from), datagram, plain);
         }
-        let path = Path::direct(from);
+        let mut payload = std::mem::take(&mut self.relayed);
+        payload.clear();
+        let beat = match self.shared.servers.on_datagram(now, from, datagram, &mut payload) {
+            Some(peer) => self.on_packet(now, Path::Hop(Hop::Turn(peer)), &payload, plain),
+            None => {
+                self.update_candidates(now);
+                None
+            }
+        };
+        self.relayed = payload;
+        beat
+    }
+
+    fn update_candidates(&mut self, now: Moment) {
+        let candidates = self.shared.servers.candidates();
+        if candidates != self.shared.own_candidates {
+            self.shared.own_candidates = candidates;
+            self.slots.connections_mut().for_each(|connection| connection.router.invite(now));
+        }
+    }
+
+    fn on_packet<'a>(
+        &mut self,
+        now: Moment,
+        path: Path,
+        datagram: &[u8],
+        plain: &'a mut Vec<u8>,
+    ) -> Option<Beat<'a>> {
         let (packet, origin) = match Packet::parse(datagram).ok()? {
             Packet::Relay { from, to, inner } => {
                 return self.relay(now, path, from, to, inner).and(None);
@@ -303,6 +385,7 @@ impl Mesh {
                 if let Some(Remote::Stranger(host)) =
                     switchboard.on_answer(now, caller, noise, origin, slots, shared)
                 {
+                    self.room.leave();
                     events.push_back(MeshEvent::HostAnswered(host));
                 }
             }
@@ -320,6 +403,7 @@ impl Mesh {
                     events.push_back(MeshEvent::OtherVersion(version));
                 }
             }
+            Packet::Punch { nonce } => self.room.on_punch(nonce, origin.arrival.path),
             // A relayed packet is never relayed again, so none can go round in a loop.
             Packet::Data { .. } | Packet::Relay { .. } | Packet::Relayed { .. } => {}
         }
@@ -397,7 +481,8 @@ impl Mesh {
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        earliest(self.slots.iter().map(|slot| self.deadline_of(slot)))
+        let others = [self.shared.servers.deadline(), self.room.deadline(&self.shared)];
+        earliest(self.slots.iter().map(|slot| self.deadline_of(slot)).chain(others))
     }
 
     fn deadline_of(&self, slot: &Slot) -> Option<Moment> {
@@ -412,8 +497,31 @@ impl Mesh {
 
     /// Sends whatever is due on any link.
     pub fn on_timeout(&mut self, now: Moment) {
+        self.shared
+            .servers
+            .on_timeout(now, |event| self.events.push_back(MeshEvent::Network(event)));
+        self.tend_room(now);
         for id in self.slots.ids() {
             self.tend(now, id);
+        }
+        if self.closing && !self.has_links() {
+            self.shared.servers.shut_down(now);
+        }
+    }
+
+    fn tend_room(&mut self, now: Moment) {
+        self.room.on_timeout(now, &mut self.shared);
+        while let Some(request) = self.room.poll_request() {
+            match request {
+                room::Request::Call { paths, reserve } if self.room.is_wanted() => self
+                    .switchboard
+                    .call_host(now, paths, reserve, &mut self.slots, &mut self.shared),
+                room::Request::Call { .. } => {}
+                room::Request::Report(event) => self.events.push_back(MeshEvent::Network(event)),
+                room::Request::Fail(failure) => {
+                    self.events.push_back(MeshEvent::RoomFailed(failure))
+                }
+            }
         }
     }
 
@@ -449,7 +557,12 @@ impl Mesh {
     }
 
     /// Hands over the datagrams that are ready to go.
-    pub fn flush(&mut self, send: impl FnMut(Datagram<'_>)) {
-        self.shared.outlet.drain(send);
+    pub fn flush(&mut self, now: Moment, mut send: impl FnMut(Datagram<'_>)) {
+        let Shared { outlet, servers, .. } = &mut self.shared;
+        outlet.drain(|hop, bytes, hop_limit| match hop {
+            Hop::Direct(to) => send(Datagram { to, bytes, hop_limit }),
+            Hop::Turn(peer) => servers.relay(now, peer, bytes, &mut send),
+        });
+        servers.flush(send);
     }
 }

@@ -10,6 +10,7 @@ use crate::time::{Moment, RateLimit, millis};
 
 /// What IPv4 and UDP add to each datagram.
 pub const IP_HEADER_BYTES: usize = 28;
+const CHANNEL_HEADER_BYTES: usize = 4;
 /// How far bulk data may run ahead of an upload limit.
 const BULK_BURST: Duration = millis(20);
 /// A line drops what it cannot send within about this time, so no older excess is still in the way.
@@ -36,7 +37,7 @@ pub struct Neighbour {
 }
 
 struct Queued {
-    to: Address,
+    to: Hop,
     end: usize,
     hop_limit: Option<u8>,
 }
@@ -106,7 +107,7 @@ impl Outlet {
         write(&mut self.bytes);
         let size = self.bytes.len() - start + IP_HEADER_BYTES;
         match hop {
-            Some(Hop::Direct(address)) => self.enqueue(now, address, start, None),
+            Some(hop) => self.enqueue(now, hop, start, None),
             None => self.bytes.truncate(start),
         }
         size
@@ -116,18 +117,18 @@ impl Outlet {
         self.send(now, path, to, |out| out.extend_from_slice(packet));
     }
 
-    /// Makes our own NAT expect `address`, with a datagram that dies before it gets there.
-    pub fn open_towards(&mut self, now: Moment, address: Address, hop_limit: u8) {
+    /// Makes our own NAT, or our TURN server, expect a peer. The datagram dies on the way.
+    pub fn open_towards(&mut self, now: Moment, to: Hop, hop_limit: u8) {
         let start = self.bytes.len();
         // No kind of packet starts with this byte, in case it does arrive.
         self.bytes.push(0x7f);
-        self.enqueue(now, address, start, Some(hop_limit));
+        self.enqueue(now, to, start, Some(hop_limit));
     }
 
-    fn enqueue(&mut self, now: Moment, to: Address, start: usize, hop_limit: Option<u8>) {
+    fn enqueue(&mut self, now: Moment, to: Hop, start: usize, hop_limit: Option<u8>) {
         let end = self.bytes.len();
         // Only a packet that we pass on for somebody else can be too long.
-        if end - start > MAX_DATAGRAM_BYTES {
+        if end - start > MAX_DATAGRAM_BYTES - CHANNEL_HEADER_BYTES {
             return self.bytes.truncate(start);
         }
         if let Some(limit) = &mut self.upload_limit {
@@ -137,10 +138,10 @@ impl Outlet {
         self.queue.push(Queued { to, end, hop_limit });
     }
 
-    pub fn drain(&mut self, mut send: impl FnMut(Datagram<'_>)) {
+    pub fn drain(&mut self, mut send: impl FnMut(Hop, &[u8], Option<u8>)) {
         let mut start = 0;
         for Queued { to, end, hop_limit } in self.queue.drain(..) {
-            send(Datagram { to, bytes: &self.bytes[start..end], hop_limit });
+            send(to, &self.bytes[start..end], hop_limit);
             start = end;
         }
         self.bytes.clear();

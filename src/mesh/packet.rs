@@ -13,6 +13,7 @@ const HELLO: u8 = 0x10;
 const OTHER_VERSION: u8 = 0x11;
 const ANSWER: u8 = 0x12;
 const CONFIRM: u8 = 0x13;
+const PUNCH: u8 = 0x14;
 const RELAY: u8 = 0x20;
 const RELAYED: u8 = 0x21;
 const RELAYED_OVER_TURN: u8 = 0x22;
@@ -72,6 +73,10 @@ pub enum Packet<'a> {
         link: LinkId,
         sealed: &'a [u8],
     },
+    /// From a host to a joiner that it met in a room, and that chose the nonce.
+    Punch {
+        nonce: Nonce,
+    },
     /// Asks the receiver to pass `inner` on.
     Relay {
         from: PeerId,
@@ -106,6 +111,7 @@ impl<'a> Packet<'a> {
             }
             ANSWER => Self::Answer { caller: link(&mut reader)?, noise: reader.rest() },
             CONFIRM => Self::Confirm { answerer: link(&mut reader)?, noise: reader.rest() },
+            PUNCH => Self::Punch { nonce: reader.array()? },
             RELAY => {
                 let [from, to] = reader.array()?.map(PeerId);
                 Self::Relay { from, to, inner: reader.rest() }
@@ -137,6 +143,7 @@ impl<'a> Packet<'a> {
             Self::OtherVersion { nonce, version } => greet(OTHER_VERSION, *version, nonce),
             Self::Answer { caller, noise } => append(out, [ANSWER, caller.0], noise),
             Self::Confirm { answerer, noise } => append(out, [CONFIRM, answerer.0], noise),
+            Self::Punch { nonce } => append(out, [PUNCH], nonce),
             Self::Data { link, sealed } => append(out, [DATA | link.0], sealed),
             Self::Relay { from, to, inner } => append(out, [RELAY, from.0, to.0], inner),
             Self::Relayed { from, via, over_turn, inner } => {
@@ -171,6 +178,7 @@ mod tests {
             Packet::OtherVersion { nonce, version: 9 },
             Packet::Answer { caller: link, noise: b"ab" },
             Packet::Confirm { answerer: link, noise: b"ab" },
+            Packet::Punch { nonce },
             Packet::Data { link, sealed: b"ab" },
             Packet::Relay { from, to, inner: b"ab" },
             Packet::Relayed { from, via: to, over_turn: true, inner: b"ab" },

@@ -37,10 +37,10 @@ const DESPERATE_PAUSE: Duration = millis(1400);
 const PROBES_PER_SILENT_ADDRESS: u16 = 100;
 const PROBES_TO_SILENT_ADDRESSES: u16 = 1000;
 const RELAYS_PER_SEARCH: usize = 6;
-const MAX_TRIALS: usize = 2 * MAX_CANDIDATES + RELAYS_PER_SEARCH;
+const MAX_TRIALS: usize = 3 * MAX_CANDIDATES + RELAYS_PER_SEARCH;
 /// Two passes a home router and dies at the provider's first. Later searches go a little
 /// further, in case there is a second NAT.
-const OPENER_HOP_LIMITS: [u8; 4] = [2, 2, 3, 4];
+pub const OPENER_HOP_LIMITS: [u8; 4] = [2, 2, 3, 4];
 
 /// What the two routers of a link tell each other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,6 +148,7 @@ impl Router {
     pub fn candidates(&self) -> Vec<Candidate> {
         let seen = match self.current.path {
             Path::Hop(Hop::Direct(address)) => Some(address),
+            Path::Hop(Hop::Turn(address)) => Some(address.into()),
             Path::Via(_) => None,
         };
         let seen =
@@ -315,10 +316,14 @@ impl Router {
         let named =
             self.candidates.iter().filter(|candidate| turn_could_help || !candidate.relayed);
         let mut paths: Vec<Path> = named.map(|candidate| Path::direct(candidate.address)).collect();
+        if turn_could_help && around.own_candidates.iter().any(|own| own.relayed) {
+            let addresses =
+                self.candidates.iter().filter_map(|candidate| candidate.address.as_udp());
+            paths.extend(addresses.map(|address| Path::Hop(Hop::Turn(address))));
+        }
         let once_worked = self.trials.iter().filter(|trial| trial.probes_while_silent.is_none());
-        paths.extend(
-            once_worked.map(|trial| trial.path).filter(|path| matches!(path, Path::Hop(_))),
-        );
+        let could_help = |path: &Path| matches!(path, Path::Hop(hop) if turn_could_help || matches!(hop, Hop::Direct(_)));
+        paths.extend(once_worked.map(|trial| trial.path).filter(could_help));
         // The nearest few, and a random few of the rest, so that every relay gets its turn.
         let (near, far) = relays.split_at(relays.len().min(RELAYS_PER_SEARCH / 2));
         let skipped = around.rng.random_range(0..=far.len());

@@ -16,6 +16,9 @@ use crate::time::{Moment, RateLimit, millis};
 /// Each hello costs three scalar multiplications. At this rate a flood of them takes a few
 /// percent of a core.
 const HELLOS_PER_SECOND: u64 = 200;
+const MAX_HOST_PATHS: usize = 24;
+/// About half a second.
+const ATTEMPTS_BEFORE_RESERVE: u32 = 2;
 
 /// What one member must know to link to another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,17 +80,47 @@ impl Switchboard {
         slots.replace(id, Slot::Calling(Box::new(call)));
     }
 
+    /// Adds paths to the call for the host, which it places if there is none.
+    pub fn call_host(
+        &self,
+        now: Moment,
+        more: Vec<Path>,
+        more_reserve: Vec<Path>,
+        slots: &mut Slots,
+        shared: &mut Shared,
+    ) {
+        for slot in slots.iter_mut() {
+            if let Slot::Calling(call) = slot
+                && let Callee::Host { paths, reserve } = &mut call.callee
+            {
+                for (known, more) in [(paths, more), (reserve, more_reserve)] {
+                    for path in more {
+                        if !known.contains(&path) && known.len() < MAX_HOST_PATHS {
+                            known.push(path);
+                        }
+                    }
+                }
+                return;
+            }
+        }
+        self.call(now, Callee::Host { paths: more, reserve: more_reserve }, slots, shared);
+    }
+
     pub fn send_hello(now: Moment, call: &Call, relays: &[PeerId], shared: &mut Shared) {
         match call.callee {
-            Callee::Host(ref paths) => {
-                paths
-                    .iter()
-                    .for_each(|&path| shared.outlet.send_bytes(now, path, None, &call.hello));
+            Callee::Host { ref paths, ref reserve } => {
+                let reserve =
+                    reserve.iter().filter(|_| call.retry.attempts > ATTEMPTS_BEFORE_RESERVE);
+                for &path in paths.iter().chain(reserve) {
+                    shared.outlet.send_bytes(now, path, None, &call.hello);
+                }
             }
             Callee::Member { peer, introducer } => {
                 // The introducer knows us both. Others may too, in case it has gone.
                 let other = relays.get(call.retry.attempts as usize % relays.len().max(1));
-                let other = other.filter(|&&relay| relay != introducer && call.retry.attempts > 2);
+                let other = other.filter(|&&relay| {
+                    relay != introducer && call.retry.attempts > ATTEMPTS_BEFORE_RESERVE
+                });
                 for &relay in [&introducer].into_iter().chain(other) {
                     shared.outlet.send_bytes(now, Path::Via(relay), Some(peer), &call.hello);
                 }
@@ -156,7 +189,7 @@ impl Switchboard {
         let Slot::Calling(call) = slots.replace(id, Slot::Free) else { return None };
         let round_trip = (now - call.started).min(millis(1000));
         let member = match call.callee {
-            Callee::Host(_) => None,
+            Callee::Host { .. } => None,
             Callee::Member { peer, .. } => Some(peer),
         };
         let (keys, confirm) = call.confirm(remote_id, shared.outlet.own_id());

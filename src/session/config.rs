@@ -6,8 +6,11 @@ use std::time::Duration;
 use crate::codec::Payload;
 use crate::limits::{MAX_SEATS, MAX_TEXT_BYTES, MAX_TICK_RATE};
 use crate::link::PublicKey;
-use crate::lobby::{ContentHash, Edition, HostPolicy, Password, Profile, Rules, Text};
+use crate::lobby::{ContentHash, Edition, HostPolicy, Password, Profile, Rules};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
+use crate::mesh::RoomCode;
+use crate::mesh::servers::turn::Credentials;
+use crate::text::Text;
 use crate::time::millis;
 
 const TURN_MILLIS: RangeInclusive<u64> = 1..=10_000;
@@ -49,6 +52,16 @@ pub struct Config {
     silence_timeout: Duration,
     upload_limit: Option<u32>,
     pub(crate) background_thread: bool,
+    pub(crate) outside: Outside,
+}
+
+/// The servers that the user has named. A driver looks them up.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outside {
+    pub stun: Vec<String>,
+    pub turn: Option<(String, Credentials)>,
+    pub rooms: Option<String>,
+    pub code: Option<RoomCode>,
 }
 
 /// A [`Config`] that cannot work.
@@ -68,6 +81,9 @@ pub enum ConfigError {
         /// The most that is allowed.
         most: u64,
     },
+    /// STUN cannot carry the TURN server's user name or password.
+    #[error("the TURN user name and password must be printable text, and not empty")]
+    TurnCredentials,
     /// A name or a version is too long, or has control characters.
     #[error("{setting} must be at most {MAX_TEXT_BYTES} bytes, with no control characters")]
     #[non_exhaustive]
@@ -112,6 +128,7 @@ impl Config {
             silence_timeout: millis(10_000),
             upload_limit: None,
             background_thread: true,
+            outside: Outside::default(),
         }
     }
 
@@ -221,6 +238,42 @@ impl Config {
         Self { background_thread, ..self }
     }
 
+    /// Adds a STUN server, such as `"stun.example.org:3478"`, from which a peer behind a NAT learns
+    /// its public address. It takes up to four. None is contacted unless it is named here.
+    pub fn stun_server(mut self, address: impl Into<String>) -> Self {
+        self.outside.stun.push(address.into());
+        self
+    }
+
+    /// The TURN server that relays when nothing else gets through. It serves as a STUN server too.
+    /// It is enough for one peer of a pair to have one.
+    pub fn turn_server(
+        mut self,
+        address: impl Into<String>,
+        user: impl Into<String>,
+        password: impl Into<String>,
+    ) -> Self {
+        self.outside.turn =
+            Some((address.into(), Credentials { user: user.into(), password: password.into() }));
+        self
+    }
+
+    /// The signalling server, such as `"wss://rooms.example.org"`, on which players meet. A host
+    /// then gets a [room code](crate::Session::room_code), and [`join`](crate::join) takes one in
+    /// place of an address. Behind a NAT, each also needs a STUN or a TURN server.
+    #[cfg(feature = "rooms")]
+    pub fn room_server(mut self, url: impl Into<String>) -> Self {
+        self.outside.rooms = Some(url.into());
+        self
+    }
+
+    /// *Host.* The room code to use, in place of a random one.
+    #[cfg(feature = "rooms")]
+    pub fn room_code(mut self, code: RoomCode) -> Self {
+        self.outside.code = Some(code);
+        self
+    }
+
     pub(crate) fn check(self) -> Result<Settings, ConfigError> {
         let in_millis = |setting, span: Duration, range| {
             within(setting, span.as_millis().try_into().unwrap_or(u64::MAX), range)
@@ -237,6 +290,11 @@ impl Config {
         in_millis("the loading time in milliseconds", self.loading_time, TIMEOUT_MILLIS)?;
         in_millis("the connect timeout in milliseconds", self.connect_timeout, TIMEOUT_MILLIS)?;
         in_millis("the silence timeout in milliseconds", self.silence_timeout, TIMEOUT_MILLIS)?;
+
+        within("the number of STUN servers", self.outside.stun.len() as u64, 0..=4)?;
+        if self.outside.turn.as_ref().is_some_and(|(_, credentials)| !credentials.are_valid()) {
+            return Err(ConfigError::TurnCredentials);
+        }
 
         let rate = TickRate::try_from(self.tick_rate).expect("its range was checked above");
         let delay = Delay::from(rate.ticks_nearest(self.turn * 2));

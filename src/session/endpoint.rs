@@ -5,7 +5,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::config::Settings;
-use super::engine::{Engine, Opening};
+use super::engine::{Engine, Opening, Place};
 use crate::limits::MAX_DATAGRAM_BYTES;
 use crate::mesh::{Address, Datagram};
 use crate::time::{Moment, earliest};
@@ -18,8 +18,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// An engine's clock and its way to the network: real ones, or the simulator's.
 pub(crate) trait Driver: Send {
     fn now(&self) -> Moment;
-
-    fn local_addresses(&self) -> Vec<Address>;
 
     /// Takes a datagram that has arrived, if there is one. Never blocks.
     fn receive(&mut self, buffer: &mut [u8]) -> Option<(usize, Address)>;
@@ -60,9 +58,10 @@ impl Endpoint {
         driver: Box<dyn Driver>,
         seed: [u8; 32],
         settings: Settings,
+        place: Place,
         opening: Opening,
     ) -> Arc<Self> {
-        let engine = Engine::new(driver.now(), seed, settings, &driver.local_addresses(), opening);
+        let engine = Engine::new(driver.now(), seed, settings, place, opening);
         let inner = Mutex::new(Inner { engine, driver, blocked: false, waker: None });
         let endpoint = Arc::new(Self { inner, attention: Condvar::new() });
         endpoint.pump();
@@ -108,7 +107,7 @@ impl Endpoint {
         }
         let now = driver.now();
         engine.poll(now);
-        engine.flush(|datagram| driver.send(datagram));
+        engine.flush(now, |datagram| driver.send(datagram));
         let more_to_read = (received == DATAGRAMS_PER_PUMP).then_some(now);
         let deadline = driver.schedule(earliest([engine.deadline(), more_to_read]));
 

@@ -17,15 +17,34 @@ use crate::game::{Checksum, DropReason};
 use crate::ids::PeerId;
 use crate::link::PublicKey;
 use crate::lobby::{Guest, Host, Joiner, Lobby, LobbyError, LobbyEvent, Outcome};
-use crate::mesh::{Address, Datagram, Loss, Mesh, MeshEvent, Remote};
+use crate::mesh::{Address, Datagram, Loss, Mesh, MeshEvent, Remote, RoomCode, ServerList};
 use crate::post::{Post, Topic};
 use crate::time::{Moment, earliest};
 
-/// How a session begins.
+/// How a session begins. Entering a room is the driver's part.
 pub(crate) enum Opening {
-    Host,
+    Host(Option<RoomCode>),
     /// The addresses are all the same host's, and at least one.
     Join(Vec<Address>),
+    JoinRoom(RoomCode),
+}
+
+impl Opening {
+    pub fn code(&self) -> Option<&RoomCode> {
+        match self {
+            Self::Host(code) => code.as_ref(),
+            Self::JoinRoom(code) => Some(code),
+            Self::Join(_) => None,
+        }
+    }
+}
+
+/// Where on the network a session is.
+#[derive(Default)]
+pub(crate) struct Place {
+    /// The addresses of its own socket.
+    pub local: Vec<Address>,
+    pub servers: ServerList,
 }
 
 pub(super) enum Role {
@@ -42,6 +61,7 @@ pub(crate) struct Engine {
     events: Events,
     silence_timeout: Duration,
     upload_limit: Option<u32>,
+    room_code: Option<RoomCode>,
     plain: Vec<u8>,
 }
 
@@ -51,16 +71,36 @@ impl Engine {
         now: Moment,
         seed: [u8; 32],
         settings: Settings,
-        local: &[Address],
+        place: Place,
         opening: Opening,
     ) -> Self {
         let mut rng = ChaCha20Rng::from_seed(seed);
-        let mut mesh = Mesh::new(ChaCha20Rng::from_rng(&mut rng), local, settings.upload_limit);
+        let mut mesh = Mesh::new(
+            now,
+            ChaCha20Rng::from_rng(&mut rng),
+            &place.local,
+            place.servers,
+            settings.upload_limit,
+        );
+        let room_code = opening.code().cloned();
         let role = match opening {
-            Opening::Host => {
+            Opening::Host(code) => {
+                if code.is_some() {
+                    mesh.host_room(settings.profile.name.clone());
+                }
                 let host = Host::new(settings.profile, settings.policy, rng);
                 mesh.set_own_id(host.lobby().host());
                 Role::Host(Box::new(host))
+            }
+            Opening::JoinRoom(code) => {
+                let post = &mut Post { now, mesh: &mut mesh };
+                Role::Joiner(Box::new(Joiner::in_room(
+                    settings.profile,
+                    code,
+                    settings.host_key,
+                    settings.connect_timeout,
+                    post,
+                )))
             }
             Opening::Join(addresses) => {
                 let post = &mut Post { now, mesh: &mut mesh };
@@ -80,6 +120,7 @@ impl Engine {
             events: Events::default(),
             silence_timeout: settings.silence_timeout,
             upload_limit: settings.upload_limit,
+            room_code,
             plain: Vec::new(),
         }
     }
@@ -98,6 +139,7 @@ impl Engine {
     fn read_mesh(&mut self, now: Moment) {
         while let Some(event) = self.mesh.poll_event() {
             match (&mut self.role, event) {
+                (_, MeshEvent::Network(event)) => self.events.push(Event::Network(event)),
                 (Role::Joiner(joiner), event) => {
                     match joiner.on_event(event, &mut Post { now, mesh: &mut self.mesh }) {
                         Ok(Some(guest)) => self.role = Role::Guest(Box::new(guest)),
@@ -277,8 +319,22 @@ impl Engine {
         ])
     }
 
-    pub fn flush(&mut self, send: impl FnMut(Datagram<'_>)) {
-        self.mesh.flush(send);
+    pub fn flush(&mut self, now: Moment, send: impl FnMut(Datagram<'_>)) {
+        self.mesh.flush(now, send);
+    }
+
+    #[cfg(any(feature = "rooms", feature = "sim"))]
+    pub fn room(&mut self) -> &mut crate::mesh::Room {
+        self.mesh.room()
+    }
+
+    #[cfg(any(feature = "rooms", feature = "sim"))]
+    pub fn on_room(&mut self, now: Moment, input: crate::mesh::RoomInput) {
+        self.mesh.on_room(now, input);
+    }
+
+    pub fn room_code(&self) -> Option<RoomCode> {
+        self.room_code.clone()
     }
 
     /// Lends the lobby's side of this peer, whatever the phase.

@@ -9,7 +9,7 @@ use crate::game::{Checksum, DropReason, GameError};
 use crate::ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 use crate::lobby::{JoinError, LobbyError, LobbyEvent, MatchSetup};
 use crate::lockstep::Awaited;
-use crate::mesh::Route;
+use crate::mesh::{NetworkEvent, Route};
 use crate::verify::Desync;
 
 /// A game that never reads its events loses the oldest after so many.
@@ -21,6 +21,8 @@ const MAX_UNREAD: usize = 4096;
 pub enum Event {
     /// Something happened in the lobby.
     Lobby(LobbyEvent),
+    /// Something happened with a room, STUN or TURN server.
+    Network(NetworkEvent),
     /// A match is about to start. Build its first state, and call
     /// [`Session::loaded`](crate::Session::loaded).
     Loading(MatchSetup),

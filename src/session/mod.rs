@@ -13,11 +13,11 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use config::Settings;
 pub use config::{Config, ConfigError};
+pub(crate) use config::{Outside, Settings};
 pub(crate) use endpoint::{Driver, Endpoint, Next};
-pub(crate) use engine::Opening;
 use engine::{Engine, Role};
+pub(crate) use engine::{Opening, Place};
 pub use event::{Event, Finished, LinkStats, Phase, SessionError, Stats};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,7 +30,7 @@ use crate::ids::{PeerId, SeatId};
 use crate::link::PublicKey;
 use crate::lobby::{Host, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, RequestId};
 use crate::lockstep::{SubmitError, Submitted};
-use crate::mesh::Address;
+use crate::mesh::{Address, RoomCode};
 use crate::post::Post;
 
 /// Longer than a closing link lingers.
@@ -295,6 +295,11 @@ impl<C> Session<C> {
     /// The address that the session listens on. An offline one has none.
     pub fn local_address(&self) -> Option<Address> {
         self.address
+    }
+
+    /// The code with which others join, if the session was opened with a room server.
+    pub fn room_code(&self) -> Option<RoomCode> {
+        self.endpoint().with(|engine, _| engine.room_code())
     }
 
     /// This peer's key, which a host can put in an invitation for [`Config::host_key`].

@@ -8,7 +8,7 @@ use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_COMMANDS};
 
 const LONGEST_SECONDS: f64 = 1e7;
 const FORMS: &str = "expected kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:SLOT@T=MS, \
-                     burst:SLOT@T=COUNTxBYTES or desync:SLOT@T";
+                     burst:SLOT@T=COUNTxBYTES, desync:SLOT@T or rebind:SLOT@T";
 
 /// One fault at one time. It parses from these forms, where `T` and `D` are seconds of wall time,
 /// and `T` counts from the match's first tick:
@@ -21,6 +21,7 @@ const FORMS: &str = "expected kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:
 /// | `slow:SLOT@T=MS` | from then on each of its ticks takes `MS` milliseconds |
 /// | `burst:SLOT@T=COUNTxBYTES` | it submits that many commands at once |
 /// | `desync:SLOT@T` | its state is altered |
+/// | `rebind:SLOT@T` | its NAT forgets all flows, and gives it new ports |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub(super) at: Duration,
@@ -36,6 +37,7 @@ pub(super) enum FaultKind {
     Slow(Duration),
     Burst { count: usize, bytes: usize },
     Desync,
+    Rebind,
 }
 
 impl Fault {
@@ -86,6 +88,7 @@ fn parse(text: &str) -> Option<Fault> {
             let (count, bytes) = size.split_once('x')?;
             FaultKind::Burst { count: count.parse().ok()?, bytes: bytes.parse().ok()? }
         }
+        ("rebind", None, None, None) => FaultKind::Rebind,
         ("desync", None, None, None) => FaultKind::Desync,
         _ => return None,
     };

@@ -1,21 +1,37 @@
 //! Carries datagrams between simulated machines: lines, delay, loss and broken paths.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{SocketAddr, SocketAddrV4};
 use std::time::Duration;
 
 use rand_chacha::ChaCha8Rng;
 
 use super::profile::Uplink;
+use super::topology::{Summit, Topology};
+use super::turn_server::{self, TurnServer};
 use super::{LinkTrace, Machine, Meter, Profile};
 use crate::mesh::{Address, Datagram};
 
-const PORT: u16 = 7000;
+/// Between two machines behind one router.
+const HOME_DELAY: Duration = Duration::from_micros(300);
 
-pub(super) struct Parcel {
+pub(super) struct Delivery {
     pub from: Address,
     pub to: Machine,
     pub bytes: Vec<u8>,
+}
+
+enum Leg {
+    /// On its way to its receiver's outermost router. The server is no machine.
+    Crossing {
+        sender: Option<Machine>,
+        summit: Summit,
+        to: SocketAddrV4,
+        sent: Duration,
+        bytes: Vec<u8>,
+    },
+    /// On the receiver's own link.
+    Arriving(Delivery),
 }
 
 #[derive(Default)]
@@ -31,10 +47,12 @@ pub(super) struct Internet {
     /// When the profile and the traces start to play.
     pub epoch: Option<Duration>,
     pub lines: Vec<Line>,
+    pub topology: Topology,
     /// Until when nothing gets from the first machine to the second.
     pub cuts: BTreeMap<(Machine, Machine), Duration>,
+    server: TurnServer,
     /// By arrival, and then in the order of sending.
-    in_flight: BTreeMap<(Duration, u64), Parcel>,
+    in_flight: BTreeMap<(Duration, u64), Leg>,
     sent: u64,
     rng: ChaCha8Rng,
 }
@@ -45,56 +63,99 @@ impl Internet {
             profile,
             epoch: None,
             lines: Vec::new(),
+            topology: Topology::default(),
             cuts: BTreeMap::new(),
+            server: TurnServer::default(),
             in_flight: BTreeMap::new(),
             sent: 0,
             rng,
         }
     }
 
-    /// From the range that RFC 2544 sets aside for tests.
-    pub fn address_of(machine: Machine) -> Address {
-        let [high, low] = (machine.0 as u16).to_be_bytes();
-        SocketAddr::from((Ipv4Addr::new(198, 18, high, low), PORT)).into()
+    pub fn address_of(&self, machine: Machine) -> Address {
+        SocketAddr::from(self.topology.address_of(machine)).into()
     }
 
-    fn machine_at(&self, address: Address) -> Option<Machine> {
-        let SocketAddr::V4(socket) = address.as_udp()? else { return None };
-        let [_, _, high, low] = socket.ip().octets();
-        let machine = Machine(u16::from_be_bytes([high, low]).into());
-        (machine.0 < self.lines.len() && Self::address_of(machine) == address).then_some(machine)
+    fn elapsed(&self, time: Duration) -> Duration {
+        self.epoch.map_or(Duration::ZERO, |epoch| time.saturating_sub(epoch))
     }
 
-    pub fn send(&mut self, now: Duration, from: Machine, datagram: &Datagram<'_>) -> Option<()> {
-        let line = &mut self.lines[from.0];
+    /// What a machine's own link adds to a datagram that was sent at `sent`. `None` is a loss.
+    fn link_delay(&self, machine: Machine, sent: Duration) -> Option<Duration> {
+        let Some(trace) = &self.lines[machine.0].trace else { return Some(Duration::ZERO) };
+        // Before the match, a trace that begins with a loss would keep everybody out.
+        trace.delay_at(self.elapsed(sent)).or(self.epoch.is_none().then_some(Duration::ZERO))
+    }
+
+    pub fn send(&mut self, now: Duration, sender: Machine, datagram: &Datagram<'_>) -> Option<()> {
+        let line = &mut self.lines[sender.0];
         let size = line.meter.count(datagram.bytes.len());
-        let departure = line.uplink.departure(now, size, &self.profile)?;
-        let to = self.machine_at(datagram.to).filter(|_| datagram.hop_limit.is_none())?;
-        if now < self.lines[from.0].down_until
-            || self.cuts.get(&(from, to)).is_some_and(|&until| now < until)
-        {
-            return None;
-        }
-        let elapsed = self.epoch.map_or(Duration::ZERO, |epoch| now - epoch);
-        let mut arrival = departure + self.profile.transit(elapsed, &mut self.rng)?;
-        for trace in [from, to].iter().filter_map(|end| self.lines[end.0].trace.as_ref()) {
-            // Before the match, a trace that begins with a loss would keep everybody out.
-            arrival +=
-                trace.delay_at(elapsed).or(self.epoch.is_none().then_some(Duration::ZERO))?;
-        }
-        self.sent += 1;
-        let parcel = Parcel { from: Self::address_of(from), to, bytes: datagram.bytes.to_vec() };
-        self.in_flight.insert((arrival, self.sent), parcel);
+        let departure =
+            line.uplink.departure(now, size, &self.profile).filter(|_| now >= line.down_until)?;
+        let SocketAddr::V4(to) = datagram.to.as_udp()? else { return None };
+        let summit = self.topology.ascend(now, sender, to, datagram.hop_limit, &mut self.rng)?;
+        let leaves = departure + self.link_delay(sender, now)?;
+        let transit = if summit.realm.is_some() {
+            HOME_DELAY
+        } else {
+            self.profile.transit(self.elapsed(now), &mut self.rng)?
+        };
+        let bytes = datagram.bytes.to_vec();
+        self.launch(
+            leaves + transit,
+            Leg::Crossing { sender: Some(sender), summit, to, sent: now, bytes },
+        );
         Some(())
+    }
+
+    fn launch(&mut self, arrival: Duration, leg: Leg) {
+        self.sent += 1;
+        self.in_flight.insert((arrival, self.sent), leg);
     }
 
     pub fn next_arrival(&self) -> Option<Duration> {
         self.in_flight.first_key_value().map(|(&(at, _), _)| at)
     }
 
-    /// Takes the next datagram off the wire. `None` if it is lost at the last moment.
-    pub fn deliver(&mut self) -> Option<Parcel> {
-        let ((at, _), parcel) = self.in_flight.pop_first()?;
-        (at >= self.lines[parcel.to.0].down_until).then_some(parcel)
+    /// Moves the next datagram on, and returns it if that brings it to a machine.
+    pub fn deliver(&mut self) -> Option<Delivery> {
+        let ((now, _), leg) = self.in_flight.pop_first()?;
+        let delivery = match leg {
+            Leg::Arriving(delivery) => delivery,
+            Leg::Crossing { summit, to, bytes, .. } if to.ip() == turn_server::ADDRESS.ip() => {
+                let reply = self.server.on_datagram(now, summit.from, to.port(), &bytes)?;
+                let arrival = now + self.profile.transit(self.elapsed(now), &mut self.rng)?;
+                let summit = Summit { from: SocketAddrV4::new(*to.ip(), reply.port), realm: None };
+                self.launch(
+                    arrival,
+                    Leg::Crossing {
+                        sender: None,
+                        summit,
+                        to: reply.to,
+                        sent: now,
+                        bytes: reply.bytes,
+                    },
+                );
+                return None;
+            }
+            Leg::Crossing { sender, summit, to, sent, bytes } => {
+                let to = self.topology.descend(now, &summit, to)?;
+                if sender
+                    .and_then(|sender| self.cuts.get(&(sender, to)))
+                    .is_some_and(|&until| sent < until)
+                {
+                    return None;
+                }
+                let delivery = Delivery { from: SocketAddr::from(summit.from).into(), to, bytes };
+                match self.link_delay(to, sent)? {
+                    Duration::ZERO => delivery,
+                    delay => {
+                        self.launch(now + delay, Leg::Arriving(delivery));
+                        return None;
+                    }
+                }
+            }
+        };
+        (now >= self.lines[delivery.to.0].down_until).then_some(delivery)
     }
 }

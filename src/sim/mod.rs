@@ -47,19 +47,24 @@ mod fault;
 mod internet;
 mod log;
 mod meter;
+mod nat;
 mod network;
 mod pilot;
 mod profile;
 mod report;
+mod rooms;
 mod scenario;
 mod tap;
+mod topology;
 mod trace;
+mod turn_server;
 mod workload;
 
 pub use fault::Fault;
 pub use log::Log;
 pub use meter::Meter;
-pub use network::{Machine, Network};
+pub use nat::{Nat, NatKind};
+pub use network::{Machine, Network, Servers};
 pub use pilot::Pilot;
 pub use profile::Profile;
 pub use report::{
@@ -67,6 +72,7 @@ pub use report::{
 };
 pub use scenario::Scenario;
 pub use tap::Tap;
+pub use topology::Router;
 pub use trace::{CommandTrace, LinkTrace};
 pub use workload::{CommandOf, Digester, Noise, Workload};
 

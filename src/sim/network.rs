@@ -1,16 +1,19 @@
 //! Machines in virtual time, each with a clock of its own and a real session.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::internet::{Internet, Line};
-use super::{LinkTrace, Meter, Profile};
-use crate::mesh::{Address, Datagram};
-use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Session};
+use super::internet::{Delivery, Internet, Line};
+use super::rooms::Rooms;
+use super::turn_server::{self, TurnServer};
+use super::{LinkTrace, Meter, Nat, Profile, Router};
+use crate::mesh::{Address, Datagram, RoomCode, ServerList};
+use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Place, Session};
 use crate::time::{Moment, from_micros, micros};
 
 const LARGEST_DRIFT_PPM: i64 = 100;
@@ -88,11 +91,11 @@ impl World {
                 return Some(Machine(index));
             };
             self.now = self.now.max(arrival);
-            if let Some(parcel) = self.internet.deliver() {
-                let computer = &mut self.computers[parcel.to.0];
-                computer.inbox.push_back((parcel.from, parcel.bytes));
+            if let Some(Delivery { from, to, bytes }) = self.internet.deliver() {
+                let computer = &mut self.computers[to.0];
+                computer.inbox.push_back((from, bytes));
                 if !computer.polled {
-                    return Some(parcel.to);
+                    return Some(to);
                 }
             }
         }
@@ -106,6 +109,45 @@ impl Shared {
     fn lock(&self) -> MutexGuard<'_, World> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Which of the simulated network's own servers a machine uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Servers {
+    /// Neither STUN nor TURN.
+    #[default]
+    None,
+    /// STUN alone.
+    Stun,
+    /// STUN and TURN.
+    Turn,
+    /// STUN, and TURN with a password that the server refuses.
+    TurnWithWrongPassword,
+}
+
+impl Servers {
+    fn list(self) -> ServerList {
+        let address = SocketAddr::from(turn_server::ADDRESS);
+        let password = match self {
+            Self::None => return ServerList::default(),
+            Self::Stun => None,
+            Self::Turn => Some(TurnServer::PASSWORD),
+            Self::TurnWithWrongPassword => Some("guess"),
+        };
+        ServerList {
+            stun: vec![address],
+            turn: password.map(|password| (address, turn_server::credentials(password))),
+        }
+    }
+}
+
+/// The software on a machine. It is apart from the world, which its driver locks.
+#[derive(Default)]
+struct Install {
+    endpoint: Option<Arc<Endpoint>>,
+    polled: bool,
+    servers: Servers,
 }
 
 /// A simulated network, on which real [`Session`]s run in virtual time.
@@ -129,7 +171,8 @@ impl Shared {
 /// ```
 pub struct Network {
     world: Shared,
-    endpoints: Vec<Option<Arc<Endpoint>>>,
+    installs: Vec<Install>,
+    rooms: Rooms,
     rng: ChaCha8Rng,
 }
 
@@ -139,11 +182,26 @@ impl Network {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let internet = Internet::new(profile, ChaCha8Rng::from_rng(&mut rng));
         let world = World { now: Duration::ZERO, internet, computers: Vec::new() };
-        Self { world: Shared(Arc::new(Mutex::new(world))), endpoints: Vec::new(), rng }
+        Self {
+            world: Shared(Arc::new(Mutex::new(world))),
+            installs: Vec::new(),
+            rooms: Rooms::default(),
+            rng,
+        }
     }
 
     /// Adds a machine with a public address.
     pub fn add_machine(&mut self) -> Machine {
+        self.add_machine_behind(None)
+    }
+
+    /// Adds a NAT router, with a public address or behind another router.
+    pub fn add_router(&mut self, nat: Nat, behind: Option<Router>) -> Router {
+        self.world.lock().internet.topology.add_router(nat, behind)
+    }
+
+    /// Adds a machine behind a router, which others may share.
+    pub fn add_machine_behind(&mut self, router: Option<Router>) -> Machine {
         let origin = self.rng.random_range(0..1 << 48);
         let clock = Clock {
             origin,
@@ -151,6 +209,7 @@ impl Network {
         };
         let mut world = self.world.lock();
         world.internet.lines.push(Line::default());
+        world.internet.topology.add_machine(router);
         world.computers.push(Computer {
             clock,
             inbox: VecDeque::new(),
@@ -159,8 +218,13 @@ impl Network {
             polled: false,
             life: 0,
         });
-        self.endpoints.push(None);
-        Machine(self.endpoints.len() - 1)
+        self.installs.push(Install::default());
+        Machine(self.installs.len() - 1)
+    }
+
+    /// The servers that later sessions on a machine use. Those in a [`Config`] are ignored here.
+    pub fn set_servers(&mut self, machine: Machine, servers: Servers) {
+        self.installs[machine.0].servers = servers;
     }
 
     /// Opens a lobby on a machine, in place of whatever ran there.
@@ -168,7 +232,27 @@ impl Network {
     /// With [`Config::background_thread`] off, the session runs only when it is called, and the
     /// machine wakes only for [`wake_at`](Self::wake_at).
     pub fn host<C>(&mut self, machine: Machine, config: Config) -> Result<Session<C>, ConfigError> {
-        self.open(machine, config, Opening::Host)
+        self.open(machine, config, Opening::Host(None))
+    }
+
+    /// As [`host`](Self::host), in a room on the network's own room server.
+    pub fn host_room<C>(
+        &mut self,
+        machine: Machine,
+        code: RoomCode,
+        config: Config,
+    ) -> Result<Session<C>, ConfigError> {
+        self.open(machine, config, Opening::Host(Some(code)))
+    }
+
+    /// Joins the lobby whose host is in this room.
+    pub fn join_room<C>(
+        &mut self,
+        machine: Machine,
+        code: RoomCode,
+        config: Config,
+    ) -> Result<Session<C>, ConfigError> {
+        self.open(machine, config, Opening::JoinRoom(code))
     }
 
     /// Joins the lobby on the machine `host`.
@@ -178,7 +262,8 @@ impl Network {
         host: Machine,
         config: Config,
     ) -> Result<Session<C>, ConfigError> {
-        self.open(machine, config, Opening::Join(vec![Internet::address_of(host)]))
+        let address = self.world.lock().internet.address_of(host);
+        self.open(machine, config, Opening::Join(vec![address]))
     }
 
     fn open<C>(
@@ -195,9 +280,15 @@ impl Network {
             computer.life
         };
         let driver = Box::new(Virtual { world: self.world.clone(), machine, life });
-        let endpoint = Endpoint::new(driver, self.rng.random(), settings, opening);
-        self.endpoints[machine.0] = (!polled).then(|| Arc::clone(&endpoint));
-        Ok(Session::new(endpoint, Some(Internet::address_of(machine))))
+        let (now, address) = (self.now(), self.world.lock().internet.address_of(machine));
+        if let Some(code) = opening.code() {
+            self.rooms.enter(now, machine, code);
+        }
+        let install = &mut self.installs[machine.0];
+        let place = Place { local: vec![address], servers: install.servers.list() };
+        let endpoint = Endpoint::new(driver, self.rng.random(), settings, place, opening);
+        (install.endpoint, install.polled) = (Some(Arc::clone(&endpoint)), polled);
+        Ok(Session::new(endpoint, Some(address)))
     }
 
     /// The time since the network was made.
@@ -220,11 +311,49 @@ impl Network {
     /// Moves time on to the next arrival or deadline, and returns the machine that it concerns,
     /// whose game should now run. Returns `None` on reaching `until`.
     pub fn step(&mut self, until: Duration) -> Option<Machine> {
-        let machine = self.world.lock().advance(until)?;
-        if let Some(endpoint) = &self.endpoints[machine.0] {
-            endpoint.pump();
+        loop {
+            let signal_at = self.rooms.next_delivery().filter(|&at| at <= until);
+            let woken = self.world.lock().advance(signal_at.unwrap_or(until));
+            let (machine, input) = match (
+                woken,
+                signal_at.and_then(|_| woken.is_none().then(|| self.rooms.deliver())?),
+            ) {
+                (Some(machine), _) => (machine, None),
+                (None, Some((machine, input))) => (machine, Some(input)),
+                (None, None) if signal_at.is_some() => continue,
+                (None, None) => return None,
+            };
+            let Install { endpoint, polled, .. } = &self.installs[machine.0];
+            let only_signalled = *polled && input.is_some();
+            match (endpoint, input) {
+                (Some(endpoint), Some(input)) => {
+                    endpoint.act(|engine, now| engine.on_room(now, input))
+                }
+                (Some(endpoint), None) if !polled => drop(endpoint.pump()),
+                _ => {}
+            }
+            self.collect_signals(machine);
+            if !only_signalled {
+                return Some(machine);
+            }
         }
-        Some(machine)
+    }
+
+    fn collect_signals(&mut self, machine: Machine) {
+        let Some((id, endpoint)) =
+            self.rooms.id_of(machine).zip(self.installs[machine.0].endpoint.as_ref())
+        else {
+            return;
+        };
+        let now = self.now();
+        endpoint.with(|engine, _| {
+            while let Some((to, text)) = engine.room().poll_signal() {
+                self.rooms.signal(now, id, to, text);
+            }
+            if !engine.room().is_wanted() {
+                self.rooms.leave(machine);
+            }
+        });
     }
 
     /// Takes steps for this long, and calls `run_game` after each.
@@ -252,9 +381,21 @@ impl Network {
         world.internet.cuts.insert((from, to), world.now.saturating_add(duration));
     }
 
+    /// Makes a machine's router forget all its flows, so that the machine gets new outside ports.
+    pub fn rebind(&mut self, machine: Machine) {
+        self.world.lock().internet.topology.rebind(machine);
+    }
+
+    /// Gives a machine a new address behind another router or none, as when a laptop goes from
+    /// Wi-Fi to a mobile network. Its session is not told.
+    pub fn move_machine(&mut self, machine: Machine, router: Option<Router>) {
+        self.world.lock().internet.topology.move_machine(machine, router);
+    }
+
     /// Ends a machine's session as a crash would, with no goodbye.
     pub fn kill(&mut self, machine: Machine) {
-        self.endpoints[machine.0] = None;
+        self.installs[machine.0].endpoint = None;
+        self.rooms.leave(machine);
         let computer = &mut self.world.lock().computers[machine.0];
         computer.life += 1;
         computer.inbox.clear();
@@ -290,10 +431,6 @@ impl Driver for Virtual {
     fn now(&self) -> Moment {
         let world = self.world.lock();
         world.computers[self.machine.0].clock.read(world.now)
-    }
-
-    fn local_addresses(&self) -> Vec<Address> {
-        vec![Internet::address_of(self.machine)]
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<(usize, Address)> {

@@ -203,6 +203,11 @@ impl<W: Workload> Pilot<W> {
         }
     }
 
+    /// Stops playing, and puts `reason` in the log as the error.
+    pub fn give_up(&mut self, reason: String) {
+        self.fail(Status::Left, reason);
+    }
+
     pub(super) fn fail(&mut self, status: Status, error: String) {
         (self.log.status, self.log.error, self.done) = (status, Some(error), true);
     }

@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use super::fault::FaultKind;
 use super::report::Status;
-use super::{Fault, InputError, LinkTrace, Machine, Network, Pilot, Profile, Report, Workload};
+use super::{
+    Fault, InputError, LinkTrace, Machine, Nat, Network, Pilot, Profile, Report, Servers, Workload,
+};
 use crate::ids::TickNumber;
+use crate::mesh::RoomCode;
 use crate::session::{Config, Phase};
 
 /// A run in which no tick has run anywhere for this long is given up.
@@ -38,6 +41,7 @@ pub struct Scenario {
     config: Config,
     fps: Option<u32>,
     links: Vec<(usize, LinkTrace)>,
+    nats: Vec<(usize, Nat)>,
     faults: Vec<Fault>,
 }
 
@@ -58,6 +62,7 @@ impl Scenario {
             config: Config::new("simulation", "1"),
             fps: None,
             links: Vec::new(),
+            nats: Vec::new(),
             faults: Vec::new(),
         }
     }
@@ -98,6 +103,30 @@ impl Scenario {
         self
     }
 
+    /// Puts a slot behind a router of its own. A second one for the same slot goes in front of the
+    /// first, as a carrier's does.
+    ///
+    /// If the host is behind one, the players meet in a room, and all have STUN and TURN.
+    /// Otherwise they join the host at its address, and have neither.
+    pub fn nat(mut self, slot: usize, nat: Nat) -> Self {
+        self.nats.push((slot, nat));
+        self
+    }
+
+    fn needs_servers(&self) -> bool {
+        self.nats.iter().any(|&(slot, _)| slot == 0)
+    }
+
+    fn add_machine(&self, slot: usize, network: &mut Network) -> Machine {
+        let outermost_first = self.nats.iter().rev().filter(|&&(behind, _)| behind == slot);
+        let router =
+            outermost_first.fold(None, |outer, &(_, nat)| Some(network.add_router(nat, outer)));
+        let machine = network.add_machine_behind(router);
+        network
+            .set_servers(machine, if self.needs_servers() { Servers::Turn } else { Servers::None });
+        machine
+    }
+
     /// Adds a fault.
     pub fn fault(mut self, fault: Fault) -> Self {
         self.faults.push(fault);
@@ -116,7 +145,8 @@ impl Scenario {
         config.clone().check()?;
         self.check(workload.clone())?;
         let mut network = Network::new(self.profile, self.seed);
-        let machines: Vec<_> = (0..self.players).map(|_| network.add_machine()).collect();
+        let machines: Vec<_> =
+            (0..self.players).map(|slot| self.add_machine(slot, &mut network)).collect();
         for (slot, trace) in &self.links {
             network.set_link(machines[*slot], trace.clone());
         }
@@ -142,7 +172,8 @@ impl Scenario {
             .faults
             .iter()
             .map(Fault::highest_slot)
-            .chain(self.links.iter().map(|&(slot, _)| slot));
+            .chain(self.links.iter().map(|&(slot, _)| slot))
+            .chain(self.nats.iter().map(|&(slot, _)| slot));
         let has_burst =
             self.faults.iter().any(|fault| matches!(fault.kind, FaultKind::Burst { .. }));
         if let Some(slot) = slots.max().filter(|&slot| slot >= self.players) {
@@ -215,9 +246,12 @@ impl<W: Workload> Run<'_, W> {
             return Ok(());
         }
         let config = self.config.clone().player_name(format!("Slot {slot}"));
-        let session = match slot {
-            0 => self.network.host(machine, config)?,
-            _ => self.network.join(machine, self.machines[0], config)?,
+        let session = match (slot, self.scenario.needs_servers().then(|| RoomCode::from_random(0)))
+        {
+            (0, None) => self.network.host(machine, config)?,
+            (0, Some(code)) => self.network.host_room(machine, code, config)?,
+            (_, None) => self.network.join(machine, self.machines[0], config)?,
+            (_, Some(code)) => self.network.join_room(machine, code, config)?,
         };
         let mut pilot = Pilot::new(
             session,
@@ -264,6 +298,7 @@ impl<W: Workload> Run<'_, W> {
             }
             FaultKind::Slow(cost) => pilot.set_tick_cost(cost),
             FaultKind::Burst { count, bytes } => pilot.burst(self.network.now(), count, bytes),
+            FaultKind::Rebind => self.network.rebind(machine),
             FaultKind::Desync => pilot.corrupt(),
         }
     }

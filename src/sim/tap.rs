@@ -84,10 +84,6 @@ impl Driver for Tapped {
         self.socket.now()
     }
 
-    fn local_addresses(&self) -> Vec<Address> {
-        self.socket.local_addresses()
-    }
-
     fn receive(&mut self, buffer: &mut [u8]) -> Option<(usize, Address)> {
         self.socket.receive(buffer)
     }

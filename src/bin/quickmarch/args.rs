@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use quickmarch::Config;
-use quickmarch::sim::{Fault, Profile};
+use quickmarch::sim::{Fault, InputError, Nat, Profile};
+use quickmarch::{Config, RoomCode};
 
 const LONGEST_MATCH_SECONDS: f64 = 1e6;
 
@@ -50,6 +50,9 @@ pub struct Host {
     /// The address or port to listen on
     #[arg(long, value_name = "ADDR", default_value = ":7000")]
     pub listen: String,
+    /// The room code [default: a random one]
+    #[arg(long, value_name = "CODE", requires = "rooms")]
+    pub room: Option<RoomCode>,
     /// Players, this one included; the match starts when all have joined
     #[arg(long, value_name = "N", default_value_t = 2)]
     pub players: usize,
@@ -64,8 +67,8 @@ pub struct Host {
 
 #[derive(Args)]
 pub struct Join {
-    /// The host's address or name, with port 7000 unless another is given
-    #[arg(value_name = "ADDR")]
+    /// The host's address or name, with port 7000 unless another is given; with --rooms, a room code
+    #[arg(value_name = "ADDR-OR-CODE")]
     pub host: String,
     /// The address or port to listen on [default: any]
     #[arg(long, value_name = "ADDR")]
@@ -76,7 +79,7 @@ pub struct Join {
 
 #[derive(Args)]
 pub struct Sim {
-    /// Players [default: 2, or as many as the command trace has]
+    /// Players [default: 2, or as many as --commands or --nat has]
     #[arg(long, value_name = "N")]
     pub players: Option<usize>,
     /// lan, broadband, wifi, intercontinental, awful, step, modem, or DELAY[,JITTER[,LOSS_PERCENT]]
@@ -111,8 +114,12 @@ pub struct Sim {
     /// Add a trace with the columns time_ms,delay_ms to a slot's link; repeatable
     #[arg(long, value_name = "SLOT=FILE", value_parser = slot_and_file)]
     pub link: Vec<(usize, PathBuf)>,
-    /// kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:SLOT@T=MS, burst:SLOT@T=COUNTxBYTES or
-    /// desync:SLOT@T; repeatable
+    /// The NAT of each slot in turn: none, full-cone, restricted, port-restricted or symmetric.
+    /// KIND+KIND is one behind the other
+    #[arg(long, value_name = "KIND,KIND,...", value_delimiter = ',', value_parser = routers)]
+    pub nat: Vec<Routers>,
+    /// kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:SLOT@T=MS, burst:SLOT@T=COUNTxBYTES,
+    /// desync:SLOT@T or rebind:SLOT@T; repeatable
     #[arg(long, value_name = "F")]
     pub fault: Vec<Fault>,
 }
@@ -151,6 +158,31 @@ impl Turns {
 }
 
 #[derive(Args)]
+pub struct Servers {
+    /// A STUN server, which shows a peer behind a NAT its public address; repeatable
+    #[arg(long, value_name = "ADDR")]
+    pub stun: Vec<String>,
+    /// A TURN server, which relays when nothing else gets through
+    #[arg(long, value_name = "USER:PASS@ADDR", value_parser = turn_account)]
+    pub turn: Option<TurnAccount>,
+    /// A room server, such as ws://example.org:3536, for room codes
+    #[arg(long, value_name = "URL")]
+    pub rooms: Option<String>,
+}
+
+impl Servers {
+    pub fn apply(&self, config: Config) -> Config {
+        let config = self
+            .rooms
+            .iter()
+            .fold(self.stun.iter().fold(config, Config::stun_server), Config::room_server);
+        self.turn.iter().fold(config, |config, turn| {
+            config.turn_server(&turn.address, &turn.user, &turn.password)
+        })
+    }
+}
+
+#[derive(Args)]
 pub struct Player {
     /// The name that the others see
     #[arg(long, default_value = "Bot")]
@@ -162,13 +194,15 @@ pub struct Player {
     #[arg(long, value_name = "BYTES_PER_S")]
     upload_limit: Option<u32>,
     #[command(flatten)]
+    pub servers: Servers,
+    #[command(flatten)]
     pub lag: Lag,
 }
 
 impl Player {
     pub fn apply(&self, config: Config) -> Config {
         let config = self.password.iter().fold(config.player_name(&self.name), Config::password);
-        self.upload_limit.into_iter().fold(config, Config::upload_limit)
+        self.servers.apply(self.upload_limit.into_iter().fold(config, Config::upload_limit))
     }
 }
 
@@ -183,6 +217,34 @@ fn seconds(text: &str) -> Result<Duration, String> {
 
 fn kilobits(text: &str) -> Result<u64, String> {
     positive(text, 1e9).map(|kilobits| (kilobits * 1000.0).round() as u64)
+}
+
+/// The routers in front of one slot, innermost first.
+#[derive(Clone)]
+pub struct Routers(pub Vec<Nat>);
+
+fn routers(text: &str) -> Result<Routers, InputError> {
+    let kinds = text.split('+').filter(|kind| !kind.trim().eq_ignore_ascii_case("none"));
+    kinds.map(str::parse).collect::<Result<_, _>>().map(Routers)
+}
+
+/// A TURN server with the credentials for it.
+#[derive(Clone)]
+pub struct TurnAccount {
+    pub user: String,
+    pub password: String,
+    pub address: String,
+}
+
+/// The password ends at the last `@`. The user name ends at the last `:` before that, since the
+/// names that services hand out for a limited time have one in them.
+fn turn_account(text: &str) -> Result<TurnAccount, &'static str> {
+    let parts = text
+        .trim()
+        .rsplit_once('@')
+        .and_then(|(login, address)| Some((login.rsplit_once(':')?, address)));
+    let ((user, password), address) = parts.ok_or("expected USER:PASS@ADDR")?;
+    Ok(TurnAccount { user: user.into(), password: password.into(), address: address.into() })
 }
 
 fn slot_and_file(text: &str) -> Result<(usize, PathBuf), &'static str> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use console::{Term, truncate_str};
 use quickmarch::sim::Pilot;
 use quickmarch::skirmish::BotMatch;
-use quickmarch::{Event, Lobby, LobbyEvent, PeerId, Phase, WaitReason};
+use quickmarch::{Event, Lobby, LobbyEvent, NetworkEvent, PeerId, Phase, RoomCode, WaitReason};
 
 /// Shows one status row for each peer of this process.
 pub struct Screen {
@@ -58,11 +58,23 @@ pub struct View<'a> {
     /// The lobby as it was last shown, which still names those who have just left.
     lobby: Option<Lobby>,
     next_status: Instant,
+    room_code: Option<RoomCode>,
+    room_was_open: bool,
+    /// A reason not to wait in the lobby any longer.
+    pub fatal: Option<String>,
 }
 
 impl<'a> View<'a> {
     pub fn new(screen: &'a Screen, row: usize) -> Self {
-        Self { screen, row, lobby: None, next_status: Instant::now() }
+        Self {
+            screen,
+            row,
+            lobby: None,
+            next_status: Instant::now(),
+            room_code: None,
+            room_was_open: false,
+            fatal: None,
+        }
     }
 
     fn name(&self, peer: PeerId) -> String {
@@ -70,11 +82,26 @@ impl<'a> View<'a> {
         member.map_or(format!("peer {peer}"), |member| format!("{} ({peer})", member.name()))
     }
 
-    pub fn on_event(&self, event: &Event) {
+    pub fn on_event(&mut self, event: &Event) {
         let line = match event {
             Event::Lobby(LobbyEvent::Departed { peer, reason, .. }) => {
                 format!("{} {reason}", self.name(*peer))
             }
+            Event::Network(NetworkEvent::RoomOpened) => {
+                self.room_was_open = true;
+                format!(
+                    "room code {}",
+                    self.room_code.as_ref().map(ToString::to_string).unwrap_or_default()
+                )
+            }
+            // What cannot be mended by waiting is a mistake in the flags, unless all went well before.
+            Event::Network(
+                news @ (NetworkEvent::RoomTaken | NetworkEvent::TurnCredentials { .. }),
+            ) => return self.fatal = Some(news.to_string()),
+            Event::Network(news @ NetworkEvent::RoomLost { .. }) if !self.room_was_open => {
+                return self.fatal = Some(news.to_string());
+            }
+            Event::Network(news) => news.to_string(),
             Event::Desync(desync) => {
                 format!("desync with {} since tick {}", self.name(desync.peer), desync.tick)
             }
@@ -91,6 +118,7 @@ impl<'a> View<'a> {
 
     pub fn refresh(&mut self, pilot: &Pilot<BotMatch>) {
         let session = pilot.session();
+        self.room_code = session.room_code();
         match session.phase() {
             Phase::Lobby | Phase::Loading if !pilot.is_done() => {
                 self.show_arrivals(session.lobby())

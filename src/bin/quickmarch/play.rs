@@ -51,7 +51,8 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
 pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let config = args.player.apply(hosting(args.seconds, &args.turns)?).seats(args.players);
-    let session = tap.host(&args.listen, config)?;
+    let session =
+        tap.host(&args.listen, args.room.clone().into_iter().fold(config, Config::room_code))?;
     output.say(&format!("listening on {}", address_of(&session)));
     Ok(fly_alone(session, &tap, output))
 }
@@ -74,10 +75,17 @@ fn fly_alone(session: Session<Order>, tap: &Tap, output: Output) -> Report {
 fn fly(session: Session<Order>, tap: &Tap, mut view: View, hopeless: impl Fn() -> bool) -> Log {
     let (mut pilot, opened) =
         (Pilot::new(session, BotMatch::default(), None, tap.meter()), Instant::now());
-    while !pilot.is_done() && (pilot.game().is_some() || !hopeless()) {
+    while !pilot.is_done() {
+        view.refresh(&pilot);
         pilot.session().wait(IDLE_FRAME);
         pilot.poll(opened.elapsed(), |event| view.on_event(event));
-        view.refresh(&pilot);
+        let reason = view
+            .fatal
+            .take()
+            .or_else(|| hopeless().then(|| "the other peer could not join".into()));
+        if let Some(reason) = reason.filter(|_| pilot.game().is_none()) {
+            pilot.give_up(reason);
+        }
     }
     let (session, log) = pilot.into_parts();
     session.close();

@@ -18,7 +18,7 @@ const LARGEST_TRACE_BYTES: u64 = 64 * 1024 * 1024;
 pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
     let trace: Option<CommandTrace> = args.commands.as_deref().map(read).transpose()?;
     let recorded = trace.as_ref().map(CommandTrace::players);
-    let players = args.players.or(recorded).unwrap_or(2);
+    let players = args.players.or(recorded).unwrap_or(args.nat.len().max(2));
     if let Some(recorded) = recorded.filter(|&recorded| recorded > players) {
         output.say(&format!(
             "The trace has {recorded} players; only the first {players} are played."
@@ -35,6 +35,9 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         .config(args.turns.apply(config));
     scenario = args.fps.into_iter().fold(scenario, Scenario::fps);
     scenario = args.fault.into_iter().fold(scenario, Scenario::fault);
+    for (slot, routers) in args.nat.iter().enumerate() {
+        scenario = routers.0.iter().fold(scenario, |scenario, &nat| scenario.nat(slot, nat));
+    }
     for (slot, path) in &args.link {
         scenario = scenario.link(*slot, read(path)?);
     }

@@ -1,0 +1,208 @@
+//! Keeps a session in its room, over matchbox's signalling protocol: JSON on a WebSocket.
+
+use std::error::Error;
+use std::io::ErrorKind;
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use matchbox_protocol::{JsonPeerEvent, JsonPeerRequest, PeerId};
+use tungstenite::http::Uri;
+use tungstenite::protocol::WebSocketConfig;
+use tungstenite::stream::MaybeTlsStream;
+use tungstenite::{Connector, Message, WebSocket};
+
+use super::OpenError;
+use crate::mesh::{RoomCode, RoomInput, RoomPeer};
+use crate::session::Endpoint;
+use crate::text::Text;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+/// Most signals answer one that has just come. The few others wait at most this long.
+const READ_TIMEOUT: Duration = Duration::from_millis(50);
+/// As matchbox's own client does, to keep proxies from closing the connection.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+const SILENCE: Duration = Duration::from_secs(35);
+const RECONNECT_PAUSES: std::ops::RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(16);
+/// Ours are under a kilobyte, but others in the room may send WebRTC offers.
+const LARGEST_MESSAGE: usize = 64 * 1024;
+
+type Socket = WebSocket<MaybeTlsStream<TcpStream>>;
+type Failure = Box<dyn Error>;
+
+/// Where one room is.
+pub struct RoomUrl {
+    uri: Uri,
+    host: String,
+    port: u16,
+    secure: bool,
+}
+
+impl RoomUrl {
+    pub fn new(server: &str, code: &RoomCode) -> Result<Self, OpenError> {
+        let invalid = || OpenError::Address {
+            text: server.into(),
+            problem: "a room server is given as ws://host:port or wss://host",
+        };
+        let (scheme, rest) = server.trim().split_once("://").ok_or_else(invalid)?;
+        let (base, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+        let (scheme, default_port) = match scheme.to_ascii_lowercase().as_str() {
+            "ws" | "http" => ("ws", 80),
+            "wss" | "https" => ("wss", 443),
+            _ => return Err(invalid()),
+        };
+        let uri: Uri = format!("{scheme}://{}/{code}{query}", base.trim_end_matches('/'))
+            .parse()
+            .map_err(|_| invalid())?;
+        let (host, authority) =
+            uri.host().filter(|host| !host.is_empty()).zip(uri.authority()).ok_or_else(invalid)?;
+        let port = uri
+            .port_u16()
+            .or(authority.as_str().ends_with(host).then_some(default_port))
+            .ok_or_else(invalid)?;
+        Ok(Self { host: host.trim_matches(['[', ']']).into(), port, secure: scheme == "wss", uri })
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        self.host == "localhost"
+            || self.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    }
+
+    fn connect(&self) -> Result<Socket, Failure> {
+        let mut stream = Err(ErrorKind::NotFound.into());
+        for address in (self.host.as_str(), self.port).to_socket_addrs()? {
+            stream = stream.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+        }
+        let stream = stream?;
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+        stream.set_write_timeout(Some(CONNECT_TIMEOUT))?;
+        let control = stream.try_clone()?;
+        let limits = WebSocketConfig::default()
+            .max_message_size(Some(LARGEST_MESSAGE))
+            .max_frame_size(Some(LARGEST_MESSAGE));
+        let connector = if self.secure { tls()? } else { Connector::Plain };
+        let (socket, _) =
+            tungstenite::client_tls_with_config(&self.uri, stream, Some(limits), Some(connector))
+                .map_err(|error| match error {
+                tungstenite::HandshakeError::Interrupted(_) => "it does not answer".into(),
+                tungstenite::HandshakeError::Failure(error) => Failure::from(error),
+            })?;
+        control.set_read_timeout(Some(READ_TIMEOUT))?;
+        Ok(socket)
+    }
+}
+
+/// Names its provider, since the game may have compiled rustls with a second one.
+fn tls() -> Result<Connector, Failure> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(
+        rustls::crypto::ring::default_provider(),
+    ));
+    let config = builder
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Connector::Rustls(Arc::new(config)))
+}
+
+/// Starts the thread that stays in the room for as long as the session wants.
+pub fn attend(url: RoomUrl, endpoint: Arc<Endpoint>) -> Result<(), OpenError> {
+    let thread = std::thread::Builder::new().name("quickmarch room".into());
+    thread.spawn(move || keep_attending(&url, &endpoint)).map(drop).map_err(OpenError::System)
+}
+
+fn is_wanted(endpoint: &Endpoint) -> bool {
+    endpoint.with(|engine, _| engine.room().is_wanted())
+}
+
+fn keep_attending(url: &RoomUrl, endpoint: &Endpoint) {
+    let mut pause = *RECONNECT_PAUSES.start();
+    while is_wanted(endpoint) {
+        let began = Instant::now();
+        let Err(failure) = url.connect().and_then(|socket| converse(socket, endpoint)) else {
+            return;
+        };
+        let reason = Text::from(failure.to_string()).into();
+        endpoint.act(|engine, now| engine.on_room(now, RoomInput::Closed(reason)));
+        pause = if began.elapsed() > SILENCE { *RECONNECT_PAUSES.start() } else { pause };
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(*RECONNECT_PAUSES.end());
+    }
+}
+
+fn converse(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure> {
+    let (mut heard, mut spoke) = (Instant::now(), Instant::now());
+    while is_wanted(endpoint) {
+        match socket.read() {
+            Ok(message) => {
+                heard = Instant::now();
+                if let Some(input) = message.to_text().ok().and_then(parse) {
+                    endpoint.act(|engine, now| engine.on_room(now, input));
+                }
+            }
+            Err(tungstenite::Error::Io(error))
+                if matches!(
+                    error.kind(),
+                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
+                ) => {}
+            Err(error) => return Err(error.into()),
+        }
+        while let Some((to, text)) = endpoint.with(|engine, _| engine.room().poll_signal()) {
+            let receiver = PeerId(uuid::Uuid::from_u128(to.0));
+            socket.send(Message::text(
+                JsonPeerRequest::Signal { receiver, data: text.into() }.to_string(),
+            ))?;
+        }
+        if heard.elapsed() > SILENCE {
+            return Err("it has stopped answering".into());
+        } else if spoke.elapsed() > KEEP_ALIVE {
+            spoke = Instant::now();
+            socket.send(Message::text(JsonPeerRequest::KeepAlive.to_string()))?;
+            socket.send(Message::Ping(Default::default()))?;
+        }
+    }
+    _ = socket.close(None);
+    Ok(())
+}
+
+fn parse(text: &str) -> Option<RoomInput> {
+    let peer = |id: PeerId| RoomPeer(id.0.as_u128());
+    match text.parse().ok()? {
+        JsonPeerEvent::IdAssigned(_) => Some(RoomInput::Opened),
+        JsonPeerEvent::NewPeer(id) => Some(RoomInput::Arrived(peer(id))),
+        JsonPeerEvent::Signal { sender, data } => {
+            Some(RoomInput::Signal(peer(sender), data.as_str()?.into()))
+        }
+        JsonPeerEvent::PeerLeft(_) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_code_goes_at_the_end_of_the_path() {
+        let url = |server| {
+            RoomUrl::new(server, &"ab12".parse().unwrap())
+                .map(|url| (url.uri.to_string(), url.host, url.port))
+                .ok()
+        };
+        assert_eq!(
+            url(" WSS://example.org/rooms/?key=1 "),
+            Some(("wss://example.org/rooms/AB12?key=1".into(), "example.org".into(), 443))
+        );
+        assert_eq!(
+            url("ws://[::1]:3536"),
+            Some(("ws://[::1]:3536/AB12".into(), "::1".into(), 3536))
+        );
+        for wrong in
+            ["example.org", "ftp://example.org", "ws://", "ws://example.org:99999", "ws://a b"]
+        {
+            assert_eq!(url(wrong), None, "{wrong}");
+        }
+    }
+}

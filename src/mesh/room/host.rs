@@ -1,0 +1,156 @@
+//! The host's side of a room.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::{Card, Output, Request, RoomInput, RoomPeer, Signal};
+use crate::limits::MAX_PEERS;
+use crate::mesh::connection::Shared;
+use crate::mesh::diagnosis::NetworkEvent;
+use crate::mesh::handshake::Retry;
+use crate::mesh::packet::{Nonce, Packet};
+use crate::text::Text;
+use crate::time::{Moment, RateLimit, earliest, millis};
+
+/// Anybody with the code can name addresses for us to punch, so there are few punches, of nine
+/// bytes each, for few joiners a second.
+const PUNCHES: u32 = 7;
+const JOINERS_PER_SECOND: u64 = 2;
+const JOINER_BURST: Duration = millis(20_000);
+/// An earlier host of the same code greets us within this time. Any later offer is a prank.
+const CLAIM_WINDOW: Duration = millis(4000);
+
+struct Caller {
+    id: RoomPeer,
+    card: Card,
+    nonce: Nonce,
+    punches: Retry,
+}
+
+pub struct Receptionist {
+    name: Text,
+    first_opened: Option<Moment>,
+    is_lost: bool,
+    /// Owed an offer, once our candidates are gathered.
+    waiting: Vec<RoomPeer>,
+    /// The latest that have replied.
+    callers: VecDeque<Caller>,
+    admissions: RateLimit,
+}
+
+impl Receptionist {
+    pub fn new(name: Text) -> Self {
+        let admissions = RateLimit::new(JOINERS_PER_SECOND, JOINER_BURST);
+        Self {
+            name,
+            first_opened: None,
+            is_lost: false,
+            waiting: Vec::new(),
+            callers: VecDeque::new(),
+            admissions,
+        }
+    }
+
+    pub fn on_input(
+        &mut self,
+        now: Moment,
+        input: RoomInput,
+        shared: &mut Shared,
+        output: &mut Output,
+    ) {
+        let mut report = |event| output.requests.push_back(Request::Report(event));
+        match input {
+            RoomInput::Opened => {
+                self.first_opened.get_or_insert(now);
+                self.is_lost = false;
+                report(NetworkEvent::RoomOpened);
+            }
+            RoomInput::Closed(_) if self.is_lost => {}
+            RoomInput::Closed(reason) => {
+                self.is_lost = true;
+                self.waiting.clear();
+                report(NetworkEvent::RoomLost { reason });
+            }
+            RoomInput::Arrived(id) => self.greet(id),
+            RoomInput::Signal(id, text) => match Signal::parse(&text) {
+                Ok(Signal::Knock) => self.greet(id),
+                Ok(Signal::Offer(_))
+                    if self.first_opened.is_some_and(|at| now - at < CLAIM_WINDOW) =>
+                {
+                    report(NetworkEvent::RoomTaken)
+                }
+                Ok(Signal::Reply(card, nonce)) => self.on_reply(
+                    now,
+                    Caller {
+                        id,
+                        card: card.believable(shared),
+                        nonce,
+                        punches: Retry::starting(now),
+                    },
+                ),
+                Ok(Signal::GaveUp(situation)) => {
+                    if let Some(caller) = self
+                        .callers
+                        .iter()
+                        .position(|caller| caller.id == id)
+                        .and_then(|index| self.callers.remove(index))
+                    {
+                        let blame = Card::blame(
+                            &Card { situation, ..caller.card },
+                            &Card::own(&self.name, shared),
+                        );
+                        report(NetworkEvent::JoinerUnreachable(blame));
+                    }
+                }
+                _ => {}
+            },
+        }
+    }
+
+    fn greet(&mut self, id: RoomPeer) {
+        if self.waiting.len() < MAX_PEERS && !self.waiting.contains(&id) {
+            self.waiting.push(id);
+        }
+    }
+
+    fn on_reply(&mut self, now: Moment, caller: Caller) {
+        if self.callers.iter().all(|known| known.id != caller.id)
+            && self.admissions.try_spend(now, 1)
+        {
+            if self.callers.len() == MAX_PEERS {
+                self.callers.pop_front();
+            }
+            self.callers.push_back(caller);
+        }
+    }
+
+    pub fn deadline(&self, shared: &Shared) -> Option<Moment> {
+        let punches = self
+            .callers
+            .iter()
+            .map(|caller| (caller.punches.attempts < PUNCHES).then_some(caller.punches.at));
+        earliest(punches.chain([(!self.waiting.is_empty()).then(|| shared.servers.gathered_at())]))
+    }
+
+    pub fn on_timeout(&mut self, now: Moment, shared: &mut Shared, output: &mut Output) {
+        if now >= shared.servers.gathered_at() {
+            for id in self.waiting.drain(..) {
+                output.signal(id, &Signal::Offer(Card::own(&self.name, shared)));
+            }
+        }
+        for caller in self.callers.iter_mut().filter(|caller| caller.punches.attempts < PUNCHES) {
+            if !caller.punches.fire(now) {
+                continue;
+            }
+            // A punch through our TURN server is what permits the joiner there.
+            for path in caller.card.direct_paths().chain(caller.card.turn_paths()) {
+                shared
+                    .outlet
+                    .send(now, path, None, |out| Packet::Punch { nonce: caller.nonce }.write(out));
+            }
+            if caller.punches.attempts == 1 {
+                output.signal(caller.id, &Signal::Go);
+            }
+        }
+    }
+}

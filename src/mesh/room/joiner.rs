@@ -1,0 +1,124 @@
+//! A joiner's side of a room.
+
+use std::time::Duration;
+
+use rand::RngExt;
+
+use super::{Card, Output, Request, RoomFailure, RoomInput, RoomPeer, Signal};
+use crate::mesh::address::{Hop, Path};
+use crate::mesh::connection::Shared;
+use crate::mesh::packet::Nonce;
+use crate::mesh::router::OPENER_HOP_LIMITS;
+use crate::text::Text;
+use crate::time::{Moment, millis};
+
+/// A host greets a newcomer at once, or when it has gathered its candidates. The protocol has no
+/// other way to tell that a room is empty.
+const GREETING_TIME: Duration = millis(4000);
+
+enum Stage {
+    Connecting,
+    Alone {
+        since: Moment,
+    },
+    /// Our own candidates are not gathered yet.
+    Offered(RoomPeer, Card),
+    Replied(RoomPeer, Card),
+}
+
+pub struct Visitor {
+    name: Text,
+    nonce: Nonce,
+    stage: Stage,
+    gives_up_at: Moment,
+}
+
+impl Visitor {
+    pub fn new(name: Text, gives_up_at: Moment, shared: &mut Shared) -> Self {
+        Self { name, nonce: shared.rng.random(), stage: Stage::Connecting, gives_up_at }
+    }
+
+    pub fn on_input(
+        &mut self,
+        now: Moment,
+        input: RoomInput,
+        shared: &mut Shared,
+        output: &mut Output,
+    ) {
+        match (&self.stage, input) {
+            (Stage::Connecting, RoomInput::Opened) => self.stage = Stage::Alone { since: now },
+            (Stage::Alone { .. }, RoomInput::Arrived(id)) => output.signal(id, &Signal::Knock),
+            (Stage::Alone { .. }, RoomInput::Signal(id, text)) => match Signal::parse(&text) {
+                Ok(Signal::Offer(host)) => self.stage = Stage::Offered(id, host.believable(shared)),
+                Err(Some(version)) => {
+                    output.requests.push_back(Request::Fail(RoomFailure::OtherVersion(version)))
+                }
+                _ => {}
+            },
+            (Stage::Replied(host, card), RoomInput::Signal(id, text))
+                if id == *host && matches!(Signal::parse(&text), Ok(Signal::Go)) =>
+            {
+                output.requests.push_back(Request::Call {
+                    paths: card.direct_paths().collect(),
+                    reserve: card.turn_paths().collect(),
+                });
+            }
+            // The rest can do without the server.
+            (Stage::Replied(..), _) => {}
+            (_, RoomInput::Closed(reason)) => {
+                output.requests.push_back(Request::Fail(RoomFailure::Server(reason)))
+            }
+            _ => {}
+        }
+    }
+
+    /// The host's NAT may have given it a port for us alone, which only its punch can show.
+    pub fn on_punch(&mut self, nonce: Nonce, path: Path, output: &mut Output) {
+        if let Stage::Replied(_, host) = &self.stage
+            && nonce == self.nonce
+        {
+            let uses_turn = matches!(path, Path::Hop(Hop::Turn(_)))
+                || host.turn_paths().any(|relayed| relayed == path);
+            let (reserve, paths) = [path].into_iter().partition(|_| uses_turn);
+            output.requests.push_back(Request::Call { paths, reserve });
+        }
+    }
+
+    pub fn deadline(&self, shared: &Shared) -> Moment {
+        match self.stage {
+            Stage::Alone { since } => self.gives_up_at.min(since + GREETING_TIME),
+            Stage::Offered(..) => self.gives_up_at.min(shared.servers.gathered_at()),
+            Stage::Connecting | Stage::Replied(..) => self.gives_up_at,
+        }
+    }
+
+    pub fn on_timeout(&mut self, now: Moment, shared: &mut Shared, output: &mut Output) {
+        if now < self.deadline(shared) {
+            return;
+        }
+        let own = Card::own(&self.name, shared);
+        let failure = match std::mem::replace(&mut self.stage, Stage::Connecting) {
+            Stage::Connecting => RoomFailure::Server("it does not answer".into()),
+            Stage::Alone { .. } => RoomFailure::Empty,
+            Stage::Offered(id, host) => {
+                open_towards(now, &host, shared);
+                output.signal(id, &Signal::Reply(own, self.nonce));
+                self.stage = Stage::Replied(id, host);
+                return;
+            }
+            Stage::Replied(id, host) => {
+                output.signal(id, &Signal::GaveUp(own.situation));
+                RoomFailure::NoRoute(Card::blame(&own, &host))
+            }
+        };
+        output.requests.push_back(Request::Fail(failure));
+    }
+}
+
+fn open_towards(now: Moment, host: &Card, shared: &mut Shared) {
+    for path in host.direct_paths().chain(host.turn_paths()) {
+        if let Path::Hop(hop) = path {
+            shared.outlet.open_towards(now, hop, OPENER_HOP_LIMITS[0]);
+        }
+    }
+}

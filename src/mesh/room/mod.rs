@@ -1,0 +1,245 @@
+//! How a joiner reaches a host that is behind a NAT: they meet in a room on a signalling server.
+//!
+//! 1. The host greets each arrival with an `Offer` of its candidates.
+//! 2. The joiner opens its own NAT towards them, and sends a `Reply` with its own.
+//! 3. The host punches, which opens its NAT, and sends `Go`.
+//! 4. The joiner calls the host's candidates, and any address from which a punch came.
+//!
+//! As between two members, no datagram reaches a NAT that has not been opened for it. The room
+//! carries nothing else, and a joiner leaves it once it has a link.
+
+mod code;
+mod host;
+mod joiner;
+
+use std::collections::VecDeque;
+
+pub use code::{ParseCodeError, RoomCode};
+use host::Receptionist;
+use joiner::Visitor;
+use serde::{Deserialize, Serialize};
+
+use super::address::{Candidate, Hop, MAX_CANDIDATES, Path};
+use super::connection::Shared;
+use super::diagnosis::{NetworkEvent, NoRoute, Situation};
+use super::packet::{Nonce, PROTOCOL_VERSION};
+use crate::codec;
+use crate::text::Text;
+use crate::time::Moment;
+
+/// Begins each signal, so that any version can tell another's from junk.
+const SIGNAL_PREFIX: &str = "quickmarch/";
+
+/// Somebody in the room, by the server's name for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RoomPeer(pub u128);
+
+/// What a driver hears from the room server.
+#[derive(Clone, Debug)]
+pub(crate) enum RoomInput {
+    Opened,
+    Closed(String),
+    Arrived(RoomPeer),
+    Signal(RoomPeer, String),
+}
+
+/// Why a joiner did not get to call the host, or got no answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum RoomFailure {
+    Server(String),
+    Empty,
+    OtherVersion(u16),
+    NoRoute(NoRoute),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Card {
+    name: Text,
+    candidates: Vec<Candidate>,
+    situation: Situation,
+}
+
+impl Card {
+    fn own(name: &Text, shared: &Shared) -> Self {
+        Self {
+            name: name.clone(),
+            candidates: shared.own_candidates.clone(),
+            situation: shared.servers.situation(),
+        }
+    }
+
+    fn believable(mut self, shared: &Shared) -> Self {
+        self.candidates.truncate(MAX_CANDIDATES);
+        self.candidates.retain(|candidate| candidate.is_plausible(&shared.own_candidates));
+        self
+    }
+
+    fn direct_paths(&self) -> impl Iterator<Item = Path> {
+        self.candidates
+            .iter()
+            .filter(|candidate| !candidate.relayed)
+            .map(|candidate| Path::direct(candidate.address))
+    }
+
+    /// Paths through its TURN server or through ours.
+    fn turn_paths(&self) -> impl Iterator<Item = Path> {
+        let theirs = self
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.relayed)
+            .map(|candidate| Path::direct(candidate.address));
+        theirs.chain(
+            self.candidates
+                .iter()
+                .filter_map(|candidate| candidate.address.as_udp())
+                .map(|to| Path::Hop(Hop::Turn(to))),
+        )
+    }
+
+    fn blame(joiner: &Self, host: &Self) -> NoRoute {
+        NoRoute::between(
+            (joiner.name.as_str(), joiner.situation),
+            (host.name.as_str(), host.situation),
+        )
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Signal {
+    /// From a joiner who was in the room first: the server tells only those of a newcomer.
+    Knock,
+    Offer(Card),
+    /// The host's punches carry the nonce.
+    Reply(Card, Nonce),
+    Go,
+    /// The joiner has given up, and this is what it knows by now.
+    GaveUp(Situation),
+}
+
+impl Signal {
+    fn to_text(&self) -> String {
+        format!("{SIGNAL_PREFIX}{PROTOCOL_VERSION}:{}", hex::encode(codec::encode_message(self)))
+    }
+
+    /// The error holds the sender's version, if it is another one of ours.
+    fn parse(text: &str) -> Result<Self, Option<u16>> {
+        let (version, body) =
+            text.strip_prefix(SIGNAL_PREFIX).and_then(|rest| rest.split_once(':')).ok_or(None)?;
+        match version.parse().map_err(|_| None)? {
+            PROTOCOL_VERSION => {
+                hex::decode(body).ok().and_then(|bytes| codec::decode(&bytes).ok()).ok_or(None)
+            }
+            other => Err(Some(other)),
+        }
+    }
+}
+
+/// What a room asks of the mesh.
+pub(super) enum Request {
+    /// Call the host on these paths too. The second kind cost somebody money, and wait a little.
+    Call {
+        paths: Vec<Path>,
+        reserve: Vec<Path>,
+    },
+    Report(NetworkEvent),
+    Fail(RoomFailure),
+}
+
+#[derive(Default)]
+struct Output {
+    signals: VecDeque<(RoomPeer, String)>,
+    requests: VecDeque<Request>,
+}
+
+impl Output {
+    /// A driver that has stopped sending must not make this grow.
+    const MAX_SIGNALS: usize = 256;
+
+    fn signal(&mut self, to: RoomPeer, signal: &Signal) {
+        if self.signals.len() < Self::MAX_SIGNALS {
+            self.signals.push_back((to, signal.to_text()));
+        }
+    }
+}
+
+enum Role {
+    Host(Receptionist),
+    Joiner(Visitor),
+    Gone,
+}
+
+pub(crate) struct Room {
+    role: Role,
+    output: Output,
+}
+
+impl Room {
+    pub(super) fn host(name: Text) -> Self {
+        Self { role: Role::Host(Receptionist::new(name)), output: Output::default() }
+    }
+
+    pub(super) fn join(name: Text, gives_up_at: Moment, shared: &mut Shared) -> Self {
+        Self {
+            role: Role::Joiner(Visitor::new(name, gives_up_at, shared)),
+            output: Output::default(),
+        }
+    }
+
+    pub(super) fn none() -> Self {
+        Self { role: Role::Gone, output: Output::default() }
+    }
+
+    pub(super) fn leave(&mut self) {
+        self.role = Role::Gone;
+    }
+
+    /// Whether the driver should stay in the room, or go back there.
+    pub fn is_wanted(&self) -> bool {
+        !matches!(self.role, Role::Gone) || !self.output.signals.is_empty()
+    }
+
+    pub fn poll_signal(&mut self) -> Option<(RoomPeer, String)> {
+        self.output.signals.pop_front()
+    }
+
+    pub(super) fn poll_request(&mut self) -> Option<Request> {
+        let request = self.output.requests.pop_front()?;
+        if matches!(request, Request::Fail(_) | Request::Report(NetworkEvent::RoomTaken)) {
+            self.leave();
+        }
+        Some(request)
+    }
+
+    pub(super) fn on_input(&mut self, now: Moment, input: RoomInput, shared: &mut Shared) {
+        if matches!(input, RoomInput::Closed(_)) {
+            self.output.signals.clear();
+        }
+        match &mut self.role {
+            Role::Host(host) => host.on_input(now, input, shared, &mut self.output),
+            Role::Joiner(joiner) => joiner.on_input(now, input, shared, &mut self.output),
+            Role::Gone => {}
+        }
+    }
+
+    pub(super) fn on_punch(&mut self, nonce: Nonce, path: Path) {
+        if let Role::Joiner(joiner) = &mut self.role {
+            joiner.on_punch(nonce, path, &mut self.output);
+        }
+    }
+
+    pub(super) fn deadline(&self, shared: &Shared) -> Option<Moment> {
+        match &self.role {
+            Role::Host(host) => host.deadline(shared),
+            Role::Joiner(joiner) => Some(joiner.deadline(shared)),
+            Role::Gone => None,
+        }
+    }
+
+    pub(super) fn on_timeout(&mut self, now: Moment, shared: &mut Shared) {
+        match &mut self.role {
+            Role::Host(host) => host.on_timeout(now, shared, &mut self.output),
+            Role::Joiner(joiner) => joiner.on_timeout(now, shared, &mut self.output),
+            Role::Gone => {}
+        }
+    }
+}
