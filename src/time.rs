@@ -8,6 +8,8 @@ use std::time::Duration;
 pub(crate) struct Moment(i64);
 
 impl Moment {
+    pub const LONG_AGO: Self = Self(i64::MIN);
+
     pub const fn from_micros(micros: i64) -> Self {
         Self(micros)
     }
@@ -89,7 +91,7 @@ pub(crate) struct RateLimit {
 
 impl RateLimit {
     pub fn new(per_second: u64, burst: Duration) -> Self {
-        Self { per_second: per_second.max(1), burst, paid_at: Moment(i64::MIN) }
+        Self { per_second: per_second.max(1), burst, paid_at: Moment::LONG_AGO }
     }
 
     pub fn set_rate(&mut self, per_second: u64) {

@@ -98,9 +98,11 @@ impl RoomUrl {
 fn tls() -> Result<Connector, Failure> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(
-        rustls::crypto::ring::default_provider(),
-    ));
+    // Its fault is that it is not post-quantum. A room carries only addresses, and the other
+    // provider needs a far larger build.
+    #[allow(deprecated)]
+    let provider = rustls::crypto::ring::default_provider();
+    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(provider));
     let config = builder
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

@@ -52,7 +52,7 @@ const PING_WHEN_IDLE: Duration = millis(1000);
 const PING_WHEN_UNANSWERED: Duration = millis(250);
 const PINGS_BEFORE_DOUBT: u8 = 5;
 /// The longest that anything waits for a beat to ride with.
-const LONGEST_WAIT: Duration = millis(250);
+const LONGEST_WAIT: Duration = millis(400);
 
 /// The first byte of a packet's plaintext. The parts follow in the order of these bits.
 mod flag {
@@ -217,8 +217,8 @@ impl Link {
     fn bulk_at(&self, line_free_at: Moment) -> Option<Moment> {
         let [_, bulk] = &self.senders;
         let ready_at =
-            if bulk.has_new() { line_free_at } else { bulk.resend_at(self.timing.timeout())? };
-        Some(ready_at.max(line_free_at).max(self.pacer.allowed_at()))
+            if bulk.has_new() { Moment::LONG_AGO } else { bulk.resend_at(self.timing.timeout())? };
+        Some(ready_at.max(self.pacer.allowed_at(line_free_at)))
     }
 
     /// Appends a packet with whatever is due.
@@ -241,7 +241,9 @@ impl Link {
     ) {
         debug_assert!(beat.len() <= MAX_BEAT_BYTES);
         self.next_beat = now + interval + interval / 2;
-        let mut plain = self.begin(now, PING_WITH_BEATS);
+        // The pacer has to see a queue as soon as one forms.
+        let is_pacing = !self.senders[Lane::Bulk as usize].is_idle();
+        let mut plain = self.begin(now, if is_pacing { Duration::ZERO } else { PING_WITH_BEATS });
         self.write_prompt(now, MAX_PLAIN_BYTES - beat.len(), &mut plain);
         plain[0] |= flag::BEAT;
         plain.extend_from_slice(beat);
@@ -272,7 +274,8 @@ impl Link {
             self.pinged_at = now;
             let none = Unanswered { first_at: now, last_counted_at: now, count: 0 };
             let pings = self.unanswered.get_or_insert(none);
-            if pings.count < PINGS_BEFORE_DOUBT {
+            let is_spaced = pings.count == 0 || now - pings.last_counted_at >= PING_WITH_BEATS;
+            if pings.count < PINGS_BEFORE_DOUBT && is_spaced {
                 (pings.last_counted_at, pings.count) = (now, pings.count + 1);
             }
         }

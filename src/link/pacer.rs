@@ -10,13 +10,14 @@ use super::channel::Sent;
 use super::timing::Timing;
 use crate::time::{Moment, RateLimit, millis};
 
-/// Bytes a second.
-const FIRST_RATE: u64 = 12_000;
+/// Bytes a second: about what the beats of a link take, so any line in use has room for it.
+const FIRST_RATE: u64 = 4000;
 const RATES: std::ops::RangeInclusive<u64> = 500..=8_000_000;
 const TOLERATED_QUEUE: Duration = millis(4);
 const SHORTEST_ROUND: Duration = millis(30);
 /// After so long with nothing to send, what was learned about the line is stale.
 const STALE_AFTER: Duration = millis(5000);
+const LONGEST_YIELD: Duration = millis(1000);
 /// Timers are a millisecond or two late, and a fast line should not pay for that.
 const BURST: Duration = millis(2);
 
@@ -24,6 +25,8 @@ const BURST: Duration = millis(2);
 #[derive(Default)]
 struct Round {
     since: Moment,
+    /// It began with a cut, whose effect takes a round trip to show.
+    is_recovery: bool,
     bytes: u64,
     fragments: u32,
     resends: u32,
@@ -53,8 +56,10 @@ impl Pacer {
         }
     }
 
-    pub fn allowed_at(&self) -> Moment {
-        self.limit.allowed_at()
+    /// Waits for room under the upload limit too, but not for ever.
+    pub fn allowed_at(&self, line_free_at: Moment) -> Moment {
+        let starved_at = self.last_sent.map_or(Moment::LONG_AGO, |last| last + LONGEST_YIELD);
+        self.limit.allowed_at().max(line_free_at.min(starved_at))
     }
 
     /// A fragment holds up whatever is sent right after it, so a slow line gets short ones.
@@ -86,17 +91,18 @@ impl Pacer {
     fn adjust(&mut self, now: Moment, timing: &Timing) {
         let (round, rate) = (&self.round, self.limit.rate());
         let elapsed = now - round.since;
-        if elapsed < timing.round_trip().max(SHORTEST_ROUND) {
-            return;
-        }
-        let heavy_loss = round.resends >= 4 && round.resends * 3 > round.fragments;
-        if heavy_loss || round.queued_answers_in_a_row >= 3 {
-            self.exploring = false;
-            self.start_round(now, rate * 2 / 3);
-        } else if round.answers > 0 && round.queued_answers_in_a_row == 0 {
+        let is_over = elapsed >= timing.round_trip().max(SHORTEST_ROUND);
+        let heavy_loss = is_over && round.resends >= 4 && round.resends * 3 > round.fragments;
+        let queueing = round.queued_answers_in_a_row >= 3 && (is_over || !round.is_recovery);
+        if heavy_loss || queueing {
+            // The news is a round old, and an explorer has gone on growing meanwhile.
+            let cut = if std::mem::take(&mut self.exploring) { rate * 2 / 5 } else { rate * 2 / 3 };
+            self.start_round(now, cut);
+            self.round.is_recovery = true;
+        } else if is_over && round.answers > 0 && round.queued_answers_in_a_row == 0 {
             // A rate that was not used has not been proved.
             let used = round.bytes * 2000 >= rate * elapsed.as_millis() as u64;
-            let growth = if self.exploring { rate / 2 } else { rate / 8 };
+            let growth = if self.exploring { rate * 2 / 5 } else { rate / 12 };
             self.start_round(now, if used { rate + growth } else { rate });
         }
     }

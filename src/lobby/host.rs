@@ -169,11 +169,12 @@ impl Host {
 
     fn on_request(&mut self, peer: PeerId, request: Request, post: &mut Post) {
         match request {
-            Request::Ready(terms, ready) if self.is_open() => {
+            // A guest may be back from a match before we are.
+            Request::Ready(terms, ready) => {
                 self.lobby.set_ready(peer, terms, ready);
                 self.on_change();
             }
-            Request::Change(change) if self.policy.review_changes && self.is_open() => {
+            Request::Change(change) if self.policy.review_changes => {
                 match self.requests.open(post.now, Question::Change(peer, change.clone())) {
                     Ok(request) => {
                         let event = LobbyEvent::ChangeRequest { request, from: peer, change };
@@ -190,7 +191,7 @@ impl Host {
                 self.guests.entry(peer).and_modify(|guest| guest.linked = count);
             }
             Request::Loaded(round, need) if round == self.round => self.on_loaded(peer, need),
-            Request::Ready(..) | Request::Loaded(..) => {}
+            Request::Loaded(..) => {}
         }
     }
 
@@ -201,7 +202,9 @@ impl Host {
     }
 
     pub fn change(&mut self, by: PeerId, change: LobbyChange) -> Result<(), LobbyError> {
-        self.is_open().then_some(()).ok_or(LobbyError::NotInLobby)?;
+        if matches!(self.phase, Phase::Loading(_)) {
+            return Err(LobbyError::NotInLobby);
+        }
         self.lobby.apply(by, change)?;
         self.on_change();
         Ok(())
@@ -270,10 +273,6 @@ impl Host {
     pub fn reopen(&mut self) {
         self.phase = Phase::Open { starting: false };
         self.on_change();
-    }
-
-    fn is_open(&self) -> bool {
-        matches!(self.phase, Phase::Open { .. })
     }
 
     fn guest_set(&self) -> PeerSet {

@@ -13,8 +13,10 @@ const STALLED: u8 = 1 << 5;
 const ACK: u8 = 1 << 6;
 const ENTRIES: u8 = 1 << 7;
 
-/// The most that a header takes.
-pub const HEADER_BYTES: usize = 1 + 5 + 5 + 9 + 9;
+/// How many ticks ahead a frontier may be: more than the longest turns put it.
+const LONGEST_LEAD: u32 = 8192;
+/// The most that a header takes, with room for the entry that says goodbye.
+pub const HEADER_BYTES: usize = 1 + 5 + 2 + 9 + 9 + 7;
 
 /// The part of a beat before its entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,9 +54,10 @@ impl Header {
         let flags = reader.u8()?;
         let has = |flag: u8| flags & flag != 0;
         let due = TickNumber(reader.varint()?);
+        let lead = Some(reader.varint()?).filter(|&lead| lead <= LONGEST_LEAD).ok_or(Malformed)?;
         let header = Self {
             due,
-            frontier: due + reader.varint()?,
+            frontier: due + lead,
             on_tick: has(ON_TICK),
             stalled: has(STALLED),
             ack: has(ACK).then(|| reader.varint()).transpose()?,

@@ -128,15 +128,21 @@ impl Broadcast {
             return Ok(());
         };
         listener.wants_ack |= header.first_entry.is_some();
-        match header.ack {
-            Some(ack) if ack > length => return Err(Malformed),
-            Some(ack) if ack > listener.acked => {
-                listener.acked = ack;
+        // It holds whatever it has run, whether or not it says so.
+        let run = self.first + self.unacked.partition_point(|entry| entry.tick < header.due) as u64;
+        match header.ack.unwrap_or(0).max(run) {
+            held if held > length => return Err(Malformed),
+            held if held > listener.acked => {
+                listener.acked = held;
                 self.trim();
             }
             _ => {}
         }
         Ok(())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.unacked.is_empty()
     }
 
     fn trim(&mut self) {

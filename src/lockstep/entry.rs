@@ -70,7 +70,7 @@ pub struct Entry {
 impl Item {
     /// The most bytes that this takes in a beat.
     pub fn wire_size(&self) -> usize {
-        const TICK_KIND_SEAT_AND_LENGTH: usize = 5 + 1 + 1 + 2;
+        const TICK_KIND_SEAT_AND_LENGTH: usize = 3 + 1 + 1 + 2;
         TICK_KIND_SEAT_AND_LENGTH + if let Self::Order(order) = self { order.size() } else { 0 }
     }
 }

@@ -207,7 +207,9 @@ impl Scheduler {
     }
 
     fn issue_from_outbox(&mut self, wire: &impl Wire) {
-        if matches!(self.stage, Stage::Unstarted | Stage::Finished) || wire.is_congested() {
+        // However full the line, some get through in each round trip.
+        let must_wait = wire.is_congested() && !self.broadcast.is_idle();
+        if must_wait || matches!(self.stage, Stage::Unstarted | Stage::Finished) {
             return;
         }
         while let Some(item) = self.outbox.pop(self.broadcast.room(self.schedule.run_tick())) {

@@ -13,6 +13,8 @@ use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 
 /// Larger commands always travel in a parcel.
 pub const LARGEST_INLINE_ITEM: usize = 400;
+/// The beats work off this much in about the time that a parcel would take.
+const LONGEST_INLINE_QUEUE: usize = 1600;
 
 /// Why a command was not accepted. It will not run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -95,7 +97,9 @@ impl Outbox {
 
     /// Packs all loose orders, if they are too much to wait for room in the beats.
     pub fn pack(&mut self, receivers: PeerSet) -> Option<(ParcelId, Vec<Order>)> {
-        if self.loose_bytes <= LARGEST_INLINE_ITEM {
+        if self.loose_bytes <= LONGEST_INLINE_QUEUE
+            && self.loose.iter().all(|item| item.wire_size() <= LARGEST_INLINE_ITEM)
+        {
             return None;
         }
         let id = self.next_parcel;
@@ -104,9 +108,14 @@ impl Outbox {
         self.loose_bytes = 0;
         let orders = self.loose.drain(..).filter_map(|item| match item {
             Item::Order(order) => Some(order),
-            Item::Parcel | Item::Need(_) => None,
+            _ => None,
         });
         Some((id, orders.collect()))
+    }
+
+    /// No parcel waits for this peer any longer.
+    pub fn forget(&mut self, peer: PeerId) {
+        self.parcels.iter_mut().for_each(|parcel| parcel.missing_at.remove(peer));
     }
 
     pub fn on_held(&mut self, id: ParcelId, by: PeerId) {

@@ -9,7 +9,7 @@ use super::address::Path;
 use super::packet::{LinkId, Nonce, PROTOCOL_VERSION, Packet};
 use crate::codec::wire::Malformed;
 use crate::ids::PeerId;
-use crate::link::{Handshake, Identity, Keys, Role};
+use crate::link::{Handshake, Identity, Keys, PublicKey, Role};
 use crate::time::{Moment, millis};
 
 const FIRST_RETRY: Duration = millis(150);
@@ -42,12 +42,37 @@ fn prologue(nonce: Nonce, caller: LinkId) -> Vec<u8> {
     [b"quickmarch", &PROTOCOL_VERSION.to_le_bytes()[..], &nonce, &[caller.index() as u8]].concat()
 }
 
+/// The ways on which a host may answer.
+pub struct HostPaths {
+    pub paths: Vec<Path>,
+    /// These cost somebody money, and are tried only when the others are slow to answer.
+    pub reserve: Vec<Path>,
+    /// Home networks all use the same addresses, so a host's local one may be a bystander's here.
+    pub key: Option<PublicKey>,
+}
+
+impl HostPaths {
+    const MOST: usize = 24;
+
+    pub fn merge(&mut self, more: Self) {
+        for (known, more) in [(&mut self.paths, more.paths), (&mut self.reserve, more.reserve)] {
+            for path in more {
+                if !known.contains(&path) && known.len() < Self::MOST {
+                    known.push(path);
+                }
+            }
+        }
+    }
+}
+
 /// Whom a call is for.
 pub enum Callee {
-    /// Whoever answers on one of these paths. The reserve is tried when the others are slow to.
-    Host { paths: Vec<Path>, reserve: Vec<Path> },
+    Host(HostPaths),
     /// An introduced member, called through peers that we both know.
-    Member { peer: PeerId, introducer: PeerId },
+    Member {
+        peer: PeerId,
+        introducer: PeerId,
+    },
 }
 
 pub struct Call {
@@ -83,11 +108,11 @@ impl Call {
     }
 
     /// After the answer: the keys, and the packet that gives them to the answerer too.
-    pub fn confirm(mut self, answerer: LinkId, own_id: Option<PeerId>) -> (Keys, Vec<u8>) {
+    pub fn confirm(mut self, answerer: LinkId, own_id: Option<PeerId>) -> (Callee, Keys, Vec<u8>) {
         let claim = own_id.filter(|_| matches!(self.callee, Callee::Member { .. }));
         let mut packet = Packet::Confirm { answerer, noise: &[] }.to_bytes();
         self.handshake.write(claim.map(|id| id.0).as_slice(), &mut packet);
-        (self.handshake.finish(), packet)
+        (self.callee, self.handshake.finish(), packet)
     }
 }
 

@@ -28,7 +28,7 @@ use address::{Arrival, Hop, Path};
 use connection::{Connection, Shared};
 pub(crate) use connection::{Remote, StrangerId};
 pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
-use handshake::{Callee, Greeting};
+use handshake::{Callee, Greeting, HostPaths};
 pub use outlet::Datagram;
 #[cfg(feature = "sim")]
 pub(crate) use outlet::IP_HEADER_BYTES;
@@ -144,7 +144,12 @@ impl Mesh {
     /// Calls all of these addresses until one answers.
     pub fn call_host(&mut self, now: Moment, addresses: &[Address]) {
         let paths = addresses.iter().copied().map(Path::direct).collect();
-        self.switchboard.call_host(now, paths, Vec::new(), &mut self.slots, &mut self.shared);
+        self.switchboard.call_host(
+            now,
+            HostPaths { paths, reserve: Vec::new(), key: None },
+            &mut self.slots,
+            &mut self.shared,
+        );
     }
 
     /// Calls the host that greets us in the room, which the driver enters.
@@ -154,7 +159,7 @@ impl Mesh {
 
     /// Greets whoever comes to the room, which the driver enters.
     pub fn host_room(&mut self, name: Text) {
-        self.room = Room::host(name);
+        self.room = Room::host(name, self.key());
     }
 
     #[cfg(any(feature = "rooms", feature = "sim"))]
@@ -513,10 +518,10 @@ impl Mesh {
         self.room.on_timeout(now, &mut self.shared);
         while let Some(request) = self.room.poll_request() {
             match request {
-                room::Request::Call { paths, reserve } if self.room.is_wanted() => self
-                    .switchboard
-                    .call_host(now, paths, reserve, &mut self.slots, &mut self.shared),
-                room::Request::Call { .. } => {}
+                room::Request::Call(paths) if self.room.is_wanted() => {
+                    self.switchboard.call_host(now, paths, &mut self.slots, &mut self.shared)
+                }
+                room::Request::Call(_) => {}
                 room::Request::Report(event) => self.events.push_back(MeshEvent::Network(event)),
                 room::Request::Fail(failure) => {
                     self.events.push_back(MeshEvent::RoomFailed(failure))

@@ -82,7 +82,7 @@ impl Outlet {
 
     /// When all that was sent fits the upload limit again, so that bulk data may follow.
     pub fn line_free_at(&self) -> Moment {
-        self.upload_limit.as_ref().map_or(Moment::from_micros(i64::MIN), RateLimit::allowed_at)
+        self.upload_limit.as_ref().map_or(Moment::LONG_AGO, RateLimit::allowed_at)
     }
 
     /// Sends the packet that `write` appends, and returns its size on the wire. `to` is needed

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::{Arrival, Candidate, Path};
 use super::connection::{Connection, Remote, Shared, StrangerId};
-use super::handshake::{Answering, Call, Callee, Greeting};
+use super::handshake::{Answering, Call, Callee, Greeting, HostPaths};
 use super::packet::{LinkId, Nonce, PROTOCOL_VERSION, Packet};
 use super::slots::{Slot, Slots};
 use crate::ids::PeerId;
@@ -16,7 +16,6 @@ use crate::time::{Moment, RateLimit, millis};
 /// Each hello costs three scalar multiplications. At this rate a flood of them takes a few
 /// percent of a core.
 const HELLOS_PER_SECOND: u64 = 200;
-const MAX_HOST_PATHS: usize = 24;
 /// About half a second.
 const ATTEMPTS_BEFORE_RESERVE: u32 = 2;
 
@@ -81,34 +80,20 @@ impl Switchboard {
     }
 
     /// Adds paths to the call for the host, which it places if there is none.
-    pub fn call_host(
-        &self,
-        now: Moment,
-        more: Vec<Path>,
-        more_reserve: Vec<Path>,
-        slots: &mut Slots,
-        shared: &mut Shared,
-    ) {
+    pub fn call_host(&self, now: Moment, more: HostPaths, slots: &mut Slots, shared: &mut Shared) {
         for slot in slots.iter_mut() {
             if let Slot::Calling(call) = slot
-                && let Callee::Host { paths, reserve } = &mut call.callee
+                && let Callee::Host(known) = &mut call.callee
             {
-                for (known, more) in [(paths, more), (reserve, more_reserve)] {
-                    for path in more {
-                        if !known.contains(&path) && known.len() < MAX_HOST_PATHS {
-                            known.push(path);
-                        }
-                    }
-                }
-                return;
+                return known.merge(more);
             }
         }
-        self.call(now, Callee::Host { paths: more, reserve: more_reserve }, slots, shared);
+        self.call(now, Callee::Host(more), slots, shared);
     }
 
     pub fn send_hello(now: Moment, call: &Call, relays: &[PeerId], shared: &mut Shared) {
         match call.callee {
-            Callee::Host { ref paths, ref reserve } => {
+            Callee::Host(HostPaths { ref paths, ref reserve, .. }) => {
                 let reserve =
                     reserve.iter().filter(|_| call.retry.attempts > ATTEMPTS_BEFORE_RESERVE);
                 for &path in paths.iter().chain(reserve) {
@@ -156,7 +141,8 @@ impl Switchboard {
         slots: &mut Slots,
         shared: &mut Shared,
     ) {
-        if !self.has_time_for(now, origin) {
+        let is_own = |slot: &Slot| matches!(slot, Slot::Calling(call) if call.nonce == hello.nonce);
+        if slots.iter().any(is_own) || !self.has_time_for(now, origin) {
             return;
         }
         let Origin { arrival, sender } = origin;
@@ -188,17 +174,19 @@ impl Switchboard {
         let remote_id = self.has_time_for(now, origin).then(|| call.read_answer(noise).ok())??;
         let Slot::Calling(call) = slots.replace(id, Slot::Free) else { return None };
         let round_trip = (now - call.started).min(millis(1000));
-        let member = match call.callee {
-            Callee::Host { .. } => None,
-            Callee::Member { peer, .. } => Some(peer),
+        let (callee, keys, confirm) = call.confirm(remote_id, shared.outlet.own_id());
+        let member = match callee {
+            Callee::Host(mut host) if host.key.is_some_and(|key| key != keys.remote) => {
+                host.paths.retain(|&path| path != origin.arrival.path);
+                host.reserve.retain(|&path| path != origin.arrival.path);
+                self.call(now, Callee::Host(host), slots, shared);
+                return None;
+            }
+            Callee::Host(_) => None,
+            Callee::Member { peer, .. } if self.is_expected(peer, keys.remote) => Some(peer),
+            // Its id has passed to a newcomer, whose introduction is on its way to us.
+            Callee::Member { .. } => return None,
         };
-        let (keys, confirm) = call.confirm(remote_id, shared.outlet.own_id());
-        if let Some(peer) = member
-            && !self.is_expected(peer, keys.remote)
-        {
-            tracing::warn!(%peer, "a call was answered with a key other than the one introduced");
-            return None;
-        }
         let mut link = Link::new(now, keys, round_trip);
         // We chose whom to call, and a host's welcome holds the whole lobby.
         link.allow_large_messages();

@@ -69,11 +69,7 @@ impl Contest {
             round,
             own_seat: setup.own_seat(),
             scheduler: Scheduler::new(now, terms, &view, holders),
-            verifier: Verifier::new(
-                view.peers().without(own_id),
-                rules.check_every,
-                rules.rate.get(),
-            ),
+            verifier: Verifier::new(view.peers().without(own_id), rules.check_every),
             view,
             phase: Phase::Loading,
             loaded: false,
@@ -112,11 +108,11 @@ impl Contest {
     }
 
     /// Takes the checksum of the first state, once, and returns the delay that we expect to need.
-    pub fn on_loaded(&mut self, state: Checksum, mesh: &Mesh) -> Option<Delay> {
+    pub fn on_loaded(&mut self, now: Moment, state: Checksum, mesh: &Mesh) -> Option<Delay> {
         if std::mem::replace(&mut self.loaded, true) {
             return None;
         }
-        self.verifier.record(Check { tick: TickNumber(0), state, commands: 0, last: false });
+        self.verifier.record(now, Check { tick: TickNumber(0), state, commands: 0, last: false });
         let timings = self
             .view
             .peers()
@@ -140,7 +136,7 @@ impl Contest {
         }
         if self.phase == Phase::Loading {
             self.scheduler.exclude(peer, reason);
-        } else if !self.verifier.has_stopped(peer) || self.phase != Phase::Finishing {
+        } else if self.verifier.unsettled().contains(peer) || self.phase != Phase::Finishing {
             return false;
         }
         self.view.remove(peer);
@@ -163,7 +159,8 @@ impl Contest {
             let message = codec::decode(body).map_err(|_| Malformed)?;
             self.with_scheduler(post, |scheduler, lines| scheduler.on_message(from, message, lines))
         } else if topic == Topic::Verify(self.round) {
-            self.verifier.on_message(from, codec::decode(body).map_err(|_| Malformed)?)
+            self.verifier.on_message(from, codec::decode(body).map_err(|_| Malformed)?);
+            Ok(())
         } else {
             Ok(())
         }
@@ -183,12 +180,15 @@ impl Contest {
         }
         self.scheduler.end_tick(now);
         if let Some(state) = state {
-            self.verifier.record(Check {
-                tick: self.scheduler.last_run(),
-                state,
-                commands: self.commands_hash,
-                last,
-            });
+            self.verifier.record(
+                now,
+                Check {
+                    tick: self.scheduler.last_run(),
+                    state,
+                    commands: self.commands_hash,
+                    last,
+                },
+            );
         }
         if last {
             self.stop();
@@ -202,7 +202,12 @@ impl Contest {
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        earliest([self.scheduler.deadline(), self.wait_report_at(), self.leave_at])
+        earliest([
+            self.scheduler.deadline(),
+            self.verifier.deadline(),
+            self.wait_report_at(),
+            self.leave_at,
+        ])
     }
 
     /// Returns the result when the match is over.
@@ -213,6 +218,7 @@ impl Contest {
         {
             self.stop();
         }
+        self.verifier.poll(post.now);
         // First, so that these ride with a beat.
         while let Some(output) = self.verifier.poll_output() {
             match output {

@@ -38,7 +38,7 @@ struct Inner {
     driver: Box<dyn Driver>,
     /// The game is waiting on the condition variable, or in an async task.
     blocked: bool,
-    waker: Option<Waker>,
+    wakers: Vec<Waker>,
 }
 
 pub(crate) struct Endpoint {
@@ -62,7 +62,7 @@ impl Endpoint {
         opening: Opening,
     ) -> Arc<Self> {
         let engine = Engine::new(driver.now(), seed, settings, place, opening);
-        let inner = Mutex::new(Inner { engine, driver, blocked: false, waker: None });
+        let inner = Mutex::new(Inner { engine, driver, blocked: false, wakers: Vec::new() });
         let endpoint = Arc::new(Self { inner, attention: Condvar::new() });
         endpoint.pump();
         endpoint
@@ -112,7 +112,7 @@ impl Endpoint {
         let deadline = driver.schedule(earliest([engine.deadline(), more_to_read]));
 
         if engine.needs_the_game() {
-            inner.waker.take().into_iter().for_each(Waker::wake);
+            inner.wakers.drain(..).for_each(Waker::wake);
             if inner.blocked {
                 self.attention.notify_all();
             }
@@ -137,15 +137,19 @@ impl Endpoint {
             left -= nap;
             self.pump_locked(&mut inner);
         }
+        inner.engine.events().mark_announced();
     }
 
     /// The async form of [`wait`](Self::wait).
     pub fn poll_until(&self, waker: &Waker, done: impl Fn(&Engine) -> bool) -> Poll<()> {
         let mut inner = self.lock();
         if done(&inner.engine) {
+            inner.engine.events().mark_announced();
             return Poll::Ready(());
         }
-        inner.waker = Some(waker.clone());
+        if !inner.wakers.iter().any(|known| known.will_wake(waker)) {
+            inner.wakers.push(waker.clone());
+        }
         Poll::Pending
     }
 }

@@ -348,7 +348,7 @@ impl Engine {
 
     pub fn on_loaded(&mut self, now: Moment, state: Checksum) -> Result<(), LobbyError> {
         let contest = self.contest.as_mut().ok_or(LobbyError::NotLoading)?;
-        let need = contest.on_loaded(state, &self.mesh).ok_or(LobbyError::NotLoading)?;
+        let need = contest.on_loaded(now, state, &self.mesh).ok_or(LobbyError::NotLoading)?;
         match &mut self.role {
             Role::Host(host) => host.on_loaded(host.lobby().host(), need),
             Role::Guest(guest) => {
@@ -366,7 +366,7 @@ impl Engine {
     /// Whether the game has a tick to run or an event to read, or nothing more to wait for.
     pub fn needs_the_game(&self) -> bool {
         let has_tick = self.contest.as_ref().is_some_and(|contest| contest.scheduler().has_tick());
-        has_tick || !self.events.is_empty() || self.is_drained()
+        has_tick || self.events.is_news() || self.is_drained()
     }
 
     /// Whether the session has ended and its goodbyes are said.

@@ -12,7 +12,7 @@ use crate::lockstep::Awaited;
 use crate::mesh::{NetworkEvent, Route};
 use crate::verify::Desync;
 
-/// A game that never reads its events loses the oldest after so many.
+/// A game that never reads its events loses the oldest minor ones after so many.
 const MAX_UNREAD: usize = 4096;
 
 /// Something that the game may want to act on or show.
@@ -34,12 +34,12 @@ pub enum Event {
     Resumed,
     /// Our state differs from a peer's. The match goes on.
     Desync(Desync),
-    /// A command did not decode as the game's type. Every peer has skipped it.
+    /// Some of a seat's commands did not decode as the game's type. Every peer has skipped them.
     #[non_exhaustive]
     BadCommand {
         /// The seat that gave it.
         seat: SeatId,
-        /// The tick on which it would have run.
+        /// The tick on which they would have run.
         tick: TickNumber,
     },
     /// The game finished the match, and the session is back in its lobby.
@@ -152,26 +152,68 @@ pub struct LinkStats {
     pub loss: f32,
 }
 
+impl Event {
+    /// Whether a game that missed it would be misled or stuck.
+    fn is_vital(&self) -> bool {
+        !matches!(
+            self,
+            Self::Lobby(_)
+                | Self::Network(_)
+                | Self::Waiting(_)
+                | Self::Resumed
+                | Self::BadCommand { .. }
+        )
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Events(VecDeque<Event>);
+pub(super) struct Events {
+    unread: VecDeque<Event>,
+    /// The game has not been woken for what is here. One that never reads is not woken twice.
+    is_news: bool,
+}
 
 impl Events {
     pub fn push(&mut self, event: Event) {
+        self.is_news = true;
         let is_change = |event: &Event| matches!(event, Event::Lobby(LobbyEvent::Changed));
-        if is_change(&event) && self.0.back().is_some_and(is_change) {
+        if is_change(&event) && self.unread.back().is_some_and(is_change) {
             return;
         }
-        if self.0.len() == MAX_UNREAD {
-            self.0.pop_front();
+        if self.unread.len() == MAX_UNREAD {
+            self.unread.remove(self.unread.iter().position(|event| !event.is_vital()).unwrap_or(0));
         }
-        self.0.push_back(event);
+        self.unread.push_back(event);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.unread.is_empty()
+    }
+
+    pub fn is_news(&self) -> bool {
+        self.is_news
+    }
+
+    pub fn mark_announced(&mut self) {
+        self.is_news = false;
     }
 
     pub fn pop(&mut self) -> Option<Event> {
-        self.0.pop_front()
+        self.is_news = self.unread.len() > 1;
+        self.unread.pop_front()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_minor_events_pushes_out_no_vital_one() {
+        let mut events = Events::default();
+        events.push(Event::Started);
+        (0..3 * MAX_UNREAD).for_each(|_| events.push(Event::Resumed));
+        assert!(matches!(events.pop(), Some(Event::Started)));
+        assert_eq!(events.unread.len(), MAX_UNREAD - 1);
     }
 }

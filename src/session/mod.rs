@@ -81,8 +81,8 @@ impl<C> Session<C> {
         self.endpoint().with(|engine, _| engine.lobby().cloned())
     }
 
-    /// Agrees to the present settings, or takes that back. Any change of settings or seats takes
-    /// it back too, and so does a match. A joiner may call this before it is in.
+    /// Agrees to the present settings, or takes that back. A [`LobbyChange`] of settings or seats
+    /// takes it back too, and so does a match; players coming and going do not. A joiner may call this before it is in.
     pub fn set_ready(&self, ready: bool) -> Result<(), LobbyError> {
         self.in_lobby(|role, post| {
             match role {
@@ -146,7 +146,7 @@ impl<C> Session<C> {
             if std::mem::take(&mut changed) && !self.is_ready() {
                 // It fails if the match has just begun to load, and then that event is waiting.
                 match self.set_ready(true) {
-                    Err(error) if !self.endpoint().with(|engine, _| engine.needs_the_game()) => {
+                    Err(error) if self.endpoint().with(|engine, _| engine.events().is_empty()) => {
                         return Err(error.into());
                     }
                     _ => {}
@@ -270,13 +270,14 @@ impl<C> Session<C> {
         std::iter::from_fn(move || endpoint.with(|engine, _| engine.events().pop()))
     }
 
-    /// Blocks until a tick is ready or an event is waiting, for at most `timeout`. A game with no
+    /// Blocks until a tick is ready or there are new events, for at most `timeout`. A game with no
     /// frames of its own sleeps here.
     pub fn wait(&self, timeout: Duration) {
         self.endpoint().wait(timeout, Engine::needs_the_game);
     }
 
     /// The async form of [`wait`](Self::wait), for a session with a background task or thread.
+    /// Nothing would wake one that has neither, such as an offline one: poll that on a timer.
     pub fn attention(&self) -> impl Future<Output = ()> + Send + use<C> {
         let endpoint = Arc::clone(&self.submitter.endpoint);
         poll_fn(move |context| endpoint.poll_until(context.waker(), Engine::needs_the_game))

@@ -126,12 +126,14 @@ impl<C: DeserializeOwned> Stepper<C> {
         tick.finished.set(false);
         std::mem::swap(&mut tick.changes, &mut raw.changes);
         tick.commands.clear();
+        let mut last_bad = None;
         for encoded in raw.commands.drain(..) {
             let (seat, issue_turn) = (encoded.seat, encoded.issue_turn);
             match codec::decode(&encoded.bytes) {
                 Ok(command) => {
                     tick.commands.push(Issued { seat, command, issue_turn, run_turn: tick.turn })
                 }
+                Err(_) if last_bad.replace(seat) == Some(seat) => {}
                 Err(_) => endpoint.with(|engine, _| {
                     engine.events().push(Event::BadCommand { seat, tick: tick.number })
                 }),

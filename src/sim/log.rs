@@ -82,6 +82,7 @@ pub struct Log {
     pending: VecDeque<Pending>,
     pub(super) issued: u64,
     pub(super) refused: u64,
+    pub(super) unrun: u64,
     pub(super) lost: u64,
     pub(super) duplicated: u64,
     pub(super) latencies: Vec<Duration>,
@@ -165,8 +166,9 @@ impl Log {
 
     /// `unrun` are the commands that the engine has said will not run.
     pub(super) fn on_finish(&mut self, unrun: &std::ops::Range<CommandId>) {
-        self.lost +=
-            self.pending.drain(..).filter(|pending| !unrun.contains(&pending.id)).count() as u64;
+        let reported = self.pending.iter().filter(|pending| unrun.contains(&pending.id)).count();
+        self.unrun += reported as u64;
+        self.lost += (self.pending.drain(..).count() - reported) as u64;
     }
 }
 

@@ -48,6 +48,8 @@ pub struct Commands {
     pub issued: u64,
     /// Refused by `submit`.
     pub refused: u64,
+    /// Accepted, and reported back because the match ended first.
+    pub unrun: u64,
     /// Accepted, never run, and not reported as such.
     pub lost: u64,
     /// Run more than once.
@@ -164,6 +166,7 @@ impl Report {
             commands: Commands {
                 issued: total(|log| log.issued),
                 refused: total(|log| log.refused),
+                unrun: total(|log| log.unrun),
                 lost: total(|log| log.lost),
                 duplicated: total(|log| log.duplicated),
             },

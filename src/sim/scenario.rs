@@ -224,8 +224,13 @@ impl<W: Workload> Run<'_, W> {
                 None => break,
             }
         }
+        let cause = self
+            .pilots
+            .iter()
+            .filter(|pilot| pilot.log().status == Status::Left)
+            .find_map(|pilot| pilot.log().error.clone());
         for pilot in self.pilots.iter_mut().filter(|pilot| !pilot.is_done()) {
-            pilot.fail(Status::Playing, "the match got no further".into());
+            pilot.fail(Status::Playing, cause.clone().unwrap_or("the match got no further".into()));
         }
         // All sessions stay until all logs are taken, so that none sees another leave.
         let (_sessions, logs): (Vec<_>, Vec<_>) =

@@ -9,15 +9,19 @@ mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{self, wire::Malformed};
+use crate::codec;
 use crate::game::Checksum;
 use crate::ids::{PeerId, PeerSet, TickNumber};
+use crate::time::Moment;
 
 /// Checks are kept until every peer's digest has covered them: over a minute's at the least.
 const MAX_HISTORY: usize = 8192;
-/// No honest peer runs this many digests ahead, since it needs our frontier to run at all.
+/// By the clock and not by ticks, since a game that has gone wrong often slows down or hangs.
+const DIGEST_INTERVAL: Duration = Duration::from_millis(450);
 const MAX_EARLY_DIGESTS: usize = 256;
 
 /// This peer's game and another's have parted ways.
@@ -93,9 +97,16 @@ struct Comparison {
     confirmed: bool,
 }
 
+impl Comparison {
+    fn is_settled(&self) -> bool {
+        self.stopped_at.is_some() && self.standing != Standing::AwaitingDetails
+    }
+}
+
 pub(crate) struct Verifier {
     check_every: u32,
-    digest_every: u32,
+    /// When the checks that no digest covers yet must be sent.
+    digest_at: Option<Moment>,
     /// Each check, with the chain up to and including it.
     history: VecDeque<(Check, u64)>,
     latest: (Check, u64),
@@ -106,7 +117,7 @@ pub(crate) struct Verifier {
 }
 
 impl Verifier {
-    pub fn new(others: PeerSet, check_every: u32, ticks_per_second: u32) -> Self {
+    pub fn new(others: PeerSet, check_every: u32) -> Self {
         let check_every = check_every.max(1);
         let comparison = || Comparison {
             standing: Standing::AgreedBefore(TickNumber(0)),
@@ -117,7 +128,7 @@ impl Verifier {
         let nothing = Check { tick: TickNumber(0), state: Checksum(0), commands: 0, last: false };
         Self {
             check_every,
-            digest_every: (ticks_per_second / 2 / check_every).max(1) * check_every,
+            digest_at: None,
             history: VecDeque::new(),
             latest: (nothing, 0),
             peers: others.iter().map(|peer| (peer, comparison())).collect(),
@@ -136,7 +147,7 @@ impl Verifier {
         self.latest.0
     }
 
-    pub fn record(&mut self, check: Check) {
+    pub fn record(&mut self, now: Moment, check: Check) {
         let seed = self.latest.1 ^ check.commands ^ u64::from(check.last);
         self.latest = (check, codec::hash(seed, &check.state.0.to_le_bytes()));
         if self.history.len() == MAX_HISTORY {
@@ -145,9 +156,21 @@ impl Verifier {
         self.history.push_back(self.latest);
         if check.last {
             self.stop();
-        } else if check.tick.0 > 0 && check.tick.0.is_multiple_of(self.digest_every) {
-            self.send_digest();
+            return;
+        }
+        self.digest_at.get_or_insert(now + DIGEST_INTERVAL);
+        if self.peers.values().any(|peer| !peer.early.is_empty()) || self.peers.is_empty() {
             self.compare();
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        self.digest_at
+    }
+
+    pub fn poll(&mut self, now: Moment) {
+        if self.digest_at.is_some_and(|at| now >= at) {
+            self.send_digest();
         }
     }
 
@@ -160,6 +183,7 @@ impl Verifier {
     }
 
     fn send_digest(&mut self) {
+        self.digest_at = None;
         let (check, chain) = self.latest;
         self.tell_all(Message::Digest(Digest { tick: check.tick, chain, last: self.stopped }));
     }
@@ -184,11 +208,12 @@ impl Verifier {
         self.compare();
     }
 
-    pub fn on_message(&mut self, from: PeerId, message: Message) -> Result<(), Malformed> {
-        let Some(peer) = self.peers.get_mut(&from) else { return Ok(()) };
+    pub fn on_message(&mut self, from: PeerId, message: Message) {
+        let Some(peer) = self.peers.get_mut(&from) else { return };
         match message {
-            Message::Digest(_) if peer.early.len() == MAX_EARLY_DIGESTS => return Err(Malformed),
             Message::Digest(digest) => {
+                // The chain is cumulative, so a later digest stands in for an earlier one.
+                peer.early.truncate(MAX_EARLY_DIGESTS - 1);
                 peer.early.push_back(digest);
                 peer.stopped_at = peer.stopped_at.or(digest.last.then_some(digest.tick));
             }
@@ -205,13 +230,14 @@ impl Verifier {
             Message::Confirmed => peer.confirmed = true,
         }
         self.compare();
-        Ok(())
     }
 
     fn compare(&mut self) {
-        let reached = if self.stopped { TickNumber(u32::MAX) } else { self.latest.0.tick };
+        let latest = self.history.back().map(|(check, _)| check.tick);
+        let reached = if self.stopped { Some(TickNumber(u32::MAX)) } else { latest };
         for (&id, peer) in &mut self.peers {
-            while let Some(theirs) = peer.early.pop_front_if(|digest| digest.tick <= reached) {
+            while let Some(theirs) = peer.early.pop_front_if(|digest| Some(digest.tick) <= reached)
+            {
                 let Standing::AgreedBefore(from) = peer.standing else { continue };
                 let found =
                     self.history.binary_search_by_key(&theirs.tick, |(check, _)| check.tick);
@@ -229,10 +255,7 @@ impl Verifier {
             }
         }
         self.forget_agreed();
-        let settled = |peer: &Comparison| {
-            peer.stopped_at.is_some() && peer.standing != Standing::AwaitingDetails
-        };
-        if self.stopped && !self.confirmed && self.peers.values().all(settled) {
+        if self.stopped && !self.confirmed && self.unsettled().is_empty() {
             self.confirmed = true;
             self.tell_all(Message::Confirmed);
         }
@@ -268,8 +291,9 @@ impl Verifier {
         self.confirmed && self.peers.values().all(|peer| peer.confirmed)
     }
 
-    pub fn has_stopped(&self, peer: PeerId) -> bool {
-        self.peers.get(&peer).is_some_and(|peer| peer.stopped_at.is_some())
+    /// The peers whose last word we are still waiting for.
+    pub fn unsettled(&self) -> PeerSet {
+        self.peers.iter().filter(|(_, peer)| !peer.is_settled()).map(|(&id, _)| id).collect()
     }
 
     pub fn all_agree(&self) -> bool {

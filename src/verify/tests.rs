@@ -2,9 +2,10 @@ use super::*;
 
 /// Two verifiers at 60 ticks a second. `alter` changes what the second finds.
 fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2], Vec<Desync>) {
-    let mut ends = [1, 0].map(|other| Verifier::new(PeerSet::only(PeerId(other)), check_every, 60));
+    let mut ends = [1, 0].map(|other| Verifier::new(PeerSet::only(PeerId(other)), check_every));
     let mut desyncs = Vec::new();
     for tick in (0..=last).map(TickNumber) {
+        let now = Moment::default() + Duration::from_secs(tick.0.into()) / 60;
         for side in 0..2 {
             let state = Checksum(tick.0.into());
             let mut check = Check { tick, state, commands: 7, last: tick.0 == last };
@@ -15,8 +16,9 @@ fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2
             if end.was_left_behind(tick - 1) {
                 end.stop();
             } else if !end.stopped && (end.wants(tick) || check.last) {
-                end.record(check);
+                end.record(now, check);
             }
+            end.poll(now);
             deliver(&mut ends, &mut desyncs);
         }
     }
@@ -27,9 +29,7 @@ fn deliver(ends: &mut [Verifier; 2], desyncs: &mut Vec<Desync>) {
     while let Some((side, output)) = (0..2).find_map(|side| Some((side, ends[side].poll_output()?)))
     {
         match output {
-            Output::Send(_, message) => {
-                ends[1 - side].on_message(PeerId(side as u8), message).unwrap()
-            }
+            Output::Send(_, message) => ends[1 - side].on_message(PeerId(side as u8), message),
             Output::Desync(desync) => desyncs.push(desync),
         }
     }

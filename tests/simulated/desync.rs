@@ -50,3 +50,17 @@ fn a_thousand_clean_seeds_report_no_desync() {
         );
     }
 }
+
+#[test]
+fn a_desync_is_reported_even_if_the_game_hangs_right_after_it() {
+    let mut table = Table::playing("broadband", 1, 2, config());
+    table.run(1.03);
+    table.players[1].game.sum += 1;
+    table.run(0.1);
+    table.players[1].awake = false;
+    table.run(1.0);
+    assert_eq!(
+        table.players[0].find(|event| matches!(event, Event::Desync(_)).then_some(())).len(),
+        1
+    );
+}

@@ -3,6 +3,7 @@
 mod desync;
 mod lobby;
 mod matches;
+mod nats;
 mod profiles;
 mod table;
 mod turns;

@@ -200,3 +200,20 @@ fn a_command_of_the_wrong_type_is_skipped_and_reported() {
         .find(|event| if let Event::BadCommand { seat, .. } = event { Some(*seat) } else { None });
     assert_eq!((bad, table.players[0].game.commands.len()), (vec![SeatId(1)], 0));
 }
+
+#[test]
+fn a_ready_given_the_moment_a_match_ends_counts_for_the_rematch() {
+    for seed in 0..20 {
+        let mut table = Table::playing("wifi", seed, 4, config());
+        table[0].submit(Order::Finish).unwrap();
+        let mut unready = vec![0, 1, 2, 3];
+        while !unready.is_empty() {
+            table.run_until(|table| {
+                unready.iter().any(|&player| table[player].phase() == Phase::Lobby)
+            });
+            unready.retain(|&player| table[player].set_ready(true).is_err());
+        }
+        table.run(3.0);
+        assert_eq!(table[0].phase(), Phase::Playing, "seed {seed}");
+    }
+}

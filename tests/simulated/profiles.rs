@@ -14,8 +14,10 @@ pub fn scenario(net: &str, players: usize, seconds: f64) -> Scenario {
 pub fn clean(scenario: Scenario) -> Report {
     let report = scenario.run(Noise::default()).unwrap();
     assert!(
-        report.is_success() && report.commands.refused == 0 && report.commands.issued > 0,
-        "{report:#?}"
+        report.is_success()
+            && report.commands.refused + report.commands.unrun == 0
+            && report.commands.issued > 0,
+        "{report:?}"
     );
     assert!(report.largest_datagram <= MAX_DATAGRAM_BYTES);
     report
@@ -26,7 +28,7 @@ fn every_profile_plays_smoothly_with_two_and_eight_players() {
     for net in ["lan", "broadband", "wifi", "intercontinental", "awful"] {
         for players in [2, 8] {
             let report = clean(scenario(net, players, 20.0));
-            assert!(report.stall < 0.01 && report.speed > 0.99, "{net}, {players}: {report:#?}");
+            assert!(report.stall < 0.01 && report.speed > 0.99, "{net}, {players}: {report:?}");
         }
     }
 }
@@ -41,7 +43,7 @@ fn a_seed_repeats_its_run_and_another_does_not() {
 #[test]
 fn half_a_second_of_lag_settles_on_turns_of_a_quarter_second() {
     let report = clean(scenario("500", 2, 60.0));
-    assert!((250.0..=275.0).contains(&report.turn_ms.last) && report.speed >= 0.97, "{report:#?}");
+    assert!((250.0..=275.0).contains(&report.turn_ms.last) && report.speed >= 0.97, "{report:?}");
 }
 
 #[test]
@@ -75,7 +77,7 @@ fn a_large_command_on_a_thin_line_is_paced_and_does_not_delay_the_others() {
     let thin = "20,3".parse::<quickmarch::sim::Profile>().unwrap().with_uplink(512_000);
     let report =
         clean(scenario("lan", 3, 20.0).net(thin).fault("burst:1@6=1x65536".parse().unwrap()));
-    assert!(report.stall < 0.005 && report.peers[0].latency_ms.mean < 80.0, "{report:#?}");
+    assert!(report.stall < 0.005 && report.peers[0].latency_ms.mean < 80.0, "{report:?}");
 }
 
 #[test]
@@ -85,15 +87,27 @@ fn a_command_trace_is_played_row_for_row() {
     let noise =
         Noise::default().with_trace(format!("time_ms,player,bytes\n{rows}").parse().unwrap());
     let report = scenario("awful", 3, 20.0).run(noise).unwrap();
-    assert!(report.is_success() && report.commands.issued == 300, "{report:#?}");
+    assert!(report.is_success() && report.commands.issued == 300, "{report:?}");
 }
 
 #[test]
 fn bots_play_skirmish_to_agreement_and_a_planted_desync_shows_in_the_report() {
     let skirmish = || scenario("wifi", 3, 30.0);
     let report = skirmish().run(BotMatch::default()).unwrap();
-    assert!(report.is_success() && report.commands.issued > 50, "{report:#?}");
+    assert!(report.is_success() && report.commands.issued > 50, "{report:?}");
 
     let report = skirmish().fault("desync:1@10".parse().unwrap()).run(BotMatch::default()).unwrap();
     assert!(!report.agreed && matches!(report.peers[0].events[0].kind, EventKind::Desync { .. }));
+}
+
+#[test]
+fn commands_get_through_under_an_upload_limit_that_the_beats_alone_nearly_fill() {
+    let report = scenario("broadband", 8, 60.0)
+        .config(crate::table::config().upload_limit(2000))
+        .run(Noise::default())
+        .unwrap();
+    assert!(
+        report.is_success() && report.commands.unrun * 10 < report.commands.issued,
+        "{report:?}"
+    );
 }

@@ -69,13 +69,14 @@ fn describe(report: &Report) -> String {
     report.peers.iter().for_each(|peer| describe_peer(peer, &mut text));
     _ = write!(
         text,
-        "\ncommands  {} issued, {} refused, {} lost, {} duplicated\n\
+        "\ncommands  {} issued, {} refused, {} too late, {} lost, {} duplicated\n\
          latency   {} ms mean, {} ms p99\n\
          turns     {} ms at the end, {} to {} ms, {} changes\n\
          pace      {:.2}% stall, speed {:.3}\n\
          upload    {} B/s, largest datagram {} B\n\n{}",
         commands.issued,
         commands.refused,
+        commands.unrun,
         commands.lost,
         commands.duplicated,
         latency_ms.mean,

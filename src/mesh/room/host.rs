@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Card, Output, Request, RoomInput, RoomPeer, Signal};
 use crate::limits::MAX_PEERS;
+use crate::link::PublicKey;
 use crate::mesh::connection::Shared;
 use crate::mesh::diagnosis::NetworkEvent;
 use crate::mesh::handshake::Retry;
@@ -29,6 +30,7 @@ struct Caller {
 
 pub struct Receptionist {
     name: Text,
+    key: PublicKey,
     first_opened: Option<Moment>,
     is_lost: bool,
     /// Owed an offer, once our candidates are gathered.
@@ -39,10 +41,11 @@ pub struct Receptionist {
 }
 
 impl Receptionist {
-    pub fn new(name: Text) -> Self {
+    pub fn new(name: Text, key: PublicKey) -> Self {
         let admissions = RateLimit::new(JOINERS_PER_SECOND, JOINER_BURST);
         Self {
             name,
+            key,
             first_opened: None,
             is_lost: false,
             waiting: Vec::new(),
@@ -74,7 +77,7 @@ impl Receptionist {
             RoomInput::Arrived(id) => self.greet(id),
             RoomInput::Signal(id, text) => match Signal::parse(&text) {
                 Ok(Signal::Knock) => self.greet(id),
-                Ok(Signal::Offer(_))
+                Ok(Signal::Offer(..))
                     if self.first_opened.is_some_and(|at| now - at < CLAIM_WINDOW) =>
                 {
                     report(NetworkEvent::RoomTaken)
@@ -135,7 +138,7 @@ impl Receptionist {
     pub fn on_timeout(&mut self, now: Moment, shared: &mut Shared, output: &mut Output) {
         if now >= shared.servers.gathered_at() {
             for id in self.waiting.drain(..) {
-                output.signal(id, &Signal::Offer(Card::own(&self.name, shared)));
+                output.signal(id, &Signal::Offer(Card::own(&self.name, shared), self.key));
             }
         }
         for caller in self.callers.iter_mut().filter(|caller| caller.punches.attempts < PUNCHES) {

@@ -5,8 +5,10 @@ use std::time::Duration;
 use rand::RngExt;
 
 use super::{Card, Output, Request, RoomFailure, RoomInput, RoomPeer, Signal};
+use crate::link::PublicKey;
 use crate::mesh::address::{Hop, Path};
 use crate::mesh::connection::Shared;
+use crate::mesh::handshake::HostPaths;
 use crate::mesh::packet::Nonce;
 use crate::mesh::router::OPENER_HOP_LIMITS;
 use crate::text::Text;
@@ -30,12 +32,19 @@ pub struct Visitor {
     name: Text,
     nonce: Nonce,
     stage: Stage,
+    host_key: Option<PublicKey>,
     gives_up_at: Moment,
 }
 
 impl Visitor {
     pub fn new(name: Text, gives_up_at: Moment, shared: &mut Shared) -> Self {
-        Self { name, nonce: shared.rng.random(), stage: Stage::Connecting, gives_up_at }
+        Self {
+            name,
+            nonce: shared.rng.random(),
+            stage: Stage::Connecting,
+            host_key: None,
+            gives_up_at,
+        }
     }
 
     pub fn on_input(
@@ -49,7 +58,10 @@ impl Visitor {
             (Stage::Connecting, RoomInput::Opened) => self.stage = Stage::Alone { since: now },
             (Stage::Alone { .. }, RoomInput::Arrived(id)) => output.signal(id, &Signal::Knock),
             (Stage::Alone { .. }, RoomInput::Signal(id, text)) => match Signal::parse(&text) {
-                Ok(Signal::Offer(host)) => self.stage = Stage::Offered(id, host.believable(shared)),
+                Ok(Signal::Offer(host, key)) => {
+                    (self.stage, self.host_key) =
+                        (Stage::Offered(id, host.believable(shared)), Some(key))
+                }
                 Err(Some(version)) => {
                     output.requests.push_back(Request::Fail(RoomFailure::OtherVersion(version)))
                 }
@@ -58,10 +70,11 @@ impl Visitor {
             (Stage::Replied(host, card), RoomInput::Signal(id, text))
                 if id == *host && matches!(Signal::parse(&text), Ok(Signal::Go)) =>
             {
-                output.requests.push_back(Request::Call {
+                output.requests.push_back(Request::Call(HostPaths {
                     paths: card.direct_paths().collect(),
                     reserve: card.turn_paths().collect(),
-                });
+                    key: self.host_key,
+                }));
             }
             // The rest can do without the server.
             (Stage::Replied(..), _) => {}
@@ -80,7 +93,11 @@ impl Visitor {
             let uses_turn = matches!(path, Path::Hop(Hop::Turn(_)))
                 || host.turn_paths().any(|relayed| relayed == path);
             let (reserve, paths) = [path].into_iter().partition(|_| uses_turn);
-            output.requests.push_back(Request::Call { paths, reserve });
+            output.requests.push_back(Request::Call(HostPaths {
+                paths,
+                reserve,
+                key: self.host_key,
+            }));
         }
     }
 

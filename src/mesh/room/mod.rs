@@ -22,8 +22,10 @@ use serde::{Deserialize, Serialize};
 use super::address::{Candidate, Hop, MAX_CANDIDATES, Path};
 use super::connection::Shared;
 use super::diagnosis::{NetworkEvent, NoRoute, Situation};
+use super::handshake::HostPaths;
 use super::packet::{Nonce, PROTOCOL_VERSION};
 use crate::codec;
+use crate::link::PublicKey;
 use crate::text::Text;
 use crate::time::Moment;
 
@@ -38,6 +40,10 @@ pub(crate) struct RoomPeer(pub u128);
 #[derive(Clone, Debug)]
 pub(crate) enum RoomInput {
     Opened,
+    #[cfg_attr(
+        not(feature = "rooms"),
+        expect(dead_code, reason = "the simulated server never fails")
+    )]
     Closed(String),
     Arrived(RoomPeer),
     Signal(RoomPeer, String),
@@ -108,7 +114,7 @@ impl Card {
 enum Signal {
     /// From a joiner who was in the room first: the server tells only those of a newcomer.
     Knock,
-    Offer(Card),
+    Offer(Card, PublicKey),
     /// The host's punches carry the nonce.
     Reply(Card, Nonce),
     Go,
@@ -136,11 +142,8 @@ impl Signal {
 
 /// What a room asks of the mesh.
 pub(super) enum Request {
-    /// Call the host on these paths too. The second kind cost somebody money, and wait a little.
-    Call {
-        paths: Vec<Path>,
-        reserve: Vec<Path>,
-    },
+    /// Call the host on these paths too.
+    Call(HostPaths),
     Report(NetworkEvent),
     Fail(RoomFailure),
 }
@@ -174,8 +177,8 @@ pub(crate) struct Room {
 }
 
 impl Room {
-    pub(super) fn host(name: Text) -> Self {
-        Self { role: Role::Host(Receptionist::new(name)), output: Output::default() }
+    pub(super) fn host(name: Text, key: PublicKey) -> Self {
+        Self { role: Role::Host(Receptionist::new(name, key)), output: Output::default() }
     }
 
     pub(super) fn join(name: Text, gives_up_at: Moment, shared: &mut Shared) -> Self {
