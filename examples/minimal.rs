@@ -32,10 +32,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     loop {
         session.wait(Duration::from_secs(1)); // a game with a window draws a frame here
         for event in session.events() {
-            if let Event::Finished(end) = event {
-                println!("rope at {}, checksum {}", world.rope, end.checksum);
-                return Ok(());
+            match event {
+                Event::Finished(end) => println!("rope at {}, agreed: {}", world.rope, end.agreed),
+                Event::Aborted { reason, .. } => println!("no match: the host {reason}"),
+                _ => continue,
             }
+            session.close();
+            return Ok(());
         }
         if session.advance(&mut world)?.ticks > 0 && world.rope.abs() < 500 {
             session.submit(pull)?;

@@ -73,7 +73,9 @@ pub(crate) struct Round(pub u32);
 
 /// Counts how often a peer has entered the session. Nothing of one incarnation, such as its
 /// command stream, carries over to the next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(crate) struct Incarnation(pub u32);
 
 /// A set of peers that iterates in the order of their ids. Ids past the limit are never members.
@@ -101,6 +103,10 @@ impl PeerSet {
 
     pub fn without(self, peer: PeerId) -> Self {
         self - Self::only(peer)
+    }
+
+    pub fn len(self) -> u32 {
+        self.0.count_ones()
     }
 
     pub fn is_empty(self) -> bool {

@@ -14,14 +14,28 @@ pub(crate) enum Topic {
     Lobby,
     Lockstep(Round),
     Verify(Round),
+    Membership(Round),
+    Start(Round),
 }
 
 impl Topic {
+    pub fn round(self) -> Option<Round> {
+        match self {
+            Self::Lobby => None,
+            Self::Lockstep(round)
+            | Self::Verify(round)
+            | Self::Membership(round)
+            | Self::Start(round) => Some(round),
+        }
+    }
+
     fn write(self, out: &mut Vec<u8>) {
         let (kind, round) = match self {
             Self::Lobby => (0, Round(0)),
             Self::Lockstep(round) => (1, round),
             Self::Verify(round) => (2, round),
+            Self::Membership(round) => (3, round),
+            Self::Start(round) => (4, round),
         };
         out.put_varint(u64::from(round.0) << 3 | kind);
     }
@@ -35,6 +49,8 @@ impl Topic {
             0 => Self::Lobby,
             1 => Self::Lockstep(round),
             2 => Self::Verify(round),
+            3 => Self::Membership(round),
+            4 => Self::Start(round),
             _ => return Err(Malformed),
         };
         Ok((topic, reader.rest()))

@@ -1,6 +1,6 @@
 //! The input of one simulation step.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,7 @@ pub struct Tick<C> {
     pub(crate) commands: Vec<Issued<C>>,
     pub(crate) changes: Vec<Change>,
     pub(crate) finished: Cell<bool>,
+    pub(crate) ejected: RefCell<Vec<SeatId>>,
 }
 
 /// A command with the turns in which it was issued and runs.
@@ -46,12 +47,12 @@ pub enum TickMode {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Change {
-    /// The peer that held the seat is out of the match.
+    /// The seat has lost its holder.
     #[non_exhaustive]
     Dropped {
-        /// The seat, which nobody holds now.
+        /// The seat. Nobody holds it until a peer [takes it over](crate::Session::take_over).
         seat: SeatId,
-        /// Why its peer is out.
+        /// Why.
         reason: DropReason,
     },
     /// Another peer holds the seat from now on.
@@ -78,6 +79,8 @@ pub enum DropReason {
     LoadTimeout,
     /// It sent something that the protocol does not allow.
     ProtocolViolation,
+    /// The game's rules [ejected](Tick::eject) it.
+    Ejected,
 }
 
 impl fmt::Display for DropReason {
@@ -88,6 +91,7 @@ impl fmt::Display for DropReason {
             Self::Kicked => "was kicked",
             Self::LoadTimeout => "did not finish loading in time",
             Self::ProtocolViolation => "broke the protocol",
+            Self::Ejected => "was ejected by the game",
         })
     }
 }
@@ -104,6 +108,7 @@ impl<C> Tick<C> {
             commands: commands.into_iter().map(issue).collect(),
             changes: Vec::new(),
             finished: Cell::new(false),
+            ejected: RefCell::default(),
         }
     }
 
@@ -140,6 +145,12 @@ impl<C> Tick<C> {
     /// Makes this the last tick. The peers compare their final checksums and return to the lobby.
     pub fn finish(&self) {
         self.finished.set(true);
+    }
+
+    /// Takes a seat from its holder as of the next tick, as for cheating. A peer whose last seat it
+    /// was is out of the session.
+    pub fn eject(&self, seat: SeatId) {
+        self.ejected.borrow_mut().push(seat);
     }
 
     /// Whether [`finish`](Self::finish) was called.

@@ -22,6 +22,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const READ_TIMEOUT: Duration = Duration::from_millis(50);
 /// As matchbox's own client does, to keep proxies from closing the connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+const STANDBY: Duration = Duration::from_millis(250);
 const SILENCE: Duration = Duration::from_secs(35);
 const RECONNECT_PAUSES: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(16);
@@ -122,10 +123,15 @@ fn is_wanted(endpoint: &Endpoint) -> bool {
 
 fn keep_attending(url: &RoomUrl, endpoint: &Endpoint) {
     let mut pause = *RECONNECT_PAUSES.start();
-    while is_wanted(endpoint) {
+    while endpoint.with(|engine, _| engine.check_alive().is_ok()) {
+        // A guest has left the room, and goes back if it becomes the host.
+        if !is_wanted(endpoint) {
+            std::thread::sleep(STANDBY);
+            continue;
+        }
         let began = Instant::now();
         let Err(failure) = url.connect().and_then(|socket| converse(socket, endpoint)) else {
-            return;
+            continue;
         };
         let reason = Text::from(failure.to_string()).into();
         endpoint.act(|engine, now| engine.on_room(now, RoomInput::Closed(reason)));

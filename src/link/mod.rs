@@ -183,7 +183,6 @@ impl Link {
     }
 
     pub fn send(&mut self, now: Moment, lane: Lane, message: Vec<u8>) {
-        debug_assert!(message.len() <= MAX_MESSAGE_BYTES);
         self.senders[lane as usize].push(message);
         if lane == Lane::Prompt {
             self.owed_since.get_or_insert(now);

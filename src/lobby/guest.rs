@@ -3,36 +3,60 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::message::{Message, Notice, Request, Veto};
+use super::message::{Links, Message, Notice, Request, Veto};
 use super::roster::{Lobby, LobbyChange};
-use super::{LobbyEvent, MatchSetup, Outcome};
+use super::{LobbyEvent, MatchSetup, Outcome, Rules};
 use crate::codec::{self, wire::Malformed};
+use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet, Round};
 use crate::limits::MAX_PEERS;
 use crate::lockstep::Delay;
 use crate::mesh::Remote;
 use crate::post::{Post, Topic};
 use crate::text::Text;
+use crate::time::Moment;
 
-const LONGEST_COUNTDOWN: Duration = Duration::from_secs(10);
+/// What a guest takes along when it becomes the host.
+pub(super) struct Estate {
+    pub lobby: Lobby,
+    pub rules: Rules,
+    pub round: Round,
+    /// Those who noticed before we did that we are the host now.
+    pub followers: PeerSet,
+}
 
-pub(crate) struct Guest {
+pub(super) struct Guest {
     own_id: PeerId,
     lobby: Lobby,
+    rules: Rules,
+    round: Round,
     introductions: u32,
-    /// How many introductions we have told the host are links.
-    reported: u32,
-    introduced: PeerSet,
+    /// Introduced, and with no settled link yet.
+    linking: PeerSet,
+    reported: Option<Links>,
+    followers: PeerSet,
+    /// We have turned to a new host, and give it until then to answer.
+    follows_until: Option<Moment>,
     outcomes: VecDeque<Outcome>,
 }
 
 impl Guest {
-    pub(super) fn new(own_id: PeerId, lobby: Lobby) -> Self {
-        let outcomes = VecDeque::from([Outcome::Event(LobbyEvent::Changed)]);
-        Self { own_id, lobby, introductions: 0, reported: 0, introduced: PeerSet::EMPTY, outcomes }
+    pub fn new(own_id: PeerId, lobby: Lobby, rules: Rules) -> Self {
+        Self {
+            own_id,
+            lobby,
+            rules,
+            round: Round(0),
+            introductions: 0,
+            linking: PeerSet::EMPTY,
+            reported: None,
+            followers: PeerSet::EMPTY,
+            follows_until: None,
+            outcomes: VecDeque::from([Outcome::Event(LobbyEvent::Changed)]),
+        }
     }
 
-    pub(super) fn belongs(guest: PeerId, lobby: &Lobby) -> bool {
+    pub fn belongs(guest: PeerId, lobby: &Lobby) -> bool {
         lobby.is_sound() && lobby.peers().contains(guest) && guest != lobby.host()
     }
 
@@ -44,12 +68,21 @@ impl Guest {
         &self.lobby
     }
 
+    pub fn estate(&self) -> Estate {
+        Estate {
+            lobby: self.lobby.clone(),
+            rules: self.rules,
+            round: self.round,
+            followers: self.followers,
+        }
+    }
+
     pub fn poll_outcome(&mut self) -> Option<Outcome> {
         self.outcomes.pop_front()
     }
 
     pub fn set_ready(&mut self, ready: bool, post: &mut Post) {
-        self.ask(Request::Ready(self.lobby.terms(), ready), post);
+        self.ask(Request::Ready(self.lobby.revision(), ready), post);
     }
 
     pub fn change(&mut self, mut change: LobbyChange, post: &mut Post) {
@@ -67,13 +100,50 @@ impl Guest {
         post.send(Remote::Member(self.lobby.host()), Topic::Lobby, &Message::FromGuest(request));
     }
 
-    /// The host starts no match before we have told it this, so a match begins on the routes that it
-    /// will keep, with turns to suit them.
+    /// Takes `host` for the host from now on, and tells it so.
+    pub fn follow(&mut self, host: PeerId, until: Moment, post: &mut Post) {
+        self.lobby.set_host(host);
+        // A call that was going through the old host may never be answered.
+        for peer in (std::mem::take(&mut self.linking) - post.mesh.linked()).iter() {
+            post.close(Remote::Member(peer));
+        }
+        (self.introductions, self.reported, self.follows_until) = (0, None, Some(until));
+        self.ask(Request::Follow, post);
+    }
+
+    pub fn remove(&mut self, peer: PeerId, reason: DropReason, post: &mut Post) {
+        self.on_unlinked(peer, post);
+        self.followers.remove(peer);
+        if self.lobby.member(peer).is_some() && peer != self.lobby.host() {
+            self.lobby.remove(peer);
+            self.outcomes.push_back(Outcome::Event(LobbyEvent::Departed { peer, reason }));
+        }
+    }
+
+    /// Whether it is out is for the host to say. If it is not, the host introduces us again.
+    pub fn on_unlinked(&mut self, peer: PeerId, post: &mut Post) {
+        post.close(Remote::Member(peer));
+        self.linking.remove(peer);
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        self.follows_until
+    }
+
     pub fn poll(&mut self, post: &mut Post) {
-        if self.reported != self.introductions && (self.introduced - post.mesh.settled()).is_empty()
+        if self.follows_until.take_if(|until| post.now >= *until).is_some() {
+            self.outcomes.push_back(Outcome::HostLost(DropReason::Silent));
+        }
+        // The host starts no match before it has this, so a match begins on the routes that it
+        // will keep, with turns to suit them.
+        self.linking = self.linking - post.mesh.settled();
+        let missing = self.lobby.peers().without(self.own_id) - post.mesh.linked();
+        let links = Links { introductions: self.introductions, missing };
+        if self.linking.is_empty()
+            && self.follows_until.is_none()
+            && self.reported.replace(links) != Some(links)
         {
-            self.reported = self.introductions;
-            self.ask(Request::Linked(self.reported), post);
+            self.ask(Request::Links(links), post);
         }
     }
 
@@ -83,12 +153,18 @@ impl Guest {
         body: &[u8],
         post: &mut Post,
     ) -> Result<(), Malformed> {
-        match codec::decode(body) {
-            Ok(Message::FromHost(notice)) if from == Remote::Member(self.lobby.host()) => {
-                self.on_notice(notice, post)
+        match (from, codec::decode(body).map_err(|_| Malformed)?) {
+            (Remote::Member(host), Message::FromHost(notice)) if host == self.lobby.host() => {
+                self.on_notice(notice, post)?
             }
-            _ => Err(Malformed),
+            (Remote::Member(peer), Message::FromGuest(Request::Follow)) => {
+                self.followers.insert(peer)
+            }
+            // The sender and we differ on who the host is, which does not last.
+            (Remote::Member(_), Message::FromHost(_) | Message::FromGuest(_)) => {}
+            _ => return Err(Malformed),
         }
+        Ok(())
     }
 
     fn on_notice(&mut self, notice: Notice, post: &mut Post) -> Result<(), Malformed> {
@@ -99,19 +175,17 @@ impl Guest {
             Notice::Introduce { peer, contact, call } if is_other_guest(peer) => {
                 post.mesh.introduce(post.now, peer, contact, call.then_some(host));
                 self.introductions = self.introductions.wrapping_add(1);
-                self.introduced.insert(peer);
+                self.linking.insert(peer);
                 return Ok(());
             }
             Notice::Departed(peer, reason) if peer == self.own_id => Outcome::Removed(reason),
             Notice::Departed(peer, reason) if is_other_guest(peer) => {
-                post.close(Remote::Member(peer));
-                self.introduced.remove(peer);
-                self.lobby.remove(peer);
-                Outcome::Event(LobbyEvent::Departed { peer, reason })
+                self.remove(peer, reason, post);
+                return Ok(());
             }
             Notice::Introduce { .. } | Notice::Departed(..) => return Err(Malformed),
             Notice::State(lobby) => {
-                self.accept(lobby)?;
+                self.accept(lobby, post)?;
                 Outcome::Event(LobbyEvent::Changed)
             }
             Notice::Vetoed(Veto::Impossible(error)) => {
@@ -120,25 +194,37 @@ impl Guest {
             Notice::Vetoed(Veto::Declined(reason)) => {
                 Outcome::Event(LobbyEvent::Vetoed { reason: reason.into() })
             }
-            Notice::Load { round, seed, rules, lobby } => {
-                self.accept(lobby.clone())?;
-                Outcome::Load(MatchSetup { round, rules, seed, lobby, own_id: self.own_id })
+            Notice::Load { round, seed, lobby } => {
+                self.accept(lobby.clone(), post)?;
+                self.round = round;
+                Outcome::Load(MatchSetup {
+                    round,
+                    rules: self.rules,
+                    seed,
+                    lobby,
+                    own_id: self.own_id,
+                })
             }
             Notice::Go { need, countdown } => {
                 let link = post.mesh.link(Remote::Member(host));
                 let under_way = link.map_or(Duration::ZERO, |link| link.timing().round_trip() / 2);
-                let left = countdown.min(LONGEST_COUNTDOWN).saturating_sub(under_way);
-                Outcome::Go { first_tick_at: post.now + left, need }
+                Outcome::Go { countdown: countdown.saturating_sub(under_way), need }
             }
-            Notice::Cancel => Outcome::Cancel,
+            Notice::Cancel => Outcome::Cancel(host, DropReason::LoadTimeout),
         };
         self.outcomes.push_back(outcome);
         Ok(())
     }
 
-    fn accept(&mut self, lobby: Lobby) -> Result<(), Malformed> {
+    fn accept(&mut self, lobby: Lobby, post: &mut Post) -> Result<(), Malformed> {
         if !Self::belongs(self.own_id, &lobby) || lobby.host() != self.lobby.host() {
             return Err(Malformed);
+        }
+        // The old host may have introduced somebody of whom the new one never heard.
+        if self.follows_until.take().is_some() {
+            (post.mesh.linked() - lobby.peers() - self.linking)
+                .iter()
+                .for_each(|peer| post.close(Remote::Member(peer)));
         }
         self.lobby = lobby;
         Ok(())

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
 use super::admission::{Application, Refusal};
+use super::guest::Estate;
 use super::loading::Loading;
-use super::message::{Message, Notice, Request, Veto};
+use super::message::{Links, Message, Notice, Request, Veto};
 use super::requests::{Question, RequestId, Requests};
 use super::roster::{Lobby, LobbyChange, LobbyError, Member, Occupant};
-use super::{LobbyEvent, MatchSetup, Outcome, Profile, Rules};
+use super::{LobbyEvent, MatchSetup, Outcome, Profile, Rules, Terms};
 use crate::codec::{self, Payload, wire::Malformed};
 use crate::game::DropReason;
 use crate::ids::{Incarnation, PeerId, PeerSet, Round};
@@ -45,8 +46,10 @@ enum Phase {
 #[derive(Default)]
 struct GuestState {
     introductions: u32,
-    /// How many of those it has turned into links.
-    linked: u32,
+    /// It has had all of those, and has a link to every other guest.
+    is_linked: bool,
+    /// It was here before we were the host, and has until then to turn to us.
+    follows_by: Option<Moment>,
     /// It has not been sent the lobby as it is now.
     out_of_date: bool,
 }
@@ -65,7 +68,8 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub fn new(profile: Profile, policy: HostPolicy, rng: ChaCha20Rng) -> Self {
+    pub(super) fn new(terms: &Terms, rng: &mut ChaCha20Rng) -> Self {
+        let Terms { profile, policy, .. } = terms.clone();
         Self {
             lobby: Lobby::new(profile.name.clone(), policy.seats, policy.settings.clone()),
             profile,
@@ -75,8 +79,34 @@ impl Host {
             guests: BTreeMap::new(),
             requests: Requests::default(),
             last_incarnation: Incarnation(0),
-            rng,
+            rng: ChaCha20Rng::from_rng(rng),
             outcomes: VecDeque::from([Outcome::Event(LobbyEvent::Changed)]),
+        }
+    }
+
+    /// Takes the place of a host that has gone. Its rules and its lobby stay.
+    pub(super) fn inherit(
+        estate: Estate,
+        terms: &Terms,
+        in_match: bool,
+        rng: &mut ChaCha20Rng,
+        now: Moment,
+    ) -> Self {
+        let Estate { mut lobby, rules, round, followers } = estate;
+        lobby.withdraw_ready();
+        let guest = |peer| {
+            let follows_by = (!followers.contains(peer)).then_some(now + terms.silence_timeout * 2);
+            (peer, GuestState { follows_by, out_of_date: true, ..GuestState::default() })
+        };
+        Self {
+            guests: lobby.peers().without(lobby.host()).iter().map(guest).collect(),
+            policy: HostPolicy { rules, ..terms.policy.clone() },
+            phase: if in_match { Phase::Playing } else { Phase::Open { starting: false } },
+            // Others may have been told of one more match than we were.
+            round: Round(round.0.wrapping_add(1)),
+            last_incarnation: lobby.last_incarnation(),
+            lobby,
+            ..Self::new(terms, rng)
         }
     }
 
@@ -84,7 +114,7 @@ impl Host {
         &self.lobby
     }
 
-    pub fn poll_outcome(&mut self) -> Option<Outcome> {
+    pub(super) fn poll_outcome(&mut self) -> Option<Outcome> {
         self.outcomes.pop_front()
     }
 
@@ -149,10 +179,11 @@ impl Host {
             Err(refusal) => return refuse(stranger, refusal, post),
         };
         post.mesh.adopt(post.now, stranger, newcomer, &application.candidates);
-        let welcome = Message::Welcome { you: newcomer, lobby: self.lobby.clone() };
+        let welcome =
+            Message::Welcome { you: newcomer, lobby: self.lobby.clone(), rules: self.policy.rules };
         post.send(Remote::Member(newcomer), Topic::Lobby, &welcome);
         self.on_change();
-        let others = self.guest_set();
+        let others = self.followers();
         self.guests.insert(newcomer, GuestState::default());
         for other in others.iter() {
             self.introduce(newcomer, other, false, post);
@@ -162,7 +193,7 @@ impl Host {
 
     fn introduce(&mut self, peer: PeerId, to: PeerId, call: bool, post: &mut Post) {
         if let Some((contact, guest)) = post.mesh.contact(peer).zip(self.guests.get_mut(&to)) {
-            guest.introductions = guest.introductions.wrapping_add(1);
+            (guest.introductions, guest.is_linked) = (guest.introductions.wrapping_add(1), false);
             notify(PeerSet::only(to), Notice::Introduce { peer, contact, call }, post);
         }
     }
@@ -170,8 +201,8 @@ impl Host {
     fn on_request(&mut self, peer: PeerId, request: Request, post: &mut Post) {
         match request {
             // A guest may be back from a match before we are.
-            Request::Ready(terms, ready) => {
-                self.lobby.set_ready(peer, terms, ready);
+            Request::Ready(revision, ready) => {
+                self.lobby.set_ready(peer, revision, ready);
                 self.on_change();
             }
             Request::Change(change) if self.policy.review_changes => {
@@ -187,11 +218,27 @@ impl Host {
                 self.grant(peer, change, post)
             }
             Request::Change(_) => veto(peer, Veto::Impossible(LobbyError::NotHost), post),
-            Request::Linked(count) => {
-                self.guests.entry(peer).and_modify(|guest| guest.linked = count);
+            Request::Links(links) => self.on_links(peer, links, post),
+            Request::Follow => {
+                self.guests.entry(peer).and_modify(|guest| guest.follows_by = None);
             }
             Request::Loaded(round, need) if round == self.round => self.on_loaded(peer, need),
             Request::Loaded(..) => {}
+        }
+    }
+
+    fn on_links(&mut self, peer: PeerId, links: Links, post: &mut Post) {
+        let Some(guest) =
+            self.guests.get_mut(&peer).filter(|guest| guest.introductions == links.introductions)
+        else {
+            return;
+        };
+        guest.is_linked = links.missing.is_empty();
+        if !matches!(self.phase, Phase::Playing) {
+            for other in (links.missing & self.followers()).without(peer).iter() {
+                self.introduce(peer, other, false, post);
+                self.introduce(other, peer, true, post);
+            }
         }
     }
 
@@ -211,7 +258,7 @@ impl Host {
     }
 
     pub fn set_ready(&mut self, ready: bool) {
-        self.lobby.set_ready(self.lobby.host(), self.lobby.terms(), ready);
+        self.lobby.set_ready(self.lobby.host(), self.lobby.revision(), ready);
         self.on_change();
     }
 
@@ -279,6 +326,22 @@ impl Host {
         self.guests.keys().copied().collect()
     }
 
+    /// The guests that take us for the host.
+    fn followers(&self) -> PeerSet {
+        self.guests
+            .iter()
+            .filter(|(_, guest)| guest.follows_by.is_none())
+            .map(|(&peer, _)| peer)
+            .collect()
+    }
+
+    /// Outside a match, the first guest that will be out for not having turned to us, and when.
+    fn first_straggler(&self) -> Option<(Moment, PeerId)> {
+        let stragglers =
+            self.guests.iter().filter_map(|(&peer, guest)| Some((guest.follows_by?, peer)));
+        stragglers.min().filter(|_| !matches!(self.phase, Phase::Playing))
+    }
+
     fn on_change(&mut self) {
         self.guests.values_mut().for_each(|guest| guest.out_of_date = true);
         self.outcomes.push_back(Outcome::Event(LobbyEvent::Changed));
@@ -287,7 +350,7 @@ impl Host {
     pub fn deadline(&self) -> Option<Moment> {
         let loading =
             if let Phase::Loading(loading) = &self.phase { Some(loading.deadline) } else { None };
-        earliest([loading, self.requests.deadline()])
+        earliest([loading, self.requests.deadline(), self.first_straggler().map(|(at, _)| at)])
     }
 
     pub fn poll(&mut self, post: &mut Post) {
@@ -296,6 +359,9 @@ impl Host {
                 Question::Join(stranger, _) => refuse(stranger, Refusal::Undecided, post),
                 change => decline(change, "the host did not decide in time", post),
             }
+        }
+        if let Some((_, peer)) = self.first_straggler().filter(|&(at, _)| post.now >= at) {
+            _ = self.remove(peer, DropReason::Silent, post);
         }
         match self.phase {
             Phase::Open { starting } => self.start_if_ready(starting, post),
@@ -307,7 +373,11 @@ impl Host {
 
     /// A guest gets the next copy only when it has the last, so a slow line skips some.
     fn send_state(&mut self, post: &mut Post) {
-        for (&peer, guest) in self.guests.iter_mut().filter(|(_, guest)| guest.out_of_date) {
+        for (&peer, guest) in self
+            .guests
+            .iter_mut()
+            .filter(|(_, guest)| guest.out_of_date && guest.follows_by.is_none())
+        {
             if post
                 .mesh
                 .link(Remote::Member(peer))
@@ -325,7 +395,7 @@ impl Host {
             return;
         }
         let full = self.lobby.seat_with(Occupant::Open).is_none();
-        let linked = self.guests.values().all(|guest| guest.linked == guest.introductions);
+        let linked = self.guests.values().all(|guest| guest.is_linked);
         if !linked || !(starting || full && self.policy.auto_start) {
             return;
         }
@@ -336,7 +406,7 @@ impl Host {
         self.phase = Phase::Loading(Loading::until(post.now + self.policy.loading_time));
         let (round, seed, rules, lobby) =
             (self.round, self.rng.random(), self.policy.rules, self.lobby.clone());
-        notify(self.guest_set(), Notice::Load { round, seed, rules, lobby: lobby.clone() }, post);
+        notify(self.guest_set(), Notice::Load { round, seed, lobby: lobby.clone() }, post);
         self.outcomes.push_back(Outcome::Load(MatchSetup {
             round,
             rules,
@@ -354,7 +424,7 @@ impl Host {
         }
         if unfinished.contains(self.lobby.host()) {
             notify(self.guest_set(), Notice::Cancel, post);
-            self.outcomes.push_back(Outcome::Cancel);
+            self.outcomes.push_back(Outcome::Cancel(self.lobby.host(), DropReason::LoadTimeout));
             return self.reopen();
         }
         for late in unfinished.iter() {
@@ -365,7 +435,7 @@ impl Host {
         let countdown = self.guest_set().iter().filter_map(round_trip).max().unwrap_or_default();
         notify(self.guest_set(), Notice::Go { need, countdown }, post);
         self.phase = Phase::Playing;
-        self.outcomes.push_back(Outcome::Go { first_tick_at: post.now + countdown, need });
+        self.outcomes.push_back(Outcome::Go { countdown, need });
     }
 }
 

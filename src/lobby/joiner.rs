@@ -3,13 +3,21 @@
 use std::time::Duration;
 
 use super::admission::{Application, JoinError};
+use super::guest::Guest;
 use super::message::Message;
-use super::{Guest, Profile};
+use super::{Profile, Terms};
 use crate::codec;
 use crate::link::PublicKey;
 use crate::mesh::{Address, MeshEvent, Remote, RoomCode, RoomFailure, StrangerId};
 use crate::post::{Post, Topic};
 use crate::time::Moment;
+
+/// Where the host is.
+pub(crate) enum Destination {
+    /// All the same host's, and at least one.
+    Addresses(Vec<Address>),
+    Room(RoomCode),
+}
 
 enum Stage {
     Calling {
@@ -23,7 +31,7 @@ enum Stage {
     Asked(StrangerId),
 }
 
-pub(crate) struct Joiner {
+pub(super) struct Joiner {
     profile: Profile,
     host_key: Option<PublicKey>,
     stage: Stage,
@@ -31,28 +39,19 @@ pub(crate) struct Joiner {
 }
 
 impl Joiner {
-    /// `addresses` are all the same host's, and at least one.
-    pub fn new(
-        profile: Profile,
-        addresses: &[Address],
-        host_key: Option<PublicKey>,
-        patience: Duration,
-        post: &mut Post,
-    ) -> Self {
-        post.mesh.call_host(post.now, addresses);
-        let stage = Stage::Calling { address: addresses[0], since: post.now, patience };
-        Self { profile, host_key, stage, wants_ready: false }
-    }
-
-    pub fn in_room(
-        profile: Profile,
-        code: RoomCode,
-        host_key: Option<PublicKey>,
-        patience: Duration,
-        post: &mut Post,
-    ) -> Self {
-        post.mesh.call_host_in_room(profile.name.clone(), post.now + patience);
-        Self { profile, host_key, stage: Stage::InRoom(code), wants_ready: false }
+    pub fn new(terms: &Terms, destination: Destination, post: &mut Post) -> Self {
+        let patience = terms.connect_timeout;
+        let stage = match destination {
+            Destination::Addresses(addresses) => {
+                post.mesh.call_host(post.now, &addresses);
+                Stage::Calling { address: addresses[0], since: post.now, patience }
+            }
+            Destination::Room(code) => {
+                post.mesh.call_host_in_room(terms.profile.name.clone(), post.now + patience);
+                Stage::InRoom(code)
+            }
+        };
+        Self { profile: terms.profile.clone(), host_key: terms.host_key, stage, wants_ready: false }
     }
 
     /// Takes effect once we are in.
@@ -130,10 +129,10 @@ impl Joiner {
         };
         match codec::decode(body) {
             Ok(Message::Refused(refusal)) => Err(refusal.explain(&self.profile.edition)),
-            Ok(Message::Welcome { you, lobby }) if Guest::belongs(you, &lobby) => {
+            Ok(Message::Welcome { you, lobby, rules }) if Guest::belongs(you, &lobby) => {
                 post.mesh.set_own_id(you);
                 post.mesh.adopt(post.now, host, lobby.host(), &[]);
-                let mut guest = Guest::new(you, lobby);
+                let mut guest = Guest::new(you, lobby, rules);
                 if self.wants_ready {
                     guest.set_ready(true, post);
                 }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Rules;
 use super::admission::{Application, Refusal};
-use super::roster::{Lobby, LobbyChange, LobbyError, Terms};
+use super::roster::{Lobby, LobbyChange, LobbyError, Revision};
 use crate::game::DropReason;
-use crate::ids::{PeerId, Round};
+use crate::ids::{PeerId, PeerSet, Round};
 use crate::lockstep::Delay;
 use crate::mesh::Contact;
 use crate::text::Text;
@@ -18,16 +18,17 @@ pub(super) enum Message {
     Join(Application),
     FromGuest(Request),
     Refused(Refusal),
-    Welcome { you: PeerId, lobby: Lobby },
+    Welcome { you: PeerId, lobby: Lobby, rules: Rules },
     FromHost(Notice),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
-    Ready(Terms, bool),
+    Ready(Revision, bool),
     Change(LobbyChange),
-    /// The guest has a link to every peer of its first so many introductions that is still here.
-    Linked(u32),
+    Links(Links),
+    /// The guest has lost its host, and takes the receiver for the new one.
+    Follow,
     Loaded(Round, Delay),
 }
 
@@ -45,7 +46,6 @@ pub(super) enum Notice {
     Load {
         round: Round,
         seed: u64,
-        rules: Rules,
         lobby: Lobby,
     },
     /// The first tick falls due `countdown` after this was sent.
@@ -61,4 +61,11 @@ pub(super) enum Notice {
 pub(super) enum Veto {
     Impossible(LobbyError),
     Declined(Text),
+}
+
+/// After so many introductions, the guest has a settled link to every member but these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Links {
+    pub introductions: u32,
+    pub missing: PeerSet,
 }

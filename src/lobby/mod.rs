@@ -9,16 +9,17 @@ mod joiner;
 mod loading;
 mod message;
 mod requests;
+mod role;
 mod roster;
 
 use std::time::Duration;
 
 pub use admission::JoinError;
 pub(crate) use admission::{ContentHash, Edition, Password};
-pub(crate) use guest::Guest;
 pub(crate) use host::{Host, HostPolicy};
-pub(crate) use joiner::Joiner;
+pub(crate) use joiner::Destination;
 pub use requests::RequestId;
+pub(crate) use role::{Role, Terms};
 pub use roster::{Lobby, LobbyChange, LobbyError, Member, Occupant, Seat};
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,6 @@ use crate::game::DropReason;
 use crate::ids::{PeerId, Round, SeatId};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
 use crate::text::Text;
-use crate::time::Moment;
 
 /// What a peer says of itself.
 #[derive(Clone, Debug, Default)]
@@ -103,6 +103,13 @@ pub enum LobbyEvent {
         /// Why it is out.
         reason: DropReason,
     },
+    /// The host has gone, and another peer has taken its place. In the lobby, nobody is ready any
+    /// more; in a match, play goes on.
+    #[non_exhaustive]
+    HostChanged {
+        /// The new host, which may be this peer.
+        host: PeerId,
+    },
     /// For a host that reviews joins: somebody with the right version and password wants in.
     #[non_exhaustive]
     JoinRequest {
@@ -137,11 +144,13 @@ pub(crate) enum Outcome {
     Event(LobbyEvent),
     Load(MatchSetup),
     Go {
-        first_tick_at: Moment,
+        countdown: Duration,
         need: Delay,
     },
-    /// Loading is off, since the host did not finish it.
-    Cancel,
+    /// Loading is off, because of what became of this host.
+    Cancel(PeerId, DropReason),
+    /// The host has gone, and nobody has taken its place.
+    HostLost(DropReason),
     /// The host has put us out.
     Removed(DropReason),
 }

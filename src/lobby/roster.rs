@@ -15,12 +15,12 @@ pub struct Lobby {
     members: Vec<Member>,
     seats: Vec<Seat>,
     settings: Payload,
-    terms: Terms,
+    revision: Revision,
 }
 
 /// Counts changes of what a player agrees to by being ready.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Terms(u32);
+pub(super) struct Revision(u32);
 
 /// One machine in the lobby.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -176,7 +176,7 @@ impl Lobby {
             |id| Seat { id: SeatId(id), occupant: Occupant::Open, settings: Payload::default() };
         let seats = (0..).take(seats).map(open).collect();
         let mut lobby =
-            Self { host: PeerId(0), members: Vec::new(), seats, settings, terms: Terms(0) };
+            Self { host: PeerId(0), members: Vec::new(), seats, settings, revision: Revision(0) };
         lobby.add(host_name, Incarnation(0));
         lobby
     }
@@ -205,12 +205,20 @@ impl Lobby {
         View::first(self.host, self.members.iter().map(member))
     }
 
-    pub(super) fn terms(&self) -> Terms {
-        self.terms
+    pub(super) fn revision(&self) -> Revision {
+        self.revision
     }
 
     pub(super) fn seat_with(&self, occupant: Occupant) -> Option<SeatId> {
         self.seats.iter().find(|seat| seat.occupant == occupant).map(Seat::id)
+    }
+
+    pub(super) fn set_host(&mut self, host: PeerId) {
+        self.host = host;
+    }
+
+    pub(super) fn last_incarnation(&self) -> Incarnation {
+        self.members.iter().map(|member| member.incarnation).max().unwrap_or_default()
     }
 
     /// Seats a newcomer in the first open seat.
@@ -234,16 +242,16 @@ impl Lobby {
         }
     }
 
-    /// Has no effect if the terms have changed since the player saw them.
-    pub(super) fn set_ready(&mut self, peer: PeerId, terms: Terms, ready: bool) {
-        let current = terms == self.terms;
+    /// Has no effect if the settings have changed since the player saw them.
+    pub(super) fn set_ready(&mut self, peer: PeerId, revision: Revision, ready: bool) {
+        let current = revision == self.revision;
         if let Some(member) = self.members.iter_mut().find(|member| member.id == peer) {
             member.ready = ready && (current || member.ready);
         }
     }
 
     pub(super) fn withdraw_ready(&mut self) {
-        self.terms.0 = self.terms.0.wrapping_add(1);
+        self.revision.0 = self.revision.0.wrapping_add(1);
         self.members.iter_mut().for_each(|member| member.ready = false);
     }
 

@@ -36,6 +36,8 @@ pub enum Occasion {
     TickFellDue,
     /// No tick has come to carry them.
     Overdue,
+    /// There will be no later one.
+    Farewell,
 }
 
 pub struct Broadcast {
@@ -174,11 +176,15 @@ impl Broadcast {
         mut send: impl FnMut(PeerId, &[u8], Duration),
     ) {
         let on_tick = occasion == Occasion::TickFellDue;
-        if !on_tick && self.held_until.is_some_and(|until| now < until) {
+        if occasion == Occasion::Overdue && self.held_until.is_some_and(|until| now < until) {
             return;
         }
         self.held_until = None;
-        let horizon = if on_tick { now + self.rate.tick() / 2 } else { now };
+        let horizon = match occasion {
+            Occasion::TickFellDue => now + self.rate.tick() / 2,
+            Occasion::Overdue => now,
+            Occasion::Farewell => now + Duration::MAX,
+        };
         for listener in self.listeners.iter_mut().filter(|listener| listener.next_beat <= horizon) {
             let lacking = self.unacked.range((listener.acked - self.first) as usize..);
             let header = Header {

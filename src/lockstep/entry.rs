@@ -14,10 +14,8 @@ pub enum Order {
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
-    HandOver {
-        seat: SeatId,
-        to: PeerId,
-    },
+    /// From the seat's holder, or from anybody if a dropped player left it vacant.
+    HandOver { seat: SeatId, to: PeerId },
 }
 
 impl Order {
@@ -33,17 +31,19 @@ impl Order {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ParcelId(pub u32);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Item {
     Order(Order),
     /// The orders in the sender's oldest unused parcel, which every player already has.
     Parcel,
     /// The delay that the sender needs so as not to stall.
     Need(Delay),
+    /// The stream ends with this tick, so nobody has to wait for a decision on where it does.
+    Leave,
 }
 
 /// The low five bits of the turn in which an entry was issued.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IssueTurn(u8);
 
 impl IssueTurn {
@@ -59,7 +59,7 @@ impl IssueTurn {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     /// When it runs.
     pub tick: TickNumber,
@@ -91,6 +91,7 @@ impl Entry {
                 out.extend([seat.0, to.0]);
             }
             Item::Parcel => tag(2),
+            Item::Leave => tag(4),
             Item::Need(delay) => {
                 tag(3);
                 out.put_varint(delay.ticks());
@@ -120,6 +121,7 @@ impl Entry {
             }),
             2 => Item::Parcel,
             3 => Item::Need(reader.varint::<u32>()?.into()),
+            4 => Item::Leave,
             _ => return Err(Malformed),
         };
         Ok(wanted.then_some(Self { tick, issued: IssueTurn::new(TurnNumber(tag.into())), item }))

@@ -5,7 +5,7 @@
 
 use super::entry::{Item, Order};
 use super::schedule::Delay;
-use super::stream::Stream;
+use super::stream::{Stream, Tail};
 use crate::codec;
 use crate::game::{Change, DropReason, TickMode};
 use crate::ids::{PeerId, PeerSet, SeatId, TickNumber, TurnNumber};
@@ -52,28 +52,55 @@ struct Account {
     owner: Member,
     stream: Stream,
     need: Delay,
+    /// Its player is out as of a tick that we have run. Others may not be that far yet, and may
+    /// need our tail of its stream to get there.
+    closed: bool,
 }
 
 pub struct Ledger {
     /// In the order of the peers' ids.
     accounts: Vec<Account>,
     holders: Vec<Option<PeerId>>,
+    /// Seats that were played, and have lost their holders.
+    vacant: Vec<SeatId>,
     /// For the next tick.
     changes: Vec<Change>,
 }
 
 impl Ledger {
     pub fn new(view: &View, holders: Vec<Option<PeerId>>) -> Self {
-        let account = |owner| Account { owner, stream: Stream::default(), need: Delay::MIN };
-        Self { accounts: view.members().map(account).collect(), holders, changes: Vec::new() }
+        let account =
+            |owner| Account { owner, stream: Stream::default(), need: Delay::MIN, closed: false };
+        let mut accounts: Vec<_> = view.members().map(account).collect();
+        accounts.sort_by_key(|account| account.owner.peer);
+        Self { accounts, holders, vacant: Vec::new(), changes: Vec::new() }
+    }
+
+    fn open(&self) -> impl Iterator<Item = &Account> {
+        self.accounts.iter().filter(|account| !account.closed)
+    }
+
+    pub fn freeze(&mut self, peer: PeerId) -> Tail {
+        self.stream_mut(peer).map_or_else(Tail::default, |stream| {
+            stream.frozen = true;
+            stream.tail().clone()
+        })
     }
 
     pub fn players(&self) -> PeerSet {
-        self.accounts.iter().map(|account| account.owner.peer).collect()
+        self.open().map(|account| account.owner.peer).collect()
     }
 
     pub fn holder(&self, seat: SeatId) -> Option<PeerId> {
         *self.holders.get(seat.index())?
+    }
+
+    pub fn is_vacant(&self, seat: SeatId) -> bool {
+        self.vacant.contains(&seat)
+    }
+
+    pub fn streams_mut(&mut self) -> impl Iterator<Item = &mut Stream> {
+        self.accounts.iter_mut().map(|account| &mut account.stream)
     }
 
     fn position(&self, peer: PeerId) -> Option<usize> {
@@ -94,22 +121,39 @@ impl Ledger {
     }
 
     pub fn greatest_need(&self) -> Delay {
-        self.accounts.iter().map(|account| account.need).max().unwrap_or(Delay::MIN)
+        self.open().map(|account| account.need).max().unwrap_or(Delay::MIN)
     }
 
     /// Takes a player out as of the next tick.
-    pub fn close(&mut self, peer: PeerId, reason: DropReason) {
-        self.accounts.retain(|account| account.owner.peer != peer);
-        for (seat, holder) in (0..).map(SeatId).zip(&mut self.holders) {
-            if holder.take_if(|holder| *holder == peer).is_some() {
-                self.changes.push(Change::Dropped { seat, reason });
-            }
+    fn close(&mut self, peer: PeerId, reason: DropReason) {
+        self.accounts
+            .iter_mut()
+            .filter(|account| account.owner.peer == peer)
+            .for_each(|account| account.closed = true);
+        while let Some(seat) = self.holders.iter().position(|&holder| holder == Some(peer)) {
+            self.vacate(SeatId(seat as u8), reason);
         }
+    }
+
+    fn vacate(&mut self, seat: SeatId, reason: DropReason) -> Option<PeerId> {
+        let holder = self.holders.get_mut(seat.index())?.take()?;
+        self.vacant.push(seat);
+        self.changes.push(Change::Dropped { seat, reason });
+        Some(holder)
+    }
+
+    /// Empties a seat as of the next tick. Returns its holder if that has no other, and is out.
+    pub fn eject(&mut self, seat: SeatId) -> Option<PeerId> {
+        let peer = self
+            .vacate(seat, DropReason::Ejected)
+            .filter(|&peer| !self.holders.contains(&Some(peer)))?;
+        self.close(peer, DropReason::Ejected);
+        Some(peer)
     }
 
     /// The players whose streams do not reach `tick` yet.
     pub fn lacking(&self, tick: TickNumber) -> PeerSet {
-        let short = self.accounts.iter().filter(|account| account.stream.frontier() < tick);
+        let short = self.open().filter(|account| !account.stream.covers(tick));
         short.map(|account| account.owner.peer).collect()
     }
 
@@ -117,9 +161,15 @@ impl Ledger {
     pub fn merge(&mut self, tick: &mut RawTick, mut on_order: impl FnMut(PeerId, &Order)) {
         tick.commands.clear();
         tick.changes.clear();
+        let ended = self.open().filter_map(|account| {
+            Some((account.owner.peer, account.stream.ended_before(tick.number)?))
+        });
+        for (peer, reason) in ended.collect::<Vec<_>>() {
+            self.close(peer, reason);
+        }
         tick.changes.append(&mut self.changes);
         let players = self.players();
-        for account in &mut self.accounts {
+        for account in self.accounts.iter_mut().filter(|account| !account.closed) {
             let sender = account.owner.peer;
             while let Some(entry) = account.stream.pop(tick.number) {
                 let order = match entry.item {
@@ -128,26 +178,26 @@ impl Ledger {
                         account.need = need;
                         continue;
                     }
-                    Item::Parcel => continue,
+                    Item::Parcel | Item::Leave => continue,
                 };
                 on_order(sender, &order);
                 let (Order::Command { seat, .. } | Order::HandOver { seat, .. }) = order;
-                let Some(holder) =
-                    self.holders.get_mut(seat.index()).filter(|holder| **holder == Some(sender))
-                else {
-                    tracing::warn!(%sender, %seat, "ignoring an order for a seat that is not the sender's");
-                    continue;
-                };
+                let holds = self.holders.get(seat.index()) == Some(&Some(sender));
                 match order {
-                    Order::Command { bytes, .. } => {
+                    Order::Command { bytes, .. } if holds => {
                         let issue_turn = entry.issued.expand(tick.turn);
                         tick.commands.push(RawCommand { seat, issue_turn, bytes });
                     }
-                    Order::HandOver { to, .. } if players.contains(to) => {
-                        *holder = Some(to);
+                    Order::HandOver { to, .. }
+                        if (holds || self.vacant.contains(&seat)) && players.contains(to) =>
+                    {
+                        self.vacant.retain(|&vacant| vacant != seat);
+                        self.holders[seat.index()] = Some(to);
                         tick.changes.push(Change::HandedOver { seat, to });
                     }
-                    Order::HandOver { .. } => {}
+                    _ => {
+                        tracing::debug!(%sender, %seat, "ignoring an order for a seat that is not the sender's")
+                    }
                 }
             }
         }

@@ -37,14 +37,18 @@ use partner::{OwnPhase, Partner};
 use schedule::Schedule;
 pub(crate) use schedule::{Delay, TickRate, TurnPolicy};
 use serde::{Deserialize, Serialize};
+pub(crate) use stream::Tail;
 
 use crate::codec::wire::{Malformed, Reader};
 use crate::codec::{self, CodecError};
 use crate::game::{DropReason, TickMode};
 use crate::ids::{CommandId, PeerId, PeerSet, Round, SeatId, TickNumber, TurnNumber};
 use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_BYTES};
-use crate::membership::View;
+use crate::membership::{Cut, Streams, View};
 use crate::time::Moment;
+
+/// A lost one would stall the others for a round trip.
+const FAREWELL_BEATS: usize = 3;
 
 /// What schedulers tell each other reliably.
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,6 +56,8 @@ pub(crate) enum Message {
     /// Compressed orders, for the bulk lane.
     Parcel(ParcelId, #[serde(with = "serde_bytes")] Vec<u8>),
     ParcelHeld(ParcelId),
+    /// The end of a leaver's stream, in case its last beats are lost.
+    Farewell(Tail),
 }
 
 /// How the scheduler reaches the other players.
@@ -144,11 +150,35 @@ impl Scheduler {
         self.terms.rate.ticks_covering(one_way + self.broadcast.interval() * 2).into()
     }
 
-    /// Leaves a player out of a match that has not started.
+    /// Ends a player's stream where we hold it: at the start, or after its cut has been absorbed.
     pub fn exclude(&mut self, peer: PeerId, reason: DropReason) {
-        self.ledger.close(peer, reason);
+        if let Some(stream) = self.ledger.stream_mut(peer) {
+            stream.end(reason);
+        }
+        self.part_with(peer);
+    }
+
+    /// Sends nothing more to `peer`, and waits for nothing from it.
+    fn part_with(&mut self, peer: PeerId) {
         self.broadcast.remove(peer);
+        self.outbox.forget(peer);
         self.partners.remove(&peer);
+    }
+
+    /// Empties a seat as of the next tick. Returns its holder if that is now out of the match.
+    pub fn eject(&mut self, seat: SeatId) -> Option<PeerId> {
+        self.ledger.eject(seat).inspect(|&peer| self.part_with(peer))
+    }
+
+    /// Ends our own stream, so that the others need not wait for us. Call nothing after it.
+    pub fn leave(&mut self, now: Moment, wire: &mut impl Wire) {
+        if self.stage == Stage::Unstarted {
+            return;
+        }
+        self.issue(Item::Leave);
+        (0..FAREWELL_BEATS).for_each(|_| self.send_beats(now, Occasion::Farewell, wire));
+        let farewell = Message::Farewell(self.own_stream().tail().clone());
+        wire.message(self.broadcast.listeners(), &farewell);
     }
 
     pub fn start(&mut self, first_tick_at: Moment, need: Delay) {
@@ -170,7 +200,8 @@ impl Scheduler {
         if bytes.len() > MAX_COMMAND_BYTES {
             return Err(CodecError::TooLarge { size: bytes.len(), limit: MAX_COMMAND_BYTES }.into());
         }
-        self.order(seat, Order::Command { seat, bytes }, wire)?;
+        self.check_holds(seat)?;
+        self.order(Order::Command { seat, bytes }, wire)?;
         let id = CommandId(self.commands_submitted);
         self.commands_submitted += 1;
         Ok(Submitted { id, issue_turn: self.outbox.is_empty().then(|| self.schedule.turn()) })
@@ -185,25 +216,30 @@ impl Scheduler {
         if !self.partners.contains_key(&to) {
             return Err(SubmitError::NoSuchPlayer(to));
         }
-        self.order(seat, Order::HandOver { seat, to }, wire)?;
+        self.check_holds(seat)?;
+        self.order(Order::HandOver { seat, to }, wire)?;
         self.leaving.push(seat);
         Ok(())
     }
 
-    fn order(&mut self, seat: SeatId, order: Order, wire: &impl Wire) -> Result<(), SubmitError> {
+    pub fn take_over(&mut self, seat: SeatId, wire: &impl Wire) -> Result<(), SubmitError> {
+        self.ledger.is_vacant(seat).then_some(()).ok_or(SubmitError::NotVacant(seat))?;
+        self.order(Order::HandOver { seat, to: self.terms.own_id }, wire)
+    }
+
+    fn order(&mut self, order: Order, wire: &impl Wire) -> Result<(), SubmitError> {
         if self.stage == Stage::Finished {
             return Err(SubmitError::NotPlaying);
-        }
-        if !self.holds(seat) {
-            return Err(SubmitError::NotOurSeat(seat));
         }
         self.outbox.push(order)?;
         self.issue_from_outbox(wire);
         Ok(())
     }
 
-    pub fn holds(&self, seat: SeatId) -> bool {
-        self.ledger.holder(seat) == Some(self.terms.own_id) && !self.leaving.contains(&seat)
+    fn check_holds(&self, seat: SeatId) -> Result<(), SubmitError> {
+        let holds =
+            self.ledger.holder(seat) == Some(self.terms.own_id) && !self.leaving.contains(&seat);
+        holds.then_some(()).ok_or(SubmitError::NotOurSeat(seat))
     }
 
     fn issue_from_outbox(&mut self, wire: &impl Wire) {
@@ -253,7 +289,11 @@ impl Scheduler {
                 stream.store_parcel(orders.map_err(|_| Malformed)?)?;
                 wire.message(PeerSet::only(from), &Message::ParcelHeld(id));
             }
-            (Message::Parcel(..), None) => {}
+            (Message::Farewell(tail), Some(stream)) if !stream.frozen && !stream.has_ended() => {
+                stream.absorb(&tail)?;
+                self.part_if_ended(from);
+            }
+            (Message::Parcel(..) | Message::Farewell(_), _) => {}
             (Message::ParcelHeld(id), _) => self.outbox.on_held(id, from),
         }
         Ok(())
@@ -273,10 +313,7 @@ impl Scheduler {
         else {
             return Ok(());
         };
-        if let Some(first) = header.first_entry {
-            stream.read(first, header.frontier, reader)?;
-        }
-        stream.seal_through(header.frontier);
+        stream.read(header.first_entry, header.frontier, reader)?;
         self.broadcast.on_beat(from, &header)?;
 
         let own = OwnPhase {
@@ -291,7 +328,14 @@ impl Scheduler {
         {
             self.meter.sample(now, staleness);
         }
+        self.part_if_ended(from);
         Ok(())
+    }
+
+    fn part_if_ended(&mut self, peer: PeerId) {
+        if self.ledger.stream(peer).is_some_and(stream::Stream::has_ended) {
+            self.part_with(peer);
+        }
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -398,6 +442,9 @@ impl Scheduler {
         let leads: i64 = self.partners.values().map(Partner::lead).sum();
         let nudge = self.metronome.advance(now, leads / (self.partners.len() as i64 + 1));
         self.on_clock_shift(nudge);
+        let run_by_all =
+            self.partners.values().map(Partner::has_run).fold(self.last_run, TickNumber::min);
+        self.ledger.streams_mut().for_each(|stream| stream.forget_through(run_by_all));
     }
 
     /// Runs no more ticks.
@@ -439,6 +486,11 @@ impl Scheduler {
         let lacking = self
             .stalled_since()
             .map_or(PeerSet::EMPTY, |_| self.ledger.lacking(self.schedule.tick()));
+        self.explain(now, lacking)
+    }
+
+    /// Why each of these players is late.
+    pub fn explain(&self, now: Moment, lacking: PeerSet) -> Vec<Awaited> {
         let longest_delay = self.terms.rate.duration_of(self.terms.turns.ceiling().ticks());
         let explain = |peer| {
             let reason = self.partners.get(&peer)?.wait_reason(
@@ -446,7 +498,7 @@ impl Scheduler {
                 self.broadcast.interval(),
                 longest_delay,
             );
-            Some(Awaited { peer, reason })
+            Some(Awaited { peer, reason, dropped_in: None })
         };
         let mut awaited: Vec<_> = lacking.iter().filter_map(explain).collect();
         // Blame the cause of a chain of waits, when we can see it.
@@ -454,5 +506,28 @@ impl Scheduler {
             awaited.retain(|awaited| awaited.reason != WaitReason::Waiting);
         }
         awaited
+    }
+}
+
+impl Streams for Scheduler {
+    type Tail = Tail;
+
+    fn freeze(&mut self, peer: PeerId) -> Tail {
+        self.ledger.freeze(peer)
+    }
+
+    fn reaches_further(tail: &Tail, than: &Tail) -> bool {
+        tail.reach() > than.reach()
+    }
+
+    fn install(&mut self, cuts: &[Cut<Tail>]) {
+        let own_id = self.terms.own_id;
+        for cut in cuts.iter().filter(|cut| cut.peer != own_id) {
+            // A tail that does not fit ours means that its owner told each of us something else.
+            // The checksums will say so.
+            _ = self.ledger.stream_mut(cut.peer).map(|stream| stream.absorb(&cut.tail));
+            self.exclude(cut.peer, cut.reason);
+        }
+        self.ledger.streams_mut().for_each(|stream| stream.frozen = false);
     }
 }

@@ -29,6 +29,9 @@ pub enum SubmitError {
     /// The seat is another peer's, or is on its way to one.
     #[error("seat {0} is not held by this peer")]
     NotOurSeat(SeatId),
+    /// Only a seat whose holder was dropped can be taken over.
+    #[error("seat {0} has not been left vacant by a dropped player")]
+    NotVacant(SeatId),
     /// A seat can be handed only to another peer in the match.
     #[error("peer {0} is not another player in this match")]
     NoSuchPlayer(PeerId),

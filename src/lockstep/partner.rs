@@ -22,6 +22,8 @@ pub struct Awaited {
     pub peer: PeerId,
     /// Why it is late.
     pub reason: WaitReason,
+    /// If it is silent, how long until the match goes on without it.
+    pub dropped_in: Option<Duration>,
 }
 
 /// Why a player's commands are late.
@@ -99,6 +101,11 @@ impl Partner {
             self.news.replace(news).filter(|old| now - old.arrived < OUTAGE + interval * 2)?;
         self.staleness = now - old.current_as_of;
         Some(self.staleness)
+    }
+
+    /// The last tick that it is known to have run.
+    pub fn has_run(&self) -> TickNumber {
+        self.news.map_or(TickNumber(0), |news| news.due - 1)
     }
 
     pub fn lead(&self) -> i64 {

@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::entry::{Entry, Item, Order};
 use crate::codec::wire::{Malformed, Reader};
+use crate::game::DropReason;
 use crate::ids::TickNumber;
 use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 
@@ -12,14 +15,38 @@ const ENTRY_OVERHEAD: usize = 64;
 /// A sender keeps to the limits on pending commands by its own tick, which may be some way past
 /// ours. So it can have several times those limits here, and no more.
 const MAX_HELD_BYTES: usize = 4 * (MAX_PENDING_BYTES + MAX_PENDING_COMMANDS * ENTRY_OVERHEAD);
+/// Beats go unread while this much waits for others to run it, so that a tail fits a message.
+const MAX_TAIL_BYTES: usize = 48 * 1024;
+
+/// The end of a stream as one peer holds it: every entry that another player may still lack.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tail {
+    /// The index in the stream of the first of `entries`.
+    first: u64,
+    entries: VecDeque<Entry>,
+    frontier: TickNumber,
+}
+
+impl Tail {
+    fn length(&self) -> u64 {
+        self.first.saturating_add(self.entries.len() as u64)
+    }
+
+    /// Of two tails of one stream, the one that reaches further holds all that the other does.
+    pub fn reach(&self) -> (u64, TickNumber) {
+        (self.length(), self.frontier)
+    }
+}
 
 #[derive(Default)]
 pub struct Stream {
-    /// There is nothing more through this tick.
-    frontier: TickNumber,
-    /// Entries received since the stream began.
-    length: u64,
+    tail: Tail,
+    tail_bytes: usize,
     last_entry_tick: TickNumber,
+    /// Set once the frontier will never move again.
+    ending: Option<DropReason>,
+    /// A view is being decided in which this stream may end where we hold it now.
+    pub frozen: bool,
     unrun: VecDeque<Entry>,
     /// Parcels that no entry has named yet, oldest first.
     parcels: VecDeque<Vec<Order>>,
@@ -27,54 +54,106 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn frontier(&self) -> TickNumber {
-        self.frontier
+    /// Entries received since the stream began.
+    pub fn length(&self) -> u64 {
+        self.tail.length()
     }
 
-    pub fn length(&self) -> u64 {
-        self.length
+    pub fn tail(&self) -> &Tail {
+        &self.tail
+    }
+
+    /// Whether we know all that this stream has for `tick`.
+    pub fn covers(&self, tick: TickNumber) -> bool {
+        self.tail.frontier >= tick || self.ending.is_some()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// Why the stream ended, if it did before `tick`.
+    pub fn ended_before(&self, tick: TickNumber) -> Option<DropReason> {
+        self.ending.filter(|_| self.tail.frontier < tick)
     }
 
     pub fn seal_through(&mut self, tick: TickNumber) {
-        self.frontier = self.frontier.max(tick);
+        if !self.has_ended() {
+            self.tail.frontier = self.tail.frontier.max(tick);
+        }
     }
 
-    /// Takes the entries of a beat, of which the first has this index in the stream.
+    /// Takes a beat. If it has entries, the first has the index `first` in the stream.
     pub fn read(
         &mut self,
-        first: u64,
+        first: Option<u64>,
         frontier: TickNumber,
         mut reader: Reader,
     ) -> Result<(), Malformed> {
-        if first > self.length {
-            return Err(Malformed);
+        if self.frozen || self.has_ended() || first.is_some() && self.tail_bytes > MAX_TAIL_BYTES {
+            return Ok(());
         }
-        let mut index = first;
+        let mut index = first
+            .or(reader.is_empty().then_some(0))
+            .filter(|&first| first <= self.length())
+            .ok_or(Malformed)?;
         while !reader.is_empty() {
-            if let Some(entry) = Entry::read(frontier + 1, index == self.length, &mut reader)? {
+            if let Some(entry) = Entry::read(frontier + 1, index == self.length(), &mut reader)? {
                 self.append(entry)?;
             }
             index += 1;
         }
+        self.seal_through(frontier);
         Ok(())
     }
 
+    /// Takes from another peer's tail of this stream whatever we lack.
+    pub fn absorb(&mut self, tail: &Tail) -> Result<(), Malformed> {
+        let known = self.length().checked_sub(tail.first).ok_or(Malformed)?;
+        for entry in tail.entries.iter().skip(known.try_into().unwrap_or(usize::MAX)) {
+            self.append(entry.clone())?;
+        }
+        self.seal_through(tail.frontier);
+        Ok(())
+    }
+
+    /// Ends the stream at its frontier. An entry past that never runs.
+    pub fn end(&mut self, reason: DropReason) {
+        self.ending.get_or_insert(reason);
+    }
+
     pub fn append(&mut self, entry: Entry) -> Result<(), Malformed> {
-        if entry.tick <= self.frontier || entry.tick < self.last_entry_tick {
+        if self.covers(entry.tick) || entry.tick < self.last_entry_tick {
             return Err(Malformed);
         }
-        self.last_entry_tick = entry.tick;
-        self.length += 1;
-        if entry.item == Item::Parcel {
-            let orders = self.parcels.pop_front().ok_or(Malformed)?;
-            self.unrun.extend(
-                orders.into_iter().map(|order| Entry { item: Item::Order(order), ..entry }),
-            );
-            return Ok(());
+        match &entry.item {
+            Item::Parcel => {
+                let orders = self.parcels.pop_front().ok_or(Malformed)?;
+                self.unrun.extend(
+                    orders.into_iter().map(|order| Entry { item: Item::Order(order), ..entry }),
+                );
+            }
+            Item::Leave => {
+                self.seal_through(entry.tick);
+                self.end(DropReason::Left);
+            }
+            item => {
+                self.hold(cost(item))?;
+                self.unrun.push_back(entry.clone());
+            }
         }
-        self.hold(cost(&entry.item))?;
-        self.unrun.push_back(entry);
+        self.last_entry_tick = entry.tick;
+        self.tail_bytes += entry.item.wire_size();
+        self.tail.entries.push_back(entry);
         Ok(())
+    }
+
+    /// Every player has run this tick, so none can lack an entry up to it.
+    pub fn forget_through(&mut self, tick: TickNumber) {
+        while let Some(entry) = self.tail.entries.pop_front_if(|entry| entry.tick <= tick) {
+            self.tail_bytes -= entry.item.wire_size();
+            self.tail.first += 1;
+        }
     }
 
     pub fn store_parcel(&mut self, orders: Vec<Order>) -> Result<(), Malformed> {
@@ -87,8 +166,8 @@ impl Stream {
     }
 
     fn hold(&mut self, bytes: usize) -> Result<(), Malformed> {
-        self.held_bytes += bytes;
-        if self.held_bytes > MAX_HELD_BYTES { Err(Malformed) } else { Ok(()) }
+        let held = Some(self.held_bytes + bytes).filter(|&held| held <= MAX_HELD_BYTES);
+        held.map(|held| self.held_bytes = held).ok_or(Malformed)
     }
 
     /// Takes the next entry that runs on `tick`.
@@ -117,7 +196,7 @@ mod tests {
     fn read(stream: &mut Stream, first: u64, entries: &[Entry]) -> Result<(), Malformed> {
         let mut bytes = Vec::new();
         entries.iter().for_each(|entry| entry.write(TickNumber(10), &mut bytes));
-        stream.read(first, TickNumber(9), Reader::new(&bytes))
+        stream.read(Some(first), TickNumber(9), Reader::new(&bytes))
     }
 
     #[test]

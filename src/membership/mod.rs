@@ -1,50 +1,260 @@
-//! Who is in a match.
+//! Who is in a match, and how the others go on when somebody is not.
+//!
+//! The [`Detector`] suspects, and [`Agreement`] decides. This module stands between them, and
+//! says who proposes when: the **coordinator**, which is the first in line for host that is not a
+//! suspect. Everybody else only tells the coordinator what it may not know.
 
+mod agreement;
+mod detector;
+#[cfg(test)]
+mod model;
+mod view;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use agreement::{Agreement, Ballot, Suspects};
+pub(crate) use agreement::{Cut, Streams};
+use detector::Detector;
 use serde::{Deserialize, Serialize};
+pub(crate) use view::{Member, View};
 
-use crate::ids::{Incarnation, PeerId, PeerSet};
+use crate::game::DropReason;
+use crate::ids::{PeerId, PeerSet};
+use crate::time::{Moment, earliest, millis};
 
-/// One stay of a peer in the session. Each has a command stream of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Member {
-    pub peer: PeerId,
-    pub incarnation: Incarnation,
+/// For each place in line, how long a proposer that was outbid leaves the field to the other.
+const BACKOFF: Duration = millis(400);
+/// A promise with no decision after this long may have lost its proposer.
+const NUDGE_AFTER: Duration = millis(2000);
+const LONGEST_EXTENSION: Duration = Duration::from_secs(600);
+/// For how many timeouts a peer with no quorum hopes for the others' return.
+const ISOLATION_TIMEOUTS: u32 = 3;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Message<T> {
+    Agreement(agreement::Message<T>),
+    /// To the coordinator: the sender cannot go on with this peer.
+    Accuse(PeerId, DropReason),
+    /// To the coordinator: the sender has frozen streams in this view, and needs a decision.
+    Nudge(u32),
+    /// Nobody is to be dropped for silence for this much longer.
+    Extend(Duration),
 }
 
-/// The members of a match and their host, as all of them have agreed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct View {
-    /// Counts the changes since the match was set up.
-    number: u32,
-    host: PeerId,
-    /// In the order of their ids.
-    members: Vec<Member>,
+pub(crate) enum Output<T> {
+    Send(PeerSet, Message<T>),
+    /// There is a new view, which lacks these. We may be among them.
+    Dropped(Vec<(PeerId, DropReason)>),
+    /// Too few answer for us to go on.
+    Isolated,
+    /// They have not come back, or have gone on without us.
+    Abandoned,
 }
 
-impl View {
-    pub fn first(host: PeerId, members: impl IntoIterator<Item = Member>) -> Self {
-        let mut members: Vec<_> = members.into_iter().collect();
-        members.sort_by_key(|member| member.peer);
-        Self { number: 0, host, members }
+/// What a coordinator has been told by us, so that it is told once.
+#[derive(Default, PartialEq, Eq)]
+struct Reported {
+    to: Option<(u32, PeerId)>,
+    accused: PeerSet,
+    nudged: Option<Ballot>,
+}
+
+pub(crate) struct Membership<T> {
+    own_id: PeerId,
+    agreement: Agreement<T>,
+    detector: Detector,
+    may_propose_at: Moment,
+    /// Somebody has asked for a decision in this view.
+    nudged: Option<u32>,
+    unsettled: Option<(Ballot, Moment)>,
+    reported: Reported,
+    isolated_since: Option<Moment>,
+    polled_at: Moment,
+    output: VecDeque<Output<T>>,
+}
+
+impl<T: Clone> Membership<T> {
+    pub fn new(own_id: PeerId, view: View, timeout: Duration) -> Self {
+        Self {
+            own_id,
+            agreement: Agreement::new(own_id, view),
+            detector: Detector::new(timeout),
+            may_propose_at: Moment::LONG_AGO,
+            nudged: None,
+            unsettled: None,
+            reported: Reported::default(),
+            isolated_since: None,
+            polled_at: Moment::LONG_AGO,
+            output: VecDeque::new(),
+        }
     }
 
-    #[cfg(test)]
-    pub fn of_first_incarnations(peers: &[u8]) -> Self {
-        let member = |&peer| Member { peer: PeerId(peer), incarnation: Incarnation(0) };
-        Self::first(PeerId(peers[0]), peers.iter().map(member))
+    pub fn view(&self) -> &View {
+        self.agreement.view()
     }
 
-    pub fn members(&self) -> impl Iterator<Item = Member> {
-        self.members.iter().copied()
+    /// When a silent peer will be dropped, if it stays so.
+    pub fn drops_at(&self, peer: PeerId) -> Option<Moment> {
+        self.detector.suspected_at(peer)
     }
 
-    pub fn peers(&self) -> PeerSet {
-        self.members().map(|member| member.peer).collect()
+    /// Asks for `peer` to be dropped, whatever it does from now on.
+    pub fn charge(&mut self, peer: PeerId, reason: DropReason) {
+        if peer != self.own_id {
+            self.detector.charge(peer, reason);
+        }
     }
 
-    /// Moves on to the view that lacks `peer`.
-    pub fn remove(&mut self, peer: PeerId) {
-        self.members.retain(|member| member.peer != peer);
-        self.number += 1;
+    pub fn extend_wait(&mut self, now: Moment, by: Duration) {
+        self.detector.be_patient_until(now + by.min(LONGEST_EXTENSION));
+        self.output.push_back(Output::Send(self.others(), Message::Extend(by)));
+    }
+
+    /// Call once, and then only drain the output.
+    pub fn resign(&mut self, reason: DropReason) {
+        self.output.push_back(Output::Send(self.others(), Message::Accuse(self.own_id, reason)));
+        self.agreement.resign();
+    }
+
+    fn others(&self) -> PeerSet {
+        self.view().peers().without(self.own_id)
+    }
+
+    pub fn on_message(
+        &mut self,
+        now: Moment,
+        from: PeerId,
+        message: Message<T>,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
+        match message {
+            Message::Agreement(message) => self.agreement.on_message(from, message, streams),
+            _ if !self.others().contains(from) || self.detector.is_charged(from) => {}
+            Message::Accuse(peer, DropReason::Kicked)
+                if from != self.view().host() && from != peer => {}
+            Message::Accuse(peer, reason) => self.charge(peer, reason),
+            Message::Nudge(view) => self.nudged = Some(view),
+            Message::Extend(by) => self.detector.be_patient_until(now + by.min(LONGEST_EXTENSION)),
+        }
+    }
+
+    /// `silences` says since when each of the `linked` peers has not answered, if it has not.
+    pub fn poll(
+        &mut self,
+        now: Moment,
+        linked: PeerSet,
+        silences: impl Iterator<Item = (PeerId, Moment)>,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
+        self.polled_at = now;
+        self.read_agreement();
+        for peer in self.agreement.resigned().iter() {
+            self.detector.charge(peer, DropReason::Left);
+        }
+        self.detector.observe(now, self.others(), linked, silences);
+        self.unsettled = self.agreement.unsettled().map(|ballot| {
+            self.unsettled.filter(|&(known, _)| known == ballot).unwrap_or((ballot, now))
+        });
+        let suspects = self.detector.suspects(now, Duration::ZERO);
+        let suspected = suspects.keys().copied().collect();
+        if !self.agreement.can_go_on_without(suspected) {
+            return self.stay_isolated(now);
+        }
+        self.isolated_since = None;
+        match self.view().first_of(self.view().peers() - suspected) {
+            Some(coordinator) if coordinator != self.own_id => self.report_to(coordinator, now),
+            _ => self.coordinate(now, suspects, streams),
+        }
+    }
+
+    fn stay_isolated(&mut self, now: Moment) {
+        if self.isolated_since.is_none() {
+            self.isolated_since = Some(now);
+            self.output.push_back(Output::Isolated);
+        } else if self.abandoned_at().is_some_and(|at| now >= at) {
+            self.output.push_back(Output::Abandoned);
+        }
+    }
+
+    fn abandoned_at(&self) -> Option<Moment> {
+        self.isolated_since.map(|since| since + self.detector.timeout() * ISOLATION_TIMEOUTS)
+    }
+
+    fn nudge_at(&self) -> Option<Moment> {
+        self.unsettled.map(|(_, since)| since + NUDGE_AFTER)
+    }
+
+    fn coordinate(
+        &mut self,
+        now: Moment,
+        suspects: Suspects,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
+        let is_needed = !suspects.is_empty()
+            || self.nudged == Some(self.view().number())
+            || self.nudge_at().is_some_and(|at| now >= at);
+        if is_needed && now >= self.may_propose_at && !self.agreement.is_proposing(&suspects) {
+            self.agreement.propose(suspects, streams);
+        }
+    }
+
+    /// The coordinator has nearly always noticed a silence too, so we give it time to.
+    fn accusation_delay(&self) -> Duration {
+        self.detector.timeout() / 2
+    }
+
+    fn report_to(&mut self, coordinator: PeerId, now: Moment) {
+        let (view, to) = (self.view().number(), PeerSet::only(coordinator));
+        if self.reported.to != Some((view, coordinator)) {
+            self.reported = Reported { to: Some((view, coordinator)), ..Reported::default() };
+        }
+        for (peer, reason) in self.detector.suspects(now, self.accusation_delay()) {
+            if !self.reported.accused.contains(peer) {
+                self.reported.accused.insert(peer);
+                self.output.push_back(Output::Send(to, Message::Accuse(peer, reason)));
+            }
+        }
+        let overdue =
+            self.agreement.unsettled().filter(|_| self.nudge_at().is_some_and(|at| now >= at));
+        if overdue > self.reported.nudged {
+            self.reported.nudged = overdue;
+            self.output.push_back(Output::Send(to, Message::Nudge(view)));
+        }
+    }
+
+    fn read_agreement(&mut self) {
+        while let Some(output) = self.agreement.poll_output() {
+            match output {
+                agreement::Output::Send(to, message) => {
+                    self.output.push_back(Output::Send(to, Message::Agreement(message)))
+                }
+                agreement::Output::Installed(dropped) => {
+                    self.output.push_back(Output::Dropped(dropped))
+                }
+                agreement::Output::Outbid => {
+                    let place = self
+                        .view()
+                        .members()
+                        .take_while(|member| member.peer != self.own_id)
+                        .count();
+                    self.may_propose_at = self.polled_at + BACKOFF * (place as u32 + 1);
+                }
+            }
+        }
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output<T>> {
+        self.read_agreement();
+        self.output.pop_front()
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        let now = self.polled_at;
+        let timers = [Some(self.may_propose_at), self.nudge_at(), self.abandoned_at()]
+            .map(|at| at.filter(|&at| at > now));
+        let suspicions = [Duration::ZERO, self.accusation_delay()]
+            .map(|delay| self.detector.next_change(now, delay));
+        earliest(timers.into_iter().chain(suspicions))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::codec::Payload;
 use crate::limits::{MAX_SEATS, MAX_TEXT_BYTES, MAX_TICK_RATE};
 use crate::link::PublicKey;
-use crate::lobby::{ContentHash, Edition, HostPolicy, Password, Profile, Rules};
+use crate::lobby::{ContentHash, Edition, HostPolicy, Password, Profile, Rules, Terms};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
 use crate::mesh::RoomCode;
 use crate::mesh::servers::turn::Credentials;
@@ -17,7 +17,7 @@ const TURN_MILLIS: RangeInclusive<u64> = 1..=10_000;
 const TIMEOUT_MILLIS: RangeInclusive<u64> = 100..=86_400_000;
 
 /// The settings of a session. Those marked *host* are taken from the host, and a joiner's own
-/// are ignored.
+/// count only if it becomes the host, when the seats and the rules of play stay as they were.
 ///
 /// ```
 /// use std::time::Duration;
@@ -95,11 +95,7 @@ pub enum ConfigError {
 
 /// A config that has been checked, in the shape in which the parts of the engine take it.
 pub(crate) struct Settings {
-    pub profile: Profile,
-    pub policy: HostPolicy,
-    pub host_key: Option<PublicKey>,
-    pub connect_timeout: Duration,
-    pub silence_timeout: Duration,
+    pub lobby: Terms,
     pub upload_limit: Option<u32>,
 }
 
@@ -308,7 +304,7 @@ impl Config {
             version: text("the game's version", &self.version)?,
             content: self.content,
         };
-        Ok(Settings {
+        let lobby = Terms {
             profile: Profile {
                 edition,
                 name: text("the player's name", &self.player_name)?,
@@ -327,8 +323,8 @@ impl Config {
             host_key: self.host_key,
             connect_timeout: self.connect_timeout,
             silence_timeout: self.silence_timeout,
-            upload_limit: self.upload_limit,
-        })
+        };
+        Ok(Settings { lobby, upload_limit: self.upload_limit })
     }
 }
 

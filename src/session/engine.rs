@@ -10,13 +10,13 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
 use super::config::Settings;
-use super::contest::Contest;
+use super::contest::{Contest, News};
 use super::event::{Event, Events, LinkStats, Phase, SessionError, Stats};
 use crate::codec::wire::Malformed;
 use crate::game::{Checksum, DropReason};
 use crate::ids::PeerId;
 use crate::link::PublicKey;
-use crate::lobby::{Guest, Host, Joiner, Lobby, LobbyError, LobbyEvent, Outcome};
+use crate::lobby::{Destination, Lobby, LobbyError, LobbyEvent, Outcome, Role};
 use crate::mesh::{Address, Datagram, Loss, Mesh, MeshEvent, Remote, RoomCode, ServerList};
 use crate::post::{Post, Topic};
 use crate::time::{Moment, earliest};
@@ -47,16 +47,10 @@ pub(crate) struct Place {
     pub servers: ServerList,
 }
 
-pub(super) enum Role {
-    Joiner(Box<Joiner>),
-    Guest(Box<Guest>),
-    Host(Box<Host>),
-    Ended(SessionError),
-}
-
 pub(crate) struct Engine {
     mesh: Mesh,
-    role: Role,
+    /// Or why the session has ended.
+    role: Result<Role, SessionError>,
     contest: Option<Contest>,
     events: Events,
     silence_timeout: Duration,
@@ -74,54 +68,44 @@ impl Engine {
         place: Place,
         opening: Opening,
     ) -> Self {
+        let Settings { lobby: terms, upload_limit } = settings;
         let mut rng = ChaCha20Rng::from_seed(seed);
         let mut mesh = Mesh::new(
             now,
             ChaCha20Rng::from_rng(&mut rng),
             &place.local,
             place.servers,
-            settings.upload_limit,
+            upload_limit,
         );
-        let room_code = opening.code().cloned();
+        let (room_code, silence_timeout) = (opening.code().cloned(), terms.silence_timeout);
+        let post = &mut Post { now, mesh: &mut mesh };
         let role = match opening {
-            Opening::Host(code) => {
-                if code.is_some() {
-                    mesh.host_room(settings.profile.name.clone());
-                }
-                let host = Host::new(settings.profile, settings.policy, rng);
-                mesh.set_own_id(host.lobby().host());
-                Role::Host(Box::new(host))
-            }
-            Opening::JoinRoom(code) => {
-                let post = &mut Post { now, mesh: &mut mesh };
-                Role::Joiner(Box::new(Joiner::in_room(
-                    settings.profile,
-                    code,
-                    settings.host_key,
-                    settings.connect_timeout,
-                    post,
-                )))
-            }
+            Opening::Host(_) => Role::host(terms, rng, post),
             Opening::Join(addresses) => {
-                let post = &mut Post { now, mesh: &mut mesh };
-                Role::Joiner(Box::new(Joiner::new(
-                    settings.profile,
-                    &addresses,
-                    settings.host_key,
-                    settings.connect_timeout,
-                    post,
-                )))
+                Role::join(terms, rng, Destination::Addresses(addresses), post)
             }
+            Opening::JoinRoom(code) => Role::join(terms, rng, Destination::Room(code), post),
         };
-        Self {
+        let events = Events::default();
+        let mut engine = Self {
             mesh,
-            role,
+            role: Ok(role),
             contest: None,
-            events: Events::default(),
-            silence_timeout: settings.silence_timeout,
-            upload_limit: settings.upload_limit,
+            events,
+            silence_timeout,
+            upload_limit,
             room_code,
             plain: Vec::new(),
+        };
+        engine.open_room_if_host();
+        engine
+    }
+
+    fn open_room_if_host(&mut self) {
+        if let (Ok(role), Some(_)) = (&mut self.role, &self.room_code)
+            && role.as_host().is_ok()
+        {
+            self.mesh.host_room(role.name().clone());
         }
     }
 
@@ -130,193 +114,177 @@ impl Engine {
             && let Some(contest) = &mut self.contest
             && contest.on_beat(now, &beat).is_err()
         {
-            let sender = beat.from;
-            self.on_gone(now, sender, DropReason::ProtocolViolation);
+            let sender = Remote::Member(beat.from);
+            self.on_nonsense(now, sender);
         }
         self.read_mesh(now);
     }
 
     fn read_mesh(&mut self, now: Moment) {
         while let Some(event) = self.mesh.poll_event() {
-            match (&mut self.role, event) {
-                (_, MeshEvent::Network(event)) => self.events.push(Event::Network(event)),
-                (Role::Joiner(joiner), event) => {
-                    match joiner.on_event(event, &mut Post { now, mesh: &mut self.mesh }) {
-                        Ok(Some(guest)) => self.role = Role::Guest(Box::new(guest)),
-                        Ok(None) => {}
-                        Err(error) => self.end(now, error.into()),
-                    }
-                }
-                (_, MeshEvent::Message(from, message)) => {
-                    match (self.on_message(now, from, &message), from) {
-                        (Ok(()), _) => {}
-                        (Err(Malformed), Remote::Member(peer)) => {
-                            self.on_gone(now, peer, DropReason::ProtocolViolation)
-                        }
-                        (Err(Malformed), stranger) => self.mesh.close(now, stranger),
-                    }
-                }
-                (_, MeshEvent::Lost(Remote::Member(peer), Loss::Nonsense)) => {
-                    self.on_gone(now, peer, DropReason::ProtocolViolation)
-                }
-                (_, MeshEvent::Lost(Remote::Member(peer), _)) => {
-                    self.on_gone(now, peer, DropReason::Left)
-                }
-                _ => {}
+            let event = match (event, self.role(now)) {
+                (_, None) => continue,
+                (event @ MeshEvent::Network(_), _) => Ok(Some(event)),
+                (event, Some((role, mut post))) => role.intercept(event, &mut post),
+            };
+            match event {
+                Ok(Some(event)) => self.on_mesh_event(now, event),
+                Ok(None) => {}
+                Err(refusal) => self.end(now, refusal.into()),
             }
-            self.read_lobby(now);
+            self.read_parts(now);
+        }
+    }
+
+    fn on_mesh_event(&mut self, now: Moment, event: MeshEvent) {
+        match event {
+            MeshEvent::Network(event) => self.events.push(Event::Network(event)),
+            MeshEvent::Message(from, message) => self
+                .on_message(now, from, &message)
+                .unwrap_or_else(|Malformed| self.on_nonsense(now, from)),
+            MeshEvent::Lost(from, Loss::Nonsense) => self.on_nonsense(now, from),
+            MeshEvent::Lost(Remote::Member(peer), _) => {
+                match self.contest.as_mut().filter(|contest| contest.governs(peer)) {
+                    Some(contest) => contest.on_goodbye(peer),
+                    None => self.put_out(now, peer, DropReason::Left),
+                }
+            }
+            _ => {}
         }
     }
 
     fn on_message(&mut self, now: Moment, from: Remote, message: &[u8]) -> Result<(), Malformed> {
         let post = &mut Post { now, mesh: &mut self.mesh };
-        match (Topic::read(message)?, from, &mut self.role) {
-            ((Topic::Lobby, body), _, Role::Host(host)) => host.on_message(from, body, post),
-            ((Topic::Lobby, body), _, Role::Guest(guest)) => guest.on_message(from, body, post),
-            ((topic, body), Remote::Member(peer), _) => self
+        match (Topic::read(message)?, from) {
+            ((Topic::Lobby, body), _) => {
+                self.role.as_mut().map_or(Ok(()), |role| role.on_message(from, body, post))
+            }
+            ((topic, body), Remote::Member(peer)) => self
                 .contest
                 .as_mut()
                 .map_or(Ok(()), |contest| contest.on_message(peer, topic, body, post)),
-            (_, Remote::Stranger(_), _) => Err(Malformed),
+            (_, Remote::Stranger(_)) => Err(Malformed),
         }
     }
 
-    fn read_lobby(&mut self, now: Moment) {
+    fn on_nonsense(&mut self, now: Moment, from: Remote) {
+        match from {
+            Remote::Member(peer) => self.put_out(now, peer, DropReason::ProtocolViolation),
+            stranger => self.mesh.close(now, stranger),
+        }
+    }
+
+    /// Has `peer` put out of the session: by a view in a match, and by the lobby otherwise.
+    pub fn put_out(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
+        if let Some(contest) = self.contest.as_mut().filter(|contest| contest.governs(peer)) {
+            contest.on_departure(peer, reason);
+        } else if let Some((role, mut post)) = self.role(now) {
+            role.on_lost(peer, reason, &mut post);
+        }
+    }
+
+    /// Carries out what the lobby and the match have come to, and what follows from that.
+    fn read_parts(&mut self, now: Moment) {
         loop {
-            let outcome = match &mut self.role {
-                Role::Host(host) => host.poll_outcome(),
-                Role::Guest(guest) => guest.poll_outcome(),
-                Role::Joiner(_) | Role::Ended(_) => None,
-            };
-            match outcome {
-                Some(outcome) => self.on_outcome(now, outcome),
-                None => return,
+            if let Some(outcome) = self.role.as_mut().ok().and_then(Role::poll_outcome) {
+                self.on_outcome(now, outcome);
+            } else if let Some(news) = self.contest.as_mut().and_then(Contest::poll_news) {
+                self.on_news(now, news);
+            } else {
+                return;
             }
         }
     }
 
     fn on_outcome(&mut self, now: Moment, outcome: Outcome) {
-        let host = self.lobby().map(Lobby::host).unwrap_or_default();
         match outcome {
-            Outcome::Event(event @ LobbyEvent::Departed { peer, reason }) => {
+            Outcome::Event(event) => {
+                match (&event, &mut self.contest) {
+                    (&LobbyEvent::Departed { peer, reason }, Some(contest)) => {
+                        contest.on_departure(peer, reason)
+                    }
+                    (LobbyEvent::HostChanged { .. }, _) => self.open_room_if_host(),
+                    _ => {}
+                }
                 self.events.push(Event::Lobby(event));
-                self.leave_contest_without(peer, reason);
             }
-            Outcome::Event(event) => self.events.push(Event::Lobby(event)),
             Outcome::Load(setup) => {
-                self.contest = Some(Contest::new(now, &setup, self.upload_limit));
+                // A host that has given up waiting for our last checksum may be in a new match already.
+                self.close_contest(None);
+                self.contest =
+                    Some(Contest::new(now, &setup, self.silence_timeout, self.upload_limit));
                 self.events.push(Event::Loading(setup));
             }
-            Outcome::Go { first_tick_at, need } => {
-                match self.contest.as_mut().map(|contest| contest.go(first_tick_at, need)) {
-                    Some(Ok(())) => self.events.push(Event::Started),
-                    _ => self.end(now, SessionError::HostLost(DropReason::ProtocolViolation)),
+            Outcome::Go { countdown, need } => {
+                if self.contest(now).is_some_and(|(contest, mut post)| {
+                    contest.go(countdown, need, &mut post).is_err()
+                }) {
+                    self.end(now, SessionError::HostLost(DropReason::ProtocolViolation));
                 }
             }
-            Outcome::Cancel => {
-                self.close_contest(Event::Aborted { peer: host, reason: DropReason::LoadTimeout })
+            Outcome::Cancel(peer, reason) if self.phase() == Phase::Loading => {
+                self.close_contest(Some(Event::Aborted { peer, reason }))
             }
+            Outcome::Cancel(..) => {}
             Outcome::Removed(reason) => self.end(now, SessionError::Removed(reason)),
+            Outcome::HostLost(reason) => self.end(now, SessionError::HostLost(reason)),
         }
     }
 
-    /// Our own link to `peer` has failed.
-    fn on_gone(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
-        let post = &mut Post { now, mesh: &mut self.mesh };
-        match &mut self.role {
-            Role::Host(host) => drop(host.remove(peer, reason, post)),
-            Role::Guest(guest) if guest.lobby().host() == peer => {
-                // A host that leaves right after the last tick takes nothing from the result.
-                self.leave_contest_without(peer, reason);
-                if let Some(finished) = self.contest.as_ref().and_then(Contest::result) {
-                    self.close_contest(Event::Finished(finished));
-                }
-                self.end(now, SessionError::HostLost(reason));
+    fn on_news(&mut self, now: Moment, news: News) {
+        let Some((role, mut post)) = self.role(now) else { return };
+        match news {
+            News::Event(event) => self.events.push(event),
+            News::Started => {
+                role.on_match_started();
+                self.events.push(Event::Started);
             }
-            Role::Guest(_) => {
-                post.close(Remote::Member(peer));
-                // Before the start, only the host's word counts.
-                if self.phase() != Phase::Loading {
-                    self.leave_contest_without(peer, reason);
-                }
-            }
-            Role::Joiner(_) | Role::Ended(_) => {}
+            News::Dropped(dropped, host) => role.on_view(&dropped, host, &mut post),
+            News::Removed(reason) => self.end(now, SessionError::Removed(reason)),
+            News::Abandoned => self.end(now, SessionError::Isolated),
+            News::Over(finished) => self.close_contest(Some(Event::Finished(finished))),
         }
     }
 
-    fn leave_contest_without(&mut self, peer: PeerId, reason: DropReason) {
-        if self.contest.as_mut().is_some_and(|contest| !contest.on_departure(peer, reason)) {
-            self.close_contest(Event::Aborted { peer, reason });
+    fn close_contest(&mut self, event: Option<Event>) {
+        if let (Some(_), Ok(role)) = (self.contest.take(), &mut self.role) {
+            role.on_match_over();
         }
-    }
-
-    fn close_contest(&mut self, event: Event) {
-        self.contest = None;
-        self.events.push(event);
-        if let Role::Host(host) = &mut self.role {
-            host.reopen();
-        }
-    }
-
-    fn poll_contest(&mut self, now: Moment) {
-        let post = &mut Post { now, mesh: &mut self.mesh };
-        if let Some(finished) =
-            self.contest.as_mut().and_then(|contest| contest.poll(post, &mut self.events))
-        {
-            self.close_contest(Event::Finished(finished));
-        }
+        event.into_iter().for_each(|event| self.events.push(event));
     }
 
     pub fn end(&mut self, now: Moment, why: SessionError) {
-        if !matches!(self.role, Role::Ended(_)) {
-            self.role = Role::Ended(why.clone());
-            self.contest = None;
-            self.mesh.close_all(now);
-            self.events.push(Event::Ended(why));
+        if self.role.is_err() {
+            return;
         }
+        if let Some(contest) = self.contest.take() {
+            let reason =
+                if let SessionError::Removed(reason) = why { reason } else { DropReason::Left };
+            contest.leave(reason, &mut Post { now, mesh: &mut self.mesh });
+        }
+        self.role = Err(why.clone());
+        self.mesh.close_all(now);
+        self.events.push(Event::Ended(why));
     }
 
     /// Does whatever is due.
     pub fn poll(&mut self, now: Moment) {
-        while let Some((peer, _)) = self.first_silence_timeout().filter(|&(_, at)| now >= at) {
-            self.on_gone(now, peer, DropReason::Silent);
-            self.mesh.close(now, Remote::Member(peer));
+        self.read_parts(now);
+        if let Some(Err(refusal)) = self.role(now).map(|(role, mut post)| role.poll(&mut post)) {
+            self.end(now, refusal.into());
         }
-        let post = &mut Post { now, mesh: &mut self.mesh };
-        match &mut self.role {
-            Role::Joiner(joiner) => {
-                if let Err(error) = joiner.poll(post) {
-                    self.end(now, error.into());
-                }
-            }
-            Role::Guest(guest) => guest.poll(post),
-            Role::Host(host) => host.poll(post),
-            Role::Ended(_) => {}
+        self.read_parts(now);
+        if let Some((contest, mut post)) = self.contest(now) {
+            contest.poll(&mut post);
         }
-        self.read_lobby(now);
-        self.poll_contest(now);
+        self.read_parts(now);
         self.mesh.on_timeout(now);
         self.read_mesh(now);
     }
 
-    fn first_silence_timeout(&self) -> Option<(PeerId, Moment)> {
-        let (peer, since) = self.mesh.silences().min_by_key(|&(_, since)| since)?;
-        Some((peer, since + self.silence_timeout))
-    }
-
     pub fn deadline(&self) -> Option<Moment> {
-        let lobby = match &self.role {
-            Role::Joiner(joiner) => joiner.deadline(),
-            Role::Host(host) => host.deadline(),
-            Role::Guest(_) | Role::Ended(_) => None,
-        };
-        let silence = self.first_silence_timeout().map(|(_, at)| at);
-        earliest([
-            lobby,
-            silence,
-            self.mesh.deadline(),
-            self.contest.as_ref().and_then(Contest::deadline),
-        ])
+        let lobby = self.role.as_ref().ok().and_then(|role| role.deadline(&self.mesh));
+        earliest([lobby, self.mesh.deadline(), self.contest.as_ref().and_then(Contest::deadline)])
     }
 
     pub fn flush(&mut self, now: Moment, send: impl FnMut(Datagram<'_>)) {
@@ -337,25 +305,19 @@ impl Engine {
         self.room_code.clone()
     }
 
-    /// Lends the lobby's side of this peer, whatever the phase.
-    pub(super) fn role(&mut self, now: Moment) -> (&mut Role, Post<'_>) {
-        (&mut self.role, Post { now, mesh: &mut self.mesh })
+    pub(super) fn role(&mut self, now: Moment) -> Option<(&mut Role, Post<'_>)> {
+        Some((self.role.as_mut().ok()?, Post { now, mesh: &mut self.mesh }))
     }
 
     pub(super) fn contest(&mut self, now: Moment) -> Option<(&mut Contest, Post<'_>)> {
         Some((self.contest.as_mut()?, Post { now, mesh: &mut self.mesh }))
     }
 
-    pub fn on_loaded(&mut self, now: Moment, state: Checksum) -> Result<(), LobbyError> {
+    pub fn on_loaded(&mut self, now: Moment, state: Checksum) -> Result<(), SessionError> {
+        let role = self.role.as_mut().map_err(|why| why.clone())?;
         let contest = self.contest.as_mut().ok_or(LobbyError::NotLoading)?;
         let need = contest.on_loaded(now, state, &self.mesh).ok_or(LobbyError::NotLoading)?;
-        match &mut self.role {
-            Role::Host(host) => host.on_loaded(host.lobby().host(), need),
-            Role::Guest(guest) => {
-                guest.on_loaded(contest.round(), need, &mut Post { now, mesh: &mut self.mesh })
-            }
-            Role::Joiner(_) | Role::Ended(_) => {}
-        }
+        role.on_loaded(contest.round(), need, &mut Post { now, mesh: &mut self.mesh });
         Ok(())
     }
 
@@ -371,35 +333,27 @@ impl Engine {
 
     /// Whether the session has ended and its goodbyes are said.
     pub fn is_drained(&self) -> bool {
-        matches!(self.role, Role::Ended(_)) && !self.mesh.has_links()
+        self.role.is_err() && !self.mesh.has_links()
     }
 
     pub fn check_alive(&self) -> Result<(), SessionError> {
-        if let Role::Ended(why) = &self.role { Err(why.clone()) } else { Ok(()) }
+        self.role.as_ref().map(drop).map_err(Clone::clone)
     }
 
     pub fn phase(&self) -> Phase {
         match (&self.role, &self.contest) {
-            (Role::Joiner(_), _) => Phase::Joining,
-            (Role::Ended(_), _) => Phase::Ended,
+            (Err(_), _) => Phase::Ended,
             (_, Some(contest)) => contest.phase(),
-            (_, None) => Phase::Lobby,
+            (Ok(role), None) => role.lobby().map_or(Phase::Joining, |_| Phase::Lobby),
         }
     }
 
     pub fn lobby(&self) -> Option<&Lobby> {
-        match &self.role {
-            Role::Host(host) => Some(host.lobby()),
-            Role::Guest(guest) => Some(guest.lobby()),
-            Role::Joiner(_) | Role::Ended(_) => None,
-        }
+        self.role.as_ref().ok()?.lobby()
     }
 
     pub fn own_id(&self) -> Option<PeerId> {
-        match &self.role {
-            Role::Guest(guest) => Some(guest.own_id()),
-            _ => self.lobby().map(Lobby::host),
-        }
+        self.role.as_ref().ok()?.own_id()
     }
 
     pub fn public_key(&self) -> PublicKey {
@@ -426,7 +380,7 @@ impl Engine {
             turn: scheduler.turn(),
             turn_length: scheduler.delay() / 2,
             checksum: contest.checksum(),
-            awaited: scheduler.awaited(now),
+            awaited: contest.awaited(now),
             links,
         }
     }

@@ -44,10 +44,13 @@ pub enum Event {
     },
     /// The game finished the match, and the session is back in its lobby.
     Finished(Finished),
-    /// The match cannot go on without this peer, and the session is back in its lobby.
+    /// Too few players answer for this one to go on: it may be the one that is cut off. The match
+    /// waits for them for three silence timeouts more.
+    Isolated,
+    /// The match was called off while it was loading, and the session is back in its lobby.
     #[non_exhaustive]
     Aborted {
-        /// The peer.
+        /// The host that it had.
         peer: PeerId,
         /// What became of it.
         reason: DropReason,
@@ -80,9 +83,12 @@ pub enum SessionError {
     /// The others went on without this peer.
     #[error("removed from the session: this player {0}")]
     Removed(DropReason),
-    /// The host has gone.
+    /// The host has gone from the lobby, and nobody was there to take its place.
     #[error("the session is over: the host {0}")]
     HostLost(DropReason),
+    /// This peer stayed [isolated](Event::Isolated).
+    #[error("lost contact with most of the other players, who may have played on")]
+    Isolated,
     /// The game called [`Session::leave`](crate::Session::leave).
     #[error("this player has left the session")]
     Left,

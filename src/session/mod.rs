@@ -8,6 +8,7 @@ mod engine;
 mod event;
 mod stepper;
 mod submitter;
+mod waiting;
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use std::time::Duration;
 pub use config::{Config, ConfigError};
 pub(crate) use config::{Outside, Settings};
 pub(crate) use endpoint::{Driver, Endpoint, Next};
-use engine::{Engine, Role};
+use engine::Engine;
 pub(crate) use engine::{Opening, Place};
 pub use event::{Event, Finished, LinkStats, Phase, SessionError, Stats};
 use serde::Serialize;
@@ -28,7 +29,7 @@ pub use submitter::Submitter;
 use crate::game::{DropReason, Simulation};
 use crate::ids::{PeerId, SeatId};
 use crate::link::PublicKey;
-use crate::lobby::{Host, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, RequestId};
+use crate::lobby::{Host, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, RequestId, Role};
 use crate::lockstep::{SubmitError, Submitted};
 use crate::mesh::{Address, RoomCode};
 use crate::post::Post;
@@ -85,12 +86,7 @@ impl<C> Session<C> {
     /// takes it back too, and so does a match; players coming and going do not. A joiner may call this before it is in.
     pub fn set_ready(&self, ready: bool) -> Result<(), LobbyError> {
         self.in_lobby(|role, post| {
-            match role {
-                Role::Joiner(joiner) => joiner.set_ready(ready),
-                Role::Guest(guest) => guest.set_ready(ready, post),
-                Role::Host(host) => host.set_ready(ready),
-                Role::Ended(_) => return Err(LobbyError::NotInLobby),
-            }
+            role.set_ready(ready, post);
             Ok(())
         })
     }
@@ -98,14 +94,7 @@ impl<C> Session<C> {
     /// The host makes the change. A guest asks for it, and gets [`LobbyEvent::Changed`] or
     /// [`LobbyEvent::Vetoed`].
     pub fn change_lobby(&self, change: LobbyChange) -> Result<(), LobbyError> {
-        self.in_lobby(|role, post| match role {
-            Role::Host(host) => host.change(host.lobby().host(), change),
-            Role::Guest(guest) => {
-                guest.change(change, post);
-                Ok(())
-            }
-            Role::Joiner(_) | Role::Ended(_) => Err(LobbyError::NotInLobby),
-        })
+        self.in_lobby(|role, post| role.change(change, post))
     }
 
     /// *Host.* Says yes to a request to join or to change the lobby.
@@ -118,17 +107,23 @@ impl<C> Session<C> {
         self.as_host(|host, post| host.answer(request, Err(reason), post))
     }
 
-    /// *Host.* Removes a guest from the session.
+    /// *Host.* Removes a guest from the session. In a match, every game sees it go on the same tick.
     pub fn kick(&self, peer: PeerId) -> Result<(), LobbyError> {
-        self.as_host(|host, post| host.remove(peer, DropReason::Kicked, post))
+        self.endpoint().act(|engine, now| {
+            let lobby = engine.role(now).ok_or(LobbyError::NotHost)?.0.as_host()?.lobby();
+            lobby
+                .member(peer)
+                .filter(|_| peer != lobby.host())
+                .ok_or(LobbyError::NoSuchPeer(peer))?;
+            engine.put_out(now, peer, DropReason::Kicked);
+            Ok(())
+        })
     }
 
     /// *Host.* Starts the match with those who are here, all of whom must be ready. Open seats
     /// stay empty.
     pub fn start(&self) -> Result<(), LobbyError> {
-        self.in_lobby(|role, _| {
-            if let Role::Host(host) = role { host.start() } else { Err(LobbyError::NotHost) }
-        })
+        self.in_lobby(|role, _| role.as_host()?.start())
     }
 
     /// Stays ready, whatever changes, and blocks until a match is to be loaded. This is the whole
@@ -171,7 +166,7 @@ impl<C> Session<C> {
             matches!(engine.phase(), Phase::Joining | Phase::Lobby)
                 .then_some(())
                 .ok_or(LobbyError::NotInLobby)?;
-            let (role, mut post) = engine.role(now);
+            let (role, mut post) = engine.role(now).ok_or(LobbyError::NotInLobby)?;
             act(role, &mut post)
         })
     }
@@ -180,9 +175,9 @@ impl<C> Session<C> {
         &self,
         act: impl FnOnce(&mut Host, &mut Post) -> Result<(), LobbyError>,
     ) -> Result<(), LobbyError> {
-        self.endpoint().act(|engine, now| match engine.role(now) {
-            (Role::Host(host), mut post) => act(host, &mut post),
-            _ => Err(LobbyError::NotHost),
+        self.endpoint().act(|engine, now| {
+            let (role, mut post) = engine.role(now).ok_or(LobbyError::NotHost)?;
+            act(role.as_host()?, &mut post)
         })
     }
 }
@@ -193,10 +188,7 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     pub fn loaded(&mut self, game: &impl Simulation<Command = C>) -> Result<(), SessionError> {
         let state =
             self.stepper.checksum(game).map_err(|error| stepper::fail(self.endpoint(), error))?;
-        self.endpoint().act(|engine, now| {
-            engine.check_alive()?;
-            Ok(engine.on_loaded(now, state)?)
-        })
+        self.endpoint().act(|engine, now| engine.on_loaded(now, state))
     }
 
     /// Gives a command for this peer's player. If this returns `Ok`, the command runs once on
@@ -223,6 +215,23 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
             contest
                 .with_scheduler(&mut post, |scheduler, lines| scheduler.hand_over(seat, to, lines))
         })
+    }
+
+    /// Claims a seat that a [dropped](crate::Change::Dropped) player has left vacant, so that an AI
+    /// on this peer can play it. If several peers do, every game sees the same one get it.
+    pub fn take_over(&self, seat: SeatId) -> Result<(), SubmitError> {
+        self.endpoint().with(|engine, now| {
+            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
+            contest.with_scheduler(&mut post, |scheduler, lines| scheduler.take_over(seat, lines))
+        })
+    }
+
+    /// Has every peer wait this long from now, up to ten minutes, before it drops a silent player.
+    /// Any player may ask; who is allowed to is for the game to say.
+    pub fn extend_wait(&self, by: Duration) {
+        self.endpoint().act(|engine, now| {
+            engine.contest(now).map(|(contest, _)| contest.extend_wait(now, by))
+        });
     }
 
     /// Runs the ticks that are due, within the default [`Budget`]. It never blocks, and does

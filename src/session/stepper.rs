@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+use super::contest::Verdict;
 use super::endpoint::Endpoint;
 use super::event::{Event, SessionError};
 use crate::codec;
@@ -107,9 +108,12 @@ impl<C: DeserializeOwned> Stepper<C> {
             self.mid_tick = false;
             let state = state.map_err(|error| fail(endpoint, error))?;
             endpoint.act(|engine, now| {
-                engine
-                    .contest(now)
-                    .map(|(contest, _)| contest.end_tick(now, state, self.tick.is_finished()))
+                let verdict = Verdict {
+                    state,
+                    last: self.tick.is_finished(),
+                    ejected: self.tick.ejected.get_mut(),
+                };
+                engine.contest(now).map(|(contest, _)| contest.end_tick(now, verdict))
             });
             progress.ticks += 1;
         }
@@ -124,6 +128,7 @@ impl<C: DeserializeOwned> Stepper<C> {
         let Self { raw, tick, .. } = self;
         (tick.number, tick.turn, tick.mode) = (raw.number, raw.turn, raw.mode);
         tick.finished.set(false);
+        tick.ejected.get_mut().clear();
         std::mem::swap(&mut tick.changes, &mut raw.changes);
         tick.commands.clear();
         let mut last_bad = None;

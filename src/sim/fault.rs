@@ -7,6 +7,7 @@ use super::InputError;
 use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_COMMANDS};
 
 const LONGEST_SECONDS: f64 = 1e7;
+const LAST_GASP: Duration = Duration::from_millis(100);
 const FORMS: &str = "expected kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:SLOT@T=MS, \
                      burst:SLOT@T=COUNTxBYTES, desync:SLOT@T or rebind:SLOT@T";
 
@@ -15,7 +16,7 @@ const FORMS: &str = "expected kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:
 ///
 /// | form | meaning |
 /// |---|---|
-/// | `kill:SLOT@T` | the peer dies |
+/// | `kill:SLOT@T` | the peer dies; its last 100 ms of datagrams reach only some peers |
 /// | `outage:SLOT@T+D` | nothing reaches or leaves it for `D` |
 /// | `cut:A-B@T`, `cut:A-B@T+D` | the path between two peers fails |
 /// | `slow:SLOT@T=MS` | from then on each of its ticks takes `MS` milliseconds |
@@ -32,15 +33,29 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FaultKind {
     Kill,
+    /// Just before a kill, its datagrams stop reaching some of the others.
+    Fade,
     Outage(Duration),
-    Cut { other: usize, lasts: Duration },
+    Cut {
+        other: usize,
+        lasts: Duration,
+    },
     Slow(Duration),
-    Burst { count: usize, bytes: usize },
+    Burst {
+        count: usize,
+        bytes: usize,
+    },
     Desync,
     Rebind,
 }
 
 impl Fault {
+    /// What happens before this fault, if anything does.
+    pub(super) fn prelude(self) -> Option<Self> {
+        let at = self.at.saturating_sub(LAST_GASP);
+        (self.kind == FaultKind::Kill).then_some(Self { at, kind: FaultKind::Fade, ..self })
+    }
+
     pub(super) fn highest_slot(&self) -> usize {
         if let FaultKind::Cut { other, .. } = self.kind { other.max(self.slot) } else { self.slot }
     }

@@ -62,6 +62,8 @@ struct Pending {
 pub struct Log {
     pub(super) seat: Option<SeatId>,
     pub(super) status: Status,
+    /// A fault was aimed at it, so it may rightly be out.
+    pub(super) touched: bool,
     pub(super) error: Option<String>,
     pub(super) meter: Meter,
     pub(super) tick_length: Duration,

@@ -148,6 +148,7 @@ struct Install {
     endpoint: Option<Arc<Endpoint>>,
     polled: bool,
     servers: Servers,
+    code: Option<RoomCode>,
 }
 
 /// A simulated network, on which real [`Session`]s run in virtual time.
@@ -280,14 +281,13 @@ impl Network {
             computer.life
         };
         let driver = Box::new(Virtual { world: self.world.clone(), machine, life });
-        let (now, address) = (self.now(), self.world.lock().internet.address_of(machine));
-        if let Some(code) = opening.code() {
-            self.rooms.enter(now, machine, code);
-        }
+        let address = self.world.lock().internet.address_of(machine);
         let install = &mut self.installs[machine.0];
+        install.code = opening.code().cloned();
         let place = Place { local: vec![address], servers: install.servers.list() };
         let endpoint = Endpoint::new(driver, self.rng.random(), settings, place, opening);
         (install.endpoint, install.polled) = (Some(Arc::clone(&endpoint)), polled);
+        self.attend_room(machine);
         Ok(Session::new(endpoint, Some(address)))
     }
 
@@ -332,26 +332,31 @@ impl Network {
                 (Some(endpoint), None) if !polled => drop(endpoint.pump()),
                 _ => {}
             }
-            self.collect_signals(machine);
+            self.attend_room(machine);
             if !only_signalled {
                 return Some(machine);
             }
         }
     }
 
-    fn collect_signals(&mut self, machine: Machine) {
-        let Some((id, endpoint)) =
-            self.rooms.id_of(machine).zip(self.installs[machine.0].endpoint.as_ref())
+    /// Does for a session what the thread that attends a real room does.
+    fn attend_room(&mut self, machine: Machine) {
+        let Install { endpoint: Some(endpoint), code: Some(code), .. } = &self.installs[machine.0]
         else {
             return;
         };
         let now = self.now();
         endpoint.with(|engine, _| {
-            while let Some((to, text)) = engine.room().poll_signal() {
+            let id = self.rooms.id_of(machine);
+            while let Some((id, (to, text))) =
+                id.and_then(|id| Some((id, engine.room().poll_signal()?)))
+            {
                 self.rooms.signal(now, id, to, text);
             }
-            if !engine.room().is_wanted() {
-                self.rooms.leave(machine);
+            match (id, engine.room().is_wanted()) {
+                (None, true) => self.rooms.enter(now, machine, code),
+                (Some(_), false) => self.rooms.leave(machine),
+                _ => {}
             }
         });
     }

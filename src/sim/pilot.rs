@@ -11,7 +11,7 @@ use super::workload::{CommandOf, Workload};
 use crate::game::{Change, Checksum, GameError, Simulation, Snapshot, Tick};
 use crate::ids::{PeerId, SeatId, TickNumber};
 use crate::lobby::{LobbyEvent, MatchSetup};
-use crate::session::{Budget, Event, Session};
+use crate::session::{Budget, Event, Session, SessionError};
 
 /// Players stop this long before the end, besides the delay, so that their last commands run.
 const QUIET_END: Duration = Duration::from_millis(500);
@@ -146,6 +146,15 @@ impl<W: Workload> Pilot<W> {
                     .map_or(format!("peer {peer}"), |seat| format!("slot {seat}"));
                 self.fail(Status::Playing, format!("the match was called off: {who} {reason}"));
             }
+            Event::Lobby(LobbyEvent::HostChanged { host }) => self.log.record(
+                now,
+                self.log.tick(),
+                EventKind::HostChanged { slot: self.seat_of(host) },
+            ),
+            Event::Isolated => self.log.record(now, self.log.tick(), EventKind::Isolated),
+            Event::Ended(error @ SessionError::Isolated) => {
+                self.fail(Status::Isolated, error.to_string())
+            }
             Event::Ended(error) => self.fail(Status::Left, error.to_string()),
             _ => {}
         }
@@ -214,6 +223,10 @@ impl<W: Workload> Pilot<W> {
 
     pub(super) fn log(&self) -> &Log {
         &self.log
+    }
+
+    pub(super) fn mark_touched(&mut self) {
+        self.log.touched = true;
     }
 
     pub(super) fn set_frame(&mut self, frame: Duration) {

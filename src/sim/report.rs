@@ -16,7 +16,8 @@ use crate::mesh::Route;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// All who remain ran the same steps, and reached the last tick with the same state.
+    /// All who remain ran the same steps, and reached the last tick with the same state, and
+    /// nobody is out whom no fault touched.
     pub agreed: bool,
     /// What became of the commands.
     pub commands: Commands,
@@ -110,6 +111,8 @@ pub enum Status {
     /// It was still in the session.
     #[default]
     Playing,
+    /// It was cut off from the majority.
+    Isolated,
     /// Its session had ended.
     Left,
     /// It had been killed.
@@ -142,6 +145,14 @@ pub enum EventKind {
         /// Why.
         reason: String,
     },
+    /// The host has gone, and this slot is the new one.
+    #[non_exhaustive]
+    HostChanged {
+        /// The slot.
+        slot: Option<SeatId>,
+    },
+    /// Too few answer for it to go on.
+    Isolated,
     /// States differ.
     #[non_exhaustive]
     Desync {
@@ -155,7 +166,8 @@ pub enum EventKind {
 impl Report {
     /// Compares and sums up the logs of some or all of a match's players.
     pub fn new(logs: &[Log]) -> Self {
-        let remaining: Vec<_> = logs.iter().filter(|log| log.status != Status::Dead).collect();
+        let remaining: Vec<_> =
+            logs.iter().filter(|log| log.status == Status::Playing || !log.touched).collect();
         let outcome = |log: &Log| (log.tick(), log.history, log.checksum);
         let agrees =
             |log: &&Log| log.confirmed == Some(true) && outcome(log) == outcome(remaining[0]);

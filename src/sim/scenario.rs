@@ -8,6 +8,7 @@ use super::report::Status;
 use super::{
     Fault, InputError, LinkTrace, Machine, Nat, Network, Pilot, Profile, Report, Servers, Workload,
 };
+use crate::codec;
 use crate::ids::TickNumber;
 use crate::mesh::RoomCode;
 use crate::session::{Config, Phase};
@@ -150,7 +151,11 @@ impl Scenario {
         for (slot, trace) in &self.links {
             network.set_link(machines[*slot], trace.clone());
         }
-        let mut faults = self.faults.clone();
+        let mut faults: Vec<_> = self
+            .faults
+            .iter()
+            .flat_map(|&fault| fault.prelude().into_iter().chain([fault]))
+            .collect();
         faults.sort_by_key(|fault| fault.at);
         let frame = self.fps.map(|fps| Duration::from_secs(1) / fps);
         let run = Run {
@@ -287,11 +292,24 @@ impl<W: Workload> Run<'_, W> {
 
     fn inject_next_fault(&mut self) {
         let Some(Fault { slot, kind, .. }) = self.faults.pop_front() else { return };
+        if let FaultKind::Cut { other, .. } = kind {
+            self.pilots[other].mark_touched();
+        }
         let (machine, pilot) = (self.machines[slot], &mut self.pilots[slot]);
         if pilot.is_done() {
             return;
         }
+        if !matches!(kind, FaultKind::Burst { .. }) {
+            pilot.mark_touched();
+        }
         match kind {
+            FaultKind::Fade => {
+                let unlucky = codec::hash(self.scenario.seed, &[slot as u8]);
+                for &other in self.machines.iter().filter(|other| unlucky >> other.index() & 1 == 1)
+                {
+                    self.network.cut(machine, other, Duration::MAX);
+                }
+            }
             FaultKind::Kill => {
                 self.network.kill(machine);
                 pilot.fail(Status::Dead, "it was killed".into());

@@ -3,6 +3,7 @@
 mod desync;
 mod lobby;
 mod matches;
+mod membership;
 mod nats;
 mod profiles;
 mod table;

@@ -32,7 +32,7 @@ impl Table {
     }
 
     /// Adds a player who hosts the room if it is the first, and otherwise joins it.
-    fn enter_room(&mut self, router: Option<Router>, servers: Servers, seats: usize) -> usize {
+    pub fn enter_room(&mut self, router: Option<Router>, servers: Servers, seats: usize) -> usize {
         let machine = self.network.add_machine_behind(router);
         self.network.set_servers(machine, servers);
         let config = config().seats(seats).player_name(format!("P{}", self.players.len()));

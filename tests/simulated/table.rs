@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub enum Order {
     Number(u32),
     Bytes(Vec<u8>),
+    Eject(SeatId),
     Finish,
 }
 
@@ -42,6 +43,7 @@ impl Game for Recorder {
             match &issued.command {
                 Order::Number(n) => self.sum = self.sum.wrapping_mul(31).wrapping_add((*n).into()),
                 Order::Bytes(bytes) => self.sum ^= bytes.len() as u64,
+                Order::Eject(seat) => tick.eject(*seat),
                 Order::Finish => tick.finish(),
             }
         }

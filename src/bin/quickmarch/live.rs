@@ -102,6 +102,10 @@ impl<'a> View<'a> {
                 return self.fatal = Some(news.to_string());
             }
             Event::Network(news) => news.to_string(),
+            Event::Lobby(LobbyEvent::HostChanged { host, .. }) => {
+                format!("{} is the host now", self.name(*host))
+            }
+            Event::Isolated => "cut off from most of the other players".into(),
             Event::Desync(desync) => {
                 format!("desync with {} since tick {}", self.name(desync.peer), desync.tick)
             }

@@ -109,6 +109,10 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
                 let slots: Vec<_> = slots.iter().map(ToString::to_string).collect();
                 format!("desync between slots {}", slots.join(" and "))
             }
+            EventKind::HostChanged { slot: Some(slot), .. } => {
+                format!("slot {slot} is the host now")
+            }
+            EventKind::Isolated => "cut off from the majority".into(),
             other => format!("{other:?}"),
         };
         _ = writeln!(text, "         at {:.1} s, tick {}: {what}", event.at_s, event.tick);

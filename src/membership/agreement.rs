@@ -1,0 +1,362 @@
+//! Agrees on the next view: one Paxos decision among the members of this one.
+//!
+//! A dying peer's last datagrams reach only some, so the survivors must agree where its stream
+//! ends. The two phases of Paxos carry that along:
+//!
+//! 1. `Prepare` names who is to go. Each survivor **freezes** those streams, and its `Promise` says
+//!    how far it holds them. The proposer waits for every survivor, not just a quorum, so that
+//!    nobody who stays can have run past the furthest report. That is the **cut**.
+//! 2. `Accept` carries the cuts with their commands. Once a quorum has accepted, the decision
+//!    stands, even if its proposer dies before anybody hears the `Commit`.
+//!
+//! A stream stays frozen until some view is installed: a proposal that lost may yet be adopted.
+//! Whoever installs a view passes the `Commit` on first, so on each link a view's messages come
+//! after the commit that made it.
+//!
+//! This needs reliable, ordered links, and no clock. When to propose is the caller's business,
+//! and no choice of that can break agreement.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::view::View;
+use crate::game::DropReason;
+use crate::ids::{PeerId, PeerSet};
+
+/// The command streams, as far as agreement needs them.
+pub(crate) trait Streams {
+    /// The end of a stream as one peer holds it, with all that another may lack.
+    type Tail: Clone;
+
+    /// Takes no more of this peer's stream until the next view.
+    fn freeze(&mut self, peer: PeerId) -> Self::Tail;
+
+    fn reaches_further(tail: &Self::Tail, than: &Self::Tail) -> bool;
+
+    /// Ends the streams of `cuts` as they say, and thaws all others.
+    fn install(&mut self, cuts: &[Cut<Self::Tail>]);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Cut<T> {
+    pub peer: PeerId,
+    pub reason: DropReason,
+    pub tail: T,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Ballot {
+    number: u32,
+    proposer: PeerId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Vote<T> {
+    ballot: Ballot,
+    cuts: Vec<Cut<T>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Message<T> {
+    /// The number of the view whose successor is being decided.
+    view: u32,
+    body: Body<T>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+enum Body<T> {
+    Prepare(Ballot, PeerSet),
+    Promise(Ballot, Option<Vote<T>>, Vec<(PeerId, T)>),
+    Accept(Vote<T>),
+    Accepted(Ballot),
+    /// The sender has promised this higher ballot.
+    Outbid(Ballot),
+    Commit(Vec<Cut<T>>),
+    /// The sender is leaving and will never vote again. Its last vote stands as a promise to
+    /// every later ballot, so that quorums need not count it.
+    Resign(Option<Vote<T>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Output<T> {
+    Send(PeerSet, Message<T>),
+    /// A new view, which lacks these. We may be among them.
+    Installed(Vec<(PeerId, DropReason)>),
+    /// Our proposal has lost to another.
+    Outbid,
+}
+
+/// Who is to go, and why.
+pub(crate) type Suspects = BTreeMap<PeerId, DropReason>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Attempt<T> {
+    ballot: Ballot,
+    suspects: Suspects,
+    /// Those who had not resigned when it began.
+    voters: PeerSet,
+    answered: PeerSet,
+    stage: Stage<T>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Stage<T> {
+    Preparing { highest: Option<Vote<T>>, furthest: BTreeMap<PeerId, T> },
+    Accepting(Vec<Cut<T>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Agreement<T> {
+    own_id: PeerId,
+    view: View,
+    resigned: PeerSet,
+    /// The highest vote that somebody cast in this view before resigning.
+    bequeathed: Option<Vote<T>>,
+    promised: Option<Ballot>,
+    accepted: Option<Vote<T>>,
+    highest_number: u32,
+    attempt: Option<Attempt<T>>,
+    output: VecDeque<Output<T>>,
+}
+
+impl<T: Clone> Agreement<T> {
+    pub fn new(own_id: PeerId, view: View) -> Self {
+        Self {
+            own_id,
+            view,
+            resigned: PeerSet::EMPTY,
+            bequeathed: None,
+            promised: None,
+            accepted: None,
+            highest_number: 0,
+            attempt: None,
+            output: VecDeque::new(),
+        }
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    pub fn resigned(&self) -> PeerSet {
+        self.resigned & self.view.peers()
+    }
+
+    /// The ballot that we have promised, while no view has come of it. Streams may be frozen.
+    pub fn unsettled(&self) -> Option<Ballot> {
+        self.promised
+    }
+
+    pub fn is_proposing(&self, suspects: &Suspects) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.suspects.keys().eq(suspects.keys()))
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output<T>> {
+        self.output.pop_front()
+    }
+
+    fn voters(&self) -> PeerSet {
+        self.view.peers() - self.resigned
+    }
+
+    /// A majority, or the half with the first in line. Any two of those share a member.
+    ///
+    /// The one exception is the last of two, who plays on whichever it is. If the other is in
+    /// fact alive, the match forks: each goes on without the other.
+    fn is_quorum(&self, peers: PeerSet, voters: PeerSet) -> bool {
+        let (count, all) = ((peers & voters).len(), voters.len());
+        let has_first = self.view.first_of(voters).is_some_and(|first| peers.contains(first));
+        2 * count > all || 2 * count == all && (has_first || all == 2)
+    }
+
+    pub fn can_go_on_without(&self, peers: PeerSet) -> bool {
+        !peers.contains(self.own_id)
+            && self.voters().contains(self.own_id)
+            && self.is_quorum(self.voters() - peers, self.voters())
+    }
+
+    /// Proposes a view without `suspects` and those who have resigned, if a quorum would remain.
+    pub fn propose(&mut self, mut suspects: Suspects, streams: &mut impl Streams<Tail = T>) {
+        suspects.retain(|&peer, _| self.view.peers().contains(peer));
+        for peer in self.resigned().iter() {
+            suspects.entry(peer).or_insert(DropReason::Left);
+        }
+        let leaving = suspects.keys().copied().collect();
+        if !self.can_go_on_without(leaving) {
+            return;
+        }
+        self.highest_number = self.highest_number.saturating_add(1);
+        let ballot = Ballot { number: self.highest_number, proposer: self.own_id };
+        let stage =
+            Stage::Preparing { highest: self.bequeathed.clone(), furthest: BTreeMap::new() };
+        self.attempt = Some(Attempt {
+            ballot,
+            suspects,
+            voters: self.voters(),
+            answered: PeerSet::EMPTY,
+            stage,
+        });
+        self.send(self.view.peers() - leaving, Body::Prepare(ballot, leaving), streams);
+    }
+
+    /// Call once, and nothing after it.
+    pub fn resign(&mut self) {
+        let body = Body::Resign(self.accepted.clone());
+        self.tell_others(self.view.peers(), body);
+    }
+
+    fn tell_others(&mut self, to: PeerSet, body: Body<T>) {
+        let others = to.without(self.own_id);
+        if !others.is_empty() {
+            self.output.push_back(Output::Send(others, Message { view: self.view.number(), body }));
+        }
+    }
+
+    fn send(&mut self, to: PeerSet, body: Body<T>, streams: &mut impl Streams<Tail = T>) {
+        let own_copy = to.contains(self.own_id).then(|| body.clone());
+        self.tell_others(to, body);
+        if let Some(body) = own_copy {
+            self.on_body(self.own_id, body, streams);
+        }
+    }
+
+    pub fn on_message(
+        &mut self,
+        from: PeerId,
+        message: Message<T>,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
+        if !self.view.peers().contains(from) || !self.view.peers().contains(self.own_id) {
+            return;
+        }
+        if matches!(message.body, Body::Resign(_)) {
+            self.resigned.insert(from);
+        }
+        if message.view == self.view.number() {
+            self.on_body(from, message.body, streams);
+        }
+    }
+
+    fn on_body(&mut self, from: PeerId, body: Body<T>, streams: &mut impl Streams<Tail = T>) {
+        let sender = PeerSet::only(from);
+        match body {
+            Body::Prepare(ballot, _) | Body::Accept(Vote { ballot, .. })
+                if Some(ballot) < self.promised =>
+            {
+                self.send(sender, Body::Outbid(self.promised.unwrap_or(ballot)), streams);
+            }
+            Body::Prepare(ballot, leaving) => {
+                self.promise(ballot);
+                let leaving = (leaving & self.view.peers()).without(self.own_id);
+                let tails = leaving.iter().map(|peer| (peer, streams.freeze(peer))).collect();
+                self.send(sender, Body::Promise(ballot, self.accepted.clone(), tails), streams);
+            }
+            Body::Accept(vote) => {
+                let ballot = vote.ballot;
+                self.promise(ballot);
+                self.accepted = Some(vote);
+                self.send(sender, Body::Accepted(ballot), streams);
+            }
+            Body::Promise(ballot, vote, tails) => {
+                self.on_promise(from, ballot, vote, tails, streams)
+            }
+            Body::Accepted(ballot) => self.on_accepted(from, ballot, streams),
+            Body::Outbid(ballot) => {
+                self.highest_number = self.highest_number.max(ballot.number);
+                if self.attempt.take_if(|attempt| attempt.ballot < ballot).is_some() {
+                    self.output.push_back(Output::Outbid);
+                }
+            }
+            Body::Commit(cuts) => self.install(cuts, streams),
+            Body::Resign(vote) => keep_higher(&mut self.bequeathed, vote),
+        }
+    }
+
+    fn promise(&mut self, ballot: Ballot) {
+        self.promised = Some(ballot);
+        self.highest_number = self.highest_number.max(ballot.number);
+        // Its proposer may die, and a lost attempt must not look like one under way.
+        if self.attempt.take_if(|attempt| attempt.ballot < ballot).is_some() {
+            self.output.push_back(Output::Outbid);
+        }
+    }
+
+    fn on_promise<S: Streams<Tail = T>>(
+        &mut self,
+        from: PeerId,
+        ballot: Ballot,
+        vote: Option<Vote<T>>,
+        tails: Vec<(PeerId, T)>,
+        streams: &mut S,
+    ) {
+        let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.ballot == ballot) else {
+            return;
+        };
+        let Stage::Preparing { highest, furthest } = &mut attempt.stage else { return };
+        keep_higher(highest, vote);
+        for (peer, tail) in
+            tails.into_iter().filter(|(peer, _)| attempt.suspects.contains_key(peer))
+        {
+            if furthest.get(&peer).is_none_or(|known| S::reaches_further(&tail, known)) {
+                furthest.insert(peer, tail);
+            }
+        }
+        attempt.answered.insert(from);
+        let survivors = self.view.peers() - attempt.suspects.keys().copied().collect();
+        if !(survivors - attempt.answered).is_empty() {
+            return;
+        }
+        let fresh = std::mem::take(furthest).into_iter().map(|(peer, tail)| Cut {
+            peer,
+            reason: attempt.suspects[&peer],
+            tail,
+        });
+        // An earlier proposal may have been decided already, so it goes first.
+        let cuts: Vec<_> = highest.take().map_or_else(|| fresh.collect(), |vote| vote.cuts);
+        (attempt.stage, attempt.answered) = (Stage::Accepting(cuts.clone()), PeerSet::EMPTY);
+        self.send(survivors, Body::Accept(Vote { ballot, cuts }), streams);
+    }
+
+    fn on_accepted(&mut self, from: PeerId, ballot: Ballot, streams: &mut impl Streams<Tail = T>) {
+        let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.ballot == ballot) else {
+            return;
+        };
+        let Stage::Accepting(cuts) = &attempt.stage else { return };
+        attempt.answered.insert(from);
+        let (cuts, answered, voters) = (cuts.clone(), attempt.answered, attempt.voters);
+        // Of two voters who both answer, one is a quorum only by the exception.
+        let awaits_other = voters.len() == 2
+            && attempt.suspects.keys().all(|&peer| !voters.contains(peer))
+            && answered != voters;
+        if self.is_quorum(answered, voters) && !awaits_other {
+            self.install(cuts, streams);
+        }
+    }
+
+    fn install(&mut self, mut cuts: Vec<Cut<T>>, streams: &mut impl Streams<Tail = T>) {
+        let members = self.view.peers();
+        cuts.retain(|cut| members.contains(cut.peer));
+        let dropped: PeerSet = cuts.iter().map(|cut| cut.peer).collect();
+        if dropped == members {
+            return;
+        }
+        streams.install(&cuts);
+        let departures = cuts.iter().map(|cut| (cut.peer, cut.reason)).collect();
+        self.tell_others(members, Body::Commit(cuts));
+        self.output.push_back(Output::Installed(departures));
+        let output = std::mem::take(&mut self.output);
+        *self = Self {
+            resigned: self.resigned,
+            output,
+            ..Self::new(self.own_id, self.view.next(dropped))
+        };
+    }
+}
+
+fn keep_higher<T>(known: &mut Option<Vote<T>>, other: Option<Vote<T>>) {
+    let ballot = |vote: &Option<Vote<T>>| vote.as_ref().map(|vote| vote.ballot);
+    if ballot(&other) > ballot(known) {
+        *known = other;
+    }
+}

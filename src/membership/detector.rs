@@ -1,0 +1,101 @@
+//! Decides whom to suspect. It may be wrong: agreement stays safe whatever it says.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::agreement::Suspects;
+use crate::game::DropReason;
+use crate::ids::{PeerId, PeerSet};
+use crate::time::{Moment, millis};
+
+/// When one long silence ends, the fault may have been ours, and the other links are about to
+/// come back too.
+const GRACE_AFTER_RECOVERY: Duration = millis(3000);
+
+pub(super) struct Detector {
+    timeout: Duration,
+    /// Since when each silent member has not answered.
+    silences: BTreeMap<PeerId, Moment>,
+    /// These stand until the peer is out, whatever it does.
+    charges: Suspects,
+    patient_until: Moment,
+}
+
+impl Detector {
+    pub fn new(timeout: Duration) -> Self {
+        Self {
+            timeout,
+            silences: BTreeMap::new(),
+            charges: Suspects::new(),
+            patient_until: Moment::LONG_AGO,
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// Takes the present silences of those members that have a link. The others are silent too.
+    pub fn observe(
+        &mut self,
+        now: Moment,
+        members: PeerSet,
+        linked: PeerSet,
+        silences: impl Iterator<Item = (PeerId, Moment)>,
+    ) {
+        let mut silent = members - linked;
+        for peer in silent.iter() {
+            self.silences.entry(peer).or_insert(now);
+        }
+        // A ping is unanswered for a moment all the time, which is not worth a note.
+        for (peer, since) in silences
+            .filter(|&(peer, since)| members.contains(peer) && now - since >= self.timeout / 32)
+        {
+            silent.insert(peer);
+            self.silences.insert(peer, since);
+        }
+        self.silences.retain(|&peer, since| {
+            if !silent.contains(peer) && members.contains(peer) && now - *since > self.timeout / 2 {
+                self.patient_until =
+                    self.patient_until.max(now + GRACE_AFTER_RECOVERY.min(self.timeout));
+            }
+            silent.contains(peer)
+        });
+        self.charges.retain(|&peer, _| members.contains(peer));
+    }
+
+    pub fn charge(&mut self, peer: PeerId, reason: DropReason) {
+        self.charges.entry(peer).or_insert(reason);
+    }
+
+    pub fn is_charged(&self, peer: PeerId) -> bool {
+        self.charges.contains_key(&peer)
+    }
+
+    pub fn be_patient_until(&mut self, until: Moment) {
+        self.patient_until = self.patient_until.max(until);
+    }
+
+    /// When a silent peer becomes a suspect.
+    pub fn suspected_at(&self, peer: PeerId) -> Option<Moment> {
+        self.silences.get(&peer).map(|&since| (since + self.timeout).max(self.patient_until))
+    }
+
+    /// Those who have been suspects for at least `for_at_least`, and all who are charged.
+    pub fn suspects(&self, now: Moment, for_at_least: Duration) -> Suspects {
+        let silent = self
+            .silences
+            .keys()
+            .filter(|&&peer| self.suspected_at(peer).is_some_and(|at| now >= at + for_at_least));
+        silent.map(|&peer| (peer, DropReason::Silent)).chain(self.charges.clone()).collect()
+    }
+
+    /// The next time after `now` at which [`suspects`](Self::suspects) grows.
+    pub fn next_change(&self, now: Moment, for_at_least: Duration) -> Option<Moment> {
+        self.silences
+            .keys()
+            .filter_map(|&peer| Some(self.suspected_at(peer)? + for_at_least))
+            .filter(|&at| at > now)
+            .min()
+    }
+}

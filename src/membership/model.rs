@@ -1,0 +1,196 @@
+//! An exhaustive search of the real [`Agreement`], with crashes and wrong suspicions.
+//!
+//! Any peer may propose to drop any others at any moment, which covers every failure detector and
+//! every split of the network. Links are ordered, and may stop for good at any message. The peers
+//! hold each other's streams to different lengths, which grow until they are frozen.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::agreement::{Agreement, Cut, Message, Output, Streams};
+use super::view::View;
+use crate::game::DropReason;
+use crate::ids::{PeerId, PeerSet};
+
+/// How much of each stream one peer holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Holdings {
+    own_id: PeerId,
+    frozen: PeerSet,
+    /// Whose streams had grown when the first view was installed, and its cuts.
+    decided: Option<Vec<Cut<u8>>>,
+    /// A bug to plant: a stream is reported, and goes on growing all the same.
+    forgets_to_freeze: bool,
+}
+
+impl Holdings {
+    /// Before a freeze, the worst case is the longest: anything may have arrived.
+    const GROWN: u8 = u8::MAX;
+
+    fn held(&self, peer: PeerId) -> u8 {
+        if self.frozen.contains(peer) { (self.own_id.0 + peer.0) % 3 } else { Self::GROWN }
+    }
+}
+
+impl Streams for Holdings {
+    type Tail = u8;
+
+    fn freeze(&mut self, peer: PeerId) -> u8 {
+        let before = self.frozen;
+        self.frozen.insert(peer);
+        let held = self.held(peer);
+        if self.forgets_to_freeze {
+            self.frozen = before;
+        }
+        held
+    }
+
+    fn reaches_further(tail: &u8, than: &u8) -> bool {
+        tail > than
+    }
+
+    fn install(&mut self, cuts: &[Cut<u8>]) {
+        let stays = cuts.iter().all(|cut| cut.peer != self.own_id);
+        assert!(
+            !stays || cuts.iter().all(|cut| self.held(cut.peer) <= cut.tail),
+            "a survivor may have run past a cut"
+        );
+        self.decided.get_or_insert(cuts.to_vec());
+        self.frozen = PeerSet::EMPTY;
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct World {
+    peers: Vec<(Agreement<u8>, Holdings)>,
+    links: BTreeMap<(PeerId, PeerId), VecDeque<Message<u8>>>,
+    resigned: PeerSet,
+    proposals_left: u8,
+    resignations_left: u8,
+    /// Somebody has gone on as the last of two, which is allowed to fork the match.
+    may_have_forked: bool,
+}
+
+impl World {
+    fn new(peers: u8, proposals: u8, resignations: u8, forgets_to_freeze: bool) -> Self {
+        let view = View::of_first_incarnations(&(0..peers).collect::<Vec<_>>());
+        let peer = |own_id| {
+            (
+                Agreement::new(own_id, view.clone()),
+                Holdings { own_id, frozen: PeerSet::EMPTY, decided: None, forgets_to_freeze },
+            )
+        };
+        Self {
+            peers: view.peers().iter().map(peer).collect(),
+            links: BTreeMap::new(),
+            resigned: PeerSet::EMPTY,
+            proposals_left: proposals,
+            resignations_left: resignations,
+            may_have_forked: false,
+        }
+    }
+
+    /// Only the first decision is searched: each later one starts from a state like the first.
+    fn is_active(&self, id: PeerId) -> bool {
+        !self.resigned.contains(id) && self.peers[usize::from(id.0)].1.decided.is_none()
+    }
+
+    fn after(&self, id: PeerId, step: impl FnOnce(&mut Self, usize)) -> Self {
+        let mut next = self.clone();
+        step(&mut next, id.0.into());
+        while let Some(output) = next.peers[usize::from(id.0)].0.poll_output() {
+            if let Output::Send(to, message) = output {
+                to.iter().for_each(|to| {
+                    next.links.entry((id, to)).or_default().push_back(message.clone())
+                });
+            }
+        }
+        let active: PeerSet =
+            (0..).take(next.peers.len()).map(PeerId).filter(|&id| next.is_active(id)).collect();
+        next.links.retain(|&(_, to), queue| active.contains(to) && !queue.is_empty());
+        next
+    }
+
+    fn successors(&self) -> Vec<Self> {
+        let mut all = Vec::new();
+        for &(from, to) in self.links.keys() {
+            all.push(self.after(to, |world, index| {
+                let message = world.links.get_mut(&(from, to)).unwrap().pop_front().unwrap();
+                let (agreement, holdings) = &mut world.peers[index];
+                agreement.on_message(from, message, holdings);
+            }));
+        }
+        let everybody: PeerSet = (0..).take(self.peers.len()).map(PeerId).collect();
+        for id in everybody.iter().filter(|&id| self.is_active(id)) {
+            let agreement = &self.peers[usize::from(id.0)].0;
+            let subsets = (0..1u8 << self.peers.len())
+                .map(|bits| everybody.iter().filter(|peer| bits >> peer.0 & 1 == 1).collect());
+            for suspects in subsets.filter(|&suspects: &PeerSet| {
+                self.proposals_left > 0
+                    && !suspects.is_empty()
+                    && agreement.can_go_on_without(suspects)
+            }) {
+                all.push(self.after(id, |world, index| {
+                    world.proposals_left -= 1;
+                    let voters = everybody - agreement.resigned();
+                    world.may_have_forked |= voters.len() == 2 && (voters - suspects).len() == 1;
+                    let (agreement, holdings) = &mut world.peers[index];
+                    agreement.propose(
+                        suspects.iter().map(|peer| (peer, DropReason::Silent)).collect(),
+                        holdings,
+                    );
+                }));
+            }
+            if self.resignations_left > 0 {
+                all.push(self.after(id, |world, index| {
+                    world.resignations_left -= 1;
+                    world.resigned.insert(id);
+                    world.peers[index].0.resign();
+                }));
+            }
+        }
+        all
+    }
+
+    /// Returns how many states there are, and in how many a view had been installed.
+    fn search(self) -> (usize, usize) {
+        let (mut seen, mut stack, mut decided) = (HashSet::new(), vec![self], 0);
+        while let Some(world) = stack.pop() {
+            let decisions: Vec<_> =
+                world.peers.iter().filter_map(|(_, holdings)| holdings.decided.as_ref()).collect();
+            assert!(
+                world.may_have_forked || decisions.windows(2).all(|pair| pair[0] == pair[1]),
+                "two views: {decisions:?}"
+            );
+            decided += usize::from(!decisions.is_empty());
+            stack.extend(world.successors().into_iter().filter(|next| {
+                let mut hasher = DefaultHasher::new();
+                next.hash(&mut hasher);
+                seen.insert(hasher.finish())
+            }));
+        }
+        println!("{} states, {decided} with a decision", seen.len());
+        (seen.len(), decided)
+    }
+}
+
+#[test]
+fn three_peers_agree_through_any_two_proposals_and_two_resignations() {
+    assert!(World::new(3, 2, 2, false).search().1 > 1000);
+}
+
+#[test]
+fn three_peers_agree_through_any_three_proposals() {
+    assert!(World::new(3, 3, 0, false).search().1 > 1000);
+}
+
+#[test]
+fn four_peers_agree_through_any_two_proposals() {
+    assert!(World::new(4, 2, 0, false).search().1 > 1000);
+}
+
+#[test]
+#[should_panic = "a survivor may have run past a cut"]
+fn the_search_catches_a_stream_that_is_not_frozen() {
+    World::new(3, 1, 0, true).search();
+}
