@@ -6,6 +6,8 @@ pub(crate) mod plan;
 pub(crate) mod resolve;
 #[cfg(feature = "rooms")]
 mod room;
+#[cfg(feature = "server")]
+pub mod server;
 pub(crate) mod socket;
 #[cfg(feature = "tokio")]
 pub mod tokio;

@@ -32,6 +32,8 @@ pub enum Command {
     Join(Join),
     /// Play a whole match on a simulated network, in virtual time
     Sim(Sim),
+    /// Run a server for room codes and STUN
+    Serve(crate::serve::Serve),
 }
 
 #[derive(Args)]
@@ -211,7 +213,7 @@ fn positive(text: &str, most: f64) -> Result<f64, String> {
     number.ok_or(format!("expected a number from 0.001 to {most}"))
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, String> {
     positive(text, LONGEST_MATCH_SECONDS).map(Duration::from_secs_f64)
 }
 

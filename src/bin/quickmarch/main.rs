@@ -4,6 +4,7 @@ mod args;
 mod live;
 mod output;
 mod play;
+mod serve;
 mod simulate;
 
 use std::process::ExitCode;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),
         Command::Sim(args) => simulate::run(args, output),
+        Command::Serve(args) => return serve::run(&args, output),
     };
     match report {
         Ok(report) => output.conclude(&report),

@@ -1,0 +1,113 @@
+//! From a TCP connection to a place in a room.
+//!
+//! `matchbox_signaling` has a listener and a handler of its own, but they accept without limit,
+//! buffer messages of up to 64 MiB, and queue without bound. These take their place.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Path, State, WebSocketUpgrade};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Router};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+
+use super::door::{Door, Pass};
+use super::rooms::Rooms;
+use super::{Settings, peer};
+
+/// Matchbox's name for the room at `/`.
+const ROOT_ROOM: &str = "world";
+/// For the request's line and headers, which bounds a room's name too.
+const REQUEST_BYTES: usize = 16 * 1024;
+const READ_BUFFER_BYTES: usize = 4 * 1024;
+/// What ends a shortage of files or memory is time.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+struct Shared {
+    settings: Settings,
+    rooms: Arc<Rooms>,
+    /// Nothing is sent on it. It closes when the server is dropped.
+    running: watch::Receiver<()>,
+}
+
+impl Shared {
+    async fn while_running(&self, work: impl Future) {
+        let mut running = self.running.clone();
+        tokio::select! {
+            _ = work => {}
+            _ = running.changed() => {}
+        }
+    }
+}
+
+pub async fn serve(listener: TcpListener, settings: Settings) -> Infallible {
+    let (_alive, running) = watch::channel(());
+    let door = Door::new(&settings);
+    let shared = Arc::new(Shared { rooms: Rooms::new(&settings), settings, running });
+    let routes = Router::new()
+        .route("/", get(enter))
+        .route("/{room}", get(enter))
+        .with_state(Arc::clone(&shared));
+    loop {
+        match listener.accept().await {
+            Ok((stream, from)) => match door.admit(from.into()) {
+                Some(pass) => {
+                    tokio::spawn(shake_hands(stream, pass, routes.clone(), Arc::clone(&shared)));
+                }
+                None => tracing::debug!(%from, "too many connections"),
+            },
+            Err(error) => {
+                tracing::warn!(%error, "accepting failed");
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+/// Speaks HTTP until the connection has become a WebSocket.
+async fn shake_hands(stream: TcpStream, pass: Pass, routes: Router, shared: Arc<Shared>) {
+    _ = stream.set_nodelay(true);
+    let (pass, routes) = (Arc::new(pass), TowerToHyperService::new(routes));
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(Arc::clone(&pass));
+        routes.call(request)
+    });
+    let http = http1::Builder::new()
+        .max_buf_size(REQUEST_BYTES)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades();
+    shared.while_running(tokio::time::timeout(shared.settings.handshake_timeout, http)).await;
+}
+
+async fn enter(
+    State(shared): State<Arc<Shared>>,
+    Extension(pass): Extension<Arc<Pass>>,
+    room: Option<Path<String>>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let (place, inbox) = match shared.rooms.enter(room.map_or(ROOT_ROOM.into(), |room| room.0)) {
+        Ok(entered) => entered,
+        Err(full) => return (StatusCode::SERVICE_UNAVAILABLE, full.to_string()).into_response(),
+    };
+    let longest = shared.settings.message_bytes;
+    upgrade
+        .max_frame_size(longest)
+        .max_message_size(longest)
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .write_buffer_size(0)
+        // Pongs bypass the peer's queue, and would pile up here. A signal is encoded anew, in which
+        // a number such as 1e15 grows fourfold.
+        .max_write_buffer_size(longest.saturating_mul(5).saturating_add(1024))
+        .on_upgrade(async move |socket| {
+            shared.while_running(peer::attend(socket, place, inbox, &shared.settings)).await;
+            drop(pass);
+        })
+}

@@ -1,0 +1,179 @@
+//! Answers STUN binding requests on two ports of one address.
+//!
+//! This is the half of RFC 5780 that needs no second IP address. The RFC would have such a server
+//! leave out OTHER-ADDRESS; ours sends it with the same IP, by which a client knows what it is.
+
+use std::convert::Infallible;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+
+use stun_rs::attributes::discovery::{
+    ChangeRequest, ChangeRequestFlags, OtherAddress, ResponseOrigin,
+};
+use stun_rs::attributes::stun::{ErrorCode, UnknownAttributes};
+use stun_rs::methods::BINDING;
+use stun_rs::{MessageClass, MessageType, StunAttributeType, TransactionId};
+use tokio::net::UdpSocket;
+
+use super::ports::UdpPort;
+use super::settings::{Settings, rate_limit};
+use super::source::Source;
+use crate::io::clock::Clock;
+use crate::limits::MAX_DATAGRAM_BYTES;
+use crate::mesh::servers::stun::{answer_binding, decode, encode, peek};
+use crate::time::{Moment, RateLimit};
+
+/// Sources share this many limits, so that forged ones cannot make a table grow.
+const BUCKETS: usize = 4096;
+
+/// Keeps the server from being used to flood whoever a request claims to come from.
+struct Throttle {
+    overall: RateLimit,
+    buckets: Box<[RateLimit]>,
+    /// Keyed, so that nobody can pick a source that shares another's bucket.
+    hasher: RandomState,
+}
+
+impl Throttle {
+    fn new(settings: &Settings) -> Self {
+        Self {
+            overall: rate_limit(settings.stun_per_second),
+            buckets: vec![rate_limit(settings.stun_per_ip_per_second); BUCKETS].into(),
+            hasher: RandomState::new(),
+        }
+    }
+
+    /// A source that is over its own limit costs the others nothing.
+    fn allows(&mut self, now: Moment, source: Source) -> bool {
+        let bucket = &mut self.buckets[self.hasher.hash_one(source) as usize % BUCKETS];
+        bucket.try_spend(now, 1) && self.overall.try_spend(now, 1)
+    }
+}
+
+struct Port {
+    socket: UdpSocket,
+    address: SocketAddr,
+}
+
+pub struct Responder {
+    ports: [Port; 2],
+    public_ip: Option<IpAddr>,
+    throttle: Throttle,
+}
+
+impl Responder {
+    pub fn new(ports: [UdpPort; 2], settings: &Settings) -> io::Result<Self> {
+        let [first, second] = ports.map(|UdpPort { socket, address }| {
+            UdpSocket::from_std(socket).map(|socket| Port { socket, address })
+        });
+        Ok(Self {
+            ports: [first?, second?],
+            public_ip: settings.public_ip,
+            throttle: Throttle::new(settings),
+        })
+    }
+
+    pub async fn serve(mut self) -> Infallible {
+        let clock = Clock::start();
+        let [mut first, mut second] = [[0; MAX_DATAGRAM_BYTES]; 2];
+        loop {
+            let (asked, buffer, received) = tokio::select! {
+                received = self.ports[0].socket.recv_from(&mut first) => (0, &first, received),
+                received = self.ports[1].socket.recv_from(&mut second) => (1, &second, received),
+            };
+            // An error concerns one datagram, such as an earlier reply that met a closed port.
+            if let Ok((length, from)) = received
+                && let Some((port, reply)) =
+                    self.answer(clock.now(), &buffer[..length], from, asked)
+            {
+                _ = port.socket.send_to(&reply, from).await;
+            }
+        }
+    }
+
+    /// The reply to what came to the port with the index `asked`, and the port that sends it.
+    fn answer(
+        &mut self,
+        now: Moment,
+        request: &[u8],
+        from: SocketAddr,
+        asked: usize,
+    ) -> Option<(&Port, Vec<u8>)> {
+        let (kind, id) = peek(request)?;
+        if kind != MessageType::new(BINDING, MessageClass::Request)
+            || !self.throttle.allows(now, from.into())
+        {
+            return None;
+        }
+        let change = decode(request)?
+            .get::<ChangeRequest>()
+            .and_then(|attribute| Some(attribute.as_change_request().ok()?.flags()))
+            .unwrap_or_default();
+        let (asked, other) = (&self.ports[asked], &self.ports[1 - asked]);
+        if change.contains(ChangeRequestFlags::ChangeIp) {
+            // A reply from this same address would pass for proof of a full-cone NAT.
+            return Some((asked, refuse_change(id)?));
+        }
+        let sender = if change.contains(ChangeRequestFlags::ChangePort) { other } else { asked };
+        let own_addresses = self.own_ip(from).map(|ip| {
+            [
+                ResponseOrigin::from(SocketAddr::new(ip, sender.address.port())).into(),
+                OtherAddress::from(SocketAddr::new(ip, other.address.port())).into(),
+            ]
+        });
+        Some((sender, answer_binding(request, from, own_addresses.into_iter().flatten())?))
+    }
+
+    /// Our address, as `client` sees it.
+    fn own_ip(&self, client: SocketAddr) -> Option<IpAddr> {
+        let is_v4 = client.ip().to_canonical().is_ipv4();
+        let bound = self.ports[0].address.ip();
+        match self.public_ip {
+            Some(ip) if ip.is_ipv4() == is_v4 => Some(ip),
+            _ if !bound.is_unspecified() => Some(bound.to_canonical()),
+            _ => source_towards(client).ok(),
+        }
+    }
+}
+
+/// Asks the routing table. Connecting a UDP socket sends nothing.
+fn source_towards(mut client: SocketAddr) -> io::Result<IpAddr> {
+    client.set_ip(client.ip().to_canonical());
+    let any = if client.is_ipv4() { IpAddr::from([0u8; 4]) } else { IpAddr::from([0u8; 16]) };
+    let probe = std::net::UdpSocket::bind((any, 0))?;
+    probe.connect(client)?;
+    Ok(probe.local_addr()?.ip())
+}
+
+/// The answer of a server that has no other address (RFC 5780, section 6).
+fn refuse_change(id: TransactionId) -> Option<Vec<u8>> {
+    let error = ErrorCode::new(stun_rs::ErrorCode::new(420, "Unknown Attribute").ok()?);
+    let unknown = UnknownAttributes::from(&[ChangeRequest::get_type().as_u16()][..]);
+    encode(BINDING, MessageClass::ErrorResponse, id, [error.into(), unknown.into()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::millis;
+
+    fn source(index: u32) -> Source {
+        SocketAddr::from((index.to_be_bytes(), 1)).into()
+    }
+
+    #[test]
+    fn a_flood_from_one_source_leaves_the_others_their_replies() {
+        let (mut throttle, now) = (Throttle::new(&Settings::default()), Moment::default());
+        assert_eq!((0..10_000).filter(|_| throttle.allows(now, source(0))).count(), 51);
+        // One in 4096 shares the flood's bucket.
+        assert!((1..=100).filter(|&index| throttle.allows(now, source(index))).count() > 90);
+        assert!(throttle.allows(now + millis(20), source(0)));
+    }
+
+    #[test]
+    fn many_sources_together_meet_the_overall_limit() {
+        let (mut throttle, now) = (Throttle::new(&Settings::default()), Moment::default());
+        assert_eq!((0..100_000).filter(|&index| throttle.allows(now, source(index))).count(), 2001);
+    }
+}
