@@ -44,6 +44,7 @@ pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Simulation, Snapshot, Tick, TickMode,
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
+pub use io::doctor;
 #[cfg(feature = "server")]
 pub use io::server;
 #[cfg(feature = "tokio")]

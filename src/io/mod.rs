@@ -1,6 +1,7 @@
 //! Drivers: the clocks, sockets and threads that the protocol itself never touches.
 
 mod clock;
+pub mod doctor;
 mod offline;
 pub(crate) mod plan;
 pub(crate) mod resolve;

@@ -100,7 +100,7 @@ impl Plan {
     }
 }
 
-fn look_up_servers(outside: Outside, bound: SocketAddr) -> Result<ServerList, OpenError> {
+pub fn look_up_servers(outside: Outside, bound: SocketAddr) -> Result<ServerList, OpenError> {
     let stun = outside
         .stun
         .iter()

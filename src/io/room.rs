@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::io::ErrorKind;
 use std::net::{TcpStream, ToSocketAddrs};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use matchbox_protocol::{JsonPeerEvent, JsonPeerRequest, PeerId};
@@ -114,6 +114,32 @@ pub fn attend(url: RoomUrl, endpoint: Arc<Endpoint>) -> Result<(), OpenError> {
     thread.spawn(move || keep_attending(&url, &endpoint)).map(drop).map_err(OpenError::System)
 }
 
+/// Enters a room of no importance and leaves it. The outcome comes from a thread of its own.
+pub fn knock(server: &str) -> Result<mpsc::Receiver<Result<(), String>>, OpenError> {
+    let random = getrandom::u64().unwrap_or_default();
+    let url = RoomUrl::new(server, &RoomCode::from_random(random))?;
+    let enter = move || -> Result<(), Failure> {
+        let (mut socket, began) = (url.connect()?, Instant::now());
+        while began.elapsed() < CONNECT_TIMEOUT {
+            match socket.read().map(|message| message.to_text().ok().and_then(parse)) {
+                Ok(Some(RoomInput::Opened)) => return Ok(socket.close(None)?),
+                Err(tungstenite::Error::Io(error)) if is_pause(&error) => {}
+                other => _ = other?,
+            }
+        }
+        Err("it is not a room server".into())
+    };
+    let (outcome, receiver) = mpsc::channel();
+    let tell = move || outcome.send(enter().map_err(|why| Text::from(why.to_string()).into()));
+    let thread = std::thread::Builder::new().name("quickmarch room".into());
+    thread.spawn(tell).map(|_| receiver).map_err(OpenError::System)
+}
+
+/// Whether a read has merely found nothing yet.
+fn is_pause(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
+}
+
 fn is_wanted(endpoint: &Endpoint) -> bool {
     endpoint.with(|engine, _| engine.room().is_wanted())
 }
@@ -143,11 +169,7 @@ fn converse(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure> {
                     endpoint.act(|engine, now| engine.on_room(now, input));
                 }
             }
-            Err(tungstenite::Error::Io(error))
-                if matches!(
-                    error.kind(),
-                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
-                ) => {}
+            Err(tungstenite::Error::Io(error)) if is_pause(&error) => {}
             Err(error) => return Err(error.into()),
         }
         while let Some((to, text)) = endpoint.with(|engine, _| engine.room().poll_signal()) {

@@ -30,6 +30,8 @@ pub enum Command {
     Host(Host),
     /// Join a match of skirmish, with a bot as the player
     Join(Join),
+    /// Find out what kind of NAT this is, and whether hosting will work
+    Doctor(crate::doctor::Doctor),
     /// Play a whole match on a simulated network, in virtual time
     Sim(Sim),
     /// Run a server for room codes and STUN

@@ -1,6 +1,7 @@
 //! The `quickmarch` command. It uses the library's public API and nothing else.
 
 mod args;
+mod doctor;
 mod live;
 mod output;
 mod play;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
     let output = Output::new(cli.json);
     let report = match cli.command {
         Command::Demo(args) => play::demo(&args, output),
+        Command::Doctor(args) => return doctor::run(&args, output),
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),
         Command::Sim(args) => simulate::run(args, output),
