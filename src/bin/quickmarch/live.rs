@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use console::{Term, truncate_str};
 use quickmarch::sim::Pilot;
 use quickmarch::skirmish::BotMatch;
-use quickmarch::{Event, Lobby, LobbyEvent, NetworkEvent, PeerId, Phase, RoomCode, WaitReason};
+use quickmarch::{
+    Event, Lobby, LobbyEvent, NetworkEvent, PeerId, Phase, RoomCode, Route, Stats, WaitReason,
+};
 
 /// Shows one status row for each peer of this process.
 pub struct Screen {
@@ -60,6 +62,7 @@ pub struct View<'a> {
     next_status: Instant,
     room_code: Option<RoomCode>,
     room_was_open: bool,
+    routes: Vec<(PeerId, Route)>,
     /// A reason not to wait in the lobby any longer.
     pub fatal: Option<String>,
 }
@@ -73,6 +76,7 @@ impl<'a> View<'a> {
             next_status: Instant::now(),
             room_code: None,
             room_was_open: false,
+            routes: Vec::new(),
             fatal: None,
         }
     }
@@ -131,6 +135,19 @@ impl<'a> View<'a> {
             }
             _ => {}
         }
+        self.show_routes(&session.stats());
+    }
+
+    /// A line for each link that is new or has moved. One that has gone is told of elsewhere.
+    fn show_routes(&mut self, stats: &Stats) {
+        let routes: Vec<_> = stats.links.iter().map(|link| (link.peer, link.route)).collect();
+        for &(peer, route) in
+            routes.iter().filter(|now| self.row == 0 && !self.routes.contains(now))
+        {
+            let line = format!("route to {}: {}", self.name(peer), route.name());
+            self.screen.draw(Some(&line), None);
+        }
+        self.routes = routes;
     }
 
     fn show_arrivals(&mut self, lobby: Option<Lobby>) {
