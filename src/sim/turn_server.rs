@@ -143,7 +143,8 @@ impl TurnServer {
                 lifetime,
             ]),
             REFRESH => {
-                let releases = request.get::<LifeTime>().is_some();
+                let asked = request.get::<LifeTime>().and_then(|asked| asked.as_life_time().ok());
+                let releases = asked.is_some_and(|asked| asked.as_u32() == 0);
                 allocation.expires = if releases { now } else { now + ALLOCATION_LIFETIME };
                 Ok(vec![lifetime])
             }

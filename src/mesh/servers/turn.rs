@@ -22,6 +22,8 @@ use crate::time::{Moment, earliest, millis};
 const UNAUTHENTICATED: u16 = 401;
 const ALLOCATION_MISMATCH: u16 = 437;
 const STALE_NONCE: u16 = 438;
+/// The default, but asked for by name: only then does coturn hold a refresh to its own maximum.
+const LIFETIME_SECONDS: u32 = 600;
 /// A permission lasts five minutes (section 9), and the refresh itself may take 40 seconds.
 const LONGEST_REFRESH_INTERVAL: Duration = millis(240_000);
 const SHORTEST_REFRESH_INTERVAL: Duration = millis(500);
@@ -146,10 +148,13 @@ impl Turn {
     }
 
     fn ask(&mut self, now: Moment, purpose: Purpose, challenges: u8) {
+        let lifetime = |seconds| LifeTime::new(seconds).into();
         let (method, mut attributes): (_, Vec<StunAttribute>) = match purpose {
-            Purpose::Allocate => (ALLOCATE, vec![RequestedTrasport::default().into()]),
-            Purpose::Refresh => (REFRESH, Vec::new()),
-            Purpose::Release => (REFRESH, vec![LifeTime::new(0).into()]),
+            Purpose::Allocate => {
+                (ALLOCATE, vec![RequestedTrasport::default().into(), lifetime(LIFETIME_SECONDS)])
+            }
+            Purpose::Refresh => (REFRESH, vec![lifetime(LIFETIME_SECONDS)]),
+            Purpose::Release => (REFRESH, vec![lifetime(0)]),
             Purpose::Bind(number) => {
                 let Some(peer) = self.channels.peer_of(number) else { return };
                 (
