@@ -7,6 +7,7 @@ use rand::RngExt;
 use super::{Card, Output, Request, RoomFailure, RoomInput, RoomPeer, Signal};
 use crate::mesh::address::{Hop, Path};
 use crate::mesh::connection::Shared;
+use crate::mesh::diagnosis::NoRoute;
 use crate::mesh::packet::Nonce;
 use crate::mesh::router::OPENER_HOP_LIMITS;
 use crate::text::Text;
@@ -15,6 +16,8 @@ use crate::time::{Moment, millis};
 /// A host greets a newcomer at once, or when it has gathered its candidates. The protocol has no
 /// other way to tell that a room is empty.
 const GREETING_TIME: Duration = millis(4000);
+/// A game may exit as soon as it is told of the failure, so our last signal gets a head start.
+const PARTING_TIME: Duration = millis(250);
 
 enum Stage {
     Connecting,
@@ -24,6 +27,7 @@ enum Stage {
     /// Our own candidates are not gathered yet.
     Offered(RoomPeer, Card),
     Replied(RoomPeer, Card),
+    Parting(NoRoute),
 }
 
 pub struct Visitor {
@@ -64,7 +68,7 @@ impl Visitor {
                 });
             }
             // The rest can do without the server.
-            (Stage::Replied(..), _) => {}
+            (Stage::Replied(..) | Stage::Parting(_), _) => {}
             (_, RoomInput::Closed(reason)) => {
                 output.requests.push_back(Request::Fail(RoomFailure::Server(reason)))
             }
@@ -89,6 +93,7 @@ impl Visitor {
             Stage::Alone { since } => self.gives_up_at.min(since + GREETING_TIME),
             Stage::Offered(..) => self.gives_up_at.min(shared.servers.gathered_at()),
             Stage::Connecting | Stage::Replied(..) => self.gives_up_at,
+            Stage::Parting(_) => self.gives_up_at + PARTING_TIME,
         }
     }
 
@@ -108,8 +113,10 @@ impl Visitor {
             }
             Stage::Replied(id, host) => {
                 output.signal(id, &Signal::GaveUp(own.situation));
-                RoomFailure::NoRoute(Card::blame(&own, &host))
+                self.stage = Stage::Parting(Card::blame(&own, &host));
+                return;
             }
+            Stage::Parting(no_route) => RoomFailure::NoRoute(no_route),
         };
         output.requests.push_back(Request::Fail(failure));
     }
