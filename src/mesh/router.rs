@@ -222,9 +222,11 @@ impl Router {
             }
             Note::Invite(candidates) => {
                 self.learn(&candidates, around.own_candidates);
+                self.search_if_indirect(around);
+                // These open our NAT, so they must be out before the inviter is told to probe.
+                self.send_probes(around.now, around.in_doubt, actions);
                 actions
                     .push(Action::Send(arrival.path, Note::Accept(around.own_candidates.to_vec())));
-                self.search_if_indirect(around);
             }
             Note::Accept(candidates) if self.invitation.take().is_some() => {
                 self.learn(&candidates, around.own_candidates);
