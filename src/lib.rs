@@ -44,6 +44,8 @@ pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Simulation, Snapshot, Tick, TickMode,
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
+#[cfg(feature = "lan")]
+pub use io::lan;
 #[cfg(feature = "server")]
 pub use io::server;
 #[cfg(feature = "tokio")]

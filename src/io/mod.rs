@@ -1,6 +1,8 @@
 //! Drivers: the clocks, sockets and threads that the protocol itself never touches.
 
 mod clock;
+#[cfg(feature = "lan")]
+pub mod lan;
 mod offline;
 pub(crate) mod plan;
 pub(crate) mod resolve;

@@ -32,6 +32,8 @@ pub enum Command {
     Join(Join),
     /// Play a whole match on a simulated network, in virtual time
     Sim(Sim),
+    /// List the matches on the local network
+    Lan(crate::lan::Lan),
     /// Run a server for room codes and STUN
     Serve(crate::serve::Serve),
 }
@@ -55,6 +57,9 @@ pub struct Host {
     /// The room code [default: a random one]
     #[arg(long, value_name = "CODE", requires = "rooms")]
     pub room: Option<RoomCode>,
+    /// List the match on the local network
+    #[arg(long)]
+    pub lan: bool,
     /// Players, this one included; the match starts when all have joined
     #[arg(long, value_name = "N", default_value_t = 2)]
     pub players: usize,
@@ -191,7 +196,7 @@ pub struct Player {
     name: String,
     /// The match's password
     #[arg(long, value_name = "W")]
-    password: Option<String>,
+    pub password: Option<String>,
     /// The most that this peer may send
     #[arg(long, value_name = "BYTES_PER_S")]
     upload_limit: Option<u32>,

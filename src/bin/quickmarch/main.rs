@@ -1,6 +1,7 @@
 //! The `quickmarch` command. It uses the library's public API and nothing else.
 
 mod args;
+mod lan;
 mod live;
 mod output;
 mod play;
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),
         Command::Sim(args) => simulate::run(args, output),
+        Command::Lan(args) => return lan::run(&args, output),
         Command::Serve(args) => return serve::run(&args, output),
     };
     match report {

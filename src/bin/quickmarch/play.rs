@@ -7,6 +7,7 @@ use quickmarch::sim::{Log, Pilot, Report, Tap};
 use quickmarch::skirmish::{BotMatch, Order};
 use quickmarch::{Config, Payload, Session};
 
+use crate::lan::Herald;
 use crate::live::{Screen, View};
 use crate::output::Output;
 use crate::{Refusal, args};
@@ -39,9 +40,11 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
     let guest_is_done = AtomicBool::new(false);
     let logs = std::thread::scope(|scope| {
         let host = scope.spawn(|| {
-            fly(host, &host_tap, View::new(&screen, 0), || guest_is_done.load(Ordering::Relaxed))
+            fly(host, &host_tap, View::new(&screen, 0), None, || {
+                guest_is_done.load(Ordering::Relaxed)
+            })
         });
-        let guest_log = fly(guest, &guest_tap, View::new(&screen, 1), || false);
+        let guest_log = fly(guest, &guest_tap, View::new(&screen, 1), None, || false);
         guest_is_done.store(true, Ordering::Relaxed);
         [host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), guest_log]
     });
@@ -53,30 +56,41 @@ pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
     let config = args.player.apply(hosting(args.seconds, &args.turns)?).seats(args.players);
     let session =
         tap.host(&args.listen, args.room.clone().into_iter().fold(config, Config::room_code))?;
+    let herald =
+        args.lan.then(|| Herald::new(&session, args.player.password.is_some())).transpose()?;
     output.say(&format!("listening on {}", address_of(&session)));
-    Ok(fly_alone(session, &tap, output))
+    Ok(fly_alone(session, &tap, output, herald))
 }
 
 pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let session = tap.join(&args.host, args.listen.as_deref(), args.player.apply(skirmish()))?;
-    Ok(fly_alone(session, &tap, output))
+    Ok(fly_alone(session, &tap, output, None))
 }
 
 fn address_of(session: &Session<Order>) -> String {
     session.local_address().map(|address| address.to_string()).unwrap_or_default()
 }
 
-fn fly_alone(session: Session<Order>, tap: &Tap, output: Output) -> Report {
-    Report::new(&[fly(session, tap, View::new(&Screen::new(output.term(), 1), 0), || false)])
+fn fly_alone(session: Session<Order>, tap: &Tap, output: Output, herald: Option<Herald>) -> Report {
+    Report::new(&[fly(session, tap, View::new(&Screen::new(output.term(), 1), 0), herald, || {
+        false
+    })])
 }
 
 /// Plays one match to its end. The lobby is given up once it is `hopeless`.
-fn fly(session: Session<Order>, tap: &Tap, mut view: View, hopeless: impl Fn() -> bool) -> Log {
+fn fly(
+    session: Session<Order>,
+    tap: &Tap,
+    mut view: View,
+    mut herald: Option<Herald>,
+    hopeless: impl Fn() -> bool,
+) -> Log {
     let (mut pilot, opened) =
         (Pilot::new(session, BotMatch::default(), None, tap.meter()), Instant::now());
     while !pilot.is_done() {
         view.refresh(&pilot);
+        herald.iter_mut().for_each(|herald| herald.refresh(pilot.session()));
         pilot.session().wait(IDLE_FRAME);
         pilot.poll(opened.elapsed(), |event| view.on_event(event));
         let reason = view
