@@ -3,3 +3,4 @@
 mod cli;
 mod drivers;
 mod process;
+mod rooms;

@@ -155,6 +155,9 @@ fn refuse_change(id: TransactionId) -> Option<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha20Rng;
+
     use super::*;
     use crate::time::millis;
 
@@ -175,5 +178,22 @@ mod tests {
     fn many_sources_together_meet_the_overall_limit() {
         let (mut throttle, now) = (Throttle::new(&Settings::default()), Moment::default());
         assert_eq!((0..100_000).filter(|&index| throttle.allows(now, source(index))).count(), 2001);
+    }
+
+    /// The decoder knows many attributes that a request should not have, and anybody can send them.
+    #[test]
+    fn no_attribute_makes_the_decoder_panic() {
+        let rng = &mut ChaCha20Rng::seed_from_u64(0);
+        let blank = encode(BINDING, MessageClass::Request, [0; 12].into(), []).unwrap();
+        for _ in 0..200_000 {
+            let kind = rng.random_range(0..0x40u16) | rng.random::<u16>() & 0x8000;
+            let length = rng.random_range(0..40u16);
+            let padded = length.next_multiple_of(4);
+            let mut request = blank.clone();
+            request[2..4].copy_from_slice(&(4 + padded).to_be_bytes());
+            request.extend([kind, length].into_iter().flat_map(u16::to_be_bytes));
+            request.extend((0..padded).map(|_| rng.random::<u8>() >> rng.random_range(0..8)));
+            decode(&request);
+        }
     }
 }
