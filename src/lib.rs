@@ -45,6 +45,8 @@ pub use game::{
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 pub use io::doctor;
+#[cfg(feature = "lan")]
+pub use io::lan;
 #[cfg(feature = "server")]
 pub use io::server;
 #[cfg(feature = "tokio")]

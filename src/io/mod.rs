@@ -2,6 +2,8 @@
 
 mod clock;
 pub mod doctor;
+#[cfg(feature = "lan")]
+pub mod lan;
 mod offline;
 pub(crate) mod plan;
 pub(crate) mod resolve;

@@ -2,6 +2,7 @@
 
 mod args;
 mod doctor;
+mod lan;
 mod live;
 mod output;
 mod play;
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),
         Command::Sim(args) => simulate::run(args, output),
+        Command::Lan(args) => return lan::run(&args, output),
         Command::Serve(args) => return serve::run(&args, output),
     };
     match report {
