@@ -1,11 +1,16 @@
 //! Drivers: the clocks, sockets and threads that the protocol itself never touches.
 
 mod clock;
+pub mod doctor;
+#[cfg(feature = "lan")]
+pub mod lan;
 mod offline;
 pub(crate) mod plan;
 pub(crate) mod resolve;
 #[cfg(feature = "rooms")]
 mod room;
+#[cfg(feature = "server")]
+pub mod server;
 pub(crate) mod socket;
 #[cfg(feature = "tokio")]
 pub mod tokio;

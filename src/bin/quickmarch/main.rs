@@ -1,9 +1,12 @@
 //! The `quickmarch` command. It uses the library's public API and nothing else.
 
 mod args;
+mod doctor;
+mod lan;
 mod live;
 mod output;
 mod play;
+mod serve;
 mod simulate;
 
 use std::process::ExitCode;
@@ -33,9 +36,12 @@ fn main() -> ExitCode {
     let output = Output::new(cli.json);
     let report = match cli.command {
         Command::Demo(args) => play::demo(&args, output),
+        Command::Doctor(args) => return doctor::run(&args, output),
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),
         Command::Sim(args) => simulate::run(args, output),
+        Command::Lan(args) => return lan::run(&args, output),
+        Command::Serve(args) => return serve::run(&args, output),
     };
     match report {
         Ok(report) => output.conclude(&report),

@@ -8,6 +8,7 @@ use super::{Card, Output, Request, RoomFailure, RoomInput, RoomPeer, Signal};
 use crate::link::PublicKey;
 use crate::mesh::address::{Hop, Path};
 use crate::mesh::connection::Shared;
+use crate::mesh::diagnosis::NoRoute;
 use crate::mesh::handshake::HostPaths;
 use crate::mesh::packet::Nonce;
 use crate::mesh::router::OPENER_HOP_LIMITS;
@@ -17,6 +18,8 @@ use crate::time::{Moment, millis};
 /// A host greets a newcomer at once, or when it has gathered its candidates. The protocol has no
 /// other way to tell that a room is empty.
 const GREETING_TIME: Duration = millis(4000);
+/// A game may exit as soon as it is told of the failure, so our last signal gets a head start.
+const PARTING_TIME: Duration = millis(250);
 
 enum Stage {
     Connecting,
@@ -26,6 +29,7 @@ enum Stage {
     /// Our own candidates are not gathered yet.
     Offered(RoomPeer, Card),
     Replied(RoomPeer, Card),
+    Parting(NoRoute),
 }
 
 pub struct Visitor {
@@ -77,7 +81,7 @@ impl Visitor {
                 }));
             }
             // The rest can do without the server.
-            (Stage::Replied(..), _) => {}
+            (Stage::Replied(..) | Stage::Parting(_), _) => {}
             (_, RoomInput::Closed(reason)) => {
                 output.requests.push_back(Request::Fail(RoomFailure::Server(reason)))
             }
@@ -106,6 +110,7 @@ impl Visitor {
             Stage::Alone { since } => self.gives_up_at.min(since + GREETING_TIME),
             Stage::Offered(..) => self.gives_up_at.min(shared.servers.gathered_at()),
             Stage::Connecting | Stage::Replied(..) => self.gives_up_at,
+            Stage::Parting(_) => self.gives_up_at + PARTING_TIME,
         }
     }
 
@@ -125,8 +130,10 @@ impl Visitor {
             }
             Stage::Replied(id, host) => {
                 output.signal(id, &Signal::GaveUp(own.situation));
-                RoomFailure::NoRoute(Card::blame(&own, &host))
+                self.stage = Stage::Parting(Card::blame(&own, &host));
+                return;
             }
+            Stage::Parting(no_route) => RoomFailure::NoRoute(no_route),
         };
         output.requests.push_back(Request::Fail(failure));
     }
