@@ -94,6 +94,18 @@ def rebind(home, what, kinds, strays, binary):
     return f"stalled {match.stall():.2f} s, then {' and '.join(sorted(match.routes(home, 2 if home == 1 else 1)))}"
 
 
+def rebind_without_relay(home, binary):
+    with Lab(binary, PORT, PORT) as lab:
+        seconds = FAULT_AT + 4
+        peers = [lab.host(ROOMS + STUN, seconds=seconds), lab.join(2, ROOMS + STUN)]
+        peers[0].reaches(FAULT_AT)
+        lab.natlab("rebind", home, "address")
+        match = Match(peers, seconds)
+        require(match.stall() < 6, f"stalled {match.stall():.2f} s")
+        match.require_route(1, 2, "direct")
+        return f"stalled {match.stall():.2f} s, then direct"
+
+
 def outlives_room_server(binary):
     with Lab(binary, PORT, PORT) as lab:
         peers = [lab.host(ROOMS + STUN, seconds=8), lab.join(2, ROOMS + STUN)]
@@ -186,6 +198,8 @@ SIDE_BY_SIDE = {
     "rebinding: host's address, strays keep": partial(rebind, 1, "address", [PORT, PORT], "keep"),
     "rebinding: full-cone host": partial(rebind, 2, "address", [FULL, SYMMETRIC], "drop"),
     "rebinding: on TURN": partial(rebind, 2, "address", [SYMMETRIC, SYMMETRIC], "drop"),
+    "rebinding: joiner, no relay": partial(rebind_without_relay, 2),
+    "rebinding: host, no relay": partial(rebind_without_relay, 1),
     "rebinding: three players": partial(rebind, 3, "address", [PORT] * 3, "keep"),
     **{
         f"doctor: {kind}, strays {strays}": partial(doctor_on, kind, strays)

@@ -35,9 +35,10 @@ mod text;
 mod time;
 mod verify;
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "rooms"))]
 #[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/connecting.md")]
+struct Manual;
 
 pub use codec::{CodecError, Payload};
 pub use game::{

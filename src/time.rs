@@ -10,6 +10,7 @@ pub(crate) struct Moment(i64);
 impl Moment {
     pub const LONG_AGO: Self = Self(i64::MIN);
 
+    #[cfg(any(test, feature = "sim"))]
     pub const fn from_micros(micros: i64) -> Self {
         Self(micros)
     }

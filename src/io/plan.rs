@@ -46,7 +46,7 @@ impl Plan {
         let random =
             u64::from_le_bytes(*secret_seed()?.first_chunk().expect("a seed has 32 bytes"));
         let code = rooms.as_ref().map(|_| code.clone().unwrap_or(RoomCode::from_random(random)));
-        Self::new(resolve::local(listen)?, config, Opening::Host(code))
+        Self::new(resolve::local(listen, DEFAULT_PORT)?, config, Opening::Host(code))
     }
 
     pub fn join(host: &str, listen: Option<&str>, config: Config) -> Result<Self, OpenError> {
@@ -65,7 +65,11 @@ impl Plan {
                 socket::facing(&addresses),
             )
         };
-        Self::new(listen.map_or(Ok(usual), resolve::local)?, config, opening)
+        Self::new(
+            listen.map_or(Ok(usual), |listen| resolve::local(listen, DEFAULT_PORT))?,
+            config,
+            opening,
+        )
     }
 
     fn new(listen: SocketAddr, config: Config, opening: Opening) -> Result<Self, OpenError> {

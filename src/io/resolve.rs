@@ -29,8 +29,8 @@ pub fn remote(text: &str, default_port: u16) -> Result<Vec<SocketAddr>, OpenErro
 }
 
 /// The address to listen on. A port alone means every address of this machine.
-pub fn local(text: &str) -> Result<SocketAddr, OpenError> {
-    let addresses = lookup(text, DEFAULT_PORT)?;
+pub fn local(text: &str, default_port: u16) -> Result<SocketAddr, OpenError> {
+    let addresses = lookup(text, default_port)?;
     // Whoever is told the name tries all of its addresses, and may have only IPv4.
     Ok(*addresses.iter().find(|address| address.is_ipv4()).unwrap_or(&addresses[0]))
 }

@@ -88,6 +88,11 @@ impl RoomUrl {
             tungstenite::client_tls_with_config(&self.uri, stream, Some(limits), Some(connector))
                 .map_err(|error| match error {
                 tungstenite::HandshakeError::Interrupted(_) => "it does not answer".into(),
+                tungstenite::HandshakeError::Failure(tungstenite::Error::Http(refusal)) => {
+                    let words =
+                        String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default());
+                    format!("it answered {} {words}", refusal.status()).trim_end().into()
+                }
                 tungstenite::HandshakeError::Failure(error) => Failure::from(error),
             })?;
         control.set_read_timeout(Some(READ_TIMEOUT))?;
@@ -169,7 +174,7 @@ fn keep_attending(url: &RoomUrl, endpoint: &Endpoint) {
 
 fn converse(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure> {
     let (mut heard, mut spoke) = (Instant::now(), Instant::now());
-    while is_wanted(endpoint) {
+    while endpoint.with(|engine, _| !engine.room().take_stale() && engine.room().is_wanted()) {
         match socket.read() {
             Ok(message) => {
                 heard = Instant::now();

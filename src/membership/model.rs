@@ -185,8 +185,8 @@ fn three_peers_agree_through_any_three_proposals() {
 }
 
 #[test]
-fn four_peers_agree_through_any_two_proposals() {
-    assert!(World::new(4, 2, 0, false).search().1 > 1000);
+fn four_peers_agree_through_any_two_proposals_and_a_resignation() {
+    assert!(World::new(4, 2, 1, false).search().1 > 1000);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::router::{Action, Note, Router, Surroundings};
 use super::servers::Servers;
 use crate::codec;
 use crate::ids::PeerId;
-use crate::link::{Lane, Link};
+use crate::link::{Cargo, Lane, Link};
 use crate::time::{Moment, earliest, millis};
 
 /// How long a closing link may take to deliver its last messages.
@@ -131,6 +131,30 @@ impl Connection {
         self.route(now, relays, shared, |router, around, actions| {
             router.on_note(note, arrival, around, actions)
         });
+    }
+
+    /// When a member's path will count as dead, unless an echo comes first.
+    pub fn route_doubtful_at(&self) -> Option<Moment> {
+        self.link.route_doubtful_at().filter(|_| self.is_routed())
+    }
+
+    /// A packet with our candidates, for somebody else to carry.
+    pub fn seal_candidates(&mut self, now: Moment, shared: &Shared) -> Vec<u8> {
+        let mut packet = Packet::Data { link: self.remote_id, sealed: &[] }.to_bytes();
+        let note = codec::encode_message(&Note::Invite(shared.own_candidates.clone()));
+        self.link.transmit_note(now, &note, &mut packet);
+        packet
+    }
+
+    /// Takes the other end's [`seal_candidates`](Self::seal_candidates).
+    pub fn open_candidates(&mut self, now: Moment, packet: &[u8], shared: &Shared) -> Option<()> {
+        let plain = &mut Vec::new();
+        let sealed = packet.get(1..).filter(|_| self.is_routed())?;
+        let Cargo::Note(note) = self.link.receive(now, sealed, plain).ok()? else { return None };
+        let Note::Invite(candidates) = codec::decode(note).ok()? else { return None };
+        self.router.learn(&candidates, &shared.own_candidates);
+        self.router.rescue_now();
+        Some(())
     }
 
     pub fn route_deadline(&self) -> Option<Moment> {

@@ -169,7 +169,7 @@ impl Mesh {
 
     #[cfg(any(feature = "rooms", feature = "sim"))]
     pub fn on_room(&mut self, now: Moment, input: RoomInput) {
-        self.room.on_input(now, input, &mut self.shared);
+        self.room.on_input(now, input, &mut self.slots, &mut self.shared);
     }
 
     /// Gives a stranger's link to a member.
@@ -316,6 +316,9 @@ impl Mesh {
 
     fn update_candidates(&mut self, now: Moment) {
         let candidates = self.shared.servers.candidates();
+        if self.shared.servers.take_moved() {
+            self.room.on_new_address();
+        }
         if candidates != self.shared.own_candidates {
             self.shared.own_candidates = candidates;
             self.slots.connections_mut().for_each(|connection| connection.router.invite(now));
@@ -390,7 +393,7 @@ impl Mesh {
                 if let Some(Remote::Stranger(host)) =
                     switchboard.on_answer(now, caller, noise, origin, slots, shared)
                 {
-                    self.room.leave();
+                    self.room.step_out();
                     events.push_back(MeshEvent::HostAnswered(host));
                 }
             }
@@ -486,7 +489,8 @@ impl Mesh {
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        let others = [self.shared.servers.deadline(), self.room.deadline(&self.shared)];
+        let others =
+            [self.shared.servers.deadline(), self.room.deadline(&self.slots, &self.shared)];
         earliest(self.slots.iter().map(|slot| self.deadline_of(slot)).chain(others))
     }
 
@@ -515,7 +519,7 @@ impl Mesh {
     }
 
     fn tend_room(&mut self, now: Moment) {
-        self.room.on_timeout(now, &mut self.shared);
+        self.room.on_timeout(now, &mut self.slots, &mut self.shared);
         while let Some(request) = self.room.poll_request() {
             match request {
                 room::Request::Call(paths) if self.room.is_wanted() => {

@@ -269,6 +269,11 @@ impl Router {
         earliest(self.trials.iter().map(|trial| trial.next_probe).chain([rescue_at, invite_at]))
     }
 
+    /// If the path is in doubt, searches without the usual pause.
+    pub fn rescue_now(&mut self) {
+        self.searched_in_doubt = None;
+    }
+
     fn next_rescue(&self) -> Option<Moment> {
         self.searched_in_doubt.map(|at| at + DESPERATE_PAUSE)
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::connection::{Connection, Remote};
 use super::handshake::{Answering, Call};
-use super::packet::LinkId;
+use super::packet::{LinkId, Packet};
 use crate::limits::MAX_PEERS;
 use crate::time::{Moment, millis};
 
@@ -100,6 +100,12 @@ impl Slots {
 
     pub fn at(&mut self, id: LinkId) -> Option<&mut Connection> {
         self.get(id).and_then(Self::connected)
+    }
+
+    /// The link that a data packet names.
+    pub fn for_packet(&mut self, packet: &[u8]) -> Option<&mut Connection> {
+        let Ok(Packet::Data { link, .. }) = Packet::parse(packet) else { return None };
+        self.at(link)
     }
 
     pub fn to(&self, remote: Remote) -> Option<&Connection> {

@@ -353,7 +353,7 @@ impl Network {
             {
                 self.rooms.signal(now, id, to, text);
             }
-            match (id, engine.room().is_wanted()) {
+            match (id, !engine.room().take_stale() && engine.room().is_wanted()) {
                 (None, true) => self.rooms.enter(now, machine, code),
                 (Some(_), false) => self.rooms.leave(machine),
                 _ => {}

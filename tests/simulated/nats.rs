@@ -381,3 +381,25 @@ fn a_bystander_at_the_hosts_local_address_is_not_taken_for_the_host() {
     table.enter_room(near, Servers::Stun, 2);
     assert_eq!([&table[0], &other_lobby].map(|host| host.lobby().unwrap().members().len()), [2, 1]);
 }
+
+#[test]
+fn with_no_relay_at_all_a_change_of_address_is_mended_through_the_room() {
+    for seed in 0..12 {
+        let (mut table, players) = (Table::empty("broadband", seed), 2 + seed as usize / 8);
+        for _ in 0..players {
+            let router = table.router(PortRestricted);
+            table.enter_room(router, Servers::Stun, players);
+        }
+        table.start();
+        let (machine, mobile) =
+            (table.players[seed as usize % 2].machine, table.router(PortRestricted));
+        if seed % 4 < 2 {
+            table.network.move_machine(machine, mobile)
+        } else {
+            table.network.rebind(machine)
+        }
+        assert!(table.longest_stall() < 5.0, "seed {seed}");
+        assert_eq!(table.route(0, 1), Route::Direct);
+        table.assert_all_finish();
+    }
+}

@@ -178,6 +178,7 @@ impl Table {
         self.run_until(|table| {
             table.present().all(|player| player.session.phase() == Phase::Lobby)
         });
+        self.run_frames();
     }
 
     /// The players whose sessions have not ended.

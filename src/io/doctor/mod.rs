@@ -42,7 +42,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// on a thread of its own.
 pub fn examine(listen: &str, config: &Config) -> Result<Diagnosis, OpenError> {
     config.clone().check()?;
-    let (front, bound) = open(resolve::local(listen)?)?;
+    let (front, bound) = open(resolve::local(listen, resolve::DEFAULT_PORT)?)?;
     let mut any_port = bound;
     any_port.set_port(0);
     let (side, _) = open(any_port)?;

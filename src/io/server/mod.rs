@@ -49,13 +49,7 @@ impl Server {
     /// Takes the ports. `listen` is written as for [`host`](crate::host), and looking up a name
     /// blocks. Port 0 picks one that is free for both TCP and UDP.
     pub fn bind(listen: &str, settings: Settings) -> Result<Self, OpenError> {
-        let mut address = resolve::local(listen)?;
-        // Where no port was named, the resolver has filled in that of a match.
-        if address.port() == resolve::DEFAULT_PORT
-            && !listen.trim().ends_with(&address.port().to_string())
-        {
-            address.set_port(DEFAULT_PORT);
-        }
+        let address = resolve::local(listen, DEFAULT_PORT)?;
         Ok(Self { ports: Ports::bind(address, settings.other_port)?, settings })
     }
 

@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Card, Output, Request, RoomInput, RoomPeer, Signal};
+use super::{Card, Output, Request, RoomInput, RoomPeer, Signal, rescue};
 use crate::limits::MAX_PEERS;
 use crate::link::PublicKey;
 use crate::mesh::connection::Shared;
 use crate::mesh::diagnosis::NetworkEvent;
 use crate::mesh::handshake::Retry;
 use crate::mesh::packet::{Nonce, Packet};
+use crate::mesh::slots::Slots;
 use crate::text::Text;
 use crate::time::{Moment, RateLimit, earliest, millis};
 
@@ -18,7 +19,7 @@ use crate::time::{Moment, RateLimit, earliest, millis};
 const PUNCHES: u32 = 7;
 const JOINERS_PER_SECOND: u64 = 2;
 const JOINER_BURST: Duration = millis(20_000);
-/// An earlier host of the same code greets us within this time. Any later offer is a prank.
+/// A host that holds the code already greets us within this time of our entering. Any later offer is a prank.
 const CLAIM_WINDOW: Duration = millis(4000);
 
 struct Caller {
@@ -31,7 +32,7 @@ struct Caller {
 pub struct Receptionist {
     name: Text,
     key: PublicKey,
-    first_opened: Option<Moment>,
+    opened: Option<Moment>,
     is_lost: bool,
     /// Owed an offer, once our candidates are gathered.
     waiting: Vec<RoomPeer>,
@@ -46,7 +47,7 @@ impl Receptionist {
         Self {
             name,
             key,
-            first_opened: None,
+            opened: None,
             is_lost: false,
             waiting: Vec::new(),
             callers: VecDeque::new(),
@@ -58,13 +59,14 @@ impl Receptionist {
         &mut self,
         now: Moment,
         input: RoomInput,
+        slots: &mut Slots,
         shared: &mut Shared,
         output: &mut Output,
     ) {
         let mut report = |event| output.requests.push_back(Request::Report(event));
         match input {
             RoomInput::Opened => {
-                self.first_opened.get_or_insert(now);
+                self.opened = Some(now);
                 self.is_lost = false;
                 report(NetworkEvent::RoomOpened);
             }
@@ -77,9 +79,10 @@ impl Receptionist {
             RoomInput::Arrived(id) => self.greet(id),
             RoomInput::Signal(id, text) => match Signal::parse(&text) {
                 Ok(Signal::Knock) => self.greet(id),
-                Ok(Signal::Offer(..))
-                    if self.first_opened.is_some_and(|at| now - at < CLAIM_WINDOW) =>
-                {
+                Ok(Signal::Sealed(packet)) => rescue::open(now, &packet, true, slots, shared)
+                    .iter()
+                    .for_each(|answer| output.signal(id, answer)),
+                Ok(Signal::Offer(..)) if self.opened.is_some_and(|at| now - at < CLAIM_WINDOW) => {
                     report(NetworkEvent::RoomTaken)
                 }
                 Ok(Signal::Reply(card, nonce)) => self.on_reply(

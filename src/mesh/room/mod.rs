@@ -5,18 +5,23 @@
 //! 3. The host punches, which opens its NAT, and sends `Go`.
 //! 4. The joiner calls the host's candidates, and any address from which a punch came.
 //!
-//! As between two members, no datagram reaches a NAT that has not been opened for it. The room
-//! carries nothing else, and a joiner leaves it once it has a link.
+//! As between two members, no datagram reaches a NAT that has not been opened for it. A joiner
+//! leaves the room once it has a link.
+
+// Only a driver makes a room speak, and this feature brings the real one.
+#![cfg_attr(not(feature = "rooms"), allow(dead_code))]
 
 mod code;
 mod host;
 mod joiner;
+mod rescue;
 
 use std::collections::VecDeque;
 
 pub use code::{ParseCodeError, RoomCode};
 use host::Receptionist;
 use joiner::Visitor;
+use rescue::Seeker;
 use serde::{Deserialize, Serialize};
 
 use super::address::{Candidate, Hop, MAX_CANDIDATES, Path};
@@ -24,6 +29,7 @@ use super::connection::Shared;
 use super::diagnosis::{NetworkEvent, NoRoute, Situation};
 use super::handshake::HostPaths;
 use super::packet::{Nonce, PROTOCOL_VERSION};
+use super::slots::Slots;
 use crate::codec;
 use crate::link::PublicKey;
 use crate::text::Text;
@@ -40,10 +46,6 @@ pub(crate) struct RoomPeer(pub u128);
 #[derive(Clone, Debug)]
 pub(crate) enum RoomInput {
     Opened,
-    #[cfg_attr(
-        not(feature = "rooms"),
-        expect(dead_code, reason = "the simulated server never fails")
-    )]
     Closed(String),
     Arrived(RoomPeer),
     Signal(RoomPeer, String),
@@ -120,6 +122,8 @@ enum Signal {
     Go,
     /// The joiner has given up, and this is what it knows by now.
     GaveUp(Situation),
+    /// A link's packet, between two members that cannot reach each other.
+    Sealed(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 impl Signal {
@@ -168,37 +172,63 @@ impl Output {
 enum Role {
     Host(Receptionist),
     Joiner(Visitor),
+    /// A guest that came by the room, and knows the way back.
+    Outside,
+    Seeker(Seeker),
     Gone,
 }
 
 pub(crate) struct Room {
     role: Role,
     output: Output,
+    is_stale: bool,
 }
 
 impl Room {
     pub(super) fn host(name: Text, key: PublicKey) -> Self {
-        Self { role: Role::Host(Receptionist::new(name, key)), output: Output::default() }
+        Self {
+            role: Role::Host(Receptionist::new(name, key)),
+            output: Output::default(),
+            is_stale: false,
+        }
     }
 
     pub(super) fn join(name: Text, gives_up_at: Moment, shared: &mut Shared) -> Self {
         Self {
             role: Role::Joiner(Visitor::new(name, gives_up_at, shared)),
             output: Output::default(),
+            is_stale: false,
         }
     }
 
     pub(super) fn none() -> Self {
-        Self { role: Role::Gone, output: Output::default() }
+        Self { role: Role::Gone, output: Output::default(), is_stale: false }
     }
 
     pub(super) fn leave(&mut self) {
         self.role = Role::Gone;
     }
 
+    /// We have a link to the host.
+    pub(super) fn step_out(&mut self) {
+        if matches!(self.role, Role::Joiner(_)) {
+            (self.role, self.output) = (Role::Outside, Output::default());
+        }
+    }
+
+    /// Our public address has changed, which the connection to the server will not have survived.
+    pub(super) fn on_new_address(&mut self) {
+        self.is_stale = self.is_wanted();
+    }
+
+    /// Whether the driver should connect afresh.
+    pub fn take_stale(&mut self) -> bool {
+        std::mem::take(&mut self.is_stale)
+    }
+
     /// Whether the driver should stay in the room, or go back there.
     pub fn is_wanted(&self) -> bool {
-        !matches!(self.role, Role::Gone) || !self.output.signals.is_empty()
+        !matches!(self.role, Role::Outside | Role::Gone) || !self.output.signals.is_empty()
     }
 
     pub fn poll_signal(&mut self) -> Option<(RoomPeer, String)> {
@@ -213,14 +243,21 @@ impl Room {
         Some(request)
     }
 
-    pub(super) fn on_input(&mut self, now: Moment, input: RoomInput, shared: &mut Shared) {
+    pub(super) fn on_input(
+        &mut self,
+        now: Moment,
+        input: RoomInput,
+        slots: &mut Slots,
+        shared: &mut Shared,
+    ) {
         if matches!(input, RoomInput::Closed(_)) {
             self.output.signals.clear();
         }
         match &mut self.role {
-            Role::Host(host) => host.on_input(now, input, shared, &mut self.output),
+            Role::Host(host) => host.on_input(now, input, slots, shared, &mut self.output),
             Role::Joiner(joiner) => joiner.on_input(now, input, shared, &mut self.output),
-            Role::Gone => {}
+            Role::Seeker(seeker) => seeker.on_input(now, input, slots, shared, &mut self.output),
+            Role::Outside | Role::Gone => {}
         }
     }
 
@@ -230,19 +267,26 @@ impl Room {
         }
     }
 
-    pub(super) fn deadline(&self, shared: &Shared) -> Option<Moment> {
+    pub(super) fn deadline(&self, slots: &Slots, shared: &Shared) -> Option<Moment> {
         match &self.role {
             Role::Host(host) => host.deadline(shared),
             Role::Joiner(joiner) => Some(joiner.deadline(shared)),
+            Role::Outside => rescue::needed_at(slots),
+            Role::Seeker(seeker) => seeker.deadline(),
             Role::Gone => None,
         }
     }
 
-    pub(super) fn on_timeout(&mut self, now: Moment, shared: &mut Shared) {
+    pub(super) fn on_timeout(&mut self, now: Moment, slots: &mut Slots, shared: &mut Shared) {
         match &mut self.role {
             Role::Host(host) => host.on_timeout(now, shared, &mut self.output),
             Role::Joiner(joiner) => joiner.on_timeout(now, shared, &mut self.output),
-            Role::Gone => {}
+            Role::Outside if rescue::needed_at(slots).is_some_and(|at| now >= at) => {
+                self.role = Role::Seeker(Seeker::default())
+            }
+            Role::Seeker(_) if rescue::needed_at(slots).is_none() => self.role = Role::Outside,
+            Role::Seeker(seeker) => seeker.on_timeout(now, slots, shared, &mut self.output),
+            Role::Outside | Role::Gone => {}
         }
     }
 }

@@ -39,6 +39,8 @@ pub(super) struct Servers {
     reflectors: Vec<Reflector>,
     turn: Option<Turn>,
     started: Moment,
+    /// A server has seen us at a new IP address.
+    moved: bool,
     silence_reported: bool,
     reported_allocation: Allocation,
     /// Requests that wait for the next flush.
@@ -64,6 +66,7 @@ impl Servers {
                 Turn::new(now, server, credentials, ChaCha20Rng::from_rng(&mut rng))
             }),
             started: now,
+            moved: false,
             silence_reported: false,
             reported_allocation: Allocation::Pending,
             queue: Vec::new(),
@@ -129,6 +132,10 @@ impl Servers {
         Situation { mapping, relay }
     }
 
+    pub fn take_moved(&mut self) -> bool {
+        std::mem::take(&mut self.moved)
+    }
+
     /// Checks our address at once, since a link has gone quiet.
     pub fn hurry(&mut self, now: Moment) {
         self.reflectors.iter_mut().for_each(|reflector| reflector.hurry(now, &mut self.rng));
@@ -151,6 +158,7 @@ impl Servers {
         let reflector =
             self.reflectors.iter_mut().find(|reflector| Address::from(reflector.server) == from)?;
         let (before, answered) = (reflector.mapped, reflector.on_datagram(datagram));
+        self.moved |= before.zip(reflector.mapped).is_some_and(|(old, new)| old.ip() != new.ip());
         let turn = self.turn.as_mut().filter(|turn| turn.server == reflector.server)?;
         if before.is_some() && before != reflector.mapped {
             turn.reallocate(now);
