@@ -1,28 +1,37 @@
 //! Things that go wrong on purpose.
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use super::InputError;
-use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_COMMANDS};
+use crate::ids::{PeerId, PeerSet};
+use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_COMMANDS, MAX_SEATS};
 
 const LONGEST_SECONDS: f64 = 1e7;
+const LARGEST_DRIFT_PPM: i32 = 100_000;
 const LAST_GASP: Duration = Duration::from_millis(100);
-const FORMS: &str = "expected kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:SLOT@T=MS, \
-                     burst:SLOT@T=COUNTxBYTES, desync:SLOT@T or rebind:SLOT@T";
+const FORMS: &str = "expected kill, leave, kick, rebind or desync:SLOT@T; outage or hitch:SLOT@T+D; \
+                     cut or oneway:A-B@T[+D]; split:A,B,..@T[+D]; slow or drift:SLOT@T=N; \
+                     loss, duplicate, reorder or corrupt:SLOT@T+D=PERCENT; or burst:SLOT@T=COUNTxBYTES";
 
-/// One fault at one time. It parses from these forms, where `T` and `D` are seconds of wall time,
-/// and `T` counts from the match's first tick:
+/// One fault at one time. It parses from, and shows as, these forms. `T` and `D` are seconds of
+/// wall time, and `T` counts from the match's first tick.
 ///
 /// | form | meaning |
 /// |---|---|
 /// | `kill:SLOT@T` | the peer dies; its last 100 ms of datagrams reach only some peers |
+/// | `leave:SLOT@T`, `kick:SLOT@T` | it leaves; the host kicks it |
 /// | `outage:SLOT@T+D` | nothing reaches or leaves it for `D` |
-/// | `cut:A-B@T`, `cut:A-B@T+D` | the path between two peers fails |
+/// | `cut:A-B@T[+D]`, `oneway:A-B@T[+D]` | the path between two fails, both ways or from A to B |
+/// | `split:A,B,..@T[+D]` | every path between these and the rest fails |
+/// | `rebind:SLOT@T` | its NAT forgets all flows, and gives it new ports |
+/// | `loss`, `duplicate`, `reorder`, `corrupt:SLOT@T+D=PERCENT` | that befalls what it sends |
+/// | `hitch:SLOT@T+D` | its game freezes for `D` |
 /// | `slow:SLOT@T=MS` | from then on each of its ticks takes `MS` milliseconds |
+/// | `drift:SLOT@T=PPM` | from then on its clock gains so many parts in a million |
 /// | `burst:SLOT@T=COUNTxBYTES` | it submits that many commands at once |
 /// | `desync:SLOT@T` | its state is altered |
-/// | `rebind:SLOT@T` | its NAT forgets all flows, and gives it new ports |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub(super) at: Duration,
@@ -35,29 +44,112 @@ pub(super) enum FaultKind {
     Kill,
     /// Just before a kill, its datagrams stop reaching some of the others.
     Fade,
+    Leave,
+    Kick,
     Outage(Duration),
     Cut {
         other: usize,
         lasts: Duration,
+        both_ways: bool,
     },
+    /// The slots on one side, of which the fault's own is the first.
+    Split {
+        side: PeerSet,
+        lasts: Duration,
+    },
+    Rebind,
+    Weather {
+        kind: Weather,
+        percent: u8,
+        lasts: Duration,
+    },
+    Hitch(Duration),
     Slow(Duration),
+    Drift(i32),
     Burst {
         count: usize,
         bytes: usize,
     },
     Desync,
-    Rebind,
+}
+
+/// What can befall single datagrams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Weather {
+    Loss,
+    Duplicate,
+    Reorder,
+    Corrupt,
+}
+
+impl Weather {
+    pub const ALL: [(Self, &str); 4] = [
+        (Self::Loss, "loss"),
+        (Self::Duplicate, "duplicate"),
+        (Self::Reorder, "reorder"),
+        (Self::Corrupt, "corrupt"),
+    ];
 }
 
 impl Fault {
+    pub(super) fn name(&self) -> &'static str {
+        match self.kind {
+            FaultKind::Kill | FaultKind::Fade => "kill",
+            FaultKind::Leave => "leave",
+            FaultKind::Kick => "kick",
+            FaultKind::Outage(_) => "outage",
+            FaultKind::Cut { both_ways: true, .. } => "cut",
+            FaultKind::Cut { .. } => "oneway",
+            FaultKind::Split { .. } => "split",
+            FaultKind::Rebind => "rebind",
+            FaultKind::Weather { kind, .. } => Weather::ALL[kind as usize].1,
+            FaultKind::Hitch(_) => "hitch",
+            FaultKind::Slow(_) => "slow",
+            FaultKind::Drift(_) => "drift",
+            FaultKind::Burst { .. } => "burst",
+            FaultKind::Desync => "desync",
+        }
+    }
+
     /// What happens before this fault, if anything does.
     pub(super) fn prelude(self) -> Option<Self> {
         let at = self.at.saturating_sub(LAST_GASP);
         (self.kind == FaultKind::Kill).then_some(Self { at, kind: FaultKind::Fade, ..self })
     }
 
-    pub(super) fn highest_slot(&self) -> usize {
-        if let FaultKind::Cut { other, .. } = self.kind { other.max(self.slot) } else { self.slot }
+    /// The slots that it names.
+    pub(super) fn slots(&self) -> Vec<usize> {
+        match self.kind {
+            FaultKind::Cut { other, .. } => vec![self.slot, other],
+            FaultKind::Split { side, .. } => side.iter().map(|slot| slot.0.into()).collect(),
+            _ => vec![self.slot],
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (lasts, value) = match self.kind {
+            FaultKind::Outage(lasts)
+            | FaultKind::Hitch(lasts)
+            | FaultKind::Cut { lasts, .. }
+            | FaultKind::Split { lasts, .. } => (lasts, None),
+            FaultKind::Weather { percent, lasts, .. } => (lasts, Some(percent.to_string())),
+            FaultKind::Slow(cost) => {
+                (Duration::MAX, Some((cost.as_micros() as f64 / 1e3).to_string()))
+            }
+            FaultKind::Drift(ppm) => (Duration::MAX, Some(ppm.to_string())),
+            FaultKind::Burst { count, bytes } => (Duration::MAX, Some(format!("{count}x{bytes}"))),
+            _ => (Duration::MAX, None),
+        };
+        let seconds = |time: Duration| time.as_micros() as f64 / 1e6;
+        let slots: Vec<_> = self.slots().iter().map(ToString::to_string).collect();
+        let between = if matches!(self.kind, FaultKind::Cut { .. }) { "-" } else { "," };
+        write!(f, "{}:{}@{}", self.name(), slots.join(between), seconds(self.at))?;
+        if lasts != Duration::MAX {
+            write!(f, "+{}", seconds(lasts))?;
+        }
+        value.map_or(Ok(()), |value| write!(f, "={value}"))
     }
 }
 
@@ -67,20 +159,19 @@ impl FromStr for Fault {
     fn from_str(text: &str) -> Result<Self, InputError> {
         let fault =
             parse(&text.to_ascii_lowercase().replace(' ', "")).ok_or(InputError::new(FORMS))?;
+        // Room to pass the engine's limits, and none to run out of memory or time.
+        let is_absurd = |count: usize, bytes: usize| {
+            count > 16 * MAX_PENDING_COMMANDS
+                || bytes > 64 * MAX_COMMAND_BYTES
+                || count * (bytes / 1024) > 1 << 20
+        };
         match fault.kind {
             FaultKind::Cut { other, .. } if other == fault.slot => {
                 Err(InputError::new("a cut is between two different slots"))
             }
-            // Room to pass the engine's limits, and none to run out of memory or time.
-            FaultKind::Burst { count, bytes }
-                if count > 16 * MAX_PENDING_COMMANDS
-                    || bytes > 64 * MAX_COMMAND_BYTES
-                    || count * (bytes / 1024) > 1 << 20 =>
-            {
-                Err(InputError::new(
-                    "a burst has at most 131072 commands of 16 MiB each, and 1 GiB in all",
-                ))
-            }
+            FaultKind::Burst { count, bytes } if is_absurd(count, bytes) => Err(InputError::new(
+                "a burst has at most 131072 commands of 16 MiB each, and 1 GiB in all",
+            )),
             _ => Ok(fault),
         }
     }
@@ -89,25 +180,46 @@ impl FromStr for Fault {
 fn parse(text: &str) -> Option<Fault> {
     let (name, rest) = text.split_once(':')?;
     let (slots, rest) = rest.split_once('@')?;
-    let ((slot, other), (rest, value)) = (split(slots, '-'), split(rest, '='));
+    let slot = |text: &str| text.parse().ok().filter(|&slot| slot < MAX_SEATS);
+    let slots: Vec<usize> = slots.split(['-', ',']).map(slot).collect::<Option<_>>()?;
+    let (rest, value) = split(rest, '=');
     let (at, lasts) = split(rest, '+');
-    let kind = match (name, other, lasts, value) {
-        ("kill", None, None, None) => FaultKind::Kill,
-        ("outage", None, Some(lasts), None) => FaultKind::Outage(seconds(lasts)?),
-        ("cut", Some(other), lasts, None) => FaultKind::Cut {
-            other: other.parse().ok()?,
-            lasts: lasts.map_or(Some(Duration::MAX), seconds)?,
-        },
-        ("slow", None, None, Some(ms)) => FaultKind::Slow(seconds(ms)? / 1000),
-        ("burst", None, None, Some(size)) => {
+    let (has_end, lasts) = (lasts.is_some(), lasts.map_or(Some(Duration::MAX), seconds)?);
+    let kind = match (name, &slots[1..], has_end, value) {
+        ("kill", [], false, None) => FaultKind::Kill,
+        ("leave", [], false, None) => FaultKind::Leave,
+        ("kick", [], false, None) => FaultKind::Kick,
+        ("rebind", [], false, None) => FaultKind::Rebind,
+        ("desync", [], false, None) => FaultKind::Desync,
+        ("outage", [], true, None) => FaultKind::Outage(lasts),
+        ("hitch", [], true, None) => FaultKind::Hitch(lasts),
+        ("cut" | "oneway", &[other], _, None) => {
+            FaultKind::Cut { other, lasts, both_ways: name == "cut" }
+        }
+        ("split", _, _, None) => {
+            FaultKind::Split { side: slots.iter().map(|&slot| PeerId(slot as u8)).collect(), lasts }
+        }
+        ("slow", [], false, Some(ms)) => FaultKind::Slow(seconds(ms)? / 1000),
+        ("drift", [], false, Some(ppm)) => FaultKind::Drift(
+            ppm.parse()
+                .ok()
+                .filter(|ppm| (-LARGEST_DRIFT_PPM..=LARGEST_DRIFT_PPM).contains(ppm))?,
+        ),
+        ("burst", [], false, Some(size)) => {
             let (count, bytes) = size.split_once('x')?;
             FaultKind::Burst { count: count.parse().ok()?, bytes: bytes.parse().ok()? }
         }
-        ("rebind", None, None, None) => FaultKind::Rebind,
-        ("desync", None, None, None) => FaultKind::Desync,
+        (_, [], true, Some(percent)) => {
+            let &(kind, _) = Weather::ALL.iter().find(|&&(_, known)| known == name)?;
+            FaultKind::Weather {
+                kind,
+                percent: percent.parse().ok().filter(|&percent| percent <= 100)?,
+                lasts,
+            }
+        }
         _ => return None,
     };
-    Some(Fault { at: seconds(at)?, slot: slot.parse().ok()?, kind })
+    Some(Fault { at: seconds(at)?, slot: slots[0], kind })
 }
 
 fn split(text: &str, separator: char) -> (&str, Option<&str>) {
@@ -115,8 +227,9 @@ fn split(text: &str, separator: char) -> (&str, Option<&str>) {
 }
 
 fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.parse().ok().filter(|&seconds| seconds <= LONGEST_SECONDS)?)
-        .ok()
+    let seconds: f64 =
+        text.parse().ok().filter(|seconds| (0.0..=LONGEST_SECONDS).contains(seconds))?;
+    Some(Duration::from_micros((seconds * 1e6).round() as u64))
 }
 
 #[cfg(test)]
@@ -125,33 +238,21 @@ mod tests {
     use crate::time::millis;
 
     #[test]
-    fn each_form_parses() {
-        for (text, kind) in [
-            ("kill:2@1.5", FaultKind::Kill),
-            ("outage:2@1.5+3", FaultKind::Outage(millis(3000))),
-            ("cut:2-0@1.5", FaultKind::Cut { other: 0, lasts: Duration::MAX }),
-            ("Cut: 2-0 @ 1.5 + 3", FaultKind::Cut { other: 0, lasts: millis(3000) }),
-            ("slow:2@1.5=40", FaultKind::Slow(millis(40))),
-            ("burst:2@1.5=400x16", FaultKind::Burst { count: 400, bytes: 16 }),
-            ("desync:2@1.5", FaultKind::Desync),
-        ] {
-            assert_eq!(text.parse(), Ok(Fault { at: millis(1500), slot: 2, kind }));
+    fn each_form_parses_and_shows_as_it_was_written() {
+        let forms = "kill:2@1.5 leave:0@0 kick:1@2 rebind:1@2 desync:1@2 outage:2@1.001+3 hitch:1@2+0.25 \
+                     cut:2-0@1 oneway:0-2@1+3 split:1,3@2+30 slow:2@1=2.5 drift:1@0=-500 burst:2@1=400x16 \
+                     loss:1@2+3=50 duplicate:1@2+3=5 reorder:1@2+3=5 corrupt:1@2+3=100";
+        for text in forms.split_whitespace() {
+            assert_eq!(text.parse::<Fault>().unwrap().to_string(), text);
         }
+        let kind = FaultKind::Cut { other: 0, lasts: millis(3000), both_ways: true };
+        assert_eq!("Cut: 2-0 @ 1.5 + 3".parse(), Ok(Fault { at: millis(1500), slot: 2, kind }));
     }
 
     #[test]
     fn a_missing_extra_or_absurd_part_is_refused() {
-        for text in [
-            "",
-            "kill:1",
-            "kill:1@2+3",
-            "outage:1@2",
-            "cut:1@2",
-            "cut:1-1@2",
-            "kill:1@-2",
-            "kill:1@nan",
-            "burst:1@2=9999999999x9",
-        ] {
+        let wrong = "kill:1 kill:1@2+3 outage:1@2 cut:1@2 cut:1-1@2 kill:1@-2 kill:1@nan loss:1@2+3=101 burst:1@2=9999999999x9";
+        for text in wrong.split(' ') {
             assert!(text.parse::<Fault>().is_err(), "{text}");
         }
     }

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::net::{SocketAddr, SocketAddrV4};
 use std::time::Duration;
 
+use rand::RngExt;
+use rand::seq::IndexedMutRandom;
 use rand_chacha::ChaCha8Rng;
 
+use super::fault::Weather;
 use super::profile::Uplink;
 use super::topology::{Summit, Topology};
 use super::turn_server::{self, TurnServer};
@@ -14,6 +17,8 @@ use crate::mesh::{Address, Datagram};
 
 /// Between two machines behind one router.
 const HOME_DELAY: Duration = Duration::from_micros(300);
+/// How late a reordered or duplicated datagram may be.
+const STRAGGLE: Duration = Duration::from_millis(400);
 
 pub(super) struct Delivery {
     pub from: Address,
@@ -40,6 +45,8 @@ pub(super) struct Line {
     pub trace: Option<LinkTrace>,
     pub meter: Meter,
     pub down_until: Duration,
+    /// What befalls so many percent of its datagrams, and until when.
+    pub weather: Vec<(Weather, u8, Duration)>,
 }
 
 pub(super) struct Internet {
@@ -100,11 +107,27 @@ impl Internet {
         } else {
             self.profile.transit(self.elapsed(now), &mut self.rng)?
         };
-        let bytes = datagram.bytes.to_vec();
-        self.launch(
-            leaves + transit,
-            Leg::Crossing { sender: Some(sender), summit, to, sent: now, bytes },
-        );
+        let (mut bytes, mut arrivals) = (datagram.bytes.to_vec(), vec![leaves + transit]);
+        for &(weather, percent, until) in &self.lines[sender.0].weather {
+            if now < until && self.rng.random_ratio(percent.into(), 100) {
+                let late = leaves + transit + STRAGGLE.mul_f64(self.rng.random());
+                match weather {
+                    Weather::Loss => return None,
+                    Weather::Duplicate => arrivals.push(late),
+                    Weather::Reorder => arrivals[0] = late,
+                    Weather::Corrupt => {
+                        let flips = self.rng.random_range(1..=u8::MAX);
+                        *bytes.choose_mut(&mut self.rng)? ^= flips;
+                    }
+                }
+            }
+        }
+        for arrival in arrivals {
+            self.launch(
+                arrival,
+                Leg::Crossing { sender: Some(sender), summit, to, sent: now, bytes: bytes.clone() },
+            );
+        }
         Some(())
     }
 

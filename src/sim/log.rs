@@ -14,6 +14,8 @@ use crate::mesh::Route;
 
 /// The start of a match, while clocks and turns settle, is left out of timing and upload figures.
 const WARM_UP: Duration = Duration::from_secs(5);
+/// No wait this long may pass without a word.
+const LONG_WAIT: Duration = Duration::from_millis(500);
 
 /// A reading of all that the timing figures are differences of.
 #[derive(Clone, Copy, Debug)]
@@ -76,8 +78,11 @@ pub struct Log {
     pub(super) last: Option<Mark>,
     pub(super) stalled: Duration,
     pub(super) turns: Turns,
-    /// A running hash of the input of every step.
-    pub(super) history: u64,
+    /// After each step, a running hash of the input of all steps.
+    pub(super) history: Vec<u64>,
+    /// The game has been told of a wait, or has itself been frozen, since its last step.
+    pub(super) wait_is_explained: bool,
+    pub(super) silent_waits: u32,
     pub(super) checksum: Option<Checksum>,
     /// The engine's own verdict, once the match has finished.
     pub(super) confirmed: Option<bool>,
@@ -138,20 +143,26 @@ impl Log {
             Some(last) => self.stalled += (now - last.at).saturating_sub(self.allowed_gap),
             None => self.first = (now >= warm_at).then_some(mark),
         }
+        let gap = self.last.map_or(Duration::ZERO, |last| now - last.at);
+        self.silent_waits += u32::from(
+            !std::mem::take(&mut self.wait_is_explained) && gap > self.allowed_gap + LONG_WAIT,
+        );
         self.last = Some(mark);
         self.turns.on_tick(now, tick.turn());
 
-        self.history = codec::hash(self.history, &tick.number().0.to_le_bytes());
+        let mut history =
+            codec::hash(self.history.last().copied().unwrap_or(0), &tick.number().0.to_le_bytes());
         for change in tick.changes() {
-            self.history = codec::hash(self.history, &content_of(change).to_le_bytes());
+            history = codec::hash(history, &content_of(change).to_le_bytes());
         }
         for (seat, command) in tick.commands() {
             let content = content_of(command);
-            self.history = codec::hash(self.history ^ u64::from(seat.0), &content.to_le_bytes());
+            history = codec::hash(history ^ u64::from(seat.0), &content.to_le_bytes());
             if Some(seat) == self.seat {
                 self.on_own_command(now, content, warm_at);
             }
         }
+        self.history.push(history);
     }
 
     /// A command that overtakes others counts them as lost, since order is promised too.

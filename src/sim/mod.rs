@@ -1,8 +1,9 @@
 //! The simulator: the very sessions that ship, on a model network in virtual time.
 //!
-//! An hour of play takes seconds, and a seed repeats a run exactly. There are three ways in:
+//! An hour of play takes seconds, and a seed repeats a run exactly. There are four ways in:
 //!
 //! - [`Scenario`] plays a whole match of a [`Workload`] and returns a [`Report`].
+//! - [`fuzz()`] plays many short ones under random faults, and checks the engine's promises.
 //! - [`Network`] hands out sessions and moves time on, for a test that drives them itself.
 //! - [`Tap`] lays the same lag and loss over real sockets.
 //!
@@ -44,6 +45,7 @@
 //! ```
 
 mod fault;
+mod fuzz;
 mod internet;
 mod log;
 mod meter;
@@ -61,6 +63,7 @@ mod turn_server;
 mod workload;
 
 pub use fault::Fault;
+pub use fuzz::{FuzzFailure, FuzzReport, fuzz};
 pub use log::Log;
 pub use meter::Meter;
 pub use nat::{Nat, NatKind};

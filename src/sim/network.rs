@@ -8,6 +8,7 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::fault::Weather;
 use super::internet::{Delivery, Internet, Line};
 use super::rooms::Rooms;
 use super::turn_server::{self, TurnServer};
@@ -377,13 +378,15 @@ impl Network {
     /// Lets nothing reach or leave a machine for so long.
     pub fn disconnect(&mut self, machine: Machine, duration: Duration) {
         let world = &mut *self.world.lock();
-        world.internet.lines[machine.0].down_until = world.now.saturating_add(duration);
+        let until = &mut world.internet.lines[machine.0].down_until;
+        *until = world.now.saturating_add(duration).max(*until);
     }
 
     /// Breaks the path from one machine to another for so long, in that direction only.
     pub fn cut(&mut self, from: Machine, to: Machine, duration: Duration) {
         let world = &mut *self.world.lock();
-        world.internet.cuts.insert((from, to), world.now.saturating_add(duration));
+        let until = world.internet.cuts.entry((from, to)).or_default();
+        *until = world.now.saturating_add(duration).max(*until);
     }
 
     /// Makes a machine's router forget all its flows, so that the machine gets new outside ports.
@@ -395,6 +398,30 @@ impl Network {
     /// Wi-Fi to a mobile network. Its session is not told.
     pub fn move_machine(&mut self, machine: Machine, router: Option<Router>) {
         self.world.lock().internet.topology.move_machine(machine, router);
+    }
+
+    pub(super) fn add_weather(
+        &mut self,
+        machine: Machine,
+        weather: Weather,
+        percent: u8,
+        duration: Duration,
+    ) {
+        let world = &mut *self.world.lock();
+        world.internet.lines[machine.0].weather.push((
+            weather,
+            percent,
+            world.now.saturating_add(duration),
+        ));
+    }
+
+    /// Changes the speed of a machine's clock, with no jump.
+    pub(super) fn set_drift(&mut self, machine: Machine, drift_ppm: i64) {
+        let world = &mut *self.world.lock();
+        let clock = &mut world.computers[machine.0].clock;
+        let jump =
+            Clock { drift_ppm, ..*clock }.read(world.now).micros_after(clock.read(world.now));
+        *clock = Clock { origin: clock.origin - jump, drift_ppm };
     }
 
     /// Ends a machine's session as a crash would, with no goodbye.

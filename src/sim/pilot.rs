@@ -87,6 +87,7 @@ impl<W: Workload> Pilot<W> {
     /// when to call again, if the session does not need attention sooner.
     pub fn poll(&mut self, now: Duration, mut observe: impl FnMut(&Event)) -> Option<Duration> {
         if now < self.busy_until {
+            self.log.wait_is_explained = true;
             return Some(self.busy_until);
         }
         let ran = self.advance(now);
@@ -151,6 +152,7 @@ impl<W: Workload> Pilot<W> {
                 self.log.tick(),
                 EventKind::HostChanged { slot: self.seat_of(host) },
             ),
+            Event::Waiting(awaited) => self.log.wait_is_explained |= !awaited.is_empty(),
             Event::Isolated => self.log.record(now, self.log.tick(), EventKind::Isolated),
             Event::Ended(error @ SessionError::Isolated) => {
                 self.fail(Status::Isolated, error.to_string())
@@ -227,6 +229,10 @@ impl<W: Workload> Pilot<W> {
 
     pub(super) fn mark_touched(&mut self) {
         self.log.touched = true;
+    }
+
+    pub(super) fn freeze_until(&mut self, time: Duration) {
+        self.busy_until = self.busy_until.max(time);
     }
 
     pub(super) fn set_frame(&mut self, frame: Duration) {

@@ -168,7 +168,7 @@ impl Report {
     pub fn new(logs: &[Log]) -> Self {
         let remaining: Vec<_> =
             logs.iter().filter(|log| log.status == Status::Playing || !log.touched).collect();
-        let outcome = |log: &Log| (log.tick(), log.history, log.checksum);
+        let outcome = |log: &Log| (log.tick(), log.history.last().copied(), log.checksum);
         let agrees =
             |log: &&Log| log.confirmed == Some(true) && outcome(log) == outcome(remaining[0]);
         let spans = || remaining.iter().filter_map(|log| Span::of(log));

@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::fault::FaultKind;
 use super::report::Status;
 use super::{
-    Fault, InputError, LinkTrace, Machine, Nat, Network, Pilot, Profile, Report, Servers, Workload,
+    Fault, InputError, LinkTrace, Log, Machine, Nat, Network, Pilot, Profile, Report, Servers,
+    Workload,
 };
 use crate::codec;
-use crate::ids::TickNumber;
+use crate::ids::{PeerId, TickNumber};
 use crate::mesh::RoomCode;
 use crate::session::{Config, Phase};
 
@@ -137,6 +138,10 @@ impl Scenario {
     /// Plays the match. An error means that the scenario makes no sense; a match that fails is
     /// told in the report.
     pub fn run<W: Workload>(&self, workload: W) -> Result<Report, InputError> {
+        self.logs(workload).map(|logs| Report::new(&logs))
+    }
+
+    pub(super) fn logs<W: Workload>(&self, workload: W) -> Result<Vec<Log>, InputError> {
         let config = self
             .config
             .clone()
@@ -176,7 +181,7 @@ impl Scenario {
         let slots = self
             .faults
             .iter()
-            .map(Fault::highest_slot)
+            .flat_map(Fault::slots)
             .chain(self.links.iter().map(|&(slot, _)| slot))
             .chain(self.nats.iter().map(|&(slot, _)| slot));
         let has_burst =
@@ -210,7 +215,7 @@ struct Run<'a, W: Workload> {
 }
 
 impl<W: Workload> Run<'_, W> {
-    fn play(mut self) -> Result<Report, InputError> {
+    fn play(mut self) -> Result<Vec<Log>, InputError> {
         let (mut furthest, mut gives_up) = (TickNumber(0), PATIENCE);
         while !self.is_over() {
             self.seat_next_player()?;
@@ -240,7 +245,7 @@ impl<W: Workload> Run<'_, W> {
         // All sessions stay until all logs are taken, so that none sees another leave.
         let (_sessions, logs): (Vec<_>, Vec<_>) =
             self.pilots.into_iter().map(Pilot::into_parts).unzip();
-        Ok(Report::new(&logs))
+        Ok(logs)
     }
 
     fn is_over(&self) -> bool {
@@ -291,18 +296,13 @@ impl<W: Workload> Run<'_, W> {
     }
 
     fn inject_next_fault(&mut self) {
-        let Some(Fault { slot, kind, .. }) = self.faults.pop_front() else { return };
-        if let FaultKind::Cut { other, .. } = kind {
-            self.pilots[other].mark_touched();
+        let Some(fault @ Fault { slot, kind, .. }) = self.faults.pop_front() else { return };
+        if !matches!(kind, FaultKind::Burst { .. }) {
+            fault.slots().into_iter().for_each(|slot| self.pilots[slot].mark_touched());
         }
         let (machine, pilot) = (self.machines[slot], &mut self.pilots[slot]);
-        if pilot.is_done() {
-            return;
-        }
-        if !matches!(kind, FaultKind::Burst { .. }) {
-            pilot.mark_touched();
-        }
         match kind {
+            FaultKind::Kill | FaultKind::Burst { .. } if pilot.is_done() => {}
             FaultKind::Fade => {
                 let unlucky = codec::hash(self.scenario.seed, &[slot as u8]);
                 for &other in self.machines.iter().filter(|other| unlucky >> other.index() & 1 == 1)
@@ -315,9 +315,31 @@ impl<W: Workload> Run<'_, W> {
                 pilot.fail(Status::Dead, "it was killed".into());
             }
             FaultKind::Outage(lasts) => self.network.disconnect(machine, lasts),
-            FaultKind::Cut { other, lasts } => {
+            FaultKind::Cut { other, lasts, both_ways } => {
                 self.network.cut(machine, self.machines[other], lasts);
-                self.network.cut(self.machines[other], machine, lasts);
+                if both_ways {
+                    self.network.cut(self.machines[other], machine, lasts);
+                }
+            }
+            FaultKind::Split { side, lasts } => {
+                let side_of = |machine: &Machine| side.contains(PeerId(machine.index() as u8));
+                for from in &self.machines {
+                    for to in self.machines.iter().filter(|to| side_of(to) != side_of(from)) {
+                        self.network.cut(*from, *to, lasts);
+                    }
+                }
+            }
+            FaultKind::Weather { kind, percent, lasts } => {
+                self.network.add_weather(machine, kind, percent, lasts)
+            }
+            FaultKind::Drift(ppm) => self.network.set_drift(machine, ppm.into()),
+            FaultKind::Hitch(lasts) => pilot.freeze_until(self.network.now().saturating_add(lasts)),
+            FaultKind::Leave => pilot.session().leave(),
+            FaultKind::Kick => {
+                // Only the host's attempt succeeds.
+                let victim = pilot.session().own_id();
+                let living = self.pilots.iter().filter(|pilot| !pilot.is_done());
+                living.for_each(|pilot| _ = victim.map(|victim| pilot.session().kick(victim)));
             }
             FaultKind::Slow(cost) => pilot.set_tick_cost(cost),
             FaultKind::Burst { count, bytes } => pilot.burst(self.network.now(), count, bytes),

@@ -32,6 +32,7 @@ struct Site {
 }
 
 /// Where a datagram's way up ends.
+#[derive(Clone, Copy)]
 pub(super) struct Summit {
     pub from: SocketAddrV4,
     pub realm: Realm,

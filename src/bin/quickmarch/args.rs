@@ -34,6 +34,8 @@ pub enum Command {
     Doctor(crate::doctor::Doctor),
     /// Play a whole match on a simulated network, in virtual time
     Sim(Sim),
+    /// Play many simulated matches under random faults, and check the engine's promises
+    Fuzz(crate::fuzz::Fuzz),
     /// List the matches on the local network
     Lan(crate::lan::Lan),
     /// Run a server for room codes and STUN
@@ -127,8 +129,7 @@ pub struct Sim {
     /// KIND+KIND is one behind the other
     #[arg(long, value_name = "KIND,KIND,...", value_delimiter = ',', value_parser = routers)]
     pub nat: Vec<Routers>,
-    /// kill:SLOT@T, outage:SLOT@T+D, cut:A-B@T[+D], slow:SLOT@T=MS, burst:SLOT@T=COUNTxBYTES,
-    /// desync:SLOT@T or rebind:SLOT@T; repeatable
+    /// Such as kill:1@30, outage:1@30+5, cut:1-2@30, burst:1@30=400x16 or desync:1@30; repeatable
     #[arg(long, value_name = "F")]
     pub fault: Vec<Fault>,
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod doctor;
+mod fuzz;
 mod lan;
 mod live;
 mod output;
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => return doctor::run(&args, output),
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),
+        Command::Fuzz(args) => return fuzz::run(&args, output),
         Command::Sim(args) => simulate::run(args, output),
         Command::Lan(args) => return lan::run(&args, output),
         Command::Serve(args) => return serve::run(&args, output),
