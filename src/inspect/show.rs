@@ -1,0 +1,139 @@
+//! Values as short text that is safe to print.
+
+use super::read::Cursor;
+use super::scale;
+use super::token::{Hint, Token};
+use crate::text::Text;
+
+/// A value is cut after this many bytes. The longest fixed-point number fits.
+const MAX_VALUE_BYTES: usize = 60;
+/// How much of a long string is shown before the place where it differs.
+const CONTEXT_BYTES: usize = 12;
+
+pub(super) fn value(mut at: Cursor) -> String {
+    let mut text = String::new();
+    write(&mut at, &mut text);
+    cut(text)
+}
+
+/// The name of a field or a variant, which a forged dump may have filled with anything.
+pub(super) fn name(name: &str) -> String {
+    Text::from(name).into()
+}
+
+pub(super) fn count(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// The part of a string that holds the byte at `offset`.
+pub(super) fn excerpt(text: &[u8], offset: usize) -> String {
+    let continues = |&at: &usize| text.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
+    match (0..=offset.saturating_sub(CONTEXT_BYTES)).rev().find(|at| !continues(at)) {
+        Some(start) if start > CONTEXT_BYTES => cut(format!("…{}", quoted(&text[start..]))),
+        _ => cut(quoted(text)),
+    }
+}
+
+/// Tells apart two values that read alike.
+pub(super) fn kind(token: Token) -> String {
+    match token {
+        Token::Unsigned { bits, .. } => format!("u{bits}"),
+        Token::Signed { bits, .. } => format!("i{bits}"),
+        Token::F32(_) => "f32".into(),
+        Token::F64(_) => "f64".into(),
+        Token::Variant { index, .. } => format!("variant {index}"),
+        Token::Seq(items) => format!("sequence of {items}"),
+        Token::Tuple(items) => format!("tuple of {items}"),
+        Token::Map(entries) => format!("map of {entries}"),
+        Token::Struct(fields) => format!("struct of {fields}"),
+        Token::Bytes(_) => "bytes".into(),
+        _ => "built-in".into(),
+    }
+}
+
+fn cut(mut text: String) -> String {
+    if text.len() > MAX_VALUE_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_VALUE_BYTES));
+        text.push('…');
+    }
+    text
+}
+
+fn quoted(text: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(2 * MAX_VALUE_BYTES)]))
+}
+
+/// Stops, and leaves the cursor within the value, once there is more than will be shown.
+fn write(at: &mut Cursor, out: &mut String) {
+    if out.len() > MAX_VALUE_BYTES {
+        return;
+    }
+    let hint = at.hint();
+    let leaf = match at.token() {
+        Token::Unit => "()".into(),
+        Token::Bool(value) => value.to_string(),
+        Token::Unsigned { value, .. } => integer("", value, hint),
+        Token::Signed { value, .. } => {
+            integer(if value < 0 { "-" } else { "" }, value.unsigned_abs(), hint)
+        }
+        Token::F32(bits) if f32::from_bits(bits).is_nan() => format!("NaN({bits:#x})"),
+        Token::F64(bits) if f64::from_bits(bits).is_nan() => format!("NaN({bits:#x})"),
+        Token::F32(bits) => format!("{:?}", f32::from_bits(bits)),
+        Token::F64(bits) => format!("{:?}", f64::from_bits(bits)),
+        Token::Char(value) => format!("{value:?}"),
+        Token::Str(text) => quoted(text),
+        Token::Bytes(bytes) => {
+            format!("<{}>", hex::encode(&bytes[..bytes.len().min(MAX_VALUE_BYTES)]))
+        }
+        Token::Field(field) => name(field),
+        Token::None => "None".into(),
+        Token::Some => return list(at, out, ["Some(", ")"], 1, false),
+        Token::Seq(items) => return list(at, out, ["[", "]"], items, false),
+        Token::Tuple(items) if hint.is_some() => return list(at, out, ["[", "]"], items, false),
+        Token::Tuple(items) => return list(at, out, ["(", ")"], items, false),
+        Token::Map(pairs) | Token::Struct(pairs) => return list(at, out, ["{", "}"], pairs, true),
+        Token::Variant { name: variant, .. } => {
+            out.push_str(&name(variant));
+            return payload(at, out);
+        }
+    };
+    out.push_str(&leaf);
+}
+
+fn payload(at: &mut Cursor, out: &mut String) {
+    match { *at }.token() {
+        Token::Unit => *at = at.skipped(),
+        Token::Tuple(_) if at.hint().is_none() => write(at, out),
+        Token::Struct(_) => {
+            out.push(' ');
+            write(at, out);
+        }
+        _ => list(at, out, ["(", ")"], 1, false),
+    }
+}
+
+fn list(at: &mut Cursor, out: &mut String, [open, close]: [&str; 2], items: u32, keyed: bool) {
+    out.push_str(open);
+    for item in 0..items {
+        if out.len() > MAX_VALUE_BYTES {
+            return;
+        }
+        if item > 0 {
+            out.push_str(", ");
+        }
+        if keyed {
+            write(at, out);
+            out.push_str(": ");
+        }
+        write(at, out);
+    }
+    out.push_str(close);
+}
+
+fn integer(sign: &str, magnitude: u128, hint: Option<Hint>) -> String {
+    match hint {
+        Some(Hint::Fraction(bits)) => format!("{sign}{}", scale::decimal(magnitude, bits)),
+        Some(Hint::RawBits) => format!("{sign}{magnitude} (raw bits)"),
+        Some(Hint::Array) | None => format!("{sign}{magnitude}"),
+    }
+}
