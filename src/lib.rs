@@ -16,6 +16,7 @@
 mod codec;
 mod game;
 mod ids;
+mod inspect;
 mod io;
 pub mod limits;
 mod link;
@@ -31,6 +32,7 @@ pub mod sim;
 #[cfg(feature = "skirmish")]
 #[doc(hidden)]
 pub mod skirmish;
+mod synctest;
 mod text;
 mod time;
 mod verify;
@@ -40,11 +42,16 @@ mod verify;
 #[doc = include_str!("../docs/connecting.md")]
 struct Manual;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/determinism.md")]
+struct Determinism;
+
 pub use codec::{CodecError, Payload};
 pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Simulation, Snapshot, Tick, TickMode,
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
+pub use inspect::Difference;
 pub use io::doctor;
 #[cfg(feature = "lan")]
 pub use io::lan;
@@ -64,4 +71,5 @@ pub use session::{
     Budget, Config, ConfigError, Event, Finished, LinkStats, Phase, Progress, Session,
     SessionError, Stats, Submitter,
 };
+pub use synctest::{SyncCause, SyncError, SyncTest};
 pub use verify::{Desync, DesyncCause};
