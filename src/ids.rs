@@ -35,6 +35,10 @@ number! {
     TickNumber(u32)
 }
 number! {
+    /// One step of the scheduler, which goes on during a pause. All others are a game's tick too.
+    ClockTick(u32)
+}
+number! {
     /// A run of ticks. The first turn is 0.
     TurnNumber(u32)
 }
@@ -50,21 +54,27 @@ impl SeatId {
     }
 }
 
-impl Add<u32> for TickNumber {
-    type Output = Self;
+macro_rules! counts_ticks {
+    ($($name:ident),*) => {$(
+        impl Add<u32> for $name {
+            type Output = Self;
 
-    fn add(self, ticks: u32) -> Self {
-        Self(self.0.saturating_add(ticks))
-    }
+            fn add(self, ticks: u32) -> Self {
+                Self(self.0.saturating_add(ticks))
+            }
+        }
+
+        impl Sub<u32> for $name {
+            type Output = Self;
+
+            fn sub(self, ticks: u32) -> Self {
+                Self(self.0.saturating_sub(ticks))
+            }
+        }
+    )*};
 }
 
-impl Sub<u32> for TickNumber {
-    type Output = Self;
-
-    fn sub(self, ticks: u32) -> Self {
-        Self(self.0.saturating_sub(ticks))
-    }
-}
+counts_ticks!(TickNumber, ClockTick);
 
 /// Counts the matches of one lobby, so that a straggler from the last match is not taken for
 /// a part of the rematch.

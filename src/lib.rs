@@ -35,6 +35,7 @@ pub mod skirmish;
 mod synctest;
 mod text;
 mod time;
+mod transfer;
 mod verify;
 
 #[cfg(all(doctest, feature = "rooms"))]
@@ -48,7 +49,8 @@ struct Determinism;
 
 pub use codec::{CodecError, Payload};
 pub use game::{
-    Change, Checksum, DropReason, Game, GameError, Issued, Simulation, Snapshot, Tick, TickMode,
+    Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Simulation, Snapshot,
+    Speed, Tick, TickMode,
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 pub use inspect::Difference;
@@ -59,17 +61,18 @@ pub use io::lan;
 pub use io::server;
 #[cfg(feature = "tokio")]
 pub use io::tokio;
-pub use io::{DEFAULT_PORT, OpenError, host, join, join_from, offline};
+pub use io::{DEFAULT_PORT, OpenError, host, join, join_from, offline, rejoin};
 pub use link::{ParseKeyError, PublicKey};
 pub use lobby::{
-    JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, Occupant, RequestId,
-    Seat,
+    JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, MemberKind,
+    Occupant, RequestId, Seat, Ticket, TicketError,
 };
 pub use lockstep::{Awaited, SubmitError, Submitted, WaitReason};
 pub use mesh::{Address, NetworkEvent, NoRoute, Obstacle, ParseCodeError, RoomCode, Route, Side};
 pub use session::{
-    Budget, Config, ConfigError, Event, Finished, LinkStats, Phase, Progress, Session,
-    SessionError, Stats, Submitter,
+    Budget, Config, ConfigError, Delivery, Event, Finished, LinkStats, Phase, Progress, SendError,
+    Session, SessionError, Stats, Submitter,
 };
 pub use synctest::{SyncCause, SyncError, SyncTest};
+pub use transfer::{FetchError, FileEvent, SharedFile};
 pub use verify::{Desync, DesyncCause};

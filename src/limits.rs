@@ -14,9 +14,19 @@ pub const MAX_COMMAND_BYTES: usize = 256 * 1024;
 pub const MAX_PENDING_BYTES: usize = 1024 * 1024;
 /// Commands that one peer has submitted and that have not run yet.
 pub const MAX_PENDING_COMMANDS: usize = 8192;
-/// Bytes in a [`Payload`](crate::Payload): the settings of a match or a seat, or credentials.
+/// Bytes in a [`Payload`](crate::Payload): settings, credentials or a message.
 pub const MAX_PAYLOAD_BYTES: usize = 4096;
 /// Bytes in a name, a version, or the reason for a refusal.
 pub const MAX_TEXT_BYTES: usize = 128;
 /// Levels of nesting in a decoded value. Each struct, enum, option and collection is one.
 pub const MAX_NESTING: usize = 128;
+/// Spectators in one session.
+pub const MAX_SPECTATORS: usize = MAX_PEERS - MAX_SEATS - 1;
+/// Bytes in a snapshot of the game's state.
+pub const MAX_SNAPSHOT_BYTES: usize = 512 * 1024 * 1024;
+/// Bytes in a file that the host shares.
+pub const MAX_FILE_BYTES: usize = 512 * 1024 * 1024;
+/// Files that the host shares at one time.
+pub const MAX_FILES: usize = 32;
+/// Bytes in an encoded [unreliable](crate::Delivery::Unreliable) message.
+pub const MAX_UNRELIABLE_BYTES: usize = 1024;

@@ -8,7 +8,7 @@ use crate::link::Lane;
 use crate::mesh::{Mesh, Remote};
 use crate::time::Moment;
 
-/// The first field of every reliable message. A match's topics name the match.
+/// The first field of every message. A match's topics name the match.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Topic {
     Lobby,
@@ -16,16 +16,21 @@ pub(crate) enum Topic {
     Verify(Round),
     Membership(Round),
     Start(Round),
+    Feed(Round),
+    Files,
+    /// The game's own.
+    Message,
 }
 
 impl Topic {
     pub fn round(self) -> Option<Round> {
         match self {
-            Self::Lobby => None,
+            Self::Lobby | Self::Files | Self::Message => None,
             Self::Lockstep(round)
             | Self::Verify(round)
             | Self::Membership(round)
-            | Self::Start(round) => Some(round),
+            | Self::Start(round)
+            | Self::Feed(round) => Some(round),
         }
     }
 
@@ -36,6 +41,9 @@ impl Topic {
             Self::Verify(round) => (2, round),
             Self::Membership(round) => (3, round),
             Self::Start(round) => (4, round),
+            Self::Feed(round) => (5, round),
+            Self::Files => (6, Round(0)),
+            Self::Message => (7, Round(0)),
         };
         out.put_varint(u64::from(round.0) << 3 | kind);
     }
@@ -51,7 +59,9 @@ impl Topic {
             2 => Self::Verify(round),
             3 => Self::Membership(round),
             4 => Self::Start(round),
-            _ => return Err(Malformed),
+            5 => Self::Feed(round),
+            6 => Self::Files,
+            _ => Self::Message,
         };
         Ok((topic, reader.rest()))
     }
@@ -80,6 +90,12 @@ impl Post<'_> {
         for peer in to.iter() {
             self.mesh.send(self.now, Remote::Member(peer), lane, message.clone());
         }
+    }
+
+    /// Sends once, and never again. The message must fit one datagram.
+    pub fn send_once(&mut self, to: PeerSet, topic: Topic, body: &impl Serialize) {
+        let message = topic.envelop(body);
+        to.iter().for_each(|peer| self.mesh.send_postcard(self.now, peer, message.clone()));
     }
 
     pub fn close(&mut self, remote: Remote) {

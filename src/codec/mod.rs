@@ -52,6 +52,11 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError>
     decode_with(bytes, config::standard().with_limit::<DECODE_LIMIT>())
 }
 
+/// Decodes one of the protocol's own messages, whose sender is at fault if that fails.
+pub(crate) fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, wire::Malformed> {
+    decode(bytes).map_err(|_| wire::Malformed)
+}
+
 pub(crate) fn encode_state(state: &impl Serialize, out: &mut Vec<u8>) -> Result<(), CodecError> {
     encode_with(state, config::legacy(), out)
 }

@@ -7,8 +7,8 @@ use serde_bytes::ByteBuf;
 use super::CodecError;
 use crate::limits::MAX_PAYLOAD_BYTES;
 
-/// An encoded value of any serde type: the settings of a match or a seat, or a joiner's
-/// credentials. The default is empty, and decodes as `()`.
+/// An encoded value of any serde type: the settings of a match or a seat, a joiner's
+/// credentials, or a message. The default is empty, and decodes as `()`.
 ///
 /// ```
 /// let settings = quickmarch::Payload::new(&("Black Forest", 200u16))?;
@@ -29,6 +29,10 @@ impl Payload {
     /// Decodes the value as the type that it was made from.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, CodecError> {
         super::decode(&self.0)
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.0.len()
     }
 
     /// Whether nothing was set.

@@ -1,15 +1,18 @@
 //! What a game implements, and what it is handed on each tick.
 
+mod pace;
 mod state;
 mod tick;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use pace::{Pace, PaceRequest, Speed};
 pub use state::{Checksum, Snapshot};
 pub use tick::{Change, DropReason, Issued, Tick, TickMode};
 
 use crate::codec;
+use crate::ids::PeerId;
 
 /// Any failure of the game's own.
 pub type GameError = Box<dyn std::error::Error + Send + Sync>;
@@ -45,6 +48,12 @@ pub trait Game: Serialize + DeserializeOwned {
 
     /// Runs one tick. The result must depend on nothing but `self` and `tick`.
     fn step(&mut self, tick: &Tick<Self::Command>);
+
+    /// Whether a peer may pause, resume or change the speed. By default anybody may. Every player
+    /// asks this after the same tick, so the answer must depend on nothing but the state.
+    fn permits(&self, _by: PeerId, _request: PaceRequest) -> bool {
+        true
+    }
 }
 
 /// The general form of [`Game`], which every `Game` has already.
@@ -102,6 +111,11 @@ pub trait Simulation {
     fn checksum(&self) -> Option<Checksum> {
         None
     }
+
+    /// See [`Game::permits`].
+    fn allows(&self, _by: PeerId, _request: PaceRequest) -> bool {
+        true
+    }
 }
 
 impl<G: Game> Simulation for G {
@@ -119,5 +133,9 @@ impl<G: Game> Simulation for G {
     fn restore(&mut self, snapshot: &Snapshot) -> Result<(), GameError> {
         *self = snapshot.decode()?;
         Ok(())
+    }
+
+    fn allows(&self, by: PeerId, request: PaceRequest) -> bool {
+        self.permits(by, request)
     }
 }

@@ -25,7 +25,11 @@ impl Checksum {
         }
         buffer.clear();
         game.snapshot(buffer)?;
-        Ok(Self(codec::hash(0, buffer)))
+        Ok(Self::of_snapshot(buffer))
+    }
+
+    pub(crate) fn of_snapshot(bytes: &[u8]) -> Self {
+        Self(codec::hash(0, bytes))
     }
 }
 

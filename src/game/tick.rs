@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::PaceRequest;
 use crate::ids::{PeerId, SeatId, TickNumber, TurnNumber};
 
 /// All that happens on one tick, identical on every peer but for its [`mode`](Self::mode).
@@ -43,7 +44,7 @@ pub enum TickMode {
     CatchingUp,
 }
 
-/// A change in who holds a seat. It applies before the commands of its tick.
+/// A change in who holds a seat, or in the match's clock. It applies before the commands of its tick.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Change {
@@ -63,6 +64,23 @@ pub enum Change {
         /// Its new holder.
         to: PeerId,
     },
+    /// The peer that was dropped from this seat is back, and holds it again, also if an AI had it.
+    #[non_exhaustive]
+    Rejoined {
+        /// The seat.
+        seat: SeatId,
+        /// The peer.
+        peer: PeerId,
+    },
+    /// A request was granted after the last tick. So a pause shows here, with its end, on the first
+    /// tick that follows it.
+    #[non_exhaustive]
+    Pace {
+        /// Who asked.
+        by: PeerId,
+        /// What for.
+        request: PaceRequest,
+    },
 }
 
 /// Why a peer is no longer a member.
@@ -73,6 +91,10 @@ pub enum DropReason {
     Left,
     /// Nothing was heard from it for too long.
     Silent,
+    /// Its network was fine, and its game ran no tick for too long.
+    Unresponsive,
+    /// Its ticket was used to rejoin, so the process that had it is taken for dead.
+    Restarted,
     /// The host removed it.
     Kicked,
     /// It had not finished loading by the deadline.
@@ -83,11 +105,25 @@ pub enum DropReason {
     Ejected,
 }
 
+impl DropReason {
+    /// Whether the peer may not come back to this match.
+    pub(crate) fn is_final(self) -> bool {
+        matches!(self, Self::Kicked | Self::ProtocolViolation | Self::Ejected)
+    }
+
+    /// Whether the peer did not mean to go, and tries to come back by itself.
+    pub(crate) fn is_mishap(self) -> bool {
+        matches!(self, Self::Silent | Self::Unresponsive)
+    }
+}
+
 impl fmt::Display for DropReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Left => "left",
             Self::Silent => "stopped answering",
+            Self::Unresponsive => "stopped running the game",
+            Self::Restarted => "was restarted",
             Self::Kicked => "was kicked",
             Self::LoadTimeout => "did not finish loading in time",
             Self::ProtocolViolation => "broke the protocol",
@@ -137,7 +173,7 @@ impl<C> Tick<C> {
         &self.commands
     }
 
-    /// The seats that change hands on this tick.
+    /// What changes on this tick.
     pub fn changes(&self) -> &[Change] {
         &self.changes
     }

@@ -21,7 +21,7 @@ use std::net::SocketAddr;
 
 pub use offline::offline;
 pub use resolve::DEFAULT_PORT;
-pub use udp::{host, join, join_from};
+pub use udp::{host, join, join_from, rejoin};
 
 use crate::session::ConfigError;
 

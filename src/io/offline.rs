@@ -2,8 +2,8 @@
 
 use super::clock::Clock;
 use super::{OpenError, secret_seed};
-use crate::mesh::{Address, Datagram};
-use crate::session::{Config, Driver, Endpoint, Opening, Place, Session};
+use crate::mesh::{Address, Datagram, Place};
+use crate::session::{Config, Driver, Endpoint, Opening, Session};
 use crate::time::Moment;
 
 /// Opens a session that nobody can join. It opens no socket and starts no thread.

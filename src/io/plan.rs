@@ -7,8 +7,9 @@ use super::resolve::{self, DEFAULT_PORT};
 #[cfg(feature = "rooms")]
 use super::room::{self, RoomUrl};
 use super::{OpenError, secret_seed, socket};
-use crate::mesh::{RoomCode, ServerList};
-use crate::session::{Config, Driver, Endpoint, Opening, Outside, Place, Settings};
+use crate::lobby::Ticket;
+use crate::mesh::{Address, Place, RoomCode, ServerList};
+use crate::session::{Config, Driver, Endpoint, Opening, Outside, Settings};
 
 const STUN_PORT: u16 = 3478;
 
@@ -72,16 +73,35 @@ impl Plan {
         )
     }
 
+    pub fn rejoin(
+        ticket: &Ticket,
+        listen: Option<&str>,
+        config: Config,
+    ) -> Result<Self, OpenError> {
+        let known: Vec<_> = ticket.addresses().filter_map(|address| address.as_udp()).collect();
+        let usual = if known.is_empty() { socket::ANYWHERE } else { socket::facing(&known) };
+        Self::new(
+            listen.map_or(Ok(usual), |listen| resolve::local(listen, DEFAULT_PORT))?,
+            config,
+            Opening::Rejoin(ticket.clone()),
+        )
+    }
+
     fn new(listen: SocketAddr, config: Config, opening: Opening) -> Result<Self, OpenError> {
         let (background_thread, outside) = (config.background_thread, config.outside.clone());
         let settings = config.check()?;
-        let meets_here = matches!(&opening, Opening::Join(host) if host.iter().filter_map(|at| at.as_udp()).any(|at| at.ip().is_loopback()));
+        let meets_here = match &opening {
+            Opening::Join(host) => host.iter().any(Address::is_loopback),
+            Opening::Rejoin(ticket) => ticket.addresses().any(|address| address.is_loopback()),
+            Opening::Host(_) | Opening::JoinRoom(_) => false,
+        };
+        let has_room = outside.rooms.is_some() && opening.code().is_some();
         #[cfg(feature = "rooms")]
         let room = outside
             .rooms
             .as_deref()
             .zip(opening.code())
-            .map(|(server, code)| RoomUrl::new(server, code))
+            .map(|(server, code)| RoomUrl::new(server, &code))
             .transpose()?;
         #[cfg(feature = "rooms")]
         let meets_here = meets_here || room.as_ref().is_some_and(RoomUrl::is_on_this_machine);
@@ -95,7 +115,7 @@ impl Plan {
         let blueprint = Blueprint {
             seed: secret_seed()?,
             settings,
-            place: Place { local, servers: look_up_servers(outside, bound)? },
+            place: Place { local, has_room, servers: look_up_servers(outside, bound)? },
             opening,
             #[cfg(feature = "rooms")]
             room,

@@ -162,6 +162,7 @@ fn keep_attending(url: &RoomUrl, endpoint: &Endpoint) {
         }
         let began = Instant::now();
         let Err(failure) = url.connect().and_then(|socket| converse(socket, endpoint)) else {
+            endpoint.with(|engine, _| engine.room().on_left());
             continue;
         };
         let reason = Text::from(failure.to_string()).into();

@@ -30,6 +30,7 @@ use tokio::sync::Notify;
 use super::OpenError;
 use super::plan::Plan;
 use super::socket::{Udp, UdpDriver};
+use crate::lobby::Ticket;
 use crate::session::{Config, Endpoint, Next, Session};
 
 /// See [`crate::host`].
@@ -52,6 +53,12 @@ pub async fn join_from<C>(
 ) -> Result<Session<C>, OpenError> {
     let (host, listen) = (host.to_owned(), listen.to_owned());
     open(move || Plan::join(&host, Some(&listen), config)).await
+}
+
+/// See [`crate::rejoin`].
+pub async fn rejoin<C>(ticket: &Ticket, config: Config) -> Result<Session<C>, OpenError> {
+    let ticket = ticket.clone();
+    open(move || Plan::rejoin(&ticket, None, config)).await
 }
 
 async fn open<C>(

@@ -11,6 +11,7 @@ use socket2::SockRef;
 use super::OpenError;
 use super::plan::Plan;
 use super::socket::{Alarm, Udp, UdpDriver};
+use crate::lobby::Ticket;
 use crate::session::{Config, Driver, Endpoint, Next, Session};
 
 /// Opens a lobby that others can join at `listen`.
@@ -32,6 +33,15 @@ pub fn join<C>(host: &str, config: Config) -> Result<Session<C>, OpenError> {
 /// As [`join`], listening at an address of our choice, such as a forwarded port.
 pub fn join_from<C>(host: &str, listen: &str, config: Config) -> Result<Session<C>, OpenError> {
     open(Plan::join(host, Some(listen), config)?, |driver| driver)
+}
+
+/// Goes back into a running match, as the player whose [`Event::Ticket`](crate::Event::Ticket) this
+/// is. The config needs the same game, version, content and servers as before, and no password.
+///
+/// The session gives [`Event::Loading`](crate::Event::Loading) as at the match's start. Once the game
+/// has loaded, its state is replaced and catches up, and the player gets its seats back.
+pub fn rejoin<C>(ticket: &Ticket, config: Config) -> Result<Session<C>, OpenError> {
+    open(Plan::rejoin(ticket, None, config)?, |driver| driver)
 }
 
 /// `wrap` can put something between the engine and the socket.

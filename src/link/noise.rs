@@ -55,6 +55,7 @@ impl fmt::Debug for PublicKey {
 pub struct Transcript(pub [u8; 32]);
 
 /// The key pair by which the other peers know this one.
+#[derive(Clone)]
 pub struct Identity {
     private: [u8; 32],
     public: PublicKey,
@@ -62,12 +63,19 @@ pub struct Identity {
 
 impl Identity {
     pub fn generate(rng: &mut ChaCha20Rng) -> Self {
-        let private: [u8; 32] = rng.random();
+        Self::from_secret(rng.random())
+    }
+
+    pub fn from_secret(private: [u8; 32]) -> Self {
         let mut curve =
             DefaultResolver.resolve_dh(&DHChoice::Curve25519).expect("its feature is enabled");
         curve.set(&private);
         let public = curve.pubkey().try_into().expect("an X25519 key has 32 bytes");
         Self { private, public: PublicKey(public) }
+    }
+
+    pub fn secret(&self) -> [u8; 32] {
+        self.private
     }
 
     pub fn public(&self) -> PublicKey {

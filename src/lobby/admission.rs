@@ -6,9 +6,11 @@ use std::time::Duration;
 use blake2::{Blake2s256, Digest};
 use serde::{Deserialize, Serialize};
 
+use super::MatchId;
 use crate::codec::Payload;
+use crate::game::DropReason;
 use crate::link::Transcript;
-use crate::mesh::{Address, Candidate, NoRoute, PROTOCOL_VERSION, RoomCode};
+use crate::mesh::{Address, Candidate, Contact, NoRoute, PROTOCOL_VERSION, RoomCode};
 use crate::text::Text;
 
 /// What must be the same on both sides for them to play together.
@@ -45,6 +47,14 @@ impl fmt::Debug for Password {
     }
 }
 
+/// A claim to have been in a match. The link's key says as whom.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Comeback {
+    pub to: MatchId,
+    /// It is still in a view of its own, and so wants back only if it has been dropped.
+    pub is_playing: bool,
+}
+
 /// A joiner's first message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Application {
@@ -53,6 +63,8 @@ pub(super) struct Application {
     pub name: Text,
     pub credentials: Payload,
     pub candidates: Vec<Candidate>,
+    pub spectates: bool,
+    pub comeback: Option<Comeback>,
 }
 
 impl Application {
@@ -89,6 +101,13 @@ pub(super) enum Refusal {
     Started,
     Declined(Text),
     Undecided,
+    NoSpectators,
+    MatchOver,
+    Barred(DropReason),
+    /// The comeback has to wait for a drop. Ask here again.
+    Later,
+    /// Ask this member, or with none any other.
+    Elsewhere(Option<Contact>),
 }
 
 impl Refusal {
@@ -106,6 +125,10 @@ impl Refusal {
             Self::Started => JoinError::Started,
             Self::Declined(reason) => JoinError::Declined { reason: reason.into() },
             Self::Undecided => JoinError::Undecided,
+            Self::NoSpectators => JoinError::NoSpectators,
+            Self::MatchOver => JoinError::MatchOver,
+            Self::Barred(reason) => JoinError::Barred { reason },
+            Self::Later | Self::Elsewhere(_) => JoinError::Interrupted,
         }
     }
 }
@@ -184,6 +207,23 @@ pub enum JoinError {
     /// The match is loading or running.
     #[error("the match has already started")]
     Started,
+    /// The host takes no spectators, or no more.
+    #[error("the match has no room for a spectator")]
+    NoSpectators,
+    /// The ticket's match has ended.
+    #[error("the match is over")]
+    MatchOver,
+    /// The ticket's player was put out for good.
+    #[error("this player {reason}, and may not come back to the match")]
+    Barred {
+        /// Why.
+        reason: DropReason,
+    },
+    /// None of the ticket's players let us back in.
+    #[error(
+        "none of the match's players answered in time; they may have stopped, or have moved to addresses that only a room server could tell"
+    )]
+    Deserted,
     /// The host's game said no.
     #[error("the host declined: {reason}")]
     Declined {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::message::{Links, Message, Notice, Request, Veto};
 use super::roster::{Lobby, LobbyChange};
 use super::{LobbyEvent, MatchSetup, Outcome, Rules};
-use crate::codec::{self, wire::Malformed};
+use crate::codec::wire::Malformed;
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet, Round};
 use crate::limits::MAX_PEERS;
@@ -41,12 +41,12 @@ pub(super) struct Guest {
 }
 
 impl Guest {
-    pub fn new(own_id: PeerId, lobby: Lobby, rules: Rules) -> Self {
+    pub fn new(own_id: PeerId, lobby: Lobby, rules: Rules, round: Round) -> Self {
         Self {
             own_id,
             lobby,
             rules,
-            round: Round(0),
+            round,
             introductions: 0,
             linking: PeerSet::EMPTY,
             reported: None,
@@ -66,6 +66,23 @@ impl Guest {
 
     pub fn lobby(&self) -> &Lobby {
         &self.lobby
+    }
+
+    /// Who takes the host's place outside a match: the first player that has not been quiet for
+    /// `too_long`. With nobody else in reach, there is no lobby left to keep.
+    pub fn heir(&self, too_long: Duration, post: &Post) -> Option<PeerId> {
+        let quiet = post
+            .mesh
+            .silences()
+            .filter(|&(_, since)| post.now - since > too_long)
+            .map(|(peer, _)| peer)
+            .collect();
+        let others = ((post.mesh.linked() - quiet) & self.lobby.peers()).without(self.lobby.host());
+        let candidates = others | PeerSet::only(self.own_id);
+        self.lobby
+            .voters()
+            .map(|member| member.peer)
+            .find(|&id| candidates.contains(id) && !others.is_empty())
     }
 
     pub fn estate(&self) -> Estate {
@@ -115,7 +132,7 @@ impl Guest {
         self.on_unlinked(peer, post);
         self.followers.remove(peer);
         if self.lobby.member(peer).is_some() && peer != self.lobby.host() {
-            self.lobby.remove(peer);
+            self.lobby.remove(peer, reason);
             self.outcomes.push_back(Outcome::Event(LobbyEvent::Departed { peer, reason }));
         }
     }
@@ -137,7 +154,7 @@ impl Guest {
         // The host starts no match before it has this, so a match begins on the routes that it
         // will keep, with turns to suit them.
         self.linking = self.linking - post.mesh.settled();
-        let missing = self.lobby.peers().without(self.own_id) - post.mesh.linked();
+        let missing = self.lobby.players().without(self.own_id) - post.mesh.linked();
         let links = Links { introductions: self.introductions, missing };
         if self.linking.is_empty()
             && self.follows_until.is_none()
@@ -150,10 +167,10 @@ impl Guest {
     pub fn on_message(
         &mut self,
         from: Remote,
-        body: &[u8],
+        message: Message,
         post: &mut Post,
     ) -> Result<(), Malformed> {
-        match (from, codec::decode(body).map_err(|_| Malformed)?) {
+        match (from, message) {
             (Remote::Member(host), Message::FromHost(notice)) if host == self.lobby.host() => {
                 self.on_notice(notice, post)?
             }
@@ -172,10 +189,12 @@ impl Guest {
         let is_other_guest =
             |peer: PeerId| usize::from(peer.0) < MAX_PEERS && peer != host && peer != self.own_id;
         let outcome = match notice {
-            Notice::Introduce { peer, contact, call } if is_other_guest(peer) => {
+            Notice::Introduce { peer, contact, call, is_spectator } if is_other_guest(peer) => {
                 post.mesh.introduce(post.now, peer, contact, call.then_some(host));
                 self.introductions = self.introductions.wrapping_add(1);
-                self.linking.insert(peer);
+                if !is_spectator {
+                    self.linking.insert(peer);
+                }
                 return Ok(());
             }
             Notice::Departed(peer, reason) if peer == self.own_id => Outcome::Removed(reason),
@@ -194,16 +213,10 @@ impl Guest {
             Notice::Vetoed(Veto::Declined(reason)) => {
                 Outcome::Event(LobbyEvent::Vetoed { reason: reason.into() })
             }
-            Notice::Load { round, seed, lobby } => {
-                self.accept(lobby.clone(), post)?;
-                self.round = round;
-                Outcome::Load(MatchSetup {
-                    round,
-                    rules: self.rules,
-                    seed,
-                    lobby,
-                    own_id: self.own_id,
-                })
+            Notice::Load(kickoff) => {
+                self.accept(kickoff.lobby.clone(), post)?;
+                self.round = kickoff.round;
+                Outcome::Load(MatchSetup { kickoff, rules: self.rules, own_id: self.own_id })
             }
             Notice::Go { need, countdown } => {
                 let link = post.mesh.link(Remote::Member(host));

@@ -7,20 +7,22 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
 use super::admission::{Application, Refusal};
+use super::current::Current;
 use super::guest::Estate;
 use super::loading::Loading;
-use super::message::{Links, Message, Notice, Request, Veto};
+use super::message::{Links, Message, Notice, Request, Veto, Welcome};
 use super::requests::{Question, RequestId, Requests};
-use super::roster::{Lobby, LobbyChange, LobbyError, Member, Occupant};
-use super::{LobbyEvent, MatchSetup, Outcome, Profile, Rules, Terms};
-use crate::codec::{self, Payload, wire::Malformed};
+use super::roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Newcomer, Occupant};
+use super::{Kickoff, LobbyEvent, MatchId, MatchSetup, Outcome, Profile, Rules, Terms};
+use crate::codec::Payload;
 use crate::game::DropReason;
-use crate::ids::{Incarnation, PeerId, PeerSet, Round};
-use crate::link::Lane;
+use crate::ids::{PeerId, PeerSet, Round};
+use crate::link::{Lane, PublicKey};
 use crate::lockstep::Delay;
 use crate::mesh::{Remote, StrangerId};
 use crate::post::{Post, Topic};
 use crate::time::{Moment, earliest};
+use crate::transfer::SharedFile;
 
 /// What the host's game has chosen.
 #[derive(Clone, Debug)]
@@ -31,6 +33,7 @@ pub(crate) struct HostPolicy {
     pub review_joins: bool,
     pub review_changes: bool,
     pub auto_start: bool,
+    pub referees: bool,
     pub loading_time: Duration,
 }
 
@@ -62,23 +65,27 @@ pub(crate) struct Host {
     round: Round,
     guests: BTreeMap<PeerId, GuestState>,
     requests: Requests,
-    last_incarnation: Incarnation,
     rng: ChaCha20Rng,
     outcomes: VecDeque<Outcome>,
 }
 
 impl Host {
-    pub(super) fn new(terms: &Terms, rng: &mut ChaCha20Rng) -> Self {
+    pub(super) fn new(terms: &Terms, key: PublicKey, rng: &mut ChaCha20Rng) -> Self {
         let Terms { profile, policy, .. } = terms.clone();
+        let kind = if policy.referees { MemberKind::Referee } else { MemberKind::Player };
         Self {
-            lobby: Lobby::new(profile.name.clone(), policy.seats, policy.settings.clone()),
+            lobby: Lobby::new(
+                Newcomer { name: profile.name.clone(), key, kind },
+                policy.seats,
+                policy.settings.clone(),
+            ),
             profile,
             policy,
             phase: Phase::Open { starting: false },
             round: Round(0),
             guests: BTreeMap::new(),
             requests: Requests::default(),
-            last_incarnation: Incarnation(0),
+
             rng: ChaCha20Rng::from_rng(rng),
             outcomes: VecDeque::from([Outcome::Event(LobbyEvent::Changed)]),
         }
@@ -90,12 +97,14 @@ impl Host {
         terms: &Terms,
         in_match: bool,
         rng: &mut ChaCha20Rng,
-        now: Moment,
+        post: &Post,
     ) -> Self {
         let Estate { mut lobby, rules, round, followers } = estate;
         lobby.withdraw_ready();
+        // In a match, each guest has the view that made us the host before it hears from us.
         let guest = |peer| {
-            let follows_by = (!followers.contains(peer)).then_some(now + terms.silence_timeout * 2);
+            let follows_by = (!in_match && !followers.contains(peer))
+                .then_some(post.now + terms.silence_timeout * 2);
             (peer, GuestState { follows_by, out_of_date: true, ..GuestState::default() })
         };
         Self {
@@ -104,9 +113,9 @@ impl Host {
             phase: if in_match { Phase::Playing } else { Phase::Open { starting: false } },
             // Others may have been told of one more match than we were.
             round: Round(round.0.wrapping_add(1)),
-            last_incarnation: lobby.last_incarnation(),
+
             lobby,
-            ..Self::new(terms, rng)
+            ..Self::new(terms, post.mesh.key(), rng)
         }
     }
 
@@ -118,35 +127,29 @@ impl Host {
         self.outcomes.pop_front()
     }
 
-    pub fn on_message(
-        &mut self,
-        from: Remote,
-        body: &[u8],
-        post: &mut Post,
-    ) -> Result<(), Malformed> {
-        match (from, codec::decode(body).map_err(|_| Malformed)?) {
-            (Remote::Stranger(stranger), Message::Join(application))
-                if self.requests.count_from(from) == 0 =>
-            {
-                self.on_application(stranger, application, post);
-            }
-            (Remote::Member(peer), Message::FromGuest(request)) => {
-                self.on_request(peer, request, post)
-            }
-            _ => return Err(Malformed),
-        }
-        Ok(())
+    pub(super) fn lobby_mut(&mut self) -> &mut Lobby {
+        &mut self.lobby
     }
 
-    fn on_application(&mut self, stranger: StrangerId, application: Application, post: &mut Post) {
+    pub(super) fn on_application(
+        &mut self,
+        stranger: StrangerId,
+        application: Application,
+        current: Option<&Current>,
+        post: &mut Post,
+    ) {
         let Some(link) = post.mesh.link(Remote::Stranger(stranger)) else { return };
+        if self.requests.count_from(Remote::Stranger(stranger)) > 0 {
+            return post.close(Remote::Stranger(stranger));
+        }
         let Profile { edition, password, .. } = &self.profile;
         let checked = application.check(edition, password.as_ref(), link.keys().transcript);
-        if let Err(refusal) = checked.and_then(|()| self.has_room()) {
+        if let Err(refusal) = checked.and_then(|()| self.has_room(&application)) {
             return refuse(stranger, refusal, post);
         }
-        if !self.policy.review_joins {
-            return self.admit(stranger, application, post);
+        // A spectator that comes back has been reviewed before.
+        if !self.policy.review_joins || application.comeback.is_some() {
+            return self.admit(stranger, application, current, post);
         }
         self.requests.retain(|asker| post.mesh.link(asker).is_some());
         let (name, credentials) =
@@ -160,8 +163,12 @@ impl Host {
         }
     }
 
-    fn has_room(&self) -> Result<(), Refusal> {
+    fn has_room(&self, application: &Application) -> Result<(), Refusal> {
+        let spectators = (self.lobby.peers() - self.lobby.players()).len();
         match self.phase {
+            _ if application.spectates => (spectators < u32::from(self.policy.rules.spectators))
+                .then_some(())
+                .ok_or(Refusal::NoSpectators),
             Phase::Open { starting: false } => {
                 self.lobby.seat_with(Occupant::Open).map(drop).ok_or(Refusal::Full)
             }
@@ -169,19 +176,68 @@ impl Host {
         }
     }
 
-    fn admit(&mut self, stranger: StrangerId, application: Application, post: &mut Post) {
-        self.last_incarnation.0 = self.last_incarnation.0.wrapping_add(1);
-        let seated = self.has_room().and_then(|()| {
-            self.lobby.add(application.name, self.last_incarnation).ok_or(Refusal::Full)
-        });
-        let newcomer = match seated {
-            Ok(peer) => peer,
-            Err(refusal) => return refuse(stranger, refusal, post),
+    fn admit(
+        &mut self,
+        stranger: StrangerId,
+        application: Application,
+        current: Option<&Current>,
+        post: &mut Post,
+    ) {
+        let Some(key) = post.mesh.link(Remote::Stranger(stranger)).map(|link| link.keys().remote)
+        else {
+            return;
         };
+        let kind = if application.spectates { MemberKind::Spectator } else { MemberKind::Player };
+        let (newcomer, reserved) = (
+            Newcomer { name: application.name.clone(), key, kind },
+            current.map_or(PeerSet::EMPTY, Current::roster),
+        );
+        match self
+            .has_room(&application)
+            .and_then(|()| self.lobby.add(newcomer, reserved).ok_or(Refusal::Full))
+        {
+            Ok(peer) => self.welcome(stranger, peer, &application, current, post),
+            Err(refusal) => refuse(stranger, refusal, post),
+        }
+    }
+
+    /// Lets a player of the running match back in. Its key stands for the password.
+    pub(super) fn readmit(
+        &mut self,
+        stranger: StrangerId,
+        player: &Member,
+        application: &Application,
+        current: &Current,
+        post: &mut Post,
+    ) {
+        let Some(link) = post.mesh.link(Remote::Stranger(stranger)) else { return };
+        if let Err(refusal) = application.check(&self.profile.edition, None, link.keys().transcript)
+        {
+            return refuse(stranger, refusal, post);
+        }
+        // It may have come this far before.
+        _ = self.remove(player.id(), DropReason::Restarted, post);
+        self.lobby.restore(player, &current.kickoff.lobby);
+        self.welcome(stranger, player.id(), application, Some(current), post);
+    }
+
+    fn welcome(
+        &mut self,
+        stranger: StrangerId,
+        newcomer: PeerId,
+        application: &Application,
+        current: Option<&Current>,
+        post: &mut Post,
+    ) {
         post.mesh.adopt(post.now, stranger, newcomer, &application.candidates);
-        let welcome =
-            Message::Welcome { you: newcomer, lobby: self.lobby.clone(), rules: self.policy.rules };
-        post.send(Remote::Member(newcomer), Topic::Lobby, &welcome);
+        let underway = current.map(|current| (current.kickoff.clone(), current.has_started));
+        let welcome = Welcome {
+            you: newcomer,
+            lobby: self.lobby.clone(),
+            rules: self.policy.rules,
+            underway,
+        };
+        post.send(Remote::Member(newcomer), Topic::Lobby, &Message::Welcome(welcome));
         self.on_change();
         let others = self.followers();
         self.guests.insert(newcomer, GuestState::default());
@@ -194,11 +250,16 @@ impl Host {
     fn introduce(&mut self, peer: PeerId, to: PeerId, call: bool, post: &mut Post) {
         if let Some((contact, guest)) = post.mesh.contact(peer).zip(self.guests.get_mut(&to)) {
             (guest.introductions, guest.is_linked) = (guest.introductions.wrapping_add(1), false);
-            notify(PeerSet::only(to), Notice::Introduce { peer, contact, call }, post);
+            let is_spectator = !self.lobby.players().contains(peer);
+            notify(
+                PeerSet::only(to),
+                Notice::Introduce { peer, contact, call, is_spectator },
+                post,
+            );
         }
     }
 
-    fn on_request(&mut self, peer: PeerId, request: Request, post: &mut Post) {
+    pub(super) fn on_request(&mut self, peer: PeerId, request: Request, post: &mut Post) {
         match request {
             // A guest may be back from a match before we are.
             Request::Ready(revision, ready) => {
@@ -262,16 +323,21 @@ impl Host {
         self.on_change();
     }
 
-    pub fn answer(
+    pub fn list_file(&mut self, name: &str, file: Option<SharedFile>) -> Result<(), LobbyError> {
+        self.lobby.list_file(name, file).map(|()| self.on_change())
+    }
+
+    pub(super) fn answer(
         &mut self,
         request: RequestId,
         verdict: Result<(), &str>,
+        current: Option<&Current>,
         post: &mut Post,
     ) -> Result<(), LobbyError> {
         self.requests.retain(|asker| post.mesh.link(asker).is_some());
         match (self.requests.take(request).ok_or(LobbyError::NoSuchRequest)?, verdict) {
             (Question::Join(stranger, application), Ok(())) => {
-                self.admit(stranger, application, post)
+                self.admit(stranger, application, current, post)
             }
             (Question::Change(peer, change), Ok(())) => self.grant(peer, change, post),
             (question, Err(reason)) => decline(question, reason, post),
@@ -291,7 +357,7 @@ impl Host {
         notify(everybody, Notice::Departed(peer, reason), post);
         post.close(Remote::Member(peer));
         self.requests.retain(|asker| asker != Remote::Member(peer));
-        self.lobby.remove(peer);
+        self.lobby.remove(peer, reason);
         self.outcomes.push_back(Outcome::Event(LobbyEvent::Departed { peer, reason }));
         self.on_change();
         Ok(())
@@ -300,8 +366,11 @@ impl Host {
     /// Starts with whoever is here, as soon as they have all linked up.
     pub fn start(&mut self) -> Result<(), LobbyError> {
         let host = self.lobby.host();
-        if let Some(guest) =
-            self.lobby.members().iter().find(|member| !member.is_ready() && member.id() != host)
+        if let Some(guest) = self
+            .lobby
+            .members()
+            .iter()
+            .find(|member| member.holds_up_start() && member.id() != host)
         {
             return Err(LobbyError::NotReady(guest.id()));
         }
@@ -390,35 +459,42 @@ impl Host {
     }
 
     fn start_if_ready(&mut self, starting: bool, post: &mut Post) {
-        if !self.lobby.members().iter().all(Member::is_ready) {
+        if self.lobby.members().iter().any(Member::holds_up_start) {
             self.phase = Phase::Open { starting: false };
             return;
         }
         let full = self.lobby.seat_with(Occupant::Open).is_none();
-        let linked = self.guests.values().all(|guest| guest.is_linked);
+        let linked = self
+            .lobby
+            .players()
+            .iter()
+            .all(|peer| self.guests.get(&peer).is_none_or(|guest| guest.is_linked));
         if !linked || !(starting || full && self.policy.auto_start) {
             return;
         }
         self.round.0 = self.round.0.wrapping_add(1);
+        self.lobby.lift_bars();
         // So that a rematch needs everybody's yes again.
         self.lobby.withdraw_ready();
         self.guests.values_mut().for_each(|guest| guest.out_of_date = false);
         self.phase = Phase::Loading(Loading::until(post.now + self.policy.loading_time));
-        let (round, seed, rules, lobby) =
-            (self.round, self.rng.random(), self.policy.rules, self.lobby.clone());
-        notify(self.guest_set(), Notice::Load { round, seed, lobby: lobby.clone() }, post);
+        let kickoff = Kickoff {
+            id: MatchId(self.rng.random()),
+            round: self.round,
+            seed: self.rng.random(),
+            lobby: self.lobby.clone(),
+        };
+        notify(self.guest_set(), Notice::Load(kickoff.clone()), post);
         self.outcomes.push_back(Outcome::Load(MatchSetup {
-            round,
-            rules,
-            seed,
-            own_id: lobby.host(),
-            lobby,
+            kickoff,
+            rules: self.policy.rules,
+            own_id: self.lobby.host(),
         }));
     }
 
     fn go_if_loaded(&mut self, post: &mut Post) {
         let Phase::Loading(loading) = &self.phase else { return };
-        let (unfinished, need) = (loading.unfinished(self.lobby.peers()), loading.need());
+        let (unfinished, need) = (loading.unfinished(self.lobby.players()), loading.need());
         if !unfinished.is_empty() && post.now < loading.deadline {
             return;
         }
@@ -432,7 +508,8 @@ impl Host {
                 .expect("it is a member, and not the host");
         }
         let round_trip = |peer| Some(post.mesh.link(Remote::Member(peer))?.timing().round_trip());
-        let countdown = self.guest_set().iter().filter_map(round_trip).max().unwrap_or_default();
+        let countdown =
+            self.lobby.players().iter().filter_map(round_trip).max().unwrap_or_default();
         notify(self.guest_set(), Notice::Go { need, countdown }, post);
         self.phase = Phase::Playing;
         self.outcomes.push_back(Outcome::Go { countdown, need });
@@ -447,7 +524,7 @@ fn veto(peer: PeerId, veto: Veto, post: &mut Post) {
     notify(PeerSet::only(peer), Notice::Vetoed(veto), post);
 }
 
-fn refuse(stranger: StrangerId, refusal: Refusal, post: &mut Post) {
+pub(super) fn refuse(stranger: StrangerId, refusal: Refusal, post: &mut Post) {
     post.send(Remote::Stranger(stranger), Topic::Lobby, &Message::Refused(refusal));
     post.close(Remote::Stranger(stranger));
 }

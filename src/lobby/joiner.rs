@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::admission::{Application, JoinError};
+use super::admission::{Application, Comeback, JoinError, Refusal};
 use super::guest::Guest;
-use super::message::Message;
+use super::message::{Message, Welcome};
 use super::{Profile, Terms};
 use crate::codec;
 use crate::link::PublicKey;
@@ -47,7 +47,12 @@ impl Joiner {
                 Stage::Calling { address: addresses[0], since: post.now, patience }
             }
             Destination::Room(code) => {
-                post.mesh.call_host_in_room(terms.profile.name.clone(), post.now + patience);
+                post.mesh.call_host_in_room(
+                    post.now,
+                    terms.profile.name.clone(),
+                    Vec::new(),
+                    post.now + patience,
+                );
                 Stage::InRoom(code)
             }
         };
@@ -57,6 +62,10 @@ impl Joiner {
     /// Takes effect once we are in.
     pub fn set_ready(&mut self, ready: bool) {
         self.wants_ready = ready;
+    }
+
+    pub fn wants_ready(&self) -> bool {
+        self.wants_ready
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -78,12 +87,12 @@ impl Joiner {
         }
     }
 
-    /// Returns the guest that we have become, if the event was the host's yes.
+    /// Returns the host's yes.
     pub fn on_event(
         &mut self,
         event: MeshEvent,
         post: &mut Post,
-    ) -> Result<Option<Guest>, JoinError> {
+    ) -> Result<Option<(StrangerId, Welcome)>, JoinError> {
         match (&self.stage, event) {
             (Stage::InRoom(code), MeshEvent::RoomFailed(failure)) => Err(match failure {
                 RoomFailure::Server(reason) => JoinError::RoomServer { reason },
@@ -98,7 +107,8 @@ impl Joiner {
             (&Stage::Asked(host), MeshEvent::Message(from, message))
                 if from == Remote::Stranger(host) =>
             {
-                self.on_answer(host, &message, post).map(Some)
+                let answer = read_answer(&message).ok_or(JoinError::Interrupted)?;
+                Ok(Some((host, answer.map_err(|refusal| refusal.explain(&self.profile.edition))?)))
             }
             _ => Ok(None),
         }
@@ -109,36 +119,40 @@ impl Joiner {
         if self.host_key.is_some_and(|key| key != keys.remote) {
             return Err(JoinError::HostKey);
         }
-        let Profile { edition, name, password, credentials } = self.profile.clone();
-        let password_proof = password.map(|password| password.proof(keys.transcript));
-        let candidates = post.mesh.own_candidates().to_vec();
-        let application = Application { edition, password_proof, name, credentials, candidates };
-        post.send(Remote::Stranger(host), Topic::Lobby, &Message::Join(application));
+        apply(host, &self.profile, None, post)?;
         self.stage = Stage::Asked(host);
         Ok(())
     }
+}
 
-    fn on_answer(
-        &self,
-        host: StrangerId,
-        message: &[u8],
-        post: &mut Post,
-    ) -> Result<Guest, JoinError> {
-        let Ok((Topic::Lobby, body)) = Topic::read(message) else {
-            return Err(JoinError::Interrupted);
-        };
-        match codec::decode(body) {
-            Ok(Message::Refused(refusal)) => Err(refusal.explain(&self.profile.edition)),
-            Ok(Message::Welcome { you, lobby, rules }) if Guest::belongs(you, &lobby) => {
-                post.mesh.set_own_id(you);
-                post.mesh.adopt(post.now, host, lobby.host(), &[]);
-                let mut guest = Guest::new(you, lobby, rules);
-                if self.wants_ready {
-                    guest.set_ready(true, post);
-                }
-                Ok(guest)
-            }
-            _ => Err(JoinError::Interrupted),
-        }
+/// Sends our application, and returns the key of whoever gets it.
+pub(super) fn apply(
+    to: StrangerId,
+    profile: &Profile,
+    comeback: Option<Comeback>,
+    post: &mut Post,
+) -> Result<PublicKey, JoinError> {
+    let keys = post.mesh.link(Remote::Stranger(to)).ok_or(JoinError::Interrupted)?.keys();
+    let Profile { edition, name, password, credentials, spectates } = profile.clone();
+    let (key, password_proof) =
+        (keys.remote, password.map(|password| password.proof(keys.transcript)));
+    let candidates = post.mesh.own_candidates().to_vec();
+    let application =
+        Application { edition, password_proof, name, credentials, candidates, spectates, comeback };
+    post.send(Remote::Stranger(to), Topic::Lobby, &Message::Join(application));
+    Ok(key)
+}
+
+/// `None` if it is no answer, or a welcome that makes no sense.
+pub(super) fn read_answer(message: &[u8]) -> Option<Result<Welcome, Refusal>> {
+    let (Topic::Lobby, body) = Topic::read(message).ok()? else { return None };
+    let is_sound = |welcome: &Welcome| {
+        Guest::belongs(welcome.you, &welcome.lobby)
+            && welcome.underway.as_ref().is_none_or(|(kickoff, _)| kickoff.lobby.is_sound())
+    };
+    match codec::decode(body).ok()? {
+        Message::Refused(refusal) => Some(Err(refusal)),
+        Message::Welcome(welcome) if is_sound(&welcome) => Some(Ok(welcome)),
+        _ => None,
     }
 }

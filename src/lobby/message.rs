@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Rules;
 use super::admission::{Application, Refusal};
 use super::roster::{Lobby, LobbyChange, LobbyError, Revision};
+use super::{Kickoff, Rules};
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet, Round};
 use crate::lockstep::Delay;
@@ -18,8 +18,17 @@ pub(super) enum Message {
     Join(Application),
     FromGuest(Request),
     Refused(Refusal),
-    Welcome { you: PeerId, lobby: Lobby, rules: Rules },
+    Welcome(Welcome),
     FromHost(Notice),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Welcome {
+    pub you: PeerId,
+    pub lobby: Lobby,
+    pub rules: Rules,
+    /// The match that is loading or running, and whether it has started.
+    pub underway: Option<(Kickoff, bool)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,15 +48,12 @@ pub(super) enum Notice {
         peer: PeerId,
         contact: Contact,
         call: bool,
+        is_spectator: bool,
     },
     Departed(PeerId, DropReason),
     State(Lobby),
     Vetoed(Veto),
-    Load {
-        round: Round,
-        seed: u64,
-        lobby: Lobby,
-    },
+    Load(Kickoff),
     /// The first tick falls due `countdown` after this was sent.
     Go {
         need: Delay,

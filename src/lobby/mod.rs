@@ -3,28 +3,33 @@
 //! The host owns the [`Lobby`] and sends copies. Guests ask it for changes.
 
 mod admission;
+mod comeback;
+mod current;
 mod guest;
 mod host;
 mod joiner;
 mod loading;
 mod message;
 mod requests;
+mod returner;
 mod role;
 mod roster;
+mod ticket;
 
 use std::time::Duration;
 
 pub use admission::JoinError;
 pub(crate) use admission::{ContentHash, Edition, Password};
-pub(crate) use host::{Host, HostPolicy};
+pub(crate) use host::HostPolicy;
 pub(crate) use joiner::Destination;
 pub use requests::RequestId;
 pub(crate) use role::{Role, Terms};
-pub use roster::{Lobby, LobbyChange, LobbyError, Member, Occupant, Seat};
+pub use roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Occupant, Seat};
 use serde::{Deserialize, Serialize};
+pub use ticket::{Ticket, TicketError};
 
 use crate::codec::Payload;
-use crate::game::DropReason;
+use crate::game::{DropReason, Speed};
 use crate::ids::{PeerId, Round, SeatId};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
 use crate::text::Text;
@@ -36,6 +41,7 @@ pub(crate) struct Profile {
     pub name: Text,
     pub password: Option<Password>,
     pub credentials: Payload,
+    pub spectates: bool,
 }
 
 /// How the engine runs a match. The host's rules hold for everybody.
@@ -44,23 +50,38 @@ pub(crate) struct Rules {
     pub rate: TickRate,
     pub turns: TurnPolicy,
     pub check_every: u32,
+    /// No slow machine takes the match below this.
+    pub slowest: Speed,
+    pub spectators: u8,
+    pub spectator_delay: Duration,
+}
+
+/// Known only to those who have been in the match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct MatchId([u8; 16]);
+
+/// How a match began.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Kickoff {
+    pub id: MatchId,
+    pub round: Round,
+    seed: u64,
+    lobby: Lobby,
 }
 
 /// All that a game needs to build its first state. It is the same on every peer, but for
 /// [`own_id`](Self::own_id) and [`own_seat`](Self::own_seat).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MatchSetup {
-    pub(crate) round: Round,
+    pub(crate) kickoff: Kickoff,
     pub(crate) rules: Rules,
-    seed: u64,
-    lobby: Lobby,
     own_id: PeerId,
 }
 
 impl MatchSetup {
     /// The seed for the game's random numbers. Each match has a new one.
     pub fn seed(&self) -> u64 {
-        self.seed
+        self.kickoff.seed
     }
 
     /// Ticks in a second, as the host has set it.
@@ -70,12 +91,12 @@ impl MatchSetup {
 
     /// The members, seats and settings as they were at the start.
     pub fn lobby(&self) -> &Lobby {
-        &self.lobby
+        &self.kickoff.lobby
     }
 
     /// The seats that a player or an AI holds.
     pub fn played_seats(&self) -> impl Iterator<Item = SeatId> {
-        self.lobby.seats().iter().filter(|seat| seat.holder().is_some()).map(Seat::id)
+        self.lobby().seats().iter().filter(|seat| seat.holder().is_some()).map(Seat::id)
     }
 
     /// This peer.
@@ -83,9 +104,9 @@ impl MatchSetup {
         self.own_id
     }
 
-    /// The seat of this peer's player.
+    /// The seat of this peer's player. A spectator and a referee have none.
     pub fn own_seat(&self) -> Option<SeatId> {
-        self.lobby.seat_of(self.own_id)
+        self.lobby().seat_of(self.own_id)
     }
 }
 
@@ -143,6 +164,14 @@ pub enum LobbyEvent {
 pub(crate) enum Outcome {
     Event(LobbyEvent),
     Load(MatchSetup),
+    /// We are in the lobby of a match that has started, for the first time or again.
+    Underway(MatchSetup),
+    /// We have left our lobby, and are looking for the match's host.
+    Away,
+    /// We have not found it, or it will not have us.
+    Stranded(JoinError),
+    /// This player has to go from the match's view.
+    Charge(PeerId, DropReason),
     Go {
         countdown: Duration,
         need: Delay,

@@ -1,19 +1,30 @@
-//! This peer's part in the lobby, which changes as it is let in and as hosts come and go.
+//! This peer's part in the lobby, which changes as it is let in, as hosts come and go, and as it
+//! loses a match and finds it again.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use rand_chacha::ChaCha20Rng;
 
+use super::admission::{Application, Comeback, Refusal};
+use super::comeback::{self, Ruling};
+use super::current::Current;
 use super::guest::Guest;
-use super::host::{Host, HostPolicy};
+use super::host::{Host, HostPolicy, refuse};
 use super::joiner::{Destination, Joiner};
-use super::{JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, Outcome, Profile};
-use crate::codec::wire::Malformed;
+use super::message::{Message, Welcome};
+use super::returner::Returner;
+use super::{
+    JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Outcome, Profile, RequestId,
+    Ticket,
+};
+use crate::codec::{self, wire::Malformed};
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet, Round};
 use crate::link::PublicKey;
 use crate::lockstep::Delay;
-use crate::mesh::{MeshEvent, Remote};
+use crate::membership::{Succession, View};
+use crate::mesh::{Claim, Mesh, MeshEvent, Remote, RoomCode, StrangerId};
 use crate::post::Post;
 use crate::time::{Moment, earliest};
 
@@ -25,44 +36,60 @@ pub(crate) struct Terms {
     pub host_key: Option<PublicKey>,
     pub connect_timeout: Duration,
     pub silence_timeout: Duration,
+    pub rejoin_timeout: Duration,
 }
 
 enum Part {
     Joiner(Box<Joiner>),
     Guest(Box<Guest>),
     Host(Box<Host>),
+    /// In no lobby, and on the way back to one.
+    Away,
 }
 
 pub(crate) struct Role {
     part: Part,
     terms: Terms,
     rng: ChaCha20Rng,
-    /// While a match runs, its views say who is out, and the lobby only follows them.
-    in_match: bool,
-    outcomes: Vec<Outcome>,
+    current: Option<Current>,
+    /// It also runs beside a guest or a host that may have been dropped without knowing.
+    returner: Option<Returner>,
+    outcomes: VecDeque<Outcome>,
 }
 
 impl Role {
+    fn new(part: Part, terms: Terms, rng: ChaCha20Rng) -> Self {
+        Self { part, terms, rng, current: None, returner: None, outcomes: VecDeque::new() }
+    }
+
     pub fn host(terms: Terms, mut rng: ChaCha20Rng, post: &mut Post) -> Self {
-        let host = Host::new(&terms, &mut rng);
+        let host = Host::new(&terms, post.mesh.key(), &mut rng);
         post.mesh.set_own_id(host.lobby().host());
-        Self { part: Part::Host(Box::new(host)), terms, rng, in_match: false, outcomes: Vec::new() }
+        post.mesh.host_room(terms.profile.name.clone(), Claim::New);
+        Self::new(Part::Host(Box::new(host)), terms, rng)
     }
 
     pub fn join(terms: Terms, rng: ChaCha20Rng, destination: Destination, post: &mut Post) -> Self {
-        let joiner = Joiner::new(&terms, destination, post);
-        Self {
-            part: Part::Joiner(Box::new(joiner)),
-            terms,
-            rng,
-            in_match: false,
-            outcomes: Vec::new(),
-        }
+        Self::new(Part::Joiner(Box::new(Joiner::new(&terms, destination, post))), terms, rng)
+    }
+
+    pub fn rejoin(terms: Terms, rng: ChaCha20Rng, ticket: &Ticket, now: Moment) -> Self {
+        let claim = Comeback { to: ticket.match_id(), is_playing: false };
+        // If we were the host, the room stays empty until the others have missed us.
+        let first_answer_in = terms.silence_timeout + terms.connect_timeout;
+        let returner = Returner::new(
+            now,
+            claim,
+            ticket.players().to_vec(),
+            first_answer_in,
+            terms.rejoin_timeout,
+        );
+        Self { returner: Some(returner), ..Self::new(Part::Away, terms, rng) }
     }
 
     pub fn lobby(&self) -> Option<&Lobby> {
         match &self.part {
-            Part::Joiner(_) => None,
+            Part::Joiner(_) | Part::Away => None,
             Part::Guest(guest) => Some(guest.lobby()),
             Part::Host(host) => Some(host.lobby()),
         }
@@ -75,12 +102,18 @@ impl Role {
         }
     }
 
-    pub fn name(&self) -> &crate::text::Text {
-        &self.terms.profile.name
-    }
-
     pub fn as_host(&mut self) -> Result<&mut Host, LobbyError> {
         if let Part::Host(host) = &mut self.part { Ok(host) } else { Err(LobbyError::NotHost) }
+    }
+
+    pub fn answer(
+        &mut self,
+        request: RequestId,
+        verdict: Result<(), &str>,
+        post: &mut Post,
+    ) -> Result<(), LobbyError> {
+        let Part::Host(host) = &mut self.part else { return Err(LobbyError::NotHost) };
+        host.answer(request, verdict, self.current.as_ref(), post)
     }
 
     pub fn set_ready(&mut self, ready: bool, post: &mut Post) {
@@ -88,12 +121,13 @@ impl Role {
             Part::Joiner(joiner) => joiner.set_ready(ready),
             Part::Guest(guest) => guest.set_ready(ready, post),
             Part::Host(host) => host.set_ready(ready),
+            Part::Away => {}
         }
     }
 
     pub fn change(&mut self, change: LobbyChange, post: &mut Post) -> Result<(), LobbyError> {
         match &mut self.part {
-            Part::Joiner(_) => return Err(LobbyError::NotInLobby),
+            Part::Joiner(_) | Part::Away => return Err(LobbyError::NotInLobby),
             Part::Guest(guest) => guest.change(change, post),
             Part::Host(host) => host.change(host.lobby().host(), change)?,
         }
@@ -102,34 +136,158 @@ impl Role {
 
     pub fn on_loaded(&mut self, round: Round, need: Delay, post: &mut Post) {
         match &mut self.part {
-            Part::Joiner(_) => {}
+            Part::Joiner(_) | Part::Away => {}
             Part::Guest(guest) => guest.on_loaded(round, need, post),
             Part::Host(host) => host.on_loaded(host.lobby().host(), need),
         }
     }
 
-    pub fn on_match_started(&mut self) {
-        self.in_match = true;
-    }
-
-    pub fn on_match_over(&mut self) {
-        self.in_match = false;
-        if let Part::Host(host) = &mut self.part {
-            host.reopen();
+    /// The match has begun. `voters` are those of its view, if we are in that.
+    pub fn on_match_started(&mut self, voters: PeerSet, mesh: &Mesh) {
+        if let Some(current) = &mut self.current {
+            (current.has_started, current.voters) = (true, voters);
+            current.note_contacts(mesh);
         }
     }
 
-    /// Takes an event while we are joining, and gives it back otherwise.
+    pub fn on_match_over(&mut self, post: &mut Post) {
+        self.stop_returning(post);
+        if let (Some(_), Part::Host(host)) = (self.current.take(), &mut self.part) {
+            host.reopen();
+            post.mesh.host_room(self.terms.profile.name.clone(), Claim::Established);
+        }
+    }
+
+    fn running(&self) -> Option<&Current> {
+        self.current.as_ref().filter(|current| current.has_started)
+    }
+
+    pub fn is_in_match(&self) -> bool {
+        self.running().is_some()
+    }
+
+    pub fn ticket(&mut self, room: Option<&RoomCode>, mesh: &Mesh) -> Option<Ticket> {
+        let current = self.current.as_mut().filter(|current| {
+            current.has_started && current.kickoff.lobby.player_with(mesh.key()).is_some()
+        })?;
+        current.note_contacts(mesh);
+        Some(Ticket::new(
+            mesh.identity(),
+            current.kickoff.id,
+            room,
+            current.contacts(current.roster()),
+        ))
+    }
+
+    /// Looks for the host among `players`, in place of any search so far.
+    fn start_returning(&mut self, players: PeerSet, post: &mut Post) {
+        self.stop_returning(post);
+        let (is_playing, patience) = (!matches!(self.part, Part::Away), self.terms.rejoin_timeout);
+        self.returner = self.current.as_ref().map(|current| {
+            let claim = Comeback { to: current.kickoff.id, is_playing };
+            Returner::new(post.now, claim, current.contacts(players), patience, patience)
+        });
+    }
+
+    fn stop_returning(&mut self, post: &mut Post) {
+        self.returner.take().inspect(|returner| returner.hang_up(post));
+    }
+
+    /// Too few of the view answer, or enough do again.
+    pub fn set_isolated(&mut self, is_isolated: bool, post: &mut Post) {
+        let Some(current) = &mut self.current else { return };
+        current.is_isolated = is_isolated;
+        current.note_contacts(post.mesh);
+        let roster = current.roster();
+        if is_isolated {
+            post.mesh.stop_hosting_room();
+            return self.start_returning(roster, post);
+        }
+        self.stop_returning(post);
+        if matches!(self.part, Part::Host(_)) {
+            post.mesh.host_room(self.terms.profile.name.clone(), Claim::Established);
+        }
+    }
+
+    /// Gives up our place in a running match, to ask for it again.
+    pub fn go_away(&mut self, post: &mut Post) {
+        self.leave_lobby(post);
+        self.start_returning(self.current.as_ref().map_or(PeerSet::EMPTY, Current::roster), post);
+    }
+
+    fn leave_lobby(&mut self, post: &mut Post) {
+        if let Some(current) = &mut self.current {
+            current.note_contacts(post.mesh);
+            (current.voters, current.is_isolated) = (PeerSet::EMPTY, false);
+        }
+        post.mesh.close_members(post.now);
+        post.mesh.stop_hosting_room();
+        if !matches!(std::mem::replace(&mut self.part, Part::Away), Part::Away) {
+            self.outcomes.push_back(Outcome::Away);
+        }
+    }
+
+    /// Takes an event that concerns our way in, and gives back any other.
     pub fn intercept(
         &mut self,
         event: MeshEvent,
         post: &mut Post,
     ) -> Result<Option<MeshEvent>, JoinError> {
-        let Part::Joiner(joiner) = &mut self.part else { return Ok(Some(event)) };
-        if let Some(guest) = joiner.on_event(event, post)? {
-            self.part = Part::Guest(Box::new(guest));
+        if let Part::Joiner(joiner) = &mut self.part {
+            let (answer, wants_ready) = (joiner.on_event(event, post)?, joiner.wants_ready());
+            if let Some((host, welcome)) = answer {
+                self.on_welcome(host, welcome, post);
+                wants_ready.then(|| self.set_ready(true, post));
+            }
+            return Ok(None);
+        }
+        let Some(returner) = self.returner.as_mut().filter(|returner| returner.is_meant(&event))
+        else {
+            return Ok(Some(event));
+        };
+        match returner.on_event(event, &self.terms.profile, post) {
+            Ok(None) => {}
+            Ok(Some((host, welcome))) => {
+                self.returner = None;
+                self.leave_lobby(post);
+                self.on_welcome(host, welcome, post);
+            }
+            Err(error) => self.on_no_return(error, post),
         }
         Ok(None)
+    }
+
+    fn on_welcome(
+        &mut self,
+        host: StrangerId,
+        Welcome { you, lobby, rules, underway }: Welcome,
+        post: &mut Post,
+    ) {
+        post.mesh.stop_calling_host();
+        post.mesh.set_own_id(you);
+        post.mesh.adopt(post.now, host, lobby.host(), &[]);
+        let round = underway.as_ref().map_or(Round(0), |(kickoff, _)| kickoff.round);
+        self.part = Part::Guest(Box::new(Guest::new(you, lobby, rules, round)));
+        if let Some((kickoff, has_started)) = underway {
+            self.current.get_or_insert_with(|| Current::new(kickoff.clone())).has_started =
+                has_started;
+            let setup = MatchSetup { kickoff, rules, own_id: you };
+            self.outcomes.push_back(if has_started {
+                Outcome::Underway(setup)
+            } else {
+                Outcome::Load(setup)
+            });
+        }
+    }
+
+    /// A player who went on alone has lost nothing by not finding the other.
+    fn on_no_return(&mut self, error: JoinError, post: &mut Post) {
+        self.stop_returning(post);
+        if matches!(self.part, Part::Away)
+            || self.current.as_ref().is_some_and(|current| current.is_isolated)
+        {
+            self.outcomes.push_back(Outcome::Stranded(error));
+        }
     }
 
     pub fn on_message(
@@ -138,50 +296,107 @@ impl Role {
         body: &[u8],
         post: &mut Post,
     ) -> Result<(), Malformed> {
-        match &mut self.part {
-            Part::Joiner(_) => Ok(()),
-            Part::Guest(guest) => guest.on_message(from, body, post),
-            Part::Host(host) => host.on_message(from, body, post),
+        match (from, codec::decode_message(body)?, &mut self.part) {
+            (Remote::Stranger(stranger), Message::Join(application), _) => {
+                self.on_application(stranger, application, post)
+            }
+            (Remote::Member(peer), Message::FromGuest(request), Part::Host(host)) => {
+                host.on_request(peer, request, post)
+            }
+            // The sender still takes itself for the host, which does not last.
+            (Remote::Member(_), Message::FromHost(_), Part::Host(_))
+            | (_, _, Part::Joiner(_) | Part::Away) => {}
+            (_, message, Part::Guest(guest)) => return guest.on_message(from, message, post),
+            (_, _, Part::Host(_)) => return Err(Malformed),
+        }
+        Ok(())
+    }
+
+    fn on_application(&mut self, stranger: StrangerId, application: Application, post: &mut Post) {
+        let Some(key) = post.mesh.link(Remote::Stranger(stranger)).map(|link| link.keys().remote)
+        else {
+            return;
+        };
+        let current = self.current.as_ref();
+        let ruling = match (application.comeback, self.own_id().zip(self.lobby())) {
+            (Some(claim), Some((own_id, lobby))) => {
+                Some(comeback::judge(claim, key, own_id, lobby, current, post.mesh))
+            }
+            _ => None,
+        };
+        match (ruling, &mut self.part, current) {
+            (Some(Ruling::Refuse(refusal)), ..) => refuse(stranger, refusal, post),
+            (Some(Ruling::Supersede(peer, refusal)), ..) => {
+                self.outcomes.push_back(Outcome::Charge(peer, DropReason::Restarted));
+                refuse(stranger, refusal, post);
+            }
+            (Some(Ruling::Restore(player)), Part::Host(host), Some(current)) => {
+                host.readmit(stranger, player, &application, current, post)
+            }
+            (None | Some(Ruling::Spectator), Part::Host(host), _) => {
+                host.on_application(stranger, application, current, post)
+            }
+            _ => refuse(stranger, Refusal::Elsewhere(None), post),
         }
     }
 
-    /// Outside a match, our link to `peer` is of no more use.
+    /// Our link to `peer`, who is in no view with us, is of no more use.
     pub fn on_lost(&mut self, peer: PeerId, reason: DropReason, post: &mut Post) {
+        let is_running = self.is_in_match();
         match &mut self.part {
-            Part::Joiner(_) => {}
+            Part::Joiner(_) | Part::Away => {}
             Part::Host(host) => drop(host.remove(peer, reason, post)),
             Part::Guest(guest) if peer != guest.lobby().host() => guest.on_unlinked(peer, post),
-            Part::Guest(guest) => {
-                let is_quiet = |&(_, since): &(PeerId, Moment)| {
-                    post.now - since > self.terms.silence_timeout / 2
-                };
-                let quiet: PeerSet =
-                    post.mesh.silences().filter(is_quiet).map(|(peer, _)| peer).collect();
-                let others = ((post.mesh.linked() - quiet) & guest.lobby().peers()).without(peer);
-                // With nobody else in reach, there is no lobby left to keep.
-                let candidates =
-                    if others.is_empty() { others } else { others | PeerSet::only(guest.own_id()) };
-                match guest
-                    .lobby()
-                    .members()
-                    .iter()
-                    .map(|member| member.id())
-                    .find(|&id| candidates.contains(id))
-                {
-                    Some(heir) => {
-                        self.outcomes.push(Outcome::Cancel(peer, reason));
-                        self.on_view(&[(peer, reason)], heir, post);
-                    }
-                    None => self.outcomes.push(Outcome::HostLost(reason)),
+            Part::Guest(_) if is_running => self.go_away(post),
+            Part::Guest(guest) => match guest.heir(self.terms.silence_timeout / 2, post) {
+                Some(heir) => {
+                    self.outcomes.push_back(Outcome::Cancel(peer, reason));
+                    self.current = None;
+                    self.change_members(&[(peer, reason)], heir, post);
                 }
-            }
+                None => self.outcomes.push_back(Outcome::HostLost(reason)),
+            },
+        }
+    }
+
+    /// The match has a new view, with us in it.
+    pub fn on_view(&mut self, Succession { view, dropped, .. }: &Succession, post: &mut Post) {
+        let Some((old_host, own_id)) = self.lobby().map(Lobby::host).zip(self.own_id()) else {
+            return;
+        };
+        self.on_match_started(view.peers(), post.mesh);
+        self.change_members(dropped, view.host(), post);
+        self.align_with(view, old_host != view.host(), post);
+        if view.peers() != PeerSet::only(own_id) {
+            self.current
+                .as_ref()
+                .is_some_and(|current| !current.is_isolated)
+                .then(|| self.stop_returning(post));
+        } else if dropped.contains(&(old_host, DropReason::Silent)) {
+            // The host may be playing on alone too, and then its match is the one that counts.
+            self.start_returning(PeerSet::only(old_host), post);
+        }
+    }
+
+    /// As the host, makes the lobby and the view say the same.
+    fn align_with(&mut self, view: &View, is_heir: bool, post: &mut Post) {
+        let Part::Host(host) = &mut self.part else { return };
+        host.lobby_mut().note_incarnations(view);
+        let unknown =
+            view.members().filter(|&member| host.lobby().voters().all(|known| known != member));
+        self.outcomes
+            .extend(unknown.map(|member| Outcome::Charge(member.peer, DropReason::Silent)));
+        // Those whom the old host was feeding have no view to tell them of us, and will come looking.
+        for follower in (host.lobby().peers() - view.peers()).iter().filter(|_| is_heir) {
+            _ = host.remove(follower, DropReason::Silent, post);
         }
     }
 
     /// These are out, and `host` is the host now.
-    pub fn on_view(&mut self, dropped: &[(PeerId, DropReason)], host: PeerId, post: &mut Post) {
+    fn change_members(&mut self, dropped: &[(PeerId, DropReason)], host: PeerId, post: &mut Post) {
+        let in_match = self.is_in_match();
         match &mut self.part {
-            Part::Joiner(_) => {}
+            Part::Joiner(_) | Part::Away => {}
             Part::Host(own) => {
                 dropped.iter().for_each(|&(peer, reason)| _ = own.remove(peer, reason, post))
             }
@@ -192,49 +407,53 @@ impl Role {
                 }
                 dropped.iter().for_each(|&(peer, reason)| guest.remove(peer, reason, post));
                 self.outcomes.extend(std::iter::from_fn(|| guest.poll_outcome()));
-                if changes {
-                    self.outcomes.push(Outcome::Event(LobbyEvent::HostChanged { host }));
-                }
+                self.outcomes
+                    .extend(changes.then_some(Outcome::Event(LobbyEvent::HostChanged { host })));
                 if changes && host == guest.own_id() {
-                    let estate = guest.estate();
-                    self.part = Part::Host(Box::new(Host::inherit(
-                        estate,
-                        &self.terms,
-                        self.in_match,
-                        &mut self.rng,
-                        post.now,
-                    )));
+                    let heir =
+                        Host::inherit(guest.estate(), &self.terms, in_match, &mut self.rng, post);
+                    self.part = Part::Host(Box::new(heir));
+                    post.mesh.host_room(self.terms.profile.name.clone(), Claim::Established);
                 }
             }
         }
     }
 
-    /// The peer whose link is the first to fail us, outside a match: when, and how.
-    fn next_loss(&self, mesh: &crate::mesh::Mesh) -> Option<(Moment, PeerId, DropReason)> {
-        let watched = match &self.part {
-            _ if self.in_match => return None,
-            Part::Joiner(_) => return None,
-            Part::Guest(guest) => PeerSet::only(guest.lobby().host()),
-            Part::Host(host) => host.lobby().peers().without(host.lobby().host()),
+    /// Of the peers that are in no view with us, the one whose link is the first to fail: when, and how.
+    fn next_loss(&self, mesh: &Mesh) -> Option<(Moment, PeerId, DropReason)> {
+        let (voters, timeout) = (
+            self.running().map_or(PeerSet::EMPTY, |current| current.voters),
+            self.terms.silence_timeout,
+        );
+        let (watched, timeout) = match &self.part {
+            Part::Joiner(_) | Part::Away => return None,
+            // The others may be about to finish admitting us, and to need our vote.
+            Part::Guest(guest) if self.is_in_match() && !self.terms.profile.spectates => {
+                (PeerSet::only(guest.lobby().host()), timeout * 3 / 2)
+            }
+            Part::Guest(guest) => (PeerSet::only(guest.lobby().host()), timeout),
+            Part::Host(host) => (host.lobby().peers().without(host.lobby().host()), timeout),
         };
+        let watched = Some(watched - voters).filter(|watched| !watched.is_empty())?;
         let gone =
             (watched - mesh.linked()).iter().map(|peer| (Moment::LONG_AGO, peer, DropReason::Left));
         let silent = mesh.silences().filter(|&(peer, _)| watched.contains(peer));
-        gone.chain(
-            silent.map(|(peer, since)| {
-                (since + self.terms.silence_timeout, peer, DropReason::Silent)
-            }),
-        )
-        .min_by_key(|&(at, ..)| at)
+        gone.chain(silent.map(|(peer, since)| (since + timeout, peer, DropReason::Silent)))
+            .min_by_key(|&(at, ..)| at)
     }
 
-    pub fn deadline(&self, mesh: &crate::mesh::Mesh) -> Option<Moment> {
+    pub fn deadline(&self, mesh: &Mesh) -> Option<Moment> {
         let own = match &self.part {
             Part::Joiner(joiner) => joiner.deadline(),
-            Part::Guest(guest) => guest.deadline().filter(|_| !self.in_match),
+            Part::Guest(guest) => guest.deadline().filter(|_| self.running().is_none()),
             Part::Host(host) => host.deadline(),
+            Part::Away => None,
         };
-        earliest([own, self.next_loss(mesh).map(|(at, ..)| at)])
+        earliest([
+            own,
+            self.next_loss(mesh).map(|(at, ..)| at),
+            self.returner.as_ref().and_then(Returner::deadline),
+        ])
     }
 
     pub fn poll(&mut self, post: &mut Post) -> Result<(), JoinError> {
@@ -243,21 +462,33 @@ impl Role {
         {
             self.on_lost(peer, reason, post);
         }
+        if let Some(Err(error)) =
+            self.returner.as_mut().map(|returner| returner.poll(&self.terms.profile, post))
+        {
+            self.on_no_return(error, post);
+        }
+        post.mesh.set_onlookers(
+            self.lobby().map_or(PeerSet::EMPTY, |lobby| lobby.peers() - lobby.players()),
+        );
+        let is_running = self.is_in_match();
         match &mut self.part {
             Part::Joiner(joiner) => joiner.poll(post)?,
-            Part::Guest(_) if self.in_match => {}
-            Part::Guest(guest) => guest.poll(post),
+            Part::Guest(guest) if !is_running => guest.poll(post),
             Part::Host(host) => host.poll(post),
+            Part::Guest(_) | Part::Away => {}
         }
         Ok(())
     }
 
     pub fn poll_outcome(&mut self) -> Option<Outcome> {
-        match &mut self.part {
-            _ if !self.outcomes.is_empty() => Some(self.outcomes.remove(0)),
-            Part::Joiner(_) => None,
+        let outcome = self.outcomes.pop_front().or_else(|| match &mut self.part {
+            Part::Joiner(_) | Part::Away => None,
             Part::Guest(guest) => guest.poll_outcome(),
             Part::Host(host) => host.poll_outcome(),
+        })?;
+        if let Outcome::Load(setup) = &outcome {
+            self.current = Some(Current::new(setup.kickoff.clone()));
         }
+        Some(outcome)
     }
 }

@@ -3,10 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Payload;
+use crate::game::DropReason;
 use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
-use crate::limits::{MAX_PEERS, MAX_SEATS};
+use crate::limits::{MAX_FILES, MAX_PEERS, MAX_SEATS};
+use crate::link::PublicKey;
 use crate::membership::{self, View};
 use crate::text::Text;
+use crate::transfer::SharedFile;
 
 /// Who is in the session, who sits where, and what will be played.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +18,11 @@ pub struct Lobby {
     members: Vec<Member>,
     seats: Vec<Seat>,
     settings: Payload,
+    files: Vec<SharedFile>,
     revision: Revision,
+    last_incarnation: Incarnation,
+    /// Players who may not come back to the running match.
+    barred: Vec<(PeerId, DropReason)>,
 }
 
 /// Counts changes of what a player agrees to by being ready.
@@ -27,8 +34,29 @@ pub(super) struct Revision(u32);
 pub struct Member {
     id: PeerId,
     incarnation: Incarnation,
+    key: PublicKey,
+    kind: MemberKind,
     name: Text,
     ready: bool,
+}
+
+/// What a member does in a match.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum MemberKind {
+    /// It has a seat.
+    Player,
+    /// It watches, and nobody ever waits for it.
+    Spectator,
+    /// It runs the match and has a vote like a player, and has no seat of its own.
+    Referee,
+}
+
+/// What the host knows of a newcomer.
+pub(super) struct Newcomer {
+    pub name: Text,
+    pub key: PublicKey,
+    pub kind: MemberKind,
 }
 
 /// One side of the coming match.
@@ -93,6 +121,12 @@ pub enum LobbyError {
     /// It was answered before, or whoever asked has gone.
     #[error("that request is no longer open")]
     NoSuchRequest,
+    /// A shared file has a limit on its size, and its name is no path.
+    #[error("a shared file has at most 512 MiB, and a name with no slash, colon or leading dot")]
+    BadFile,
+    /// [`MAX_FILES`] are shared already.
+    #[error("no more than {MAX_FILES} files can be shared")]
+    TooManyFiles,
     /// The match cannot start before this player is ready.
     #[error("peer {0} is not ready")]
     NotReady(PeerId),
@@ -107,6 +141,15 @@ impl Member {
     /// The player's name. It has no control characters.
     pub fn name(&self) -> &str {
         self.name.as_str()
+    }
+
+    /// Whether it plays, watches or referees.
+    pub fn kind(&self) -> MemberKind {
+        self.kind
+    }
+
+    pub(super) fn holds_up_start(&self) -> bool {
+        !self.ready && self.kind != MemberKind::Spectator
     }
 
     /// Whether the player has agreed to the present settings.
@@ -171,13 +214,26 @@ impl Lobby {
         &self.settings
     }
 
-    pub(super) fn new(host_name: Text, seats: usize, settings: Payload) -> Self {
+    /// The files that the host shares.
+    pub fn files(&self) -> &[SharedFile] {
+        &self.files
+    }
+
+    pub(super) fn new(host: Newcomer, seats: usize, settings: Payload) -> Self {
         let open =
             |id| Seat { id: SeatId(id), occupant: Occupant::Open, settings: Payload::default() };
         let seats = (0..).take(seats).map(open).collect();
-        let mut lobby =
-            Self { host: PeerId(0), members: Vec::new(), seats, settings, revision: Revision(0) };
-        lobby.add(host_name, Incarnation(0));
+        let mut lobby = Self {
+            host: PeerId(0),
+            members: Vec::new(),
+            seats,
+            settings,
+            files: Vec::new(),
+            revision: Revision(0),
+            last_incarnation: Incarnation(0),
+            barred: Vec::new(),
+        };
+        lobby.add(host, PeerSet::EMPTY);
         lobby
     }
 
@@ -185,10 +241,13 @@ impl Lobby {
     pub(super) fn is_sound(&self) -> bool {
         let peers = self.peers();
         let seat_is_sound = |(seat, id): (&Seat, u8)| {
-            seat.id == SeatId(id) && seat.holder().is_none_or(|holder| peers.contains(holder))
+            seat.id == SeatId(id)
+                && seat.holder().is_none_or(|holder| self.players().contains(holder))
         };
         peers.iter().count() == self.members.len()
-            && peers.contains(self.host)
+            && self.players().contains(self.host)
+            && self.files.len() <= MAX_FILES
+            && self.files.iter().all(SharedFile::is_sound)
             && self.seats.len() <= MAX_SEATS
             && self.seats.iter().zip(0..).all(seat_is_sound)
     }
@@ -197,12 +256,56 @@ impl Lobby {
         self.members.iter().map(Member::id).collect()
     }
 
+    /// The members that run a match in lockstep: all but the spectators.
+    pub(crate) fn players(&self) -> PeerSet {
+        self.voters().map(|member| member.peer).collect()
+    }
+
+    pub(crate) fn voters(&self) -> impl Iterator<Item = membership::Member> {
+        let playing = self.members.iter().filter(|member| member.kind != MemberKind::Spectator);
+        playing
+            .map(|member| membership::Member { peer: member.id, incarnation: member.incarnation })
+    }
+
+    pub(super) fn player_with(&self, key: PublicKey) -> Option<&Member> {
+        self.members.iter().find(|member| member.key == key && member.kind != MemberKind::Spectator)
+    }
+
+    pub(super) fn player_keys(&self) -> impl Iterator<Item = (PeerId, PublicKey)> {
+        self.members
+            .iter()
+            .filter(|member| member.kind != MemberKind::Spectator)
+            .map(|member| (member.id, member.key))
+    }
+
     pub(crate) fn view(&self) -> View {
-        let member = |member: &Member| membership::Member {
-            peer: member.id,
-            incarnation: member.incarnation,
-        };
-        View::first(self.host, self.members.iter().map(member))
+        View::first(self.host, self.voters())
+    }
+
+    pub(super) fn bar_on(&self, peer: PeerId) -> Option<DropReason> {
+        self.barred.iter().find(|&&(barred, _)| barred == peer).map(|&(_, reason)| reason)
+    }
+
+    pub(super) fn lift_bars(&mut self) {
+        self.barred.clear();
+    }
+
+    /// Lists a file in place of any of the same name, or with `None` only takes that off the list.
+    pub(super) fn list_file(
+        &mut self,
+        name: &str,
+        file: Option<SharedFile>,
+    ) -> Result<(), LobbyError> {
+        let mut files: Vec<_> =
+            self.files.iter().filter(|old| old.name() != name).cloned().chain(file).collect();
+        files.sort_by(|a, b| a.name().cmp(b.name()));
+        if files.len() > MAX_FILES {
+            return Err(LobbyError::TooManyFiles);
+        }
+        if std::mem::replace(&mut self.files, files) != self.files {
+            self.withdraw_ready();
+        }
+        Ok(())
     }
 
     pub(super) fn revision(&self) -> Revision {
@@ -217,21 +320,63 @@ impl Lobby {
         self.host = host;
     }
 
-    pub(super) fn last_incarnation(&self) -> Incarnation {
-        self.members.iter().map(|member| member.incarnation).max().unwrap_or_default()
+    /// The old host may have admitted somebody of whom our copy knows nothing.
+    pub(super) fn note_incarnations(&mut self, view: &View) {
+        self.last_incarnation =
+            view.members().map(|member| member.incarnation).fold(self.last_incarnation, Ord::max);
     }
 
-    /// Seats a newcomer in the first open seat.
-    pub(super) fn add(&mut self, name: Text, incarnation: Incarnation) -> Option<PeerId> {
-        let seat = self.seat_with(Occupant::Open)?;
-        let id = (0..).take(MAX_PEERS).map(PeerId).find(|&id| self.member(id).is_none())?;
-        self.members.push(Member { id, incarnation, name, ready: false });
-        self.seats[seat.index()].occupant = Occupant::Player(id);
+    fn enter(&mut self, id: PeerId, Newcomer { name, key, kind }: Newcomer, seat: Option<SeatId>) {
+        self.last_incarnation.0 = self.last_incarnation.0.wrapping_add(1);
+        self.members.push(Member {
+            id,
+            incarnation: self.last_incarnation,
+            key,
+            kind,
+            name,
+            ready: false,
+        });
+        if let Some(seat) = seat {
+            self.seats[seat.index()].occupant = Occupant::Player(id);
+        }
+    }
+
+    /// Gives a newcomer an id that is not `reserved`, and a player the first open seat.
+    pub(super) fn add(&mut self, newcomer: Newcomer, reserved: PeerSet) -> Option<PeerId> {
+        let seat = if newcomer.kind == MemberKind::Player {
+            Some(self.seat_with(Occupant::Open)?)
+        } else {
+            None
+        };
+        let id = (0..)
+            .take(MAX_PEERS)
+            .map(PeerId)
+            .find(|&id| !(self.peers() | reserved).contains(id))?;
+        self.enter(id, newcomer, seat);
         Some(id)
     }
 
+    /// Puts a player who is not here back where it was in the lobby `at_start`.
+    pub(super) fn restore(&mut self, player: &Member, at_start: &Self) {
+        let is_open = |seat: &SeatId| {
+            self.seats.get(seat.index()).is_some_and(|seat| seat.occupant == Occupant::Open)
+        };
+        let seat = at_start.seat_of(player.id).filter(is_open);
+        self.enter(
+            player.id,
+            Newcomer { name: player.name.clone(), key: player.key, kind: player.kind },
+            seat,
+        );
+        if let Some(seat) = seat {
+            self.seats[seat.index()].settings = at_start.seats[seat.index()].settings.clone();
+        }
+    }
+
     /// Opens the member's seat, and leaves its AIs to the host.
-    pub(super) fn remove(&mut self, peer: PeerId) {
+    pub(super) fn remove(&mut self, peer: PeerId, reason: DropReason) {
+        if reason.is_final() && self.players().contains(peer) && self.bar_on(peer).is_none() {
+            self.barred.push((peer, reason));
+        }
         self.members.retain(|member| member.id != peer);
         for seat in &mut self.seats {
             if seat.occupant == Occupant::Player(peer) {
@@ -289,7 +434,7 @@ impl Lobby {
         match (self.seat_mut(id)?.occupant, occupant) {
             (old, new) if old == new => return Ok(()),
             (Occupant::Player(_), _) => return Err(LobbyError::SeatTaken(id)),
-            (_, Occupant::Player(peer) | Occupant::Ai(peer)) if self.member(peer).is_none() => {
+            (_, Occupant::Player(peer) | Occupant::Ai(peer)) if !self.players().contains(peer) => {
                 return Err(LobbyError::NoSuchPeer(peer));
             }
             _ => {}

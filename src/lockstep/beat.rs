@@ -5,9 +5,10 @@
 //! beats, never a round trip.
 
 use crate::codec::wire::{Malformed, Put, Reader};
-use crate::ids::{Round, TickNumber};
+use crate::ids::{ClockTick, Round};
 
-const ROUND_BITS: u8 = 0x0f;
+const ROUND_BITS: u8 = 0x07;
+const BEHIND: u8 = 1 << 3;
 const ON_TICK: u8 = 1 << 4;
 const STALLED: u8 = 1 << 5;
 const ACK: u8 = 1 << 6;
@@ -22,12 +23,14 @@ pub const HEADER_BYTES: usize = 1 + 5 + 2 + 9 + 9 + 7;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
     /// The last tick that fell due at the sender.
-    pub due: TickNumber,
-    pub frontier: TickNumber,
+    pub due: ClockTick,
+    pub frontier: ClockTick,
     /// It was sent as `due` fell due, so its time shows where the sender's clock stands.
     pub on_tick: bool,
     /// The sender is waiting for somebody's stream.
     pub stalled: bool,
+    /// The sender's game runs its ticks more slowly than they fall due.
+    pub behind: bool,
     /// How many entries of the receiver's stream the sender holds.
     pub ack: Option<u64>,
     /// The index in the stream of the first entry that follows.
@@ -41,6 +44,7 @@ impl Header {
             round.0 as u8 & ROUND_BITS
                 | flag(self.on_tick, ON_TICK)
                 | flag(self.stalled, STALLED)
+                | flag(self.behind, BEHIND)
                 | flag(self.ack.is_some(), ACK)
                 | flag(self.first_entry.is_some(), ENTRIES),
         );
@@ -53,13 +57,14 @@ impl Header {
     pub fn read(round: Round, reader: &mut Reader) -> Result<Option<Self>, Malformed> {
         let flags = reader.u8()?;
         let has = |flag: u8| flags & flag != 0;
-        let due = TickNumber(reader.varint()?);
+        let due = ClockTick(reader.varint()?);
         let lead = Some(reader.varint()?).filter(|&lead| lead <= LONGEST_LEAD).ok_or(Malformed)?;
         let header = Self {
             due,
             frontier: due + lead,
             on_tick: has(ON_TICK),
             stalled: has(STALLED),
+            behind: has(BEHIND),
             ack: has(ACK).then(|| reader.varint()).transpose()?,
             first_entry: has(ENTRIES).then(|| reader.varint()).transpose()?,
         };

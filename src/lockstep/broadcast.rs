@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::beat::{self, Header};
 use super::entry::Entry;
 use super::outbox::LARGEST_INLINE_ITEM;
-use super::schedule::TickRate;
+use super::schedule::Cadence;
 use crate::codec::wire::Malformed;
-use crate::ids::{PeerId, PeerSet, Round, TickNumber};
+use crate::ids::{ClockTick, PeerId, PeerSet, Round};
 use crate::link::MAX_BEAT_BYTES;
 use crate::time::{Moment, millis};
 
@@ -28,6 +28,14 @@ struct Listener {
     /// Its last beat had entries, so it has not seen our ack yet.
     wants_ack: bool,
     next_beat: Moment,
+    /// It joined late, and has not shown yet that it knows where in our stream it came in.
+    is_adrift: bool,
+}
+
+impl Listener {
+    fn new(peer: PeerId, acked: u64, is_adrift: bool) -> Self {
+        Self { peer, acked, wants_ack: false, next_beat: Moment::LONG_AGO, is_adrift }
+    }
 }
 
 /// Why beats are being sent.
@@ -42,7 +50,7 @@ pub enum Occasion {
 
 pub struct Broadcast {
     round: Round,
-    rate: TickRate,
+    rate: Cadence,
     upload_limit: Option<u32>,
     listeners: Vec<Listener>,
     interval: Duration,
@@ -55,14 +63,12 @@ pub struct Broadcast {
 }
 
 impl Broadcast {
-    pub fn new(round: Round, rate: TickRate, upload_limit: Option<u32>, others: PeerSet) -> Self {
-        let listener =
-            |peer| Listener { peer, acked: 0, wants_ack: false, next_beat: Moment::default() };
+    pub fn new(round: Round, rate: Cadence, upload_limit: Option<u32>, others: PeerSet) -> Self {
         let mut broadcast = Self {
             round,
             rate,
             upload_limit,
-            listeners: others.iter().map(listener).collect(),
+            listeners: others.iter().map(|peer| Listener::new(peer, 0, false)).collect(),
             interval: Duration::ZERO,
             held_until: None,
             unacked: VecDeque::new(),
@@ -79,7 +85,8 @@ impl Broadcast {
             (u64::from(limit) * BEAT_SHARE_PERCENT / 100).clamp(1, DEFAULT_BEAT_BUDGET)
         });
         let on_every_tick =
-            self.listeners.len() as u64 * BEAT_WIRE_BYTES * u64::from(self.rate.get());
+            self.listeners.len() as u64 * BEAT_WIRE_BYTES * u64::from(self.rate.ticks_in_period())
+                / Cadence::PERIOD.as_secs();
         self.interval = self.rate.duration_of(on_every_tick.div_ceil(budget).max(1) as u32);
     }
 
@@ -99,6 +106,17 @@ impl Broadcast {
         }
     }
 
+    pub fn retune(&mut self, rate: Cadence) {
+        self.rate = rate;
+        self.choose_interval();
+    }
+
+    /// A newcomer gets all that anybody lacks, so that it can vouch for our stream like the others.
+    pub fn add(&mut self, peer: PeerId) {
+        self.listeners.push(Listener::new(peer, self.first, true));
+        self.choose_interval();
+    }
+
     pub fn remove(&mut self, peer: PeerId) {
         self.listeners.retain(|listener| listener.peer != peer);
         self.choose_interval();
@@ -107,7 +125,7 @@ impl Broadcast {
 
     /// How many more bytes of entries the beats can repeat. One tick gets only a part of that:
     /// each byte goes to every listener in every beat for a round trip, so a burst would be a storm.
-    pub fn room(&self, tick: TickNumber) -> usize {
+    pub fn room(&self, tick: ClockTick) -> usize {
         let most = MAX_BEAT_BYTES - beat::HEADER_BYTES;
         let share =
             self.upload_limit.map_or(most, |limit| limit as usize / self.listeners.len().max(1));
@@ -130,6 +148,10 @@ impl Broadcast {
             return Ok(());
         };
         listener.wants_ack |= header.first_entry.is_some();
+        listener.is_adrift &= header.ack.is_none_or(|held| held < listener.acked);
+        if listener.is_adrift {
+            return Ok(());
+        }
         // It holds whatever it has run, whether or not it says so.
         let run = self.first + self.unacked.partition_point(|entry| entry.tick < header.due) as u64;
         match header.ack.unwrap_or(0).max(run) {
@@ -190,7 +212,7 @@ impl Broadcast {
             let header = Header {
                 on_tick,
                 ack: std::mem::take(&mut listener.wants_ack).then(|| held(listener.peer)),
-                first_entry: (lacking.len() > 0).then_some(listener.acked),
+                first_entry: (lacking.len() > 0 || listener.is_adrift).then_some(listener.acked),
                 ..common
             };
             self.scratch.clear();

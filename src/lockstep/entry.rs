@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::schedule::Delay;
 use crate::codec::wire::{Malformed, Put, Reader};
-use crate::ids::{PeerId, SeatId, TickNumber, TurnNumber};
+use crate::game::{PaceRequest, Speed};
+use crate::ids::{ClockTick, PeerId, SeatId, TurnNumber};
 
 /// Something that the game asked for. These run in the order in which it asked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,10 +35,15 @@ pub struct ParcelId(pub u32);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Item {
     Order(Order),
-    /// The orders in the sender's oldest unused parcel, which every player already has.
-    Parcel,
+    /// The orders in this parcel, which every player already has.
+    Parcel(ParcelId),
     /// The delay that the sender needs so as not to stall.
     Need(Delay),
+    /// The greatest speed at which the sender's machine keeps up.
+    Capacity(Speed),
+    Request(PaceRequest),
+    /// The sender has installed the view with this number. Its members get all that follows.
+    View(u32),
     /// The stream ends with this tick, so nobody has to wait for a decision on where it does.
     Leave,
 }
@@ -62,7 +68,7 @@ impl IssueTurn {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     /// When it runs.
-    pub tick: TickNumber,
+    pub tick: ClockTick,
     pub issued: IssueTurn,
     pub item: Item,
 }
@@ -70,14 +76,20 @@ pub struct Entry {
 impl Item {
     /// The most bytes that this takes in a beat.
     pub fn wire_size(&self) -> usize {
-        const TICK_KIND_SEAT_AND_LENGTH: usize = 3 + 1 + 1 + 2;
-        TICK_KIND_SEAT_AND_LENGTH + if let Self::Order(order) = self { order.size() } else { 0 }
+        const TICK_AND_KIND: usize = 3 + 1;
+        const SEAT_AND_LENGTH: usize = 1 + 2;
+        TICK_AND_KIND
+            + match self {
+                Self::Order(order) => SEAT_AND_LENGTH + order.size(),
+                Self::Parcel(_) | Self::View(_) => 5,
+                Self::Need(_) | Self::Capacity(_) | Self::Request(_) | Self::Leave => 2,
+            }
     }
 }
 
 impl Entry {
     /// `open` is the first tick past the sender's frontier. No entry is later than that.
-    pub fn write(&self, open: TickNumber, out: &mut Vec<u8>) {
+    pub fn write(&self, open: ClockTick, out: &mut Vec<u8>) {
         out.put_varint(open.0 - self.tick.0);
         let mut tag = |kind: u8| out.push(kind << 5 | self.issued.0);
         match &self.item {
@@ -90,7 +102,26 @@ impl Entry {
                 tag(1);
                 out.extend([seat.0, to.0]);
             }
-            Item::Parcel => tag(2),
+            Item::Parcel(id) => {
+                tag(2);
+                out.put_varint(id.0);
+            }
+            Item::Capacity(speed) => {
+                tag(5);
+                out.put_varint(speed.as_percent());
+            }
+            Item::Request(request) => {
+                tag(6);
+                out.put_varint(match request {
+                    PaceRequest::Pause => 0,
+                    PaceRequest::Resume => 1,
+                    PaceRequest::Speed(speed) => speed.as_percent(),
+                });
+            }
+            Item::View(number) => {
+                tag(7);
+                out.put_varint(*number);
+            }
             Item::Leave => tag(4),
             Item::Need(delay) => {
                 tag(3);
@@ -101,11 +132,11 @@ impl Entry {
 
     /// Reads an entry. Most are repeats, so a command's bytes are copied only if it is `wanted`.
     pub fn read(
-        open: TickNumber,
+        open: ClockTick,
         wanted: bool,
         reader: &mut Reader,
     ) -> Result<Option<Self>, Malformed> {
-        let tick = TickNumber(open.0.checked_sub(reader.varint()?).ok_or(Malformed)?);
+        let tick = ClockTick(open.0.checked_sub(reader.varint()?).ok_or(Malformed)?);
         let tag = reader.u8()?;
         let item = match tag >> 5 {
             0 => {
@@ -119,10 +150,16 @@ impl Entry {
                 seat: SeatId(reader.u8()?),
                 to: PeerId(reader.u8()?),
             }),
-            2 => Item::Parcel,
+            2 => Item::Parcel(ParcelId(reader.varint()?)),
             3 => Item::Need(reader.varint::<u32>()?.into()),
             4 => Item::Leave,
-            _ => return Err(Malformed),
+            5 => Item::Capacity(Speed::percent(reader.varint()?)),
+            6 => Item::Request(match reader.varint()? {
+                0 => PaceRequest::Pause,
+                1 => PaceRequest::Resume,
+                percent => PaceRequest::Speed(Speed::percent(percent)),
+            }),
+            _ => Item::View(reader.varint()?),
         };
         Ok(wanted.then_some(Self { tick, issued: IssueTurn::new(TurnNumber(tag.into())), item }))
     }

@@ -1,83 +1,156 @@
-//! The agreed history: every player's stream, merged into ticks.
+//! The agreed history: every player's stream, merged tick by tick into the [`Books`].
 //!
 //! All that is here follows from the streams alone and never from a clock, so it is the same on
-//! every peer.
+//! every peer. That includes the tick on which a newcomer starts to play: the first by which every
+//! player has said in its stream that it has the newcomer's view, and so sends it all that follows.
 
+use serde::{Deserialize, Serialize};
+
+use super::books::Books;
 use super::entry::{Item, Order};
-use super::schedule::Delay;
+use super::schedule::{Delay, Schedule};
 use super::stream::{Stream, Tail};
-use crate::codec;
-use crate::game::{Change, DropReason, TickMode};
-use crate::ids::{PeerId, PeerSet, SeatId, TickNumber, TurnNumber};
+use crate::game::{PaceRequest, Speed};
+use crate::ids::{ClockTick, PeerId, PeerSet, SeatId};
 use crate::membership::{Member, View};
 
-/// A command that has not been decoded yet.
-pub struct RawCommand {
-    pub seat: SeatId,
-    pub issue_turn: TurnNumber,
-    pub bytes: Vec<u8>,
+/// What a member has said of itself in its stream.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Standing {
+    owner: Member,
+    need: Delay,
+    capacity: Speed,
+    /// The last view that it has acknowledged, or the one that admitted it.
+    view: u32,
+    /// A newcomer plays from the tick after this one...
+    opened_on: ClockTick,
+    /// ...but nobody waits for it, and it gives no orders, until it has had time to catch up.
+    excused_through: ClockTick,
 }
 
-/// A tick's input, for a layer that does not know the game's types.
-pub struct RawTick {
-    pub number: TickNumber,
-    pub turn: TurnNumber,
-    pub mode: TickMode,
-    pub commands: Vec<RawCommand>,
-    pub changes: Vec<Change>,
-}
-
-impl Default for RawTick {
-    fn default() -> Self {
-        let (number, turn) = Default::default();
-        Self { number, turn, mode: TickMode::Live, commands: Vec::new(), changes: Vec::new() }
-    }
-}
-
-impl RawTick {
-    /// Adds this tick's input to a running hash. An empty tick leaves it as it is.
-    pub fn hash_onto(&self, mut hash: u64) -> u64 {
-        let tick = u64::from(self.number.0) << 8;
-        for change in &self.changes {
-            hash = codec::hash(hash ^ tick, &codec::encode_message(change));
-        }
-        for command in &self.commands {
-            hash = codec::hash(hash ^ tick ^ u64::from(command.seat.0), &command.bytes);
-        }
-        hash
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Admitted,
+    Open,
+    /// Out as of a tick that we have run. Others may need our tail of its stream to get that far.
+    Closed,
 }
 
 struct Account {
-    owner: Member,
+    standing: Standing,
+    stage: Stage,
     stream: Stream,
-    need: Delay,
-    /// Its player is out as of a tick that we have run. Others may not be that far yet, and may
-    /// need our tail of its stream to get there.
-    closed: bool,
+}
+
+impl Account {
+    fn new(owner: Member, view: u32, stage: Stage, stream: Stream) -> Self {
+        let (opened_on, excused_through) = Default::default();
+        Self {
+            standing: Standing {
+                owner,
+                need: Delay::MIN,
+                capacity: Speed::MAX,
+                view,
+                opened_on,
+                excused_through,
+            },
+            stage,
+            stream,
+        }
+    }
+
+    fn peer(&self) -> PeerId {
+        self.standing.owner.peer
+    }
+
+    fn owes(&self, tick: ClockTick) -> bool {
+        self.stage == Stage::Open && tick > self.standing.excused_through
+    }
 }
 
 pub struct Ledger {
-    /// In the order of the peers' ids.
+    /// In the order of the peers' ids, and then of their incarnations.
     accounts: Vec<Account>,
-    holders: Vec<Option<PeerId>>,
-    /// Seats that were played, and have lost their holders.
-    vacant: Vec<SeatId>,
-    /// For the next tick.
-    changes: Vec<Change>,
+    pub books: Books,
 }
 
 impl Ledger {
     pub fn new(view: &View, holders: Vec<Option<PeerId>>) -> Self {
-        let account =
-            |owner| Account { owner, stream: Stream::default(), need: Delay::MIN, closed: false };
-        let mut accounts: Vec<_> = view.members().map(account).collect();
-        accounts.sort_by_key(|account| account.owner.peer);
-        Self { accounts, holders, vacant: Vec::new(), changes: Vec::new() }
+        let account = |owner| Account::new(owner, view.number(), Stage::Open, Stream::default());
+        Self::of(view.members().map(account).collect(), Books::new(holders))
+    }
+
+    /// The ledger of the newcomer of `view`. It only collects streams until [`resume`](Self::resume).
+    pub fn late(view: &View, own_id: PeerId) -> Self {
+        let stream =
+            |owner: Member| if owner.peer == own_id { Stream::default() } else { Stream::late() };
+        let account = |owner| Account::new(owner, view.number(), Stage::Admitted, stream(owner));
+        Self::of(view.members().map(account).collect(), Books::new(Vec::new()))
+    }
+
+    fn of(mut accounts: Vec<Account>, books: Books) -> Self {
+        accounts.sort_by_key(|account| account.standing.owner);
+        Self { accounts, books }
+    }
+
+    pub fn standings(&self) -> Vec<Standing> {
+        self.open().map(|account| account.standing).collect()
+    }
+
+    /// Takes up another's ledger as it stood after `tick`, when it opened our account.
+    pub fn resume(
+        &mut self,
+        own_id: PeerId,
+        tick: ClockTick,
+        standings: &[Standing],
+        books: Books,
+    ) -> Option<()> {
+        let own = standings.iter().find(|standing| standing.owner.peer == own_id)?;
+        let is_known = |standing: &Standing| {
+            self.accounts.iter().any(|account| account.standing.owner == standing.owner)
+        };
+        standings.iter().all(is_known).then_some(())?;
+        for account in &mut self.accounts {
+            match standings.iter().find(|standing| standing.owner == account.standing.owner) {
+                Some(&standing) => (account.standing, account.stage) = (standing, Stage::Open),
+                None if account.standing.view <= own.view => account.stage = Stage::Closed,
+                None => continue,
+            }
+            while account.stream.pop(tick).is_some() {}
+        }
+        self.books = books;
+        Some(())
+    }
+
+    pub fn admit(&mut self, member: Member, view: u32) {
+        self.accounts
+            .retain(|account| account.stage != Stage::Closed || account.peer() != member.peer);
+        let place = self.accounts.partition_point(|account| account.peer() <= member.peer);
+        self.accounts.insert(place, Account::new(member, view, Stage::Admitted, Stream::default()));
     }
 
     fn open(&self) -> impl Iterator<Item = &Account> {
-        self.accounts.iter().filter(|account| !account.closed)
+        self.accounts.iter().filter(|account| account.stage == Stage::Open)
+    }
+
+    /// The account of the peer's latest incarnation.
+    fn account(&self, peer: PeerId) -> Option<&Account> {
+        self.accounts.iter().rfind(|account| account.peer() == peer)
+    }
+
+    pub fn stream(&self, peer: PeerId) -> Option<&Stream> {
+        self.account(peer).map(|account| &account.stream)
+    }
+
+    pub fn stream_mut(&mut self, peer: PeerId) -> Option<&mut Stream> {
+        self.accounts
+            .iter_mut()
+            .rfind(|account| account.peer() == peer)
+            .map(|account| &mut account.stream)
+    }
+
+    pub fn streams_mut(&mut self) -> impl Iterator<Item = &mut Stream> {
+        self.accounts.iter_mut().map(|account| &mut account.stream)
     }
 
     pub fn freeze(&mut self, peer: PeerId) -> Tail {
@@ -88,163 +161,114 @@ impl Ledger {
     }
 
     pub fn players(&self) -> PeerSet {
-        self.open().map(|account| account.owner.peer).collect()
+        self.open().map(Account::peer).collect()
     }
 
-    pub fn holder(&self, seat: SeatId) -> Option<PeerId> {
-        *self.holders.get(seat.index())?
+    /// The last tick before the peer began to play, if it has.
+    pub fn opened_on(&self, peer: PeerId) -> Option<ClockTick> {
+        self.account(peer)
+            .filter(|account| account.stage == Stage::Open)
+            .map(|account| account.standing.opened_on)
     }
 
-    pub fn is_vacant(&self, seat: SeatId) -> bool {
-        self.vacant.contains(&seat)
-    }
-
-    pub fn streams_mut(&mut self) -> impl Iterator<Item = &mut Stream> {
-        self.accounts.iter_mut().map(|account| &mut account.stream)
-    }
-
-    fn position(&self, peer: PeerId) -> Option<usize> {
-        self.accounts.binary_search_by_key(&peer, |account| account.owner.peer).ok()
-    }
-
-    pub fn stream(&self, peer: PeerId) -> Option<&Stream> {
-        self.position(peer).map(|index| &self.accounts[index].stream)
-    }
-
-    pub fn stream_mut(&mut self, peer: PeerId) -> Option<&mut Stream> {
-        self.position(peer).map(|index| &mut self.accounts[index].stream)
+    /// Whether an entry of this peer's for `tick` would count.
+    pub fn heeds(&self, peer: PeerId, tick: ClockTick) -> bool {
+        self.account(peer).is_some_and(|account| account.owes(tick))
     }
 
     /// Until a player says what it needs, it is taken to need this.
     pub fn assume_need(&mut self, need: Delay) {
-        self.accounts.iter_mut().for_each(|account| account.need = need);
+        self.accounts.iter_mut().for_each(|account| account.standing.need = need);
     }
 
     pub fn greatest_need(&self) -> Delay {
-        self.open().map(|account| account.need).max().unwrap_or(Delay::MIN)
+        self.open().map(|account| account.standing.need).max().unwrap_or(Delay::MIN)
     }
 
-    /// Takes a player out as of the next tick.
-    fn close(&mut self, peer: PeerId, reason: DropReason) {
-        self.accounts
-            .iter_mut()
-            .filter(|account| account.owner.peer == peer)
-            .for_each(|account| account.closed = true);
-        while let Some(seat) = self.holders.iter().position(|&holder| holder == Some(peer)) {
-            self.vacate(SeatId(seat as u8), reason);
-        }
-    }
-
-    fn vacate(&mut self, seat: SeatId, reason: DropReason) -> Option<PeerId> {
-        let holder = self.holders.get_mut(seat.index())?.take()?;
-        self.vacant.push(seat);
-        self.changes.push(Change::Dropped { seat, reason });
-        Some(holder)
+    pub fn slowest(&self) -> Option<(Speed, PeerId)> {
+        self.open().map(|account| (account.standing.capacity, account.peer())).min()
     }
 
     /// Empties a seat as of the next tick. Returns its holder if that has no other, and is out.
-    pub fn eject(&mut self, seat: SeatId) -> Option<PeerId> {
-        let peer = self
-            .vacate(seat, DropReason::Ejected)
-            .filter(|&peer| !self.holders.contains(&Some(peer)))?;
-        self.close(peer, DropReason::Ejected);
-        Some(peer)
+    pub fn eject(&mut self, seat: SeatId) -> Option<Member> {
+        let peer = self.books.eject(seat).filter(|&peer| !self.books.seating.holds_any(peer))?;
+        let account = self
+            .accounts
+            .iter_mut()
+            .find(|account| account.stage == Stage::Open && account.peer() == peer)?;
+        account.stage = Stage::Closed;
+        Some(account.standing.owner)
     }
 
     /// The players whose streams do not reach `tick` yet.
-    pub fn lacking(&self, tick: TickNumber) -> PeerSet {
-        let short = self.open().filter(|account| !account.stream.covers(tick));
-        short.map(|account| account.owner.peer).collect()
+    pub fn lacking(&self, tick: ClockTick) -> PeerSet {
+        let short = self
+            .accounts
+            .iter()
+            .filter(|account| account.owes(tick) && !account.stream.covers(tick));
+        short.map(Account::peer).collect()
     }
 
-    /// Fills in the input of `tick`, which nobody is lacking. `on_order` sees each order taken.
-    pub fn merge(&mut self, tick: &mut RawTick, mut on_order: impl FnMut(PeerId, &Order)) {
-        tick.commands.clear();
-        tick.changes.clear();
-        let ended = self.open().filter_map(|account| {
-            Some((account.owner.peer, account.stream.ended_before(tick.number)?))
-        });
-        for (peer, reason) in ended.collect::<Vec<_>>() {
-            self.close(peer, reason);
+    /// Enters the due tick, which nobody is lacking, in the books. `on_order` sees each order
+    /// taken, and `requests` gets those that the game has to judge.
+    pub fn merge(
+        &mut self,
+        schedule: &Schedule,
+        requests: &mut Vec<(PeerId, PaceRequest)>,
+        mut on_order: impl FnMut(PeerId, &Order),
+    ) {
+        let tick = schedule.tick();
+        for account in self.accounts.iter_mut().filter(|account| account.owes(tick)) {
+            if let Some(reason) = account.stream.ended_before(tick) {
+                account.stage = Stage::Closed;
+                self.books.on_drop(account.peer(), reason);
+            }
         }
-        tick.changes.append(&mut self.changes);
         let players = self.players();
-        for account in self.accounts.iter_mut().filter(|account| !account.closed) {
-            let sender = account.owner.peer;
-            while let Some(entry) = account.stream.pop(tick.number) {
-                let order = match entry.item {
-                    Item::Order(order) => order,
-                    Item::Need(need) => {
-                        account.need = need;
-                        continue;
+        for account in self.accounts.iter_mut().filter(|account| account.owes(tick)) {
+            let (sender, standing) = (account.peer(), &mut account.standing);
+            while let Some(entry) = account.stream.pop(tick) {
+                match entry.item {
+                    Item::Order(order) => {
+                        on_order(sender, &order);
+                        self.books.on_order(
+                            sender,
+                            order,
+                            entry.issued.expand(schedule.turn()),
+                            players,
+                        );
                     }
-                    Item::Parcel | Item::Leave => continue,
-                };
-                on_order(sender, &order);
-                let (Order::Command { seat, .. } | Order::HandOver { seat, .. }) = order;
-                let holds = self.holders.get(seat.index()) == Some(&Some(sender));
-                match order {
-                    Order::Command { bytes, .. } if holds => {
-                        let issue_turn = entry.issued.expand(tick.turn);
-                        tick.commands.push(RawCommand { seat, issue_turn, bytes });
-                    }
-                    Order::HandOver { to, .. }
-                        if (holds || self.vacant.contains(&seat)) && players.contains(to) =>
-                    {
-                        self.vacant.retain(|&vacant| vacant != seat);
-                        self.holders[seat.index()] = Some(to);
-                        tick.changes.push(Change::HandedOver { seat, to });
-                    }
-                    _ => {
-                        tracing::debug!(%sender, %seat, "ignoring an order for a seat that is not the sender's")
-                    }
+                    Item::Need(need) => standing.need = need,
+                    Item::Capacity(speed) => standing.capacity = speed,
+                    Item::Request(request) => requests.push((sender, request)),
+                    Item::View(number) => standing.view = standing.view.max(number),
+                    Item::Parcel(_) | Item::Leave => {}
                 }
             }
         }
-        if tick.commands.len() > 1 {
-            let first = self.first_seat(tick.number);
-            tick.commands.sort_by_key(|command| command.seat.0.wrapping_sub(first.0));
+    }
+
+    /// After `tick`, lets the next newcomer play if it may, and returns it. They come in one at a
+    /// time, so that each has to acknowledge those who follow it.
+    pub fn open_next(&mut self, tick: ClockTick, grace: u32) -> Option<Member> {
+        let admitted = self
+            .accounts
+            .iter()
+            .enumerate()
+            .filter(|(_, account)| account.stage == Stage::Admitted);
+        let (index, newcomer) = admitted.min_by_key(|(_, account)| account.standing.view)?;
+        let is_in_the_way = |other: &Account| {
+            other.standing.view < newcomer.standing.view || other.peer() == newcomer.peer()
+        };
+        if self.open().any(is_in_the_way) {
+            return None;
         }
-    }
-
-    /// The held seats take turns at going first, so that none wins every tie.
-    fn first_seat(&self, tick: TickNumber) -> SeatId {
-        let held = (0..).map(SeatId).zip(&self.holders).filter(|(_, holder)| holder.is_some());
-        let place = tick.0 as usize % held.clone().count().max(1);
-        held.map(|(seat, _)| seat).nth(place).unwrap_or_default()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::entry::{Entry, IssueTurn};
-    use super::*;
-
-    fn ledger() -> Ledger {
-        let holders = vec![Some(PeerId(0)), None, Some(PeerId(1)), Some(PeerId(2))];
-        Ledger::new(&View::of_first_incarnations(&[0, 1, 2]), holders)
-    }
-
-    fn seats_run(ledger: &mut Ledger, tick: u32, orders: &[(u8, u8)]) -> Vec<u8> {
-        let mut tick = RawTick { number: TickNumber(tick), ..RawTick::default() };
-        for &(peer, seat) in orders {
-            let item = Item::Order(Order::Command { seat: SeatId(seat), bytes: Vec::new() });
-            let entry = Entry { tick: tick.number, issued: IssueTurn::new(tick.turn), item };
-            ledger.stream_mut(PeerId(peer)).unwrap().append(entry).unwrap();
-        }
-        ledger.merge(&mut tick, |_, _| {});
-        tick.commands.iter().map(|command| command.seat.0).collect()
-    }
-
-    #[test]
-    fn each_held_seat_goes_first_equally_often() {
-        let mut ledger = ledger();
-        let orders = [3, 4, 5].map(|tick| seats_run(&mut ledger, tick, &[(0, 0), (1, 2), (2, 3)]));
-        assert_eq!(orders, [[0, 2, 3], [2, 3, 0], [3, 0, 2]]);
-    }
-
-    #[test]
-    fn nobody_speaks_for_a_seat_that_is_not_theirs() {
-        assert_eq!(seats_run(&mut ledger(), 1, &[(0, 2), (0, 1), (0, 200), (1, 2)]), [2]);
+        let need = self.greatest_need();
+        let account = &mut self.accounts[index];
+        account.stage = Stage::Open;
+        account.standing =
+            Standing { need, opened_on: tick, excused_through: tick + grace, ..account.standing };
+        self.books.on_return(account.peer());
+        Some(account.standing.owner)
     }
 }

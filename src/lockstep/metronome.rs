@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::schedule::TickRate;
+use super::schedule::Cadence;
+use crate::game::TickMode;
 use crate::time::{Moment, micros, millis};
 
 /// Pacing closes a gap to the other players with this time constant.
@@ -16,7 +17,7 @@ const LONGEST_CATCH_UP: Duration = millis(500);
 const SLOW_FRAME: Duration = millis(100);
 
 pub struct Metronome {
-    rate: TickRate,
+    rate: Cadence,
     /// When the next unrun tick falls, or fell, due.
     due_at: Moment,
     /// What rounding to microseconds has left over, in parts of `rate`.
@@ -25,8 +26,12 @@ pub struct Metronome {
 }
 
 impl Metronome {
-    pub fn new(rate: TickRate, first_tick_at: Moment) -> Self {
+    pub fn new(rate: Cadence, first_tick_at: Moment) -> Self {
         Self { rate, due_at: first_tick_at, remainder: 0, last_due_at: first_tick_at }
+    }
+
+    pub fn retune(&mut self, rate: Cadence) {
+        self.rate = rate;
     }
 
     pub fn due_at(&self) -> Moment {
@@ -38,9 +43,9 @@ impl Metronome {
         now >= self.due_at + self.rate.tick()
     }
 
-    /// Whether more ticks are overdue than a slow frame explains.
-    pub fn is_far_behind(&self, now: Moment) -> bool {
-        self.is_behind(now - SLOW_FRAME)
+    /// We are catching up if more ticks are overdue than a slow frame explains.
+    pub fn mode(&self, now: Moment) -> TickMode {
+        if self.is_behind(now - SLOW_FRAME) { TickMode::CatchingUp } else { TickMode::Live }
     }
 
     /// The due tick was held up until now. Players would rather lose that time than watch it
@@ -55,11 +60,11 @@ impl Metronome {
     /// Sets the time of the next tick. `lead` is how many microseconds we are ahead of the
     /// players' mean. Returns how many microseconds the clock moved.
     pub fn advance(&mut self, now: Moment, lead: i64) -> i64 {
-        let (rate, tick) = (i64::from(self.rate.get()), micros(self.rate.tick()));
+        let (rate, tick) = (i64::from(self.rate.ticks_in_period()), micros(self.rate.tick()));
         let excess = lead - lead.clamp(-DEAD_BAND_MICROS, DEAD_BAND_MICROS);
         let strongest = tick / STRONGEST_NUDGE;
         let nudge = (excess * tick / PACING_MICROS).clamp(-strongest, strongest);
-        let length = 1_000_000 + self.remainder;
+        let length = micros(Cadence::PERIOD) + self.remainder;
         self.remainder = length % rate;
         self.last_due_at = self.due_at.max(now - LONGEST_CATCH_UP);
         self.due_at = self.last_due_at.shifted(length / rate + nudge);
@@ -78,7 +83,10 @@ mod tests {
     use super::*;
 
     fn metronome() -> Metronome {
-        Metronome::new(TickRate::try_from(60).unwrap(), Moment::default())
+        Metronome::new(
+            super::super::TickRate::try_from(60).unwrap().at(Default::default()),
+            Moment::default(),
+        )
     }
 
     #[test]

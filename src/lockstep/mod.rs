@@ -10,43 +10,53 @@
 //! [`Scheduler::begin_tick`] and [`Scheduler::end_tick`].
 
 mod beat;
+mod books;
 mod broadcast;
 mod entry;
+mod input;
 mod ledger;
 mod metronome;
 mod need;
 mod outbox;
 mod partner;
 mod schedule;
+mod seating;
+mod stamina;
 mod stream;
+mod voice;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use beat::Header;
+use books::Books;
 use broadcast::{Broadcast, Occasion};
-use entry::{Entry, IssueTurn, Item, Order, ParcelId};
-use ledger::Ledger;
-pub(crate) use ledger::RawTick;
-use metronome::Metronome;
+use entry::{Item, Order, ParcelId};
+pub(crate) use input::RawTick;
+use ledger::{Ledger, Standing};
+pub(crate) use metronome::Metronome;
 use need::NeedMeter;
-use outbox::Outbox;
 pub use outbox::SubmitError;
 pub use partner::{Awaited, WaitReason};
 use partner::{OwnPhase, Partner};
 use schedule::Schedule;
-pub(crate) use schedule::{Delay, TickRate, TurnPolicy};
+pub(crate) use schedule::{Cadence, Delay, TickRate, TurnPolicy};
 use serde::{Deserialize, Serialize};
+use stamina::Stamina;
+use stream::Stream;
 pub(crate) use stream::Tail;
+use voice::Voice;
 
 use crate::codec::wire::{Malformed, Reader};
 use crate::codec::{self, CodecError};
-use crate::game::{DropReason, TickMode};
-use crate::ids::{CommandId, PeerId, PeerSet, Round, SeatId, TickNumber, TurnNumber};
+use crate::game::{DropReason, Pace, PaceRequest, Speed, TickMode};
+use crate::ids::{ClockTick, CommandId, PeerId, PeerSet, Round, SeatId, TickNumber, TurnNumber};
 use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_BYTES};
-use crate::membership::{Cut, Streams, View};
-use crate::time::Moment;
+use crate::membership::{Cut, Member, Streams, View};
+use crate::time::{Moment, millis};
 
+/// Besides two delays, how long a newcomer has to hear that it is playing and to catch up.
+const NEWCOMERS_GRACE: Duration = millis(250);
 /// A lost one would stall the others for a round trip.
 const FAREWELL_BEATS: usize = 3;
 
@@ -85,7 +95,23 @@ pub(crate) struct Terms {
     pub round: Round,
     pub rate: TickRate,
     pub turns: TurnPolicy,
+    pub slowest: Speed,
     pub upload_limit: Option<u32>,
+}
+
+/// All that a newcomer needs besides the streams, as of the tick before its first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Footing {
+    schedule: Schedule,
+    standings: Vec<Standing>,
+    books: Books,
+}
+
+/// What the game has to do on a tick of the scheduler.
+pub(crate) enum Duty {
+    Step(TickMode),
+    /// The match is paused, and there may only be requests to judge.
+    Idle,
 }
 
 /// Where the next unrun tick stands.
@@ -93,6 +119,8 @@ pub(crate) struct Terms {
 enum Stage {
     /// Players are still loading.
     Unstarted,
+    /// We have been admitted, and collect streams until we are given our footing.
+    Arriving,
     NotDue,
     /// Due, and somebody's stream falls short of it.
     Stalled,
@@ -106,48 +134,110 @@ enum Stage {
 pub(crate) struct Scheduler {
     terms: Terms,
     stage: Stage,
-    last_run: TickNumber,
+    last_run: ClockTick,
     fell_due_at: Moment,
     schedule: Schedule,
     metronome: Metronome,
     ledger: Ledger,
-    outbox: Outbox,
-    broadcast: Broadcast,
+    voice: Voice,
     partners: BTreeMap<PeerId, Partner>,
     meter: NeedMeter,
-    published_need: Delay,
+    stamina: Stamina,
+    published: (Delay, Speed),
     /// Seats that we have asked to hand over, and so may no longer speak for.
     leaving: Vec<SeatId>,
-    commands_submitted: u64,
-    commands_run: u64,
+    next_command: CommandId,
 }
 
 impl Scheduler {
     /// A scheduler that accepts input already, and runs nothing before [`start`](Self::start).
     pub fn new(now: Moment, terms: Terms, view: &View, holders: Vec<Option<PeerId>>) -> Self {
-        let others = view.peers().without(terms.own_id);
+        let (others, cadence) = (view.peers().without(terms.own_id), terms.rate.at(Speed::NORMAL));
         Self {
             stage: Stage::Unstarted,
-            last_run: TickNumber(0),
+            last_run: ClockTick(0),
             fell_due_at: now,
             schedule: Schedule::new(Delay::MIN),
-            metronome: Metronome::new(terms.rate, now),
+            metronome: Metronome::new(cadence, now),
             ledger: Ledger::new(view, holders),
-            outbox: Outbox::default(),
-            broadcast: Broadcast::new(terms.round, terms.rate, terms.upload_limit, others),
+            voice: Voice::new(Broadcast::new(terms.round, cadence, terms.upload_limit, others)),
             partners: others.iter().map(|peer| (peer, Partner::default())).collect(),
-            meter: NeedMeter::new(now, terms.rate, Delay::MIN),
-            published_need: Delay::MIN,
+            meter: NeedMeter::new(now, cadence, Delay::MIN),
+            stamina: Stamina::new(terms.rate),
+            published: (Delay::MIN, Speed::MAX),
             leaving: Vec::new(),
-            commands_submitted: 0,
-            commands_run: 0,
+            next_command: CommandId(0),
             terms,
         }
     }
 
+    /// The scheduler of the newcomer of `view`. It runs nothing before [`resume`](Self::resume).
+    pub fn arriving(now: Moment, terms: Terms, view: &View) -> Self {
+        let ledger = Ledger::late(view, terms.own_id);
+        Self { stage: Stage::Arriving, ledger, ..Self::new(now, terms, view, Vec::new()) }
+    }
+
+    pub fn start(&mut self, first_tick_at: Moment, need: Delay) {
+        self.schedule = Schedule::new(self.terms.turns.delay_for(need));
+        self.ledger.assume_need(need);
+        self.set_going(first_tick_at, need);
+    }
+
+    pub fn footing(&self) -> Footing {
+        Footing {
+            schedule: self.schedule.clone(),
+            standings: self.ledger.standings(),
+            books: self.ledger.books.clone(),
+        }
+    }
+
+    pub fn resume(
+        &mut self,
+        now: Moment,
+        Footing { schedule, standings, books }: Footing,
+    ) -> Result<(), Malformed> {
+        let own_id = self.terms.own_id;
+        (self.stage == Stage::Arriving && schedule.is_sound()).then_some(()).ok_or(Malformed)?;
+        self.ledger.resume(own_id, schedule.tick(), &standings, books).ok_or(Malformed)?;
+        (self.last_run, self.schedule) = (schedule.tick(), schedule);
+        self.next_command = self.ledger.books.first_unrun(own_id);
+        let theirs = self
+            .partners
+            .values()
+            .filter_map(|partner| partner.time_of(self.last_run + 1, self.cadence()));
+        self.set_going(theirs.max().unwrap_or(now).min(now), self.ledger.greatest_need());
+        Ok(())
+    }
+
+    fn set_going(&mut self, next_tick_at: Moment, need: Delay) {
+        self.stage = Stage::NotDue;
+        self.metronome = Metronome::new(self.cadence(), next_tick_at);
+        self.meter = NeedMeter::new(next_tick_at, self.cadence(), need);
+        self.published.0 = need;
+        self.voice.broadcast.retune(self.cadence());
+        self.voice.broadcast.start(next_tick_at);
+    }
+
+    fn cadence(&self) -> Cadence {
+        self.terms.rate.at(self.pace().speed)
+    }
+
+    fn is_playing(&self) -> bool {
+        !matches!(self.stage, Stage::Unstarted | Stage::Arriving | Stage::Finished)
+    }
+
     /// A first guess at our need, from the slowest one-way trip seen in the lobby.
     pub fn guess_need(&self, one_way: Duration) -> Delay {
-        self.terms.rate.ticks_covering(one_way + self.broadcast.interval() * 2).into()
+        self.cadence().ticks_covering(one_way + self.voice.broadcast.interval() * 2).into()
+    }
+
+    /// Takes in the newcomer of the view with this number.
+    pub fn admit(&mut self, member: Member, view: u32, wire: &mut impl Wire) {
+        self.ledger.admit(member, view);
+        self.partners.insert(member.peer, Partner::default());
+        let (voice, _, stream) = self.own_parts();
+        voice.add_listener(member.peer, stream, wire);
+        voice.publish(Item::View(view));
     }
 
     /// Ends a player's stream where we hold it: at the start, or after its cut has been absorbed.
@@ -160,35 +250,25 @@ impl Scheduler {
 
     /// Sends nothing more to `peer`, and waits for nothing from it.
     fn part_with(&mut self, peer: PeerId) {
-        self.broadcast.remove(peer);
-        self.outbox.forget(peer);
+        self.voice.remove_listener(peer);
         self.partners.remove(&peer);
     }
 
     /// Empties a seat as of the next tick. Returns its holder if that is now out of the match.
     pub fn eject(&mut self, seat: SeatId) -> Option<PeerId> {
-        self.ledger.eject(seat).inspect(|&peer| self.part_with(peer))
+        self.ledger.eject(seat).map(|member| member.peer).inspect(|&peer| self.part_with(peer))
     }
 
     /// Ends our own stream, so that the others need not wait for us. Call nothing after it.
     pub fn leave(&mut self, now: Moment, wire: &mut impl Wire) {
-        if self.stage == Stage::Unstarted {
+        if matches!(self.stage, Stage::Unstarted | Stage::Arriving) {
             return;
         }
-        self.issue(Item::Leave);
+        let (voice, schedule, stream) = self.own_parts();
+        voice.issue(Item::Leave, schedule, stream);
+        let farewell = Message::Farewell(stream.tail().clone());
         (0..FAREWELL_BEATS).for_each(|_| self.send_beats(now, Occasion::Farewell, wire));
-        let farewell = Message::Farewell(self.own_stream().tail().clone());
-        wire.message(self.broadcast.listeners(), &farewell);
-    }
-
-    pub fn start(&mut self, first_tick_at: Moment, need: Delay) {
-        self.stage = Stage::NotDue;
-        self.schedule = Schedule::new(self.terms.turns.delay_for(need));
-        self.metronome = Metronome::new(self.terms.rate, first_tick_at);
-        self.meter = NeedMeter::new(first_tick_at, self.terms.rate, need);
-        self.published_need = need;
-        self.ledger.assume_need(need);
-        self.broadcast.start(first_tick_at);
+        wire.message(self.voice.broadcast.listeners(), &farewell);
     }
 
     pub fn submit(
@@ -202,9 +282,9 @@ impl Scheduler {
         }
         self.check_holds(seat)?;
         self.order(Order::Command { seat, bytes }, wire)?;
-        let id = CommandId(self.commands_submitted);
-        self.commands_submitted += 1;
-        Ok(Submitted { id, issue_turn: self.outbox.is_empty().then(|| self.schedule.turn()) })
+        let id = self.next_command;
+        self.next_command.0 = id.0.wrapping_add(1);
+        Ok(Submitted { id, issue_turn: self.voice.outbox.is_empty().then(|| self.schedule.turn()) })
     }
 
     pub fn hand_over(
@@ -223,57 +303,51 @@ impl Scheduler {
     }
 
     pub fn take_over(&mut self, seat: SeatId, wire: &impl Wire) -> Result<(), SubmitError> {
-        self.ledger.is_vacant(seat).then_some(()).ok_or(SubmitError::NotVacant(seat))?;
+        self.ledger
+            .books
+            .seating
+            .is_vacant(seat)
+            .then_some(())
+            .ok_or(SubmitError::NotVacant(seat))?;
         self.order(Order::HandOver { seat, to: self.terms.own_id }, wire)
     }
 
+    pub fn request(&mut self, request: PaceRequest, wire: &impl Wire) -> Result<(), SubmitError> {
+        (self.stage != Stage::Finished).then_some(()).ok_or(SubmitError::NotPlaying)?;
+        self.voice.request(Item::Request(request))?;
+        self.issue_waiting(wire);
+        Ok(())
+    }
+
     fn order(&mut self, order: Order, wire: &impl Wire) -> Result<(), SubmitError> {
-        if self.stage == Stage::Finished {
-            return Err(SubmitError::NotPlaying);
-        }
-        self.outbox.push(order)?;
-        self.issue_from_outbox(wire);
+        (self.stage != Stage::Finished).then_some(()).ok_or(SubmitError::NotPlaying)?;
+        self.voice.outbox.push(order)?;
+        self.issue_waiting(wire);
         Ok(())
     }
 
     fn check_holds(&self, seat: SeatId) -> Result<(), SubmitError> {
-        let holds =
-            self.ledger.holder(seat) == Some(self.terms.own_id) && !self.leaving.contains(&seat);
+        let holds = self.ledger.books.seating.holder(seat) == Some(self.terms.own_id)
+            && !self.leaving.contains(&seat);
         holds.then_some(()).ok_or(SubmitError::NotOurSeat(seat))
     }
 
-    fn issue_from_outbox(&mut self, wire: &impl Wire) {
-        // However full the line, some get through in each round trip.
-        let must_wait = wire.is_congested() && !self.broadcast.is_idle();
-        if must_wait || matches!(self.stage, Stage::Unstarted | Stage::Finished) {
-            return;
-        }
-        while let Some(item) = self.outbox.pop(self.broadcast.room(self.schedule.run_tick())) {
-            self.issue(item);
+    fn issue_waiting(&mut self, wire: &impl Wire) {
+        if self.is_playing() && self.ledger.heeds(self.terms.own_id, self.schedule.run_tick()) {
+            // However full the line, some get through in each round trip.
+            let has_room = !wire.is_congested() || self.voice.broadcast.is_idle();
+            let with_orders = has_room && self.pace().paused_by.is_none();
+            let (voice, schedule, stream) = self.own_parts();
+            voice.issue_waiting(with_orders, schedule, stream);
         }
     }
 
-    fn issue(&mut self, item: Item) {
-        let issued = IssueTurn::new(self.schedule.turn());
-        let entry = Entry { tick: self.schedule.run_tick(), issued, item };
-        self.broadcast.push(entry.clone());
-        let appended = self.own_stream().append(entry);
-        appended.expect("run ticks never go back, and the outbox keeps to the limits");
-    }
-
-    fn own_stream(&mut self) -> &mut stream::Stream {
-        self.ledger.stream_mut(self.terms.own_id).expect("a peer plays only in a view that has it")
-    }
-
-    fn send_parcel(&mut self, wire: &mut impl Wire) {
-        let receivers = self.broadcast.listeners();
-        if let Some((id, orders)) = self.outbox.pack(receivers) {
-            if !receivers.is_empty() {
-                let packed = codec::compress(&codec::encode_message(&orders));
-                wire.message(receivers, &Message::Parcel(id, packed));
-            }
-            self.own_stream().store_parcel(orders).expect("the outbox keeps to the limits");
-        }
+    fn own_parts(&mut self) -> (&mut Voice, &Schedule, &mut Stream) {
+        let stream = self
+            .ledger
+            .stream_mut(self.terms.own_id)
+            .expect("a peer plays only in a view that has it");
+        (&mut self.voice, &self.schedule, stream)
     }
 
     pub fn on_message(
@@ -286,7 +360,7 @@ impl Scheduler {
             (Message::Parcel(id, packed), Some(stream)) => {
                 let orders = codec::decompress(&packed, 2 * MAX_PENDING_BYTES)
                     .and_then(|bytes| codec::decode(&bytes));
-                stream.store_parcel(orders.map_err(|_| Malformed)?)?;
+                stream.store_parcel(id, orders.map_err(|_| Malformed)?)?;
                 wire.message(PeerSet::only(from), &Message::ParcelHeld(id));
             }
             (Message::Farewell(tail), Some(stream)) if !stream.frozen && !stream.has_ended() => {
@@ -294,7 +368,7 @@ impl Scheduler {
                 self.part_if_ended(from);
             }
             (Message::Parcel(..) | Message::Farewell(_), _) => {}
-            (Message::ParcelHeld(id), _) => self.outbox.on_held(id, from),
+            (Message::ParcelHeld(id), _) => self.voice.outbox.on_held(id, from),
         }
         Ok(())
     }
@@ -306,7 +380,7 @@ impl Scheduler {
         bytes: &[u8],
         sent_at: Option<Moment>,
     ) -> Result<(), Malformed> {
-        let mut reader = Reader::new(bytes);
+        let (mut reader, tick_length) = (Reader::new(bytes), self.cadence().tick());
         let header = Header::read(self.terms.round, &mut reader)?;
         let (Some(header), Some(stream), Some(partner)) =
             (header, self.ledger.stream_mut(from), self.partners.get_mut(&from))
@@ -314,15 +388,12 @@ impl Scheduler {
             return Ok(());
         };
         stream.read(header.first_entry, header.frontier, reader)?;
-        self.broadcast.on_beat(from, &header)?;
+        self.voice.broadcast.on_beat(from, &header)?;
 
-        let own = OwnPhase {
-            due: self.schedule.tick(),
-            fell_due_at: self.fell_due_at,
-            tick_length: self.terms.rate.tick(),
-        };
-        let own = (self.last_run > TickNumber(0) && self.stage != Stage::Stalled).then_some(own);
-        let interval = self.broadcast.interval();
+        let own =
+            OwnPhase { due: self.schedule.tick(), fell_due_at: self.fell_due_at, tick_length };
+        let own = (self.last_run > ClockTick(0) && self.stage != Stage::Stalled).then_some(own);
+        let interval = self.voice.broadcast.interval();
         if let Some(staleness) =
             sent_at.and_then(|at| partner.on_beat(now, &header, at, own, interval))
         {
@@ -333,7 +404,7 @@ impl Scheduler {
     }
 
     fn part_if_ended(&mut self, peer: PeerId) {
-        if self.ledger.stream(peer).is_some_and(stream::Stream::has_ended) {
+        if self.ledger.stream(peer).is_some_and(Stream::has_ended) {
             self.part_with(peer);
         }
     }
@@ -342,7 +413,7 @@ impl Scheduler {
         match self.stage {
             Stage::Unstarted => None,
             Stage::NotDue => Some(self.metronome.due_at()),
-            _ => self.broadcast.overdue_at(),
+            _ => self.voice.broadcast.overdue_at(),
         }
     }
 
@@ -361,48 +432,49 @@ impl Scheduler {
     }
 
     fn fall_due(&mut self, now: Moment, wire: &mut impl Wire) {
+        self.publish(now);
         // What waited gets in before the frontier passes it by.
-        self.issue_from_outbox(wire);
-        self.send_parcel(wire);
-        self.publish_need(now);
+        self.issue_waiting(wire);
+        let (voice, _, stream) = self.own_parts();
+        voice.send_parcel(stream, wire);
         if self.last_run == self.schedule.tick() {
             self.schedule.advance(self.terms.turns.delay_for(self.ledger.greatest_need()));
         }
-        let frontier = self.schedule.frontier();
-        self.own_stream().seal_through(frontier);
+        let (_, schedule, stream) = self.own_parts();
+        stream.seal_through(schedule.frontier());
         self.fell_due_at = now;
         let ready = self.ledger.lacking(self.schedule.tick()).is_empty();
         self.stage = if ready { Stage::Ready } else { Stage::Stalled };
         if ready && self.metronome.is_behind(now) {
             // The next tick falls due in a moment, and its beat will say more.
-            self.broadcast.hold(now);
+            self.voice.broadcast.hold(now);
         } else {
             self.send_beats(now, Occasion::TickFellDue, wire);
         }
     }
 
-    fn publish_need(&mut self, now: Moment) {
-        let need = self.terms.turns.delay_for(self.meter.need(now));
-        let item = Item::Need(need);
-        if need != self.published_need
-            && item.wire_size() <= self.broadcast.room(self.schedule.run_tick())
-        {
-            self.published_need = need;
-            self.issue(item);
+    fn publish(&mut self, now: Moment) {
+        let (need, capacity) =
+            (self.terms.turns.delay_for(self.meter.need(now)), self.stamina.capacity());
+        let before = std::mem::replace(&mut self.published, (need, capacity));
+        if need != before.0 {
+            self.voice.publish(Item::Need(need));
+        }
+        if capacity != before.1 {
+            self.voice.publish(Item::Capacity(capacity));
         }
     }
 
     fn send_beats(&mut self, now: Moment, occasion: Occasion, wire: &mut impl Wire) {
-        let header = Header {
-            due: self.schedule.tick(),
-            frontier: self.schedule.frontier(),
-            on_tick: false,
-            stalled: self.stage == Stage::Stalled,
-            ack: None,
-            first_entry: None,
+        let (due, frontier) = match self.stage {
+            Stage::Arriving => Default::default(),
+            _ => (self.schedule.tick(), self.schedule.frontier()),
         };
-        let held = |peer| self.ledger.stream(peer).map_or(0, stream::Stream::length);
-        self.broadcast.send(now, occasion, header, held, |to, bytes, interval| {
+        let (stalled, behind) = (self.stage == Stage::Stalled, self.stamina.is_behind());
+        let header =
+            Header { due, frontier, on_tick: false, stalled, behind, ack: None, first_entry: None };
+        let held = |peer| self.ledger.stream(peer).map_or(0, Stream::length);
+        self.voice.broadcast.send(now, occasion, header, held, |to, bytes, interval| {
             wire.beat(to, bytes, interval)
         });
     }
@@ -415,36 +487,70 @@ impl Scheduler {
         self.stage == Stage::Ready
     }
 
-    /// Fills in the next tick, if it can run.
-    pub fn begin_tick(&mut self, now: Moment, tick: &mut RawTick) -> bool {
-        if !self.has_tick() {
-            return false;
-        }
+    /// Begins the due tick, if it can run. `requests` gets those that the game is to judge.
+    pub fn begin_tick(
+        &mut self,
+        now: Moment,
+        tick: &mut RawTick,
+        requests: &mut Vec<(PeerId, PaceRequest)>,
+    ) -> Option<Duty> {
+        self.has_tick().then_some(())?;
         self.stage = Stage::Running;
-        (tick.number, tick.turn) = (self.schedule.tick(), self.schedule.turn());
-        tick.mode =
-            if self.metronome.is_far_behind(now) { TickMode::CatchingUp } else { TickMode::Live };
-        self.ledger.merge(tick, |sender, order| {
+        self.ledger.merge(&self.schedule, requests, |sender, order| {
             if sender == self.terms.own_id {
-                self.outbox.on_run(order);
-                match order {
-                    Order::Command { .. } => self.commands_run += 1,
-                    Order::HandOver { seat, .. } => self.leaving.retain(|leaving| leaving != seat),
+                self.voice.outbox.on_run(order);
+                if let Order::HandOver { seat, .. } = order {
+                    self.leaving.retain(|leaving| leaving != seat);
                 }
             }
         });
-        true
+        if !self.ledger.books.next_tick(self.schedule.turn(), tick) {
+            self.stamina.restart();
+            return Some(Duty::Idle);
+        }
+        self.stamina.on_tick(now, now - self.metronome.due_at(), self.pace().speed);
+        Some(Duty::Step(self.metronome.mode(now)))
     }
 
-    pub fn end_tick(&mut self, now: Moment) {
-        self.last_run = self.schedule.tick();
-        self.stage = Stage::NotDue;
+    /// Ends the tick, with the requests that the game has granted. Returns a newcomer who plays from
+    /// the next one on.
+    pub fn end_tick(&mut self, now: Moment, granted: &[(PeerId, PaceRequest)]) -> Option<Member> {
+        (self.last_run, self.stage) = (self.schedule.tick(), Stage::NotDue);
+        self.set_pace(now, granted);
         let leads: i64 = self.partners.values().map(Partner::lead).sum();
         let nudge = self.metronome.advance(now, leads / (self.partners.len() as i64 + 1));
         self.on_clock_shift(nudge);
         let run_by_all =
-            self.partners.values().map(Partner::has_run).fold(self.last_run, TickNumber::min);
+            self.partners.values().map(Partner::has_run).fold(self.last_run, ClockTick::min);
         self.ledger.streams_mut().for_each(|stream| stream.forget_through(run_by_all));
+        let grace =
+            2 * self.schedule.delay().ticks() + self.cadence().ticks_covering(NEWCOMERS_GRACE);
+        self.ledger.open_next(self.last_run, grace)
+    }
+
+    fn set_pace(&mut self, now: Moment, granted: &[(PeerId, PaceRequest)]) {
+        let (before, slowest) = (self.pace().speed, self.ledger.slowest());
+        granted.iter().for_each(|&(by, request)| self.ledger.books.grant(by, request));
+        self.ledger.books.limit_speed(slowest, self.terms.slowest);
+        if self.pace().speed != before {
+            let cadence = self.cadence();
+            self.metronome.retune(cadence);
+            self.meter.retune(cadence);
+            self.voice.broadcast.retune(cadence);
+            if self.stamina.is_behind() {
+                // The others have waited for us, so there is nothing to catch up with.
+                self.metronome.forgive(now);
+            }
+            self.stamina.restart();
+        }
+    }
+
+    /// The last tick that every player is known to have run, and that no drop can make void.
+    pub fn settled_through(&self) -> ClockTick {
+        let has_run = |(&peer, partner): (&PeerId, &Partner)| {
+            Some(self.ledger.opened_on(peer)?.max(partner.has_run()))
+        };
+        self.partners.iter().filter_map(has_run).fold(self.last_run, ClockTick::min)
     }
 
     /// Runs no more ticks.
@@ -456,8 +562,32 @@ impl Scheduler {
         self.stage == Stage::Running
     }
 
-    pub fn last_run(&self) -> TickNumber {
+    pub fn last_run(&self) -> ClockTick {
         self.last_run
+    }
+
+    pub fn last_game_tick(&self) -> TickNumber {
+        self.ledger.books.last_tick()
+    }
+
+    pub fn pace(&self) -> Pace {
+        self.ledger.books.pace()
+    }
+
+    pub fn players(&self) -> PeerSet {
+        self.ledger.players()
+    }
+
+    pub fn has_heard(&self, peer: PeerId) -> bool {
+        self.partners.get(&peer).is_none_or(Partner::was_heard)
+    }
+
+    /// The player whose commands take the longest to get here.
+    pub fn furthest(&self) -> Option<PeerId> {
+        self.partners
+            .iter()
+            .max_by_key(|(_, partner)| partner.mean_staleness())
+            .map(|(&peer, _)| peer)
     }
 
     pub fn turn(&self) -> TurnNumber {
@@ -465,16 +595,20 @@ impl Scheduler {
     }
 
     pub fn delay(&self) -> Duration {
-        self.terms.rate.duration_of(self.schedule.delay().ticks())
+        self.cadence().duration_of(self.schedule.delay().ticks())
     }
 
     /// The commands that were accepted and have not run.
     pub fn unrun(&self) -> std::ops::Range<CommandId> {
-        CommandId(self.commands_run)..CommandId(self.commands_submitted)
+        self.ledger.books.first_unrun(self.terms.own_id)..self.next_command
     }
 
     pub fn interpolation(&self, now: Moment) -> f32 {
-        if self.stage == Stage::NotDue { self.metronome.fraction(now) } else { 1.0 }
+        if self.stage == Stage::NotDue && self.pace().paused_by.is_none() {
+            self.metronome.fraction(now)
+        } else {
+            1.0
+        }
     }
 
     pub fn stalled_since(&self) -> Option<Moment> {
@@ -491,11 +625,11 @@ impl Scheduler {
 
     /// Why each of these players is late.
     pub fn explain(&self, now: Moment, lacking: PeerSet) -> Vec<Awaited> {
-        let longest_delay = self.terms.rate.duration_of(self.terms.turns.ceiling().ticks());
+        let longest_delay = self.cadence().duration_of(self.terms.turns.ceiling().ticks());
         let explain = |peer| {
             let reason = self.partners.get(&peer)?.wait_reason(
                 now,
-                self.broadcast.interval(),
+                self.voice.broadcast.interval(),
                 longest_delay,
             );
             Some(Awaited { peer, reason, dropped_in: None })

@@ -10,7 +10,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::schedule::{Delay, TickRate};
+use super::schedule::{Cadence, Delay};
 use crate::time::{Moment, millis};
 
 /// Only the worst sample of each slice is kept: samples that close would be one stall.
@@ -28,7 +28,7 @@ const HOLD_AFTER_RISE: Duration = millis(8000);
 const HOLD_OTHERWISE: Duration = millis(2500);
 
 pub struct NeedMeter {
-    rate: TickRate,
+    rate: Cadence,
     /// When each slice began and its worst staleness, oldest first.
     peaks: VecDeque<(Moment, Duration)>,
     judged_slice: Option<Moment>,
@@ -37,9 +37,15 @@ pub struct NeedMeter {
 }
 
 impl NeedMeter {
-    pub fn new(now: Moment, rate: TickRate, guess: Delay) -> Self {
+    pub fn new(now: Moment, rate: Cadence, guess: Delay) -> Self {
         let may_fall_at = now + HOLD_OTHERWISE;
         Self { rate, peaks: VecDeque::new(), judged_slice: None, need: guess, may_fall_at }
+    }
+
+    /// The need stays as long as it was, in ticks of another length.
+    pub fn retune(&mut self, rate: Cadence) {
+        self.need = rate.ticks_nearest(self.rate.duration_of(self.need.ticks())).into();
+        self.rate = rate;
     }
 
     pub fn sample(&mut self, now: Moment, staleness: Duration) {
@@ -93,7 +99,11 @@ mod tests {
     /// The need in ticks at the end of each second, given the staleness at each millisecond.
     fn needs(seconds: u64, staleness_at: impl Fn(u64) -> u64) -> Vec<u32> {
         let start = Moment::default();
-        let mut meter = NeedMeter::new(start, TickRate::try_from(60).unwrap(), Delay::from(6));
+        let mut meter = NeedMeter::new(
+            start,
+            super::super::TickRate::try_from(60).unwrap().at(Default::default()),
+            Delay::from(6),
+        );
         let samples = (0..seconds * 1000).step_by(20).map(|ms| {
             meter.sample(start + millis(ms), millis(staleness_at(ms)));
             meter.need(start + millis(ms)).ticks()

@@ -2,7 +2,7 @@
 //!
 //! Beats repeat their entries, so only so many bytes can be in them at once. A large command or a
 //! burst goes ahead as a **parcel** on the bulk lane while the frontier moves on. When every
-//! player has it, a two-byte entry runs it. Whatever follows waits, to keep the player's order.
+//! player has it, a tiny entry runs it. Whatever follows waits, to keep the player's order.
 
 use std::collections::VecDeque;
 
@@ -20,8 +20,8 @@ const LONGEST_INLINE_QUEUE: usize = 1600;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SubmitError {
-    /// There is no match to run it in.
-    #[error("no match is running")]
+    /// There is no match to run it in, or this peer is watching it or rejoining it.
+    #[error("this peer is not playing in a match just now")]
     NotPlaying,
     /// This peer has no player's seat.
     #[error("this peer holds no player's seat; name an AI's seat with `submit_for`")]
@@ -86,11 +86,10 @@ impl Outbox {
     /// The next item for the stream, if it is ready and takes at most `room` bytes.
     pub fn pop(&mut self, room: usize) -> Option<Item> {
         if !self.parcels.is_empty() {
-            let fits = Item::Parcel.wire_size() <= room;
-            return self
-                .parcels
-                .pop_front_if(|parcel| fits && parcel.missing_at.is_empty())
-                .map(|_| Item::Parcel);
+            let is_ready = |parcel: &mut Parcel| {
+                parcel.missing_at.is_empty() && Item::Parcel(parcel.id).wire_size() <= room
+            };
+            return self.parcels.pop_front_if(is_ready).map(|parcel| Item::Parcel(parcel.id));
         }
         let item =
             self.loose.pop_front_if(|item| item.wire_size() <= room.min(LARGEST_INLINE_ITEM))?;
@@ -114,6 +113,11 @@ impl Outbox {
             _ => None,
         });
         Some((id, orders.collect()))
+    }
+
+    /// The parcels that are under way have to reach this peer too.
+    pub fn include(&mut self, peer: PeerId) {
+        self.parcels.iter_mut().for_each(|parcel| parcel.missing_at.insert(peer));
     }
 
     /// No parcel waits for this peer any longer.

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::beat::Header;
-use crate::ids::{PeerId, TickNumber};
+use super::schedule::Cadence;
+use crate::ids::{ClockTick, PeerId};
 use crate::time::{Moment, micros, millis};
 
 /// No delay that players would bear could cover a longer gap, so it does not count as lag.
@@ -38,6 +39,8 @@ pub enum WaitReason {
     LagPastCeiling,
     /// Its network is fine, and its game is not running ticks.
     Busy,
+    /// Its machine takes too long over each tick. The match slows down, as far as the game allows.
+    Slow,
     /// It is waiting for somebody else.
     Waiting,
 }
@@ -45,15 +48,16 @@ pub enum WaitReason {
 /// Where our own clock stands.
 #[derive(Clone, Copy)]
 pub struct OwnPhase {
-    pub due: TickNumber,
+    pub due: ClockTick,
     pub fell_due_at: Moment,
     pub tick_length: Duration,
 }
 
 #[derive(Clone, Copy)]
 struct News {
-    due: TickNumber,
+    due: ClockTick,
     stalled: bool,
+    behind: bool,
     /// When it was last seen to run a tick or to wait for one, by our clock.
     current_as_of: Moment,
     arrived: Moment,
@@ -64,6 +68,7 @@ pub struct Partner {
     news: Option<News>,
     heard_at: Option<Moment>,
     staleness: Duration,
+    mean_staleness: Duration,
     /// Microseconds by which our ticks fall due before its own.
     lead: i64,
 }
@@ -95,17 +100,41 @@ impl Partner {
         if !self.news.is_none_or(is_news) {
             return None;
         }
-        let news =
-            News { due: header.due, stalled: header.stalled, current_as_of: sent_at, arrived: now };
-        let old =
-            self.news.replace(news).filter(|old| now - old.arrived < OUTAGE + interval * 2)?;
+        let news = News {
+            due: header.due,
+            stalled: header.stalled,
+            behind: header.behind,
+            current_as_of: sent_at,
+            arrived: now,
+        };
+        // No delay would help a machine that is too slow, or a newcomer that is not playing yet.
+        let counts = |old: &News| {
+            now - old.arrived < OUTAGE + interval * 2 && !header.behind && old.due > ClockTick(0)
+        };
+        let old = self.news.replace(news).filter(counts)?;
         self.staleness = now - old.current_as_of;
+        self.mean_staleness = (self.mean_staleness * 31 + self.staleness) / 32;
         Some(self.staleness)
     }
 
     /// The last tick that it is known to have run.
-    pub fn has_run(&self) -> TickNumber {
-        self.news.map_or(TickNumber(0), |news| news.due - 1)
+    pub fn has_run(&self) -> ClockTick {
+        self.news.map_or(ClockTick(0), |news| news.due - 1)
+    }
+
+    /// When `tick` fell due there, going by its last word.
+    pub fn time_of(&self, tick: ClockTick, rate: Cadence) -> Option<Moment> {
+        self.news
+            .filter(|news| news.due >= tick)
+            .map(|news| news.current_as_of - rate.duration_of(news.due.0 - tick.0))
+    }
+
+    pub fn was_heard(&self) -> bool {
+        self.heard_at.is_some()
+    }
+
+    pub fn mean_staleness(&self) -> Duration {
+        self.mean_staleness
     }
 
     pub fn lead(&self) -> i64 {
@@ -127,6 +156,7 @@ impl Partner {
         match self.news {
             _ if self.heard_at.is_none_or(is_old) => WaitReason::Silent,
             Some(news) if is_old(news.arrived) => WaitReason::Busy,
+            Some(news) if news.behind => WaitReason::Slow,
             _ if self.staleness > longest_delay => WaitReason::LagPastCeiling,
             Some(news) if news.stalled && now - news.current_as_of < NOTICEABLE => {
                 WaitReason::Waiting

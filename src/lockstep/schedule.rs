@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{TickNumber, TurnNumber};
+use crate::game::Speed;
+use crate::ids::{ClockTick, TurnNumber};
 use crate::limits::MAX_TICK_RATE;
 
 /// Ticks in a second.
@@ -17,8 +18,24 @@ impl TickRate {
         self.0
     }
 
+    pub fn at(self, speed: Speed) -> Cadence {
+        Cadence(self.0 * speed.as_percent())
+    }
+}
+
+/// A tick rate at some speed: ticks in [`Cadence::PERIOD`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cadence(u32);
+
+impl Cadence {
+    pub const PERIOD: Duration = Duration::from_secs(100);
+
+    pub fn ticks_in_period(self) -> u32 {
+        self.0
+    }
+
     pub fn duration_of(self, ticks: u32) -> Duration {
-        Duration::from_secs(ticks.into()) / self.0
+        Self::PERIOD * ticks / self.0
     }
 
     pub fn tick(self) -> Duration {
@@ -27,7 +44,10 @@ impl TickRate {
 
     /// The fewest ticks that last at least this long.
     pub fn ticks_covering(self, span: Duration) -> u32 {
-        (span.as_micros() * u128::from(self.0)).div_ceil(1_000_000).try_into().unwrap_or(u32::MAX)
+        (span.as_micros() * u128::from(self.0))
+            .div_ceil(Self::PERIOD.as_micros())
+            .try_into()
+            .unwrap_or(u32::MAX)
     }
 
     pub fn ticks_nearest(self, span: Duration) -> u32 {
@@ -95,11 +115,11 @@ impl TurnPolicy {
 ///
 /// The length of turn N+2 is fixed when turn N begins. By then every earlier tick has run, so
 /// all peers fix it from the same facts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Schedule {
-    tick: TickNumber,
+    tick: ClockTick,
     turn: TurnNumber,
-    turn_start: TickNumber,
+    turn_start: ClockTick,
     lengths: [u32; 3],
 }
 
@@ -107,7 +127,16 @@ impl Schedule {
     /// A schedule on tick 1.
     pub fn new(delay: Delay) -> Self {
         let lengths = [0, 1, 2].map(|turn| delay.length_of(turn));
-        Self { tick: TickNumber(1), turn: TurnNumber(0), turn_start: TickNumber(1), lengths }
+        Self { tick: ClockTick(1), turn: TurnNumber(0), turn_start: ClockTick(1), lengths }
+    }
+
+    /// Whether a copy from the network is one that `advance` could have led to.
+    pub fn is_sound(&self) -> bool {
+        let lengths_fit =
+            self.lengths.iter().all(|length| (1..=Delay::MAX_TICKS / 2).contains(length));
+        let is_in_turn =
+            self.tick.0.checked_sub(self.turn_start.0).is_some_and(|at| at < self.lengths[0]);
+        lengths_fit && is_in_turn && self.tick.0 < u32::MAX / 2 && self.turn.0 <= self.tick.0
     }
 
     /// Moves on to the next tick. If that begins turn N, `delay` decides the length of turn N+2.
@@ -122,7 +151,7 @@ impl Schedule {
     }
 
     /// The last tick that fell due.
-    pub fn tick(&self) -> TickNumber {
+    pub fn tick(&self) -> ClockTick {
         self.tick
     }
 
@@ -136,14 +165,14 @@ impl Schedule {
 
     /// When a command issued now runs: two turns on, and as far into that turn as we are into
     /// this one.
-    pub fn run_tick(&self) -> TickNumber {
+    pub fn run_tick(&self) -> ClockTick {
         let [current, _, target] = self.lengths;
         let position = self.tick.0 - self.turn_start.0;
         self.turn_start + self.delay().0 + position * target / current
     }
 
     /// The last tick to which this peer can add nothing more.
-    pub fn frontier(&self) -> TickNumber {
+    pub fn frontier(&self) -> ClockTick {
         self.run_tick() - 1
     }
 }

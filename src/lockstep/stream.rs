@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Item, Order};
+use super::entry::{Entry, Item, Order, ParcelId};
 use crate::codec::wire::{Malformed, Reader};
 use crate::game::DropReason;
-use crate::ids::TickNumber;
+use crate::ids::ClockTick;
 use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 
 /// What an entry costs in memory besides its bytes.
@@ -24,7 +24,7 @@ pub struct Tail {
     /// The index in the stream of the first of `entries`.
     first: u64,
     entries: VecDeque<Entry>,
-    frontier: TickNumber,
+    frontier: ClockTick,
 }
 
 impl Tail {
@@ -33,7 +33,7 @@ impl Tail {
     }
 
     /// Of two tails of one stream, the one that reaches further holds all that the other does.
-    pub fn reach(&self) -> (u64, TickNumber) {
+    pub fn reach(&self) -> (u64, ClockTick) {
         (self.length(), self.frontier)
     }
 }
@@ -42,18 +42,24 @@ impl Tail {
 pub struct Stream {
     tail: Tail,
     tail_bytes: usize,
-    last_entry_tick: TickNumber,
+    last_entry_tick: ClockTick,
     /// Set once the frontier will never move again.
     ending: Option<DropReason>,
     /// A view is being decided in which this stream may end where we hold it now.
     pub frozen: bool,
     unrun: VecDeque<Entry>,
     /// Parcels that no entry has named yet, oldest first.
-    parcels: VecDeque<Vec<Order>>,
+    parcels: VecDeque<(ParcelId, Vec<Order>)>,
     held_bytes: usize,
+    /// We joined the match after it began. What we lack of its beginning ran before we play.
+    is_late: bool,
 }
 
 impl Stream {
+    pub fn late() -> Self {
+        Self { is_late: true, ..Self::default() }
+    }
+
     /// Entries received since the stream began.
     pub fn length(&self) -> u64 {
         self.tail.length()
@@ -64,7 +70,7 @@ impl Stream {
     }
 
     /// Whether we know all that this stream has for `tick`.
-    pub fn covers(&self, tick: TickNumber) -> bool {
+    pub fn covers(&self, tick: ClockTick) -> bool {
         self.tail.frontier >= tick || self.ending.is_some()
     }
 
@@ -73,11 +79,11 @@ impl Stream {
     }
 
     /// Why the stream ended, if it did before `tick`.
-    pub fn ended_before(&self, tick: TickNumber) -> Option<DropReason> {
+    pub fn ended_before(&self, tick: ClockTick) -> Option<DropReason> {
         self.ending.filter(|_| self.tail.frontier < tick)
     }
 
-    pub fn seal_through(&mut self, tick: TickNumber) {
+    pub fn seal_through(&mut self, tick: ClockTick) {
         if !self.has_ended() {
             self.tail.frontier = self.tail.frontier.max(tick);
         }
@@ -87,11 +93,14 @@ impl Stream {
     pub fn read(
         &mut self,
         first: Option<u64>,
-        frontier: TickNumber,
+        frontier: ClockTick,
         mut reader: Reader,
     ) -> Result<(), Malformed> {
         if self.frozen || self.has_ended() || first.is_some() && self.tail_bytes > MAX_TAIL_BYTES {
             return Ok(());
+        }
+        if self.length() == 0 {
+            self.skip_to(first.unwrap_or(0));
         }
         let mut index = first
             .or(reader.is_empty().then_some(0))
@@ -109,12 +118,20 @@ impl Stream {
 
     /// Takes from another peer's tail of this stream whatever we lack.
     pub fn absorb(&mut self, tail: &Tail) -> Result<(), Malformed> {
+        self.skip_to(tail.first);
         let known = self.length().checked_sub(tail.first).ok_or(Malformed)?;
         for entry in tail.entries.iter().skip(known.try_into().unwrap_or(usize::MAX)) {
             self.append(entry.clone())?;
         }
         self.seal_through(tail.frontier);
         Ok(())
+    }
+
+    fn skip_to(&mut self, index: u64) {
+        if self.is_late && index > self.length() {
+            self.forget_through(ClockTick(u32::MAX));
+            self.tail.first = index;
+        }
     }
 
     /// Ends the stream at its frontier. An entry past that never runs.
@@ -127,8 +144,12 @@ impl Stream {
             return Err(Malformed);
         }
         match &entry.item {
-            Item::Parcel => {
-                let orders = self.parcels.pop_front().ok_or(Malformed)?;
+            &Item::Parcel(id) => {
+                let parcel = self
+                    .parcels
+                    .pop_front_if(|(oldest, _)| *oldest == id)
+                    .map(|(_, orders)| orders);
+                let orders = parcel.or(self.is_late.then(Vec::new)).ok_or(Malformed)?;
                 self.unrun.extend(
                     orders.into_iter().map(|order| Entry { item: Item::Order(order), ..entry }),
                 );
@@ -149,19 +170,23 @@ impl Stream {
     }
 
     /// Every player has run this tick, so none can lack an entry up to it.
-    pub fn forget_through(&mut self, tick: TickNumber) {
+    pub fn forget_through(&mut self, tick: ClockTick) {
         while let Some(entry) = self.tail.entries.pop_front_if(|entry| entry.tick <= tick) {
             self.tail_bytes -= entry.item.wire_size();
             self.tail.first += 1;
         }
     }
 
-    pub fn store_parcel(&mut self, orders: Vec<Order>) -> Result<(), Malformed> {
+    pub fn parcels(&self) -> impl Iterator<Item = &(ParcelId, Vec<Order>)> {
+        self.parcels.iter()
+    }
+
+    pub fn store_parcel(&mut self, id: ParcelId, orders: Vec<Order>) -> Result<(), Malformed> {
         if orders.is_empty() {
             return Err(Malformed);
         }
         self.hold(orders.iter().map(|order| order.size() + ENTRY_OVERHEAD).sum())?;
-        self.parcels.push_back(orders);
+        self.parcels.push_back((id, orders));
         Ok(())
     }
 
@@ -171,7 +196,7 @@ impl Stream {
     }
 
     /// Takes the next entry that runs on `tick`.
-    pub fn pop(&mut self, tick: TickNumber) -> Option<Entry> {
+    pub fn pop(&mut self, tick: ClockTick) -> Option<Entry> {
         let entry = self.unrun.pop_front_if(|entry| entry.tick <= tick)?;
         self.held_bytes -= cost(&entry.item);
         Some(entry)
@@ -190,13 +215,13 @@ mod tests {
 
     fn command(tick: u32, size: usize) -> Entry {
         let item = Item::Order(Order::Command { seat: SeatId(0), bytes: vec![7; size] });
-        Entry { tick: TickNumber(tick), issued: IssueTurn::new(TurnNumber(0)), item }
+        Entry { tick: ClockTick(tick), issued: IssueTurn::new(TurnNumber(0)), item }
     }
 
     fn read(stream: &mut Stream, first: u64, entries: &[Entry]) -> Result<(), Malformed> {
         let mut bytes = Vec::new();
-        entries.iter().for_each(|entry| entry.write(TickNumber(10), &mut bytes));
-        stream.read(Some(first), TickNumber(9), Reader::new(&bytes))
+        entries.iter().for_each(|entry| entry.write(ClockTick(10), &mut bytes));
+        stream.read(Some(first), ClockTick(9), Reader::new(&bytes))
     }
 
     #[test]
@@ -206,17 +231,20 @@ mod tests {
         read(&mut stream, 0, &entries[..2]).unwrap();
         read(&mut stream, 1, &entries[1..]).unwrap();
         read(&mut stream, 0, &entries[..1]).unwrap();
-        assert_eq!(std::iter::from_fn(|| stream.pop(TickNumber(10))).collect::<Vec<_>>(), entries);
+        assert_eq!(std::iter::from_fn(|| stream.pop(ClockTick(10))).collect::<Vec<_>>(), entries);
     }
 
     #[test]
     fn a_gap_a_sealed_tick_a_step_back_and_an_unknown_parcel_are_refused() {
         let mut stream = Stream::default();
-        stream.seal_through(TickNumber(4));
+        stream.seal_through(ClockTick(4));
         assert_eq!(read(&mut stream, 1, &[command(5, 1)]), Err(Malformed));
         assert_eq!(read(&mut stream, 0, &[command(4, 1)]), Err(Malformed));
         assert_eq!(read(&mut stream, 0, &[command(6, 1), command(5, 1)]), Err(Malformed));
-        assert_eq!(stream.append(Entry { item: Item::Parcel, ..command(7, 0) }), Err(Malformed));
+        assert_eq!(
+            stream.append(Entry { item: Item::Parcel(ParcelId(0)), ..command(7, 0) }),
+            Err(Malformed)
+        );
     }
 
     #[test]

@@ -13,6 +13,8 @@
 //! Whoever installs a view passes the `Commit` on first, so on each link a view's messages come
 //! after the commit that made it.
 //!
+//! A decision may also admit a member, which changes no stream: the scheduler finds the tick.
+//!
 //! This needs reliable, ordered links, and no clock. When to propose is the caller's business,
 //! and no choice of that can break agreement.
 
@@ -20,9 +22,12 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::view::View;
+use super::view::{Member, View};
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
+
+/// No honest ballot is this far past the highest seen, and one that was could use up all numbers.
+const LONGEST_BALLOT_JUMP: u32 = 4096;
 
 /// The command streams, as far as agreement needs them.
 pub(crate) trait Streams {
@@ -45,6 +50,13 @@ pub(crate) struct Cut<T> {
     pub tail: T,
 }
 
+/// How the next view differs from this one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Decision<T> {
+    cuts: Vec<Cut<T>>,
+    admitted: Option<Member>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Ballot {
     number: u32,
@@ -54,7 +66,7 @@ pub(crate) struct Ballot {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Vote<T> {
     ballot: Ballot,
-    cuts: Vec<Cut<T>>,
+    decision: Decision<T>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -72,19 +84,27 @@ enum Body<T> {
     Accepted(Ballot),
     /// The sender has promised this higher ballot.
     Outbid(Ballot),
-    Commit(Vec<Cut<T>>),
+    Commit(Decision<T>),
     /// The sender is leaving and will never vote again. Its last vote stands as a promise to
     /// every later ballot, so that quorums need not count it.
-    Resign(Option<Vote<T>>),
+    Resign(Option<Ballot>, Option<Vote<T>>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Output<T> {
     Send(PeerSet, Message<T>),
-    /// A new view, which lacks these. We may be among them.
-    Installed(Vec<(PeerId, DropReason)>),
+    Installed(Succession),
     /// Our proposal has lost to another.
     Outbid,
+}
+
+/// A new view, and how it differs from the last.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Succession {
+    pub view: View,
+    /// We may be among them.
+    pub dropped: Vec<(PeerId, DropReason)>,
+    pub admitted: Option<Member>,
 }
 
 /// Who is to go, and why.
@@ -94,6 +114,7 @@ pub(crate) type Suspects = BTreeMap<PeerId, DropReason>;
 struct Attempt<T> {
     ballot: Ballot,
     suspects: Suspects,
+    applicant: Option<Member>,
     /// Those who had not resigned when it began.
     voters: PeerSet,
     answered: PeerSet,
@@ -103,7 +124,7 @@ struct Attempt<T> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Stage<T> {
     Preparing { highest: Option<Vote<T>>, furthest: BTreeMap<PeerId, T> },
-    Accepting(Vec<Cut<T>>),
+    Accepting(Decision<T>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -152,6 +173,16 @@ impl<T: Clone> Agreement<T> {
         self.attempt.as_ref().is_some_and(|attempt| attempt.suspects.keys().eq(suspects.keys()))
     }
 
+    /// Gives up a proposal that nobody has been asked to accept yet, unless it still drops only
+    /// `suspects`. Returns whether it did, and then streams stay frozen until another succeeds.
+    pub fn withdraw_unless(&mut self, suspects: PeerSet) -> bool {
+        let is_stale = |attempt: &mut Attempt<T>| {
+            matches!(attempt.stage, Stage::Preparing { .. })
+                && attempt.suspects.keys().any(|&peer| !suspects.contains(peer))
+        };
+        self.attempt.take_if(is_stale).is_some()
+    }
+
     pub fn poll_output(&mut self) -> Option<Output<T>> {
         self.output.pop_front()
     }
@@ -177,7 +208,12 @@ impl<T: Clone> Agreement<T> {
     }
 
     /// Proposes a view without `suspects` and those who have resigned, if a quorum would remain.
-    pub fn propose(&mut self, mut suspects: Suspects, streams: &mut impl Streams<Tail = T>) {
+    pub fn propose(
+        &mut self,
+        mut suspects: Suspects,
+        applicant: Option<Member>,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
         suspects.retain(|&peer, _| self.view.peers().contains(peer));
         for peer in self.resigned().iter() {
             suspects.entry(peer).or_insert(DropReason::Left);
@@ -193,6 +229,7 @@ impl<T: Clone> Agreement<T> {
         self.attempt = Some(Attempt {
             ballot,
             suspects,
+            applicant,
             voters: self.voters(),
             answered: PeerSet::EMPTY,
             stage,
@@ -202,7 +239,7 @@ impl<T: Clone> Agreement<T> {
 
     /// Call once, and nothing after it.
     pub fn resign(&mut self) {
-        let body = Body::Resign(self.accepted.clone());
+        let body = Body::Resign(self.promised, self.accepted.clone());
         self.tell_others(self.view.peers(), body);
     }
 
@@ -230,11 +267,24 @@ impl<T: Clone> Agreement<T> {
         if !self.view.peers().contains(from) || !self.view.peers().contains(self.own_id) {
             return;
         }
-        if matches!(message.body, Body::Resign(_)) {
+        if matches!(message.body, Body::Resign(..)) {
             self.resigned.insert(from);
         }
-        if message.view == self.view.number() {
+        if message.view == self.view.number() && self.is_plausible(from, &message.body) {
             self.on_body(from, message.body, streams);
+        }
+    }
+
+    fn is_plausible(&self, from: PeerId, body: &Body<T>) -> bool {
+        let is_near = |ballot: &Ballot| {
+            ballot.number.saturating_sub(self.highest_number) <= LONGEST_BALLOT_JUMP
+        };
+        match body {
+            Body::Prepare(ballot, _) | Body::Accept(Vote { ballot, .. }) => {
+                ballot.proposer == from && is_near(ballot)
+            }
+            Body::Outbid(ballot) | Body::Resign(Some(ballot), _) => is_near(ballot),
+            _ => true,
         }
     }
 
@@ -268,8 +318,13 @@ impl<T: Clone> Agreement<T> {
                     self.output.push_back(Output::Outbid);
                 }
             }
-            Body::Commit(cuts) => self.install(cuts, streams),
-            Body::Resign(vote) => keep_higher(&mut self.bequeathed, vote),
+            Body::Commit(decision) => self.install(decision, streams),
+            Body::Resign(promised, vote) => {
+                // A ballot of ours that counts this as a promise must outbid all that the sender has voted in.
+                self.highest_number =
+                    self.highest_number.max(promised.map_or(0, |ballot| ballot.number));
+                keep_higher(&mut self.bequeathed, vote);
+            }
         }
     }
 
@@ -313,44 +368,47 @@ impl<T: Clone> Agreement<T> {
             tail,
         });
         // An earlier proposal may have been decided already, so it goes first.
-        let cuts: Vec<_> = highest.take().map_or_else(|| fresh.collect(), |vote| vote.cuts);
-        (attempt.stage, attempt.answered) = (Stage::Accepting(cuts.clone()), PeerSet::EMPTY);
-        self.send(survivors, Body::Accept(Vote { ballot, cuts }), streams);
+        let own = Decision { cuts: fresh.collect(), admitted: attempt.applicant };
+        let decision = highest.take().map_or(own, |vote| vote.decision);
+        (attempt.stage, attempt.answered) = (Stage::Accepting(decision.clone()), PeerSet::EMPTY);
+        self.send(survivors, Body::Accept(Vote { ballot, decision }), streams);
     }
 
     fn on_accepted(&mut self, from: PeerId, ballot: Ballot, streams: &mut impl Streams<Tail = T>) {
         let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.ballot == ballot) else {
             return;
         };
-        let Stage::Accepting(cuts) = &attempt.stage else { return };
+        let Stage::Accepting(decision) = &attempt.stage else { return };
         attempt.answered.insert(from);
-        let (cuts, answered, voters) = (cuts.clone(), attempt.answered, attempt.voters);
+        let (decision, answered, voters) = (decision.clone(), attempt.answered, attempt.voters);
         // Of two voters who both answer, one is a quorum only by the exception.
         let awaits_other = voters.len() == 2
             && attempt.suspects.keys().all(|&peer| !voters.contains(peer))
             && answered != voters;
         if self.is_quorum(answered, voters) && !awaits_other {
-            self.install(cuts, streams);
+            self.install(decision, streams);
         }
     }
 
-    fn install(&mut self, mut cuts: Vec<Cut<T>>, streams: &mut impl Streams<Tail = T>) {
-        let members = self.view.peers();
+    fn install(&mut self, decision: Decision<T>, streams: &mut impl Streams<Tail = T>) {
+        let (Decision { mut cuts, admitted }, members) = (decision, self.view.peers());
         cuts.retain(|cut| members.contains(cut.peer));
-        let dropped: PeerSet = cuts.iter().map(|cut| cut.peer).collect();
-        if dropped == members {
+        let admitted = admitted.filter(|new| !(PeerSet::only(new.peer) - members).is_empty());
+        let gone: PeerSet = cuts.iter().map(|cut| cut.peer).collect();
+        if gone == members {
             return;
         }
         streams.install(&cuts);
-        let departures = cuts.iter().map(|cut| (cut.peer, cut.reason)).collect();
-        self.tell_others(members, Body::Commit(cuts));
-        self.output.push_back(Output::Installed(departures));
+        let dropped = cuts.iter().map(|cut| (cut.peer, cut.reason)).collect();
+        self.tell_others(members, Body::Commit(Decision { cuts, admitted }));
+        let view = self.view.next(gone, admitted);
+        self.output.push_back(Output::Installed(Succession {
+            view: view.clone(),
+            dropped,
+            admitted,
+        }));
         let output = std::mem::take(&mut self.output);
-        *self = Self {
-            resigned: self.resigned,
-            output,
-            ..Self::new(self.own_id, self.view.next(dropped))
-        };
+        *self = Self { resigned: self.resigned - gone, output, ..Self::new(self.own_id, view) };
     }
 }
 

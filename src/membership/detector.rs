@@ -68,6 +68,24 @@ impl Detector {
         self.charges.entry(peer).or_insert(reason);
     }
 
+    pub fn forget(&mut self, peer: PeerId) {
+        self.charges.remove(&peer);
+        self.silences.remove(&peer);
+    }
+
+    /// Those who are well on their way to being suspects, or are there.
+    pub fn fading(&self, now: Moment) -> PeerSet {
+        self.silences
+            .iter()
+            .filter(|&(_, &since)| now - since > self.timeout / 2)
+            .map(|(&peer, _)| peer)
+            .collect()
+    }
+
+    pub fn is_patient(&self, now: Moment) -> bool {
+        now < self.patient_until
+    }
+
     pub fn is_charged(&self, peer: PeerId) -> bool {
         self.charges.contains_key(&peer)
     }

@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use agreement::{Agreement, Ballot, Suspects};
-pub(crate) use agreement::{Cut, Streams};
+pub(crate) use agreement::{Cut, Streams, Succession};
 use detector::Detector;
 use serde::{Deserialize, Serialize};
 pub(crate) use view::{Member, View};
@@ -28,8 +28,6 @@ const BACKOFF: Duration = millis(400);
 /// A promise with no decision after this long may have lost its proposer.
 const NUDGE_AFTER: Duration = millis(2000);
 const LONGEST_EXTENSION: Duration = Duration::from_secs(600);
-/// For how many timeouts a peer with no quorum hopes for the others' return.
-const ISOLATION_TIMEOUTS: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Message<T> {
@@ -44,12 +42,11 @@ pub(crate) enum Message<T> {
 
 pub(crate) enum Output<T> {
     Send(PeerSet, Message<T>),
-    /// There is a new view, which lacks these. We may be among them.
-    Dropped(Vec<(PeerId, DropReason)>),
+    Installed(Succession),
     /// Too few answer for us to go on.
     Isolated,
-    /// They have not come back, or have gone on without us.
-    Abandoned,
+    /// Enough of them answer again.
+    Reunited,
 }
 
 /// What a coordinator has been told by us, so that it is told once.
@@ -69,7 +66,9 @@ pub(crate) struct Membership<T> {
     nudged: Option<u32>,
     unsettled: Option<(Ballot, Moment)>,
     reported: Reported,
-    isolated_since: Option<Moment>,
+    /// Those who wait to be admitted, in order. Only the host is told of them.
+    applicants: Vec<Member>,
+    is_isolated: bool,
     polled_at: Moment,
     output: VecDeque<Output<T>>,
 }
@@ -84,7 +83,8 @@ impl<T: Clone> Membership<T> {
             nudged: None,
             unsettled: None,
             reported: Reported::default(),
-            isolated_since: None,
+            applicants: Vec::new(),
+            is_isolated: false,
             polled_at: Moment::LONG_AGO,
             output: VecDeque::new(),
         }
@@ -104,6 +104,17 @@ impl<T: Clone> Membership<T> {
         if peer != self.own_id {
             self.detector.charge(peer, reason);
         }
+    }
+
+    /// Asks for a view with `member` in it.
+    pub fn admit(&mut self, member: Member) {
+        self.applicants.retain(|known| known.peer != member.peer);
+        self.applicants.push(member);
+    }
+
+    /// Whether a game has asked for more patience than the timeouts give.
+    pub fn is_patient(&self, now: Moment) -> bool {
+        self.detector.is_patient(now)
     }
 
     pub fn extend_wait(&mut self, now: Moment, by: Duration) {
@@ -131,6 +142,8 @@ impl<T: Clone> Membership<T> {
         match message {
             Message::Agreement(message) => self.agreement.on_message(from, message, streams),
             _ if !self.others().contains(from) || self.detector.is_charged(from) => {}
+            // Each peer sees an ejection for itself, when it has run that tick.
+            Message::Accuse(peer, DropReason::Ejected) if from != peer => {}
             Message::Accuse(peer, DropReason::Kicked)
                 if from != self.view().host() && from != peer => {}
             Message::Accuse(peer, reason) => self.charge(peer, reason),
@@ -153,32 +166,51 @@ impl<T: Clone> Membership<T> {
             self.detector.charge(peer, DropReason::Left);
         }
         self.detector.observe(now, self.others(), linked, silences);
+        self.applicants.retain(|applicant| linked.contains(applicant.peer));
         self.unsettled = self.agreement.unsettled().map(|ballot| {
             self.unsettled.filter(|&(known, _)| known == ballot).unwrap_or((ballot, now))
         });
-        let suspects = self.detector.suspects(now, Duration::ZERO);
-        let suspected = suspects.keys().copied().collect();
-        if !self.agreement.can_go_on_without(suspected) {
-            return self.stay_isolated(now);
+        let all = self.detector.suspects(now, Duration::ZERO);
+        let (suspected, fading) = (all.keys().copied().collect(), self.detector.fading(now));
+        let suspects = self.droppable(all, fading);
+        // What is sent to a peer that has gone quiet arrives when it is back, and is out of date by
+        // then. A proposal needs its answer in any case.
+        let is_heard = (fading - suspected).is_empty();
+        let still_meant = if suspects.is_some() && is_heard {
+            suspected | self.agreement.resigned()
+        } else {
+            PeerSet::EMPTY
+        };
+        if self.agreement.withdraw_unless(still_meant) {
+            self.nudged = Some(self.view().number());
         }
-        self.isolated_since = None;
+        if std::mem::replace(&mut self.is_isolated, suspects.is_none()) != self.is_isolated {
+            self.output.push_back(if self.is_isolated {
+                Output::Isolated
+            } else {
+                Output::Reunited
+            });
+        }
+        let Some(suspects) = suspects.filter(|_| is_heard) else { return };
         match self.view().first_of(self.view().peers() - suspected) {
             Some(coordinator) if coordinator != self.own_id => self.report_to(coordinator, now),
             _ => self.coordinate(now, suspects, streams),
         }
     }
 
-    fn stay_isolated(&mut self, now: Moment) {
-        if self.isolated_since.is_none() {
-            self.isolated_since = Some(now);
-            self.output.push_back(Output::Isolated);
-        } else if self.abandoned_at().is_some_and(|at| now >= at) {
-            self.output.push_back(Output::Abandoned);
+    /// The suspects that one view can drop, or `None` if too few answer for any view. Those who are
+    /// charged and still answer can vote out the others first, and go in a later one.
+    fn droppable(&self, mut suspects: Suspects, fading: PeerSet) -> Option<Suspects> {
+        while !self.agreement.can_go_on_without(suspects.keys().copied().collect()) {
+            let absent = fading | self.agreement.resigned();
+            let can_vote = |&(&peer, &reason): &(&PeerId, &DropReason)| {
+                !absent.contains(peer)
+                    && !matches!(reason, DropReason::Restarted | DropReason::Left)
+            };
+            let (&voter, _) = suspects.iter().find(can_vote)?;
+            suspects.remove(&voter);
         }
-    }
-
-    fn abandoned_at(&self) -> Option<Moment> {
-        self.isolated_since.map(|since| since + self.detector.timeout() * ISOLATION_TIMEOUTS)
+        Some(suspects)
     }
 
     fn nudge_at(&self) -> Option<Moment> {
@@ -191,11 +223,13 @@ impl<T: Clone> Membership<T> {
         suspects: Suspects,
         streams: &mut impl Streams<Tail = T>,
     ) {
+        let applicant = self.applicants.first().copied().filter(|_| suspects.is_empty());
         let is_needed = !suspects.is_empty()
+            || applicant.is_some()
             || self.nudged == Some(self.view().number())
             || self.nudge_at().is_some_and(|at| now >= at);
         if is_needed && now >= self.may_propose_at && !self.agreement.is_proposing(&suspects) {
-            self.agreement.propose(suspects, streams);
+            self.agreement.propose(suspects, applicant, streams);
         }
     }
 
@@ -229,8 +263,11 @@ impl<T: Clone> Membership<T> {
                 agreement::Output::Send(to, message) => {
                     self.output.push_back(Output::Send(to, Message::Agreement(message)))
                 }
-                agreement::Output::Installed(dropped) => {
-                    self.output.push_back(Output::Dropped(dropped))
+                agreement::Output::Installed(succession) => {
+                    succession.dropped.iter().for_each(|&(peer, _)| self.detector.forget(peer));
+                    self.applicants
+                        .retain(|applicant| !succession.view.peers().contains(applicant.peer));
+                    self.output.push_back(Output::Installed(succession));
                 }
                 agreement::Output::Outbid => {
                     let place = self
@@ -251,8 +288,8 @@ impl<T: Clone> Membership<T> {
 
     pub fn deadline(&self) -> Option<Moment> {
         let now = self.polled_at;
-        let timers = [Some(self.may_propose_at), self.nudge_at(), self.abandoned_at()]
-            .map(|at| at.filter(|&at| at > now));
+        let timers =
+            [Some(self.may_propose_at), self.nudge_at()].map(|at| at.filter(|&at| at > now));
         let suspicions = [Duration::ZERO, self.accusation_delay()]
             .map(|delay| self.detector.next_change(now, delay));
         earliest(timers.into_iter().chain(suspicions))

@@ -137,6 +137,7 @@ impl World {
                     let (agreement, holdings) = &mut world.peers[index];
                     agreement.propose(
                         suspects.iter().map(|peer| (peer, DropReason::Silent)).collect(),
+                        None,
                         holdings,
                     );
                 }));

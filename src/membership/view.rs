@@ -1,16 +1,18 @@
 //! Who is in a match.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ids::{Incarnation, PeerId, PeerSet};
 
 /// One stay of a peer in the session. Each has a command stream of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub peer: PeerId,
     pub incarnation: Incarnation,
 }
 
 /// The members of a match and their host, as all of them have agreed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct View {
     /// Counts the changes since the match started.
     number: u32,
@@ -43,6 +45,15 @@ impl View {
         self.members().map(|member| member.peer).collect()
     }
 
+    pub fn contains(&self, member: Member) -> bool {
+        self.members.contains(&member)
+    }
+
+    /// Whether a view from the network names each peer once.
+    pub fn is_sound(&self) -> bool {
+        self.peers().len() as usize == self.members.len()
+    }
+
     pub fn host(&self) -> PeerId {
         self.members[0].peer
     }
@@ -58,8 +69,10 @@ impl View {
         Self { number: self.number, members }
     }
 
-    /// The view after this one. Somebody must remain.
-    pub fn next(&self, dropped: PeerSet) -> Self {
-        Self { number: self.number.wrapping_add(1), ..self.without(dropped) }
+    /// The view after this one. Somebody must remain. A newcomer is the last in line.
+    pub fn next(&self, dropped: PeerSet, admitted: Option<Member>) -> Self {
+        let mut members = self.without(dropped).members;
+        members.extend(admitted);
+        Self { number: self.number.wrapping_add(1), members }
     }
 }

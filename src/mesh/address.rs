@@ -12,6 +12,7 @@ use crate::ids::PeerId;
 /// On UDP this is an IP address and a port. Any other transport can name its endpoints with a
 /// number of its choice, which the engine passes on to the other peers and never looks into.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "Kind")]
 pub struct Address(Kind);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -42,14 +43,14 @@ impl Address {
         }
     }
 
-    fn is_loopback(&self) -> bool {
+    pub(crate) fn is_loopback(&self) -> bool {
         self.as_udp().is_some_and(|address| address.ip().is_loopback())
     }
 
     /// Whether this could be one peer, rather than nobody or a whole network.
     fn is_unicast(&self) -> bool {
         self.as_udp().is_none_or(|address| {
-            let ip = address.ip().to_canonical();
+            let ip = address.ip();
             let broadcast = ip == std::net::Ipv4Addr::BROADCAST;
             address.port() != 0 && !ip.is_unspecified() && !ip.is_multicast() && !broadcast
         })
@@ -61,6 +62,16 @@ impl From<SocketAddr> for Address {
     fn from(mut address: SocketAddr) -> Self {
         address.set_ip(address.ip().to_canonical());
         Self(Kind::Udp(address))
+    }
+}
+
+/// An address from another peer gets the same one form as an address from the socket.
+impl From<Kind> for Address {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Udp(address) => address.into(),
+            Kind::Opaque(id) => Self::opaque(id),
+        }
     }
 }
 
@@ -153,5 +164,18 @@ impl Route {
             Self::Peer(_) => "peer",
             Self::Turn => "turn",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec;
+
+    #[test]
+    fn loopback_in_ipv6_clothing_is_still_loopback() {
+        let disguised = Kind::Udp("[::ffff:127.0.0.1]:22".parse().unwrap());
+        let address = codec::decode(&codec::encode_message(&disguised)).unwrap();
+        assert!(!Candidate::direct(address).is_plausible(&[]));
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rand_chacha::ChaCha20Rng;
 
 use super::address::{Arrival, Candidate, Hop, Path, Route};
+use super::allowance::Allowances;
 use super::handshake::Retry;
 use super::outlet::{Neighbour, Outlet};
 use super::packet::{LinkId, Packet};
@@ -38,6 +39,7 @@ pub struct Shared {
     pub rng: ChaCha20Rng,
     pub servers: Servers,
     pub own_candidates: Vec<Candidate>,
+    pub allowances: Allowances,
 }
 
 pub struct Connection {
@@ -177,6 +179,7 @@ impl Connection {
         let mut around = Surroundings {
             now,
             rng: &mut shared.rng,
+            allowances: &mut shared.allowances,
             own_candidates: &shared.own_candidates,
             relays,
             round_trip: self.link.timing().round_trip(),
@@ -234,7 +237,7 @@ impl Connection {
         })
     }
 
-    fn send_note(&mut self, now: Moment, path: Path, note: &Note, outlet: &mut Outlet) {
+    pub fn send_note(&mut self, now: Moment, path: Path, note: &Note, outlet: &mut Outlet) {
         let note = codec::encode_message(note);
         self.send(now, path, outlet, |link, out| link.transmit_note(now, &note, out));
     }
@@ -258,7 +261,7 @@ impl Connection {
     }
 
     pub fn closed_at(&self) -> Option<Moment> {
-        let delivered = self.link.backlog(Lane::Prompt) == 0;
+        let delivered = self.link.backlog(Lane::Prompt) + self.link.backlog(Lane::Bulk) == 0;
         self.closing_until.map(|until| if delivered { until - LINGER } else { until })
     }
 

@@ -48,11 +48,16 @@ pub struct HostPaths {
     /// These cost somebody money, and are tried only when the others are slow to answer.
     pub reserve: Vec<Path>,
     /// Home networks all use the same addresses, so a host's local one may be a bystander's here.
-    pub key: Option<PublicKey>,
+    /// With no keys, anybody will do.
+    pub keys: Vec<PublicKey>,
 }
 
 impl HostPaths {
-    const MOST: usize = 24;
+    pub const MOST: usize = 72;
+
+    pub fn accepts(&self, key: PublicKey) -> bool {
+        self.keys.is_empty() || self.keys.contains(&key)
+    }
 
     pub fn merge(&mut self, more: Self) {
         for (known, more) in [(&mut self.paths, more.paths), (&mut self.reserve, more.reserve)] {
@@ -117,11 +122,9 @@ impl Call {
 }
 
 pub struct Answering {
-    pub nonce: Nonce,
-    pub caller: LinkId,
     pub answer: Vec<u8>,
     pub started: Moment,
-    hello_key: [u8; 32],
+    pub hello: Greeting,
     state: AnswerState,
 }
 
@@ -135,9 +138,10 @@ enum AnswerState {
     Taken,
 }
 
-/// The fields of a hello.
-#[derive(Clone, Copy)]
+/// A hello as it came. Each path gets an answer of its own, so a confirmation proves its path.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Greeting {
+    pub path: Path,
     pub nonce: Nonce,
     pub caller: LinkId,
     pub noise: [u8; 32],
@@ -151,17 +155,13 @@ impl Answering {
         identity: &Identity,
         rng: &mut ChaCha20Rng,
     ) -> Result<Self, Malformed> {
-        let Greeting { nonce, caller, noise } = hello;
+        let Greeting { nonce, caller, noise, .. } = hello;
         let mut handshake = Handshake::new(Role::Answerer, identity, &prologue(nonce, caller), rng);
         handshake.read(&noise)?;
         let mut answer = Packet::Answer { caller, noise: &[] }.to_bytes();
         handshake.write(&[id.index() as u8], &mut answer);
         let state = AnswerState::Unconfirmed(handshake);
-        Ok(Self { nonce, caller, answer, started: now, hello_key: noise, state })
-    }
-
-    pub fn answers(&self, hello: &Greeting) -> bool {
-        (self.nonce, self.caller, self.hello_key) == (hello.nonce, hello.caller, hello.noise)
+        Ok(Self { answer, started: now, hello, state })
     }
 
     /// Reads a confirmation, or a repeat of one. Yields the keys once `accept` agrees to the

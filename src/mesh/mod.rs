@@ -8,6 +8,7 @@
 //! Before sleeping until [`Mesh::deadline`], call `on_timeout` and then [`Mesh::flush`].
 
 mod address;
+mod allowance;
 mod connection;
 mod diagnosis;
 mod handshake;
@@ -25,6 +26,7 @@ use std::time::Duration;
 pub(crate) use address::Candidate;
 pub use address::{Address, Route};
 use address::{Arrival, Hop, Path};
+use allowance::Allowances;
 use connection::{Connection, Shared};
 pub(crate) use connection::{Remote, StrangerId};
 pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
@@ -37,8 +39,8 @@ pub(crate) use packet::PROTOCOL_VERSION;
 use packet::{LinkId, Packet};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
+pub(crate) use room::{Claim, Room, RoomFailure};
 pub use room::{ParseCodeError, RoomCode};
-pub(crate) use room::{Room, RoomFailure};
 #[cfg(any(feature = "rooms", feature = "sim"))]
 pub(crate) use room::{RoomInput, RoomPeer};
 use router::Note;
@@ -50,13 +52,14 @@ use switchboard::{Origin, Switchboard};
 
 use crate::codec;
 use crate::ids::{PeerId, PeerSet};
-use crate::limits::MAX_DATAGRAM_BYTES;
+use crate::limits::{MAX_DATAGRAM_BYTES, MAX_PEERS};
 use crate::link::{Cargo, Identity, Lane, Link, PublicKey, Rejected};
 use crate::text::Text;
 use crate::time::{Moment, earliest};
 
 /// A peer that acknowledges nothing while this much piles up is not following the protocol.
 const MAX_BACKLOG_BYTES: usize = 16 * 1024 * 1024;
+const PROMPT_ANSWER: Duration = Duration::from_millis(1200);
 /// How far ahead of the upload limit we may be before new commands have to wait.
 const TOLERATED_EXCESS: Duration = Duration::from_millis(60);
 
@@ -89,6 +92,16 @@ pub(crate) struct Beat<'a> {
     pub sent_at: Option<Moment>,
 }
 
+/// Where on the network a peer is.
+#[derive(Default)]
+pub(crate) struct Place {
+    /// The addresses of its own socket.
+    pub local: Vec<Address>,
+    pub servers: ServerList,
+    /// Whether the driver can enter a room.
+    pub has_room: bool,
+}
+
 pub(crate) struct Mesh {
     slots: Slots,
     switchboard: Switchboard,
@@ -97,33 +110,37 @@ pub(crate) struct Mesh {
     /// The link that may have messages waiting.
     readable: Option<LinkId>,
     room: Room,
+    /// Members that are never asked to pass packets on.
+    onlookers: PeerSet,
     /// The payload of the last datagram from the TURN server.
     relayed: Vec<u8>,
     closing: bool,
 }
 
 impl Mesh {
-    /// `local` are the addresses of our own socket.
     pub fn new(
         now: Moment,
         mut rng: ChaCha20Rng,
-        local: &[Address],
-        servers: ServerList,
+        identity: Identity,
+        place: Place,
         upload_limit: Option<u32>,
     ) -> Self {
-        let servers = Servers::new(now, local, servers, ChaCha20Rng::from_rng(&mut rng));
+        let servers =
+            Servers::new(now, &place.local, place.servers, ChaCha20Rng::from_rng(&mut rng));
         Self {
             slots: Slots::default(),
-            switchboard: Switchboard::new(Identity::generate(&mut rng)),
+            switchboard: Switchboard::new(identity),
             shared: Shared {
                 outlet: Outlet::new(upload_limit),
                 rng,
                 own_candidates: servers.candidates(),
+                allowances: Allowances::default(),
                 servers,
             },
             events: VecDeque::new(),
             readable: None,
-            room: Room::none(),
+            room: Room::new(place.has_room),
+            onlookers: PeerSet::EMPTY,
             relayed: Vec::new(),
             closing: false,
         }
@@ -131,6 +148,14 @@ impl Mesh {
 
     pub fn key(&self) -> PublicKey {
         self.switchboard.key()
+    }
+
+    pub fn identity(&self) -> &Identity {
+        self.switchboard.identity()
+    }
+
+    pub fn set_onlookers(&mut self, onlookers: PeerSet) {
+        self.onlookers = onlookers;
     }
 
     pub fn own_candidates(&self) -> &[Candidate] {
@@ -146,20 +171,54 @@ impl Mesh {
         let paths = addresses.iter().copied().map(Path::direct).collect();
         self.switchboard.call_host(
             now,
-            HostPaths { paths, reserve: Vec::new(), key: None },
+            HostPaths { paths, reserve: Vec::new(), keys: Vec::new() },
             &mut self.slots,
             &mut self.shared,
         );
     }
 
-    /// Calls the host that greets us in the room, which the driver enters.
-    pub fn call_host_in_room(&mut self, name: Text, gives_up_at: Moment) {
-        self.room = Room::join(name, gives_up_at, &mut self.shared);
+    /// Calls these former members, at the addresses that they had, until one answers.
+    pub fn call_any(&mut self, now: Moment, members: &[Contact]) {
+        let share = (HostPaths::MOST * 2 / 3 / members.len().max(1)).max(1);
+        let (relayed, direct): (Vec<&Candidate>, _) = members
+            .iter()
+            .flat_map(|member| member.candidates.iter().take(share))
+            .filter(|candidate| candidate.is_plausible(&self.shared.own_candidates))
+            .partition(|candidate| candidate.relayed);
+        let [paths, reserve] =
+            [direct, relayed].map(|all| all.iter().map(|one| Path::direct(one.address)).collect());
+        let keys = members.iter().map(|member| member.key).collect();
+        self.switchboard.call_host(
+            now,
+            HostPaths { paths, reserve, keys },
+            &mut self.slots,
+            &mut self.shared,
+        );
     }
 
-    /// Greets whoever comes to the room, which the driver enters.
-    pub fn host_room(&mut self, name: Text) {
-        self.room = Room::host(name, self.key());
+    /// Calls the first host that greets us in the room and, unless there are none, has one of `keys`.
+    pub fn call_host_in_room(
+        &mut self,
+        now: Moment,
+        name: Text,
+        keys: Vec<PublicKey>,
+        gives_up_at: Moment,
+    ) {
+        self.room.visit(now, name, keys, gives_up_at, &mut self.shared);
+    }
+
+    pub fn stop_calling_host(&mut self) {
+        Switchboard::stop_calling_host(&mut self.slots);
+        self.room.end_visit();
+    }
+
+    /// Greets whoever comes to the room, if there is one.
+    pub fn host_room(&mut self, name: Text, claim: Claim) {
+        self.room.host(name, self.key(), claim);
+    }
+
+    pub fn stop_hosting_room(&mut self) {
+        self.room.stop_hosting();
     }
 
     #[cfg(any(feature = "rooms", feature = "sim"))]
@@ -233,6 +292,21 @@ impl Mesh {
             .collect()
     }
 
+    /// The members that have shown that they have their end of the link too.
+    pub fn confirmed(&self) -> PeerSet {
+        self.members().filter(|(_, link)| link.is_confirmed()).map(|(peer, _)| peer).collect()
+    }
+
+    /// The members whose links have answered within the last second or so.
+    pub fn answering(&self, now: Moment) -> PeerSet {
+        self.linked()
+            - self
+                .silences()
+                .filter(|&(_, since)| now - since > PROMPT_ANSWER)
+                .map(|(peer, _)| peer)
+                .collect()
+    }
+
     /// Each member whose link is not answering, and since when.
     pub fn silences(&self) -> impl Iterator<Item = (PeerId, Moment)> {
         self.members()
@@ -244,6 +318,18 @@ impl Mesh {
             Remote::Member(peer) if !connection.is_closing() => Some((peer, connection)),
             _ => None,
         })
+    }
+
+    /// Bytes that `to` has not acknowledged, if there is a link.
+    pub fn backlog(&self, to: PeerId, lane: Lane) -> Option<usize> {
+        self.link(Remote::Member(to)).map(|link| link.backlog(lane))
+    }
+
+    /// Sends a short message once, in a datagram of its own.
+    pub fn send_postcard(&mut self, now: Moment, to: PeerId, message: Vec<u8>) {
+        if let Some(to) = self.slots.to_mut(Remote::Member(to)) {
+            to.send_note(now, to.router.path(), &Note::Postcard(message), &mut self.shared.outlet);
+        }
     }
 
     /// Queues a message. With no link to `to`, it goes nowhere.
@@ -270,6 +356,11 @@ impl Mesh {
         if let Some(connection) = self.slots.to_mut(remote) {
             connection.close(now);
         }
+    }
+
+    /// Closes the links to all members, and the calls to those that have none yet.
+    pub fn close_members(&mut self, now: Moment) {
+        (0..).take(MAX_PEERS).for_each(|peer| self.close(now, Remote::Member(PeerId(peer))));
     }
 
     pub fn close_all(&mut self, now: Moment) {
@@ -321,6 +412,7 @@ impl Mesh {
         }
         if candidates != self.shared.own_candidates {
             self.shared.own_candidates = candidates;
+            self.room.on_new_candidates(now, &mut self.shared);
             self.slots.connections_mut().for_each(|connection| connection.router.invite(now));
         }
     }
@@ -387,13 +479,19 @@ impl Mesh {
         let Self { switchboard, slots, shared, events, .. } = self;
         match packet {
             Packet::Hello { nonce, caller, noise } => {
-                switchboard.on_hello(now, Greeting { nonce, caller, noise }, origin, slots, shared);
+                switchboard.on_hello(
+                    now,
+                    Greeting { path: origin.arrival.path, nonce, caller, noise },
+                    origin,
+                    slots,
+                    shared,
+                );
             }
             Packet::Answer { caller, noise } => {
                 if let Some(Remote::Stranger(host)) =
                     switchboard.on_answer(now, caller, noise, origin, slots, shared)
                 {
-                    self.room.step_out();
+                    self.room.end_visit();
                     events.push_back(MeshEvent::HostAnswered(host));
                 }
             }
@@ -440,6 +538,10 @@ impl Mesh {
             (Cargo::Note(note), remote) => {
                 match codec::decode(note) {
                     Ok(Note::Goodbye) => self.lose(id, Loss::Goodbye)?,
+                    Ok(Note::Postcard(_)) if connection.is_closing() => {}
+                    Ok(Note::Postcard(message)) => {
+                        self.events.push_back(MeshEvent::Message(remote, message))
+                    }
                     Ok(note) => {
                         let relays = self.relays_to(remote);
                         self.slots.at(id)?.on_note(now, note, arrival, &relays, &mut self.shared);
@@ -469,6 +571,7 @@ impl Mesh {
         let mut relays: Vec<_> = self
             .members()
             .filter(|(_, relay)| relay.remote != remote && relay.as_neighbour().is_some())
+            .filter(|&(peer, _)| !self.onlookers.contains(peer))
             .map(|(peer, relay)| (relay.link.timing().round_trip(), peer))
             .collect();
         relays.sort_unstable();
@@ -522,10 +625,10 @@ impl Mesh {
         self.room.on_timeout(now, &mut self.slots, &mut self.shared);
         while let Some(request) = self.room.poll_request() {
             match request {
-                room::Request::Call(paths) if self.room.is_wanted() => {
+                room::Request::Call(paths) => {
                     self.switchboard.call_host(now, paths, &mut self.slots, &mut self.shared)
                 }
-                room::Request::Call(_) => {}
+
                 room::Request::Report(event) => self.events.push_back(MeshEvent::Network(event)),
                 room::Request::Fail(failure) => {
                     self.events.push_back(MeshEvent::RoomFailed(failure))

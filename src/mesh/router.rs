@@ -22,6 +22,7 @@ use rand_chacha::ChaCha20Rng;
 use serde::{Deserialize, Serialize};
 
 use super::address::{Address, Arrival, Candidate, Hop, MAX_CANDIDATES, Path, Route};
+use super::allowance::{Allowance, Allowances};
 use super::handshake::Retry;
 use crate::ids::PeerId;
 use crate::time::{Moment, earliest, from_micros, millis};
@@ -33,9 +34,6 @@ const THOROUGH_SEARCHES: u32 = 3;
 const SEARCH_PAUSE: std::ops::RangeInclusive<Duration> = millis(2000)..=millis(60_000);
 /// While no path works at all, the pause between searches.
 const DESPERATE_PAUSE: Duration = millis(1400);
-/// What one link ever sends to an address that has not answered, and to all such together.
-const PROBES_PER_SILENT_ADDRESS: u16 = 100;
-const PROBES_TO_SILENT_ADDRESSES: u16 = 1000;
 const RELAYS_PER_SEARCH: usize = 6;
 const MAX_TRIALS: usize = 3 * MAX_CANDIDATES + RELAYS_PER_SEARCH;
 /// Two passes a home router and dies at the provider's first. Later searches go a little
@@ -45,11 +43,19 @@ pub const OPENER_HOP_LIMITS: [u8; 4] = [2, 2, 3, 4];
 /// What the two routers of a link tell each other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Note {
-    Probe { token: u64, sent_at: i64 },
-    Reply { token: u64, sent_at: i64 },
+    Probe {
+        token: u64,
+        sent_at: i64,
+    },
+    Reply {
+        token: u64,
+        sent_at: i64,
+    },
     Invite(Vec<Candidate>),
     Accept(Vec<Candidate>),
     Goodbye,
+    /// A message for the layers above, which the router ignores.
+    Postcard(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 pub enum Action {
@@ -75,6 +81,7 @@ enum Rank {
 pub struct Surroundings<'a> {
     pub now: Moment,
     pub rng: &'a mut ChaCha20Rng,
+    pub allowances: &'a mut Allowances,
     pub own_candidates: &'a [Candidate],
     /// Members that could pass packets on, nearest first.
     pub relays: &'a [PeerId],
@@ -88,8 +95,7 @@ struct Trial {
     token: u64,
     next_probe: Option<Moment>,
     probes_in_search: usize,
-    /// `None` once the path has answered, or if it is a member's and so no stranger's.
-    probes_while_silent: Option<u16>,
+    has_answered: bool,
 }
 
 pub struct Router {
@@ -97,7 +103,10 @@ pub struct Router {
     last_arrival: Path,
     candidates: Vec<Candidate>,
     trials: Vec<Trial>,
-    probes_to_silent: u16,
+    /// For addresses that the other end has named, and for those from which its packets came. They
+    /// are apart so that a long search in vain cannot keep us from following it when it moves.
+    named_allowance: Allowance,
+    seen_allowance: Allowance,
     invitation: Option<Retry>,
     /// No search starts before this.
     search_at: Moment,
@@ -113,7 +122,8 @@ impl Router {
             last_arrival: first.path,
             candidates: Vec::new(),
             trials: Vec::new(),
-            probes_to_silent: 0,
+            named_allowance: Allowance::of_link(),
+            seen_allowance: Allowance::of_link(),
             invitation: None,
             search_at: now,
             searches: 0,
@@ -224,7 +234,7 @@ impl Router {
                 self.learn(&candidates, around.own_candidates);
                 self.search_if_indirect(around);
                 // These open our NAT, so they must be out before the inviter is told to probe.
-                self.send_probes(around.now, around.in_doubt, actions);
+                self.send_probes(around, actions);
                 actions
                     .push(Action::Send(arrival.path, Note::Accept(around.own_candidates.to_vec())));
             }
@@ -232,7 +242,7 @@ impl Router {
                 self.learn(&candidates, around.own_candidates);
                 self.search_if_indirect(around);
             }
-            Note::Accept(_) | Note::Goodbye => {}
+            Note::Accept(_) | Note::Goodbye | Note::Postcard(_) => {}
         }
     }
 
@@ -245,7 +255,7 @@ impl Router {
         actions: &mut Vec<Action>,
     ) {
         let Some(trial) = self.trials.iter_mut().find(|trial| trial.token == token) else { return };
-        (trial.next_probe, trial.probes_while_silent) = (None, None);
+        (trial.next_probe, trial.has_answered) = (None, true);
         let proven = Arrival { path: trial.path, ..arrival };
         let (rank, current_rank) = (self.rank(proven), self.rank(self.current));
         let much_quicker = round_trip + round_trip / 4 + millis(5) < around.round_trip;
@@ -288,17 +298,21 @@ impl Router {
             self.invite(now);
         }
         if self.invitation.as_mut().is_some_and(|retry| retry.fire(now)) {
-            self.open_own_nat(actions);
+            self.open_own_nat(around, actions);
             actions.push(Action::Send(self.path(), Note::Invite(around.own_candidates.to_vec())));
         }
-        self.send_probes(now, around.in_doubt, actions);
+        self.send_probes(around, actions);
     }
 
-    fn open_own_nat(&self, actions: &mut Vec<Action>) {
+    fn open_own_nat(&mut self, around: &mut Surroundings, actions: &mut Vec<Action>) {
         let first_tries = self.invitation.as_ref().is_some_and(|retry| retry.attempts <= 2);
-        if first_tries && !self.is_direct() && self.probes_to_silent < PROBES_TO_SILENT_ADDRESSES {
+        if first_tries && !self.is_direct() {
             let hop_limit = OPENER_HOP_LIMITS[self.searches as usize % OPENER_HOP_LIMITS.len()];
-            let targets = self.candidates.iter().filter(|candidate| !candidate.relayed);
+            let targets = self.candidates.iter().filter(|candidate| {
+                let to = Hop::Direct(candidate.address);
+                !candidate.relayed
+                    && around.allowances.try_spend(around.now, to, &mut self.named_allowance)
+            });
             actions
                 .extend(targets.map(|target| Action::Open { address: target.address, hop_limit }));
         }
@@ -328,7 +342,7 @@ impl Router {
                 self.candidates.iter().filter_map(|candidate| candidate.address.as_udp());
             paths.extend(addresses.map(|address| Path::Hop(Hop::Turn(address))));
         }
-        let once_worked = self.trials.iter().filter(|trial| trial.probes_while_silent.is_none());
+        let once_worked = self.trials.iter().filter(|trial| trial.has_answered);
         let could_help = |path: &Path| matches!(path, Path::Hop(hop) if turn_could_help || matches!(hop, Hop::Direct(_)));
         paths.extend(once_worked.map(|trial| trial.path).filter(could_help));
         // The nearest few, and a random few of the rest, so that every relay gets its turn.
@@ -366,11 +380,12 @@ impl Router {
             token: rng.random(),
             next_probe: Some(now),
             probes_in_search: 0,
-            probes_while_silent: matches!(path, Path::Hop(_)).then_some(0),
+            has_answered: false,
         });
     }
 
-    fn send_probes(&mut self, now: Moment, in_doubt: bool, actions: &mut Vec<Action>) {
+    fn send_probes(&mut self, around: &mut Surroundings, actions: &mut Vec<Action>) {
+        let Surroundings { now, in_doubt, .. } = *around;
         let thorough = in_doubt || self.searches <= THOROUGH_SEARCHES;
         let settled = self.is_direct() && !in_doubt;
         for trial in
@@ -386,14 +401,16 @@ impl Router {
                 trial.next_probe = None;
                 continue;
             }
-            if let Some(sent) = &mut trial.probes_while_silent {
-                if *sent >= PROBES_PER_SILENT_ADDRESS
-                    || self.probes_to_silent >= PROBES_TO_SILENT_ADDRESSES
-                {
-                    continue;
-                }
-                *sent += 1;
-                self.probes_to_silent += 1;
+            let allowance = if trial.path == self.last_arrival {
+                &mut self.seen_allowance
+            } else {
+                &mut self.named_allowance
+            };
+            if let Path::Hop(hop) = trial.path
+                && !trial.has_answered
+                && !around.allowances.try_spend(now, hop, allowance)
+            {
+                continue;
             }
             actions.push(Action::Send(
                 trial.path,

@@ -55,6 +55,10 @@ impl Switchboard {
         }
     }
 
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
     pub fn key(&self) -> PublicKey {
         self.identity.public()
     }
@@ -89,6 +93,14 @@ impl Switchboard {
             }
         }
         self.call(now, Callee::Host(more), slots, shared);
+    }
+
+    pub fn stop_calling_host(slots: &mut Slots) {
+        for slot in slots.iter_mut() {
+            if matches!(slot, Slot::Calling(call) if matches!(call.callee, Callee::Host(_))) {
+                *slot = Slot::Free;
+            }
+        }
     }
 
     pub fn send_hello(now: Moment, call: &Call, relays: &[PeerId], shared: &mut Shared) {
@@ -148,7 +160,7 @@ impl Switchboard {
         let Origin { arrival, sender } = origin;
         for slot in slots.iter() {
             if let Slot::Answering(answering) = slot
-                && answering.answers(&hello)
+                && answering.hello == hello
             {
                 return shared.outlet.send_bytes(now, arrival.path, sender, &answering.answer);
             }
@@ -176,7 +188,7 @@ impl Switchboard {
         let round_trip = (now - call.started).min(millis(1000));
         let (callee, keys, confirm) = call.confirm(remote_id, shared.outlet.own_id());
         let member = match callee {
-            Callee::Host(mut host) if host.key.is_some_and(|key| key != keys.remote) => {
+            Callee::Host(mut host) if !host.accepts(keys.remote) => {
                 host.paths.retain(|&path| path != origin.arrival.path);
                 host.reserve.retain(|&path| path != origin.arrival.path);
                 self.call(now, Callee::Host(host), slots, shared);
@@ -212,7 +224,9 @@ impl Switchboard {
         shared: &mut Shared,
     ) -> Option<Remote> {
         let Slot::Answering(answering) = slots.get(id)? else { return None };
-        if !self.has_time_for(now, origin) {
+        // A relay has vouched for its sender, and another one may bring the confirmation.
+        let is_proven = origin.sender.is_some() || origin.arrival.path == answering.hello.path;
+        if !is_proven || !self.has_time_for(now, origin) {
             return None;
         }
         let (keys, member) = answering.read_confirm(noise, |member, keys| match member {
@@ -224,7 +238,7 @@ impl Switchboard {
             now,
             link,
             self.next_stranger(),
-            answering.caller,
+            answering.hello.caller,
             origin.arrival,
             None,
         );

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::codec::Payload;
-use crate::limits::{MAX_SEATS, MAX_TEXT_BYTES, MAX_TICK_RATE};
+use crate::game::Speed;
+use crate::limits::{MAX_SEATS, MAX_SPECTATORS, MAX_TEXT_BYTES, MAX_TICK_RATE};
 use crate::link::PublicKey;
 use crate::lobby::{ContentHash, Edition, HostPolicy, Password, Profile, Rules, Terms};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
@@ -50,6 +51,13 @@ pub struct Config {
     loading_time: Duration,
     connect_timeout: Duration,
     silence_timeout: Duration,
+    hang_timeout: Duration,
+    rejoin_timeout: Duration,
+    slowest: Speed,
+    spectates: bool,
+    referees: bool,
+    spectators: usize,
+    spectator_delay: Duration,
     upload_limit: Option<u32>,
     pub(crate) background_thread: bool,
     pub(crate) outside: Outside,
@@ -96,6 +104,15 @@ pub enum ConfigError {
 /// A config that has been checked, in the shape in which the parts of the engine take it.
 pub(crate) struct Settings {
     pub lobby: Terms,
+    pub limits: Limits,
+}
+
+/// What this peer's part in a match keeps to.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub silence_timeout: Duration,
+    pub hang_timeout: Duration,
+    pub rejoin_timeout: Duration,
     pub upload_limit: Option<u32>,
 }
 
@@ -122,6 +139,13 @@ impl Config {
             loading_time: millis(120_000),
             connect_timeout: millis(10_000),
             silence_timeout: millis(10_000),
+            hang_timeout: millis(60_000),
+            rejoin_timeout: millis(180_000),
+            slowest: Speed::percent(25),
+            spectates: false,
+            referees: false,
+            spectators: 0,
+            spectator_delay: Duration::ZERO,
             upload_limit: None,
             background_thread: true,
             outside: Outside::default(),
@@ -222,6 +246,42 @@ impl Config {
         Self { silence_timeout, ..self }
     }
 
+    /// How long a player whose network is fine may run no tick before it is dropped. The default is a minute.
+    pub fn hang_timeout(self, hang_timeout: Duration) -> Self {
+        Self { hang_timeout, ..self }
+    }
+
+    /// How long this peer looks for a match that it has lost. The default is three minutes.
+    pub fn rejoin_timeout(self, rejoin_timeout: Duration) -> Self {
+        Self { rejoin_timeout, ..self }
+    }
+
+    /// *Host.* The least speed to which a slow machine can bring the match. The default is 25%. Below
+    /// that, and with [`Speed::MAX`] always, the others stall for it instead.
+    pub fn slowest_speed(self, slowest: Speed) -> Self {
+        Self { slowest, ..self }
+    }
+
+    /// Joins to watch, before or during a match, and takes no seat.
+    pub fn spectate(self, spectates: bool) -> Self {
+        Self { spectates, ..self }
+    }
+
+    /// *Host.* How many may watch, up to 31. The default is none, since a spectator sees everything.
+    pub fn spectators(self, spectators: usize) -> Self {
+        Self { spectators, ..self }
+    }
+
+    /// *Host.* How long each tick is held back before it is sent to spectators, up to an hour.
+    pub fn spectator_delay(self, spectator_delay: Duration) -> Self {
+        Self { spectator_delay, ..self }
+    }
+
+    /// *Host.* Hosts as a referee, which runs the game and relays, and takes no seat.
+    pub fn referee(self, referees: bool) -> Self {
+        Self { referees, ..self }
+    }
+
     /// The bytes a second that this peer's line can send, with IP headers. The engine sends less
     /// often to stay within it, which costs delay.
     pub fn upload_limit(self, bytes_per_second: u32) -> Self {
@@ -287,13 +347,17 @@ impl Config {
         in_millis("the connect timeout in milliseconds", self.connect_timeout, TIMEOUT_MILLIS)?;
         in_millis("the silence timeout in milliseconds", self.silence_timeout, TIMEOUT_MILLIS)?;
 
+        in_millis("the hang timeout in milliseconds", self.hang_timeout, TIMEOUT_MILLIS)?;
+        in_millis("the rejoin timeout in milliseconds", self.rejoin_timeout, TIMEOUT_MILLIS)?;
+        in_millis("the spectators' delay in milliseconds", self.spectator_delay, 0..=3_600_000)?;
+        within("the number of spectators", self.spectators as u64, 0..=MAX_SPECTATORS as u64)?;
         within("the number of STUN servers", self.outside.stun.len() as u64, 0..=4)?;
         if self.outside.turn.as_ref().is_some_and(|(_, credentials)| !credentials.are_valid()) {
             return Err(ConfigError::TurnCredentials);
         }
 
         let rate = TickRate::try_from(self.tick_rate).expect("its range was checked above");
-        let delay = Delay::from(rate.ticks_nearest(self.turn * 2));
+        let delay = Delay::from(rate.at(Speed::NORMAL).ticks_nearest(self.turn * 2));
         let turns = if self.turns_are_fixed {
             TurnPolicy::Fixed(delay)
         } else {
@@ -310,21 +374,35 @@ impl Config {
                 name: text("the player's name", &self.player_name)?,
                 password: self.password,
                 credentials: self.credentials,
+                spectates: self.spectates,
             },
             policy: HostPolicy {
                 seats: self.seats,
                 settings: self.settings,
-                rules: Rules { rate, turns, check_every: self.check_every },
+                rules: Rules {
+                    rate,
+                    turns,
+                    check_every: self.check_every,
+                    slowest: self.slowest,
+                    spectators: self.spectators as u8,
+                    spectator_delay: self.spectator_delay,
+                },
                 review_joins: self.review_joins,
                 review_changes: self.review_changes,
                 auto_start: self.auto_start,
+                referees: self.referees,
                 loading_time: self.loading_time,
             },
             host_key: self.host_key,
             connect_timeout: self.connect_timeout,
             silence_timeout: self.silence_timeout,
+            rejoin_timeout: self.rejoin_timeout,
         };
-        Ok(Settings { lobby, upload_limit: self.upload_limit })
+        let Self { silence_timeout, hang_timeout, rejoin_timeout, upload_limit, .. } = self;
+        Ok(Settings {
+            lobby,
+            limits: Limits { silence_timeout, hang_timeout, rejoin_timeout, upload_limit },
+        })
     }
 }
 

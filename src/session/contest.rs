@@ -1,4 +1,4 @@
-//! One match, from loading to the last checksum: the scheduler, the verifier and membership side
+//! A player's part in one match, from loading to the last checksum: the scheduler, the verifier and membership side
 //! by side, and the messages between them and the mesh.
 
 use std::collections::VecDeque;
@@ -6,18 +6,21 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::chore::{Chore, Docket, Verdict};
+use super::config::Limits;
 use super::event::{Event, Finished, Phase};
-use super::waiting::WaitReporter;
-use crate::codec::{self, wire::Malformed};
+use super::news::News;
+use crate::codec::{decode_message as decode, wire::Malformed};
 use crate::game::{Checksum, DropReason};
-use crate::ids::{PeerId, PeerSet, Round, SeatId, TickNumber};
+use crate::ids::{PeerId, PeerSet, Round, TickNumber};
 use crate::link::Lane;
 use crate::lobby::{MatchSetup, Seat};
-use crate::lockstep::{self, Awaited, Delay, RawTick, Scheduler, Tail, Terms, WaitReason, Wire};
-use crate::membership::{self, Membership, View};
+use crate::lockstep::{self, Awaited, Delay, Duty, Scheduler, Tail, Terms, WaitReason, Wire};
+use crate::membership::{self, Member, Membership, Succession, View};
 use crate::mesh::{Beat, Mesh, Remote};
 use crate::post::{Post, Topic};
 use crate::time::{Moment, earliest, millis};
+use crate::transfer::{FeedMessage, Handover, Standpoint};
 use crate::verify::{self, Check, Verifier};
 
 /// Once we have all last checksums, how long we stay for peers that may still lack ours.
@@ -57,28 +60,9 @@ struct Start {
     excluded: Vec<(PeerId, DropReason)>,
 }
 
-/// What a match tells the session.
-pub enum News {
-    Event(Event),
-    Started,
-    /// There is a new view, which lacks these and has this host.
-    Dropped(Vec<(PeerId, DropReason)>, PeerId),
-    Removed(DropReason),
-    Abandoned,
-    Over(Finished),
-}
-
-/// What the game did in a tick.
-pub struct Verdict<'a> {
-    pub state: Option<Checksum>,
-    pub last: bool,
-    pub ejected: &'a [SeatId],
-}
-
 pub struct Contest {
     round: Round,
     own_id: PeerId,
-    own_seat: Option<SeatId>,
     silence_timeout: Duration,
     scheduler: Scheduler,
     verifier: Verifier,
@@ -92,28 +76,36 @@ pub struct Contest {
     all_compared: bool,
     leave_at: Option<Moment>,
     commands_hash: u64,
-    waits: WaitReporter,
     news: VecDeque<News>,
 }
 
 impl Contest {
-    pub fn new(
-        now: Moment,
+    pub fn new(now: Moment, setup: &MatchSetup, limits: Limits) -> Self {
+        let (view, holders) =
+            (setup.lobby().view(), setup.lobby().seats().iter().map(Seat::holder));
+        let scheduler = Scheduler::new(now, terms(setup, limits), &view, holders.collect());
+        Self::with(scheduler, view, setup, limits)
+    }
+
+    /// For the newcomer of `view`. It votes from now on, and plays from [`resume`](Self::resume) on.
+    pub fn arriving(now: Moment, view: View, setup: &MatchSetup, limits: Limits) -> Self {
+        let scheduler = Scheduler::arriving(now, terms(setup, limits), &view);
+        Self { loaded: true, started: true, ..Self::with(scheduler, view, setup, limits) }
+    }
+
+    fn with(
+        scheduler: Scheduler,
+        view: View,
         setup: &MatchSetup,
-        silence_timeout: Duration,
-        upload_limit: Option<u32>,
+        Limits { silence_timeout, .. }: Limits,
     ) -> Self {
-        let (own_id, round, rules, view) =
-            (setup.own_id(), setup.round, setup.rules, setup.lobby().view());
-        let terms = Terms { own_id, round, rate: rules.rate, turns: rules.turns, upload_limit };
-        let holders = setup.lobby().seats().iter().map(Seat::holder).collect();
+        let own_id = setup.own_id();
         Self {
-            round,
+            round: setup.kickoff.round,
             own_id,
-            own_seat: setup.own_seat(),
             silence_timeout,
-            scheduler: Scheduler::new(now, terms, &view, holders),
-            verifier: Verifier::new(view.peers().without(own_id), rules.check_every),
+            scheduler,
+            verifier: Verifier::new(view.peers().without(own_id), setup.rules.check_every),
             membership: Membership::new(own_id, view, silence_timeout),
             excluded: Vec::new(),
             loaded: false,
@@ -122,13 +114,35 @@ impl Contest {
             all_compared: true,
             leave_at: None,
             commands_hash: 0,
-            waits: WaitReporter::default(),
             news: VecDeque::new(),
         }
     }
 
-    pub fn round(&self) -> Round {
-        self.round
+    pub fn resume(&mut self, now: Moment, handover: Handover) -> Result<(), Malformed> {
+        self.scheduler.resume(now, handover.scheduler)?;
+        self.verifier.resume(handover.verifier, self.scheduler.players());
+        self.commands_hash = handover.commands_hash;
+        Ok(())
+    }
+
+    pub fn admit(&mut self, member: Member) {
+        if self.phase() == Phase::Playing && !self.view().peers().contains(member.peer) {
+            self.membership.admit(member);
+        }
+    }
+
+    pub fn standpoint(&self) -> Standpoint {
+        let Self { scheduler, verifier, .. } = self;
+        Standpoint {
+            clock: scheduler.last_run(),
+            tick: scheduler.last_game_tick(),
+            checked: verifier.latest().tick,
+            pace: scheduler.pace(),
+        }
+    }
+
+    pub fn is_agreed(&self, tick: TickNumber) -> bool {
+        self.verifier.is_agreed(tick)
     }
 
     pub fn phase(&self) -> Phase {
@@ -137,10 +151,6 @@ impl Contest {
             (true, None) => Phase::Playing,
             (true, Some(_)) => Phase::Finishing,
         }
-    }
-
-    pub fn own_seat(&self) -> Option<SeatId> {
-        self.own_seat
     }
 
     pub fn checksum(&self) -> Checksum {
@@ -159,7 +169,7 @@ impl Contest {
         act(&mut self.scheduler, &mut Lines { post, round: self.round })
     }
 
-    fn view(&self) -> &View {
+    pub fn view(&self) -> &View {
         self.membership.view()
     }
 
@@ -172,17 +182,15 @@ impl Contest {
         self.started && self.others().contains(peer)
     }
 
-    /// Takes the checksum of the first state, once, and returns the delay that we expect to need.
-    pub fn on_loaded(&mut self, now: Moment, state: Checksum, mesh: &Mesh) -> Option<Delay> {
-        if std::mem::replace(&mut self.loaded, true) {
-            return None;
-        }
+    /// Takes the checksum of the first state, and returns the delay that we expect to need.
+    pub fn on_loaded(&mut self, now: Moment, state: Checksum, mesh: &Mesh) -> Delay {
+        self.loaded = true;
         self.verifier.record(now, Check { tick: TickNumber(0), state, commands: 0, last: false });
         let round_trips = self
             .others()
             .iter()
             .filter_map(|peer| Some(mesh.link(Remote::Member(peer))?.timing().round_trip()));
-        Some(round_trips.max().map_or(Delay::MIN, |longest| self.scheduler.guess_need(longest / 2)))
+        round_trips.max().map_or(Delay::MIN, |longest| self.scheduler.guess_need(longest / 2))
     }
 
     pub fn go(
@@ -196,7 +204,7 @@ impl Contest {
             self.scheduler.start(post.now + countdown.min(LONGEST_COUNTDOWN), need);
             let start = Start { need, countdown, excluded: self.excluded.clone() };
             post.send_all(self.others(), Lane::Prompt, Topic::Start(self.round), &start);
-            self.news.push_back(News::Started);
+            self.news.extend([News::Started(self.view().peers()), News::Event(Event::Started)]);
         }
         Ok(())
     }
@@ -221,6 +229,16 @@ impl Contest {
     pub fn on_goodbye(&mut self, peer: PeerId) {
         if self.stopped_at.is_some() && !self.verifier.unsettled().contains(peer) {
             self.verifier.on_departure(peer);
+        } else if self.stopped_at.is_none() && !self.scheduler.has_heard(peer) {
+            // It left before it knew of the start, and so without resigning.
+            self.membership.charge(peer, DropReason::Left);
+        }
+    }
+
+    /// Has these players dropped for running no ticks, unless a game has asked to wait.
+    pub fn give_up_on(&mut self, now: Moment, hung: PeerSet) {
+        if self.stopped_at.is_none() && !self.membership.is_patient(now) {
+            hung.iter().for_each(|peer| self.membership.charge(peer, DropReason::Unresponsive));
         }
     }
 
@@ -249,9 +267,6 @@ impl Contest {
         body: &[u8],
         post: &mut Post,
     ) -> Result<(), Malformed> {
-        fn decode<T: serde::de::DeserializeOwned>(body: &[u8]) -> Result<T, Malformed> {
-            codec::decode(body).map_err(|_| Malformed)
-        }
         match topic {
             _ if topic.round() != Some(self.round) || !self.others().contains(from) => {}
             Topic::Lockstep(_) => {
@@ -270,44 +285,61 @@ impl Contest {
                 excluded.into_iter().for_each(|(peer, reason)| self.on_departure(peer, reason));
                 self.go(countdown / 2, need, post)?;
             }
-            Topic::Membership(_) | Topic::Start(_) | Topic::Lobby => {}
+            _ => {}
         }
         Ok(())
     }
 
-    /// Fills in the next tick if it can run, and returns whether its state is to be checked.
-    pub fn begin_tick(&mut self, now: Moment, tick: &mut RawTick) -> Option<bool> {
-        self.scheduler.begin_tick(now, tick).then(|| {
-            self.commands_hash = tick.hash_onto(self.commands_hash);
-            self.verifier.wants(tick.number)
-        })
+    pub fn begin_tick(
+        &mut self,
+        now: Moment,
+        Docket { tick, requests }: &mut Docket,
+    ) -> Option<Chore> {
+        let Duty::Step(mode) = self.scheduler.begin_tick(now, tick, requests)? else {
+            return Some(Chore::Idle);
+        };
+        self.commands_hash = tick.hash_onto(self.commands_hash);
+        Some(Chore::Step { mode, checksum: self.verifier.wants(tick.number) })
     }
 
-    pub fn end_tick(&mut self, now: Moment, Verdict { state, last, ejected }: Verdict) {
-        if !self.scheduler.is_running_tick() {
-            return;
-        }
-        self.scheduler.end_tick(now);
+    /// There is no `verdict` in a pause. Returns what a newcomer needs, if one plays from the next tick on.
+    pub fn end_tick(
+        &mut self,
+        now: Moment,
+        docket: &Docket,
+        verdict: Option<Verdict>,
+    ) -> Option<Handover> {
+        let Verdict { state, last, ejected } =
+            verdict.unwrap_or(Verdict { state: None, last: false, ejected: &[] });
         if let Some(state) = state {
             self.verifier.record(
                 now,
-                Check {
-                    tick: self.scheduler.last_run(),
-                    state,
-                    commands: self.commands_hash,
-                    last,
-                },
+                Check { tick: docket.tick.number, state, commands: self.commands_hash, last },
             );
         }
-        if last {
-            return self.stop(now);
-        }
-        for peer in ejected.iter().filter_map(|&seat| self.scheduler.eject(seat)) {
+        for peer in ejected.iter().filter(|_| !last).filter_map(|&seat| self.scheduler.eject(seat))
+        {
             match peer == self.own_id {
                 true => self.news.push_back(News::Removed(DropReason::Ejected)),
                 false => self.membership.charge(peer, DropReason::Ejected),
             }
         }
+        let before = self.scheduler.pace();
+        let newcomer = self.scheduler.end_tick(now, &docket.requests);
+        if last {
+            self.stop(now);
+            return None;
+        } else if self.scheduler.pace() != before {
+            self.news.push_back(News::Event(Event::Pace(self.scheduler.pace())));
+        }
+        let to = newcomer.filter(|&member| self.view().contains(member))?;
+        self.verifier.admit(to.peer);
+        Some(Handover {
+            to,
+            scheduler: self.scheduler.footing(),
+            verifier: self.verifier.footing(),
+            commands_hash: self.commands_hash,
+        })
     }
 
     fn stop(&mut self, now: Moment) {
@@ -323,7 +355,7 @@ impl Contest {
             .map(|at| at + self.silence_timeout * 2)
     }
 
-    fn halted_since(&self) -> Option<Moment> {
+    pub fn halted_since(&self) -> Option<Moment> {
         self.scheduler.stalled_since().or(self.gives_up_at().and(self.stopped_at))
     }
 
@@ -342,11 +374,7 @@ impl Contest {
     pub fn deadline(&self) -> Option<Moment> {
         let parts =
             [self.scheduler.deadline(), self.verifier.deadline(), self.membership.deadline()];
-        earliest(parts.into_iter().chain([
-            self.waits.deadline(self.halted_since()),
-            self.gives_up_at(),
-            self.leave_at,
-        ]))
+        earliest(parts.into_iter().chain([self.gives_up_at(), self.leave_at]))
     }
 
     pub fn poll(&mut self, post: &mut Post) {
@@ -361,7 +389,7 @@ impl Contest {
             self.read_membership(post);
         }
         let is_between_ticks = self.phase() == Phase::Playing && !self.scheduler.is_running_tick();
-        if is_between_ticks && self.verifier.was_left_behind(self.scheduler.last_run()) {
+        if is_between_ticks && self.verifier.was_left_behind(self.scheduler.last_game_tick()) {
             self.stop(now);
         }
         if self.gives_up_at().is_some_and(|at| now >= at) {
@@ -383,20 +411,16 @@ impl Contest {
         }
         self.with_scheduler(post, |scheduler, lines| scheduler.poll(now, lines));
 
-        let halted_since = self.halted_since();
-        let awaited =
-            self.waits.deadline(halted_since).filter(|&at| now >= at).map(|_| self.awaited(now));
-        self.news.extend(self.waits.update(now, halted_since.is_some(), awaited).map(News::Event));
         if self.verifier.is_confirmed()
             && (now >= *self.leave_at.get_or_insert(now + COURTESY)
                 || self.verifier.all_confirmed())
         {
-            self.news.push_back(News::Over(Finished {
-                tick: self.scheduler.last_run(),
+            self.news.push_back(News::Over(Event::Finished(Finished {
+                tick: self.scheduler.last_game_tick(),
                 checksum: self.checksum(),
                 agreed: self.all_compared && self.verifier.all_agree(),
                 unrun: self.scheduler.unrun(),
-            }));
+            })));
         }
     }
 
@@ -407,29 +431,54 @@ impl Contest {
                     post.send_all(to, Lane::Prompt, Topic::Membership(self.round), &message);
                     continue;
                 }
-                membership::Output::Dropped(dropped) => {
-                    match dropped.iter().find(|&&(peer, _)| peer == self.own_id) {
-                        Some(&(_, reason)) => News::Removed(reason),
-                        None => {
-                            dropped.iter().for_each(|&(peer, _)| self.verifier.on_departure(peer));
-                            News::Dropped(dropped, self.view().host())
-                        }
-                    }
-                }
+                membership::Output::Installed(succession) => self.on_view(succession, post),
                 // After the last tick nothing is left to decide, and the wait has its own end.
-                membership::Output::Isolated | membership::Output::Abandoned
-                    if self.stopped_at.is_some() =>
-                {
-                    continue;
-                }
-                membership::Output::Isolated => News::Event(Event::Isolated),
-                membership::Output::Abandoned => News::Abandoned,
+                membership::Output::Isolated if self.stopped_at.is_some() => continue,
+                membership::Output::Isolated => News::Isolated(true),
+                membership::Output::Reunited => News::Isolated(false),
             };
             self.news.push_back(news);
         }
     }
 
+    fn on_view(&mut self, succession: Succession, post: &mut Post) -> News {
+        if let Some(&(_, reason)) =
+            succession.dropped.iter().find(|&&(peer, _)| peer == self.own_id)
+        {
+            return News::Removed(reason);
+        }
+        succession.dropped.iter().for_each(|&(peer, _)| self.verifier.on_departure(peer));
+        if let Some(newcomer) = succession.admitted {
+            // On both lanes, as it must come before all else on each.
+            for lane in [Lane::Prompt, Lane::Bulk] {
+                let message = FeedMessage::Admitted(succession.view.clone());
+                post.send_all(
+                    PeerSet::only(newcomer.peer),
+                    lane,
+                    Topic::Feed(self.round),
+                    &message,
+                );
+            }
+            self.with_scheduler(post, |scheduler, lines| {
+                scheduler.admit(newcomer, succession.view.number(), lines)
+            });
+        }
+        News::Installed(succession)
+    }
+
     pub fn poll_news(&mut self) -> Option<News> {
         self.news.pop_front()
+    }
+}
+
+fn terms(setup: &MatchSetup, Limits { upload_limit, .. }: Limits) -> Terms {
+    let (own_id, round, rules) = (setup.own_id(), setup.kickoff.round, setup.rules);
+    Terms {
+        own_id,
+        round,
+        rate: rules.rate,
+        turns: rules.turns,
+        slowest: rules.slowest,
+        upload_limit,
     }
 }

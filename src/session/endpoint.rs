@@ -5,9 +5,9 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::config::Settings;
-use super::engine::{Engine, Opening, Place};
+use super::engine::{Engine, Opening};
 use crate::limits::MAX_DATAGRAM_BYTES;
-use crate::mesh::{Address, Datagram};
+use crate::mesh::{Address, Datagram, Place};
 use crate::time::{Moment, earliest};
 
 /// A flood cannot keep one call busy for longer than this many datagrams take.

@@ -4,22 +4,25 @@
 //! Hand it datagrams with [`Engine::receive`]. Then, after any other call, and at
 //! [`Engine::deadline`], call [`Engine::poll`] and [`Engine::flush`].
 
-use std::time::Duration;
-
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
-use super::config::Settings;
-use super::contest::{Contest, News};
+use super::attendance::Attendance;
+use super::config::{Limits, Settings};
+use super::contest::Contest;
 use super::event::{Event, Events, LinkStats, Phase, SessionError, Stats};
-use crate::codec::wire::Malformed;
+use super::news::News;
+use crate::codec::{self, wire::Malformed};
 use crate::game::{Checksum, DropReason};
-use crate::ids::PeerId;
-use crate::link::PublicKey;
-use crate::lobby::{Destination, Lobby, LobbyError, LobbyEvent, Outcome, Role};
-use crate::mesh::{Address, Datagram, Loss, Mesh, MeshEvent, Remote, RoomCode, ServerList};
+use crate::ids::{PeerId, PeerSet};
+use crate::link::{Identity, Lane, PublicKey};
+use crate::lobby::{
+    Destination, JoinError, Lobby, LobbyError, LobbyEvent, MatchSetup, Outcome, Role, Ticket,
+};
+use crate::mesh::{Address, Datagram, Loss, Mesh, MeshEvent, Place, Remote, RoomCode};
 use crate::post::{Post, Topic};
 use crate::time::{Moment, earliest};
+use crate::transfer::{FeedMessage, Files};
 
 /// How a session begins. Entering a room is the driver's part.
 pub(crate) enum Opening {
@@ -27,34 +30,29 @@ pub(crate) enum Opening {
     /// The addresses are all the same host's, and at least one.
     Join(Vec<Address>),
     JoinRoom(RoomCode),
+    Rejoin(Ticket),
 }
 
 impl Opening {
-    pub fn code(&self) -> Option<&RoomCode> {
+    pub fn code(&self) -> Option<RoomCode> {
         match self {
-            Self::Host(code) => code.as_ref(),
-            Self::JoinRoom(code) => Some(code),
+            Self::Host(code) => code.clone(),
+            Self::JoinRoom(code) => Some(code.clone()),
             Self::Join(_) => None,
+            Self::Rejoin(ticket) => ticket.room_code(),
         }
     }
 }
 
-/// Where on the network a session is.
-#[derive(Default)]
-pub(crate) struct Place {
-    /// The addresses of its own socket.
-    pub local: Vec<Address>,
-    pub servers: ServerList,
-}
-
 pub(crate) struct Engine {
     mesh: Mesh,
-    /// Or why the session has ended.
+    /// Or why the session has ended. A spectator may watch a match to its end after that.
     role: Result<Role, SessionError>,
-    contest: Option<Contest>,
+    attendance: Option<Attendance>,
+    files: Files,
     events: Events,
-    silence_timeout: Duration,
-    upload_limit: Option<u32>,
+    limits: Limits,
+    game_version: String,
     room_code: Option<RoomCode>,
     plain: Vec<u8>,
 }
@@ -68,16 +66,16 @@ impl Engine {
         place: Place,
         opening: Opening,
     ) -> Self {
-        let Settings { lobby: terms, upload_limit } = settings;
+        let Settings { lobby: terms, limits } = settings;
         let mut rng = ChaCha20Rng::from_seed(seed);
-        let mut mesh = Mesh::new(
-            now,
-            ChaCha20Rng::from_rng(&mut rng),
-            &place.local,
-            place.servers,
-            upload_limit,
-        );
-        let (room_code, silence_timeout) = (opening.code().cloned(), terms.silence_timeout);
+        let identity = match &opening {
+            Opening::Rejoin(ticket) => ticket.identity(),
+            _ => Identity::generate(&mut rng),
+        };
+        let mut mesh =
+            Mesh::new(now, ChaCha20Rng::from_rng(&mut rng), identity, place, limits.upload_limit);
+        let (room_code, game_version) =
+            (opening.code(), terms.profile.edition.version.clone().into());
         let post = &mut Post { now, mesh: &mut mesh };
         let role = match opening {
             Opening::Host(_) => Role::host(terms, rng, post),
@@ -85,33 +83,25 @@ impl Engine {
                 Role::join(terms, rng, Destination::Addresses(addresses), post)
             }
             Opening::JoinRoom(code) => Role::join(terms, rng, Destination::Room(code), post),
+            Opening::Rejoin(ticket) => Role::rejoin(terms, rng, &ticket, now),
         };
-        let events = Events::default();
-        let mut engine = Self {
+        let (files, events) = Default::default();
+        Self {
             mesh,
             role: Ok(role),
-            contest: None,
+            attendance: None,
+            files,
             events,
-            silence_timeout,
-            upload_limit,
+            limits,
+            game_version,
             room_code,
             plain: Vec::new(),
-        };
-        engine.open_room_if_host();
-        engine
-    }
-
-    fn open_room_if_host(&mut self) {
-        if let (Ok(role), Some(_)) = (&mut self.role, &self.room_code)
-            && role.as_host().is_ok()
-        {
-            self.mesh.host_room(role.name().clone());
         }
     }
 
     pub fn receive(&mut self, now: Moment, from: Address, datagram: &[u8]) {
         if let Some(beat) = self.mesh.receive(now, from, datagram, &mut self.plain)
-            && let Some(contest) = &mut self.contest
+            && let Some(contest) = self.attendance.as_mut().and_then(Attendance::contest)
             && contest.on_beat(now, &beat).is_err()
         {
             let sender = Remote::Member(beat.from);
@@ -143,28 +133,44 @@ impl Engine {
                 .on_message(now, from, &message)
                 .unwrap_or_else(|Malformed| self.on_nonsense(now, from)),
             MeshEvent::Lost(from, Loss::Nonsense) => self.on_nonsense(now, from),
-            MeshEvent::Lost(Remote::Member(peer), _) => {
-                match self.contest.as_mut().filter(|contest| contest.governs(peer)) {
-                    Some(contest) => contest.on_goodbye(peer),
-                    None => self.put_out(now, peer, DropReason::Left),
-                }
-            }
+            MeshEvent::Lost(Remote::Member(peer), _) => match self.contest_over(peer) {
+                Some(contest) => contest.on_goodbye(peer),
+                None => self.put_out(now, peer, DropReason::Left),
+            },
             _ => {}
         }
     }
 
     fn on_message(&mut self, now: Moment, from: Remote, message: &[u8]) -> Result<(), Malformed> {
-        let post = &mut Post { now, mesh: &mut self.mesh };
-        match (Topic::read(message)?, from) {
-            ((Topic::Lobby, body), _) => {
-                self.role.as_mut().map_or(Ok(()), |role| role.on_message(from, body, post))
+        let (Ok(role), post) = (&mut self.role, &mut Post { now, mesh: &mut self.mesh }) else {
+            return Ok(());
+        };
+        let (topic, body) = Topic::read(message)?;
+        let peer = match (topic, from) {
+            (Topic::Lobby, _) => return role.on_message(from, body, post),
+            (_, Remote::Member(peer)) => peer,
+            (_, Remote::Stranger(_)) => return Err(Malformed),
+        };
+        let attendance = self
+            .attendance
+            .as_mut()
+            .filter(|attendance| topic.round() == Some(attendance.setup().kickoff.round));
+        match (topic, attendance.zip(role.lobby())) {
+            (_, Some((attendance, lobby))) => {
+                attendance.on_message(peer, topic, body, lobby, post)?
             }
-            ((topic, body), Remote::Member(peer)) => self
-                .contest
-                .as_mut()
-                .map_or(Ok(()), |contest| contest.on_message(peer, topic, body, post)),
-            (_, Remote::Stranger(_)) => Err(Malformed),
+            (Topic::Files, _) => self.files.on_message(peer, body, post)?,
+            (Topic::Message, _) => self
+                .events
+                .push(Event::Message { from: peer, message: codec::decode_message(body)? }),
+            (Topic::Feed(_), _)
+                if matches!(codec::decode_message(body)?, FeedMessage::Follow(..)) =>
+            {
+                post.send_all(PeerSet::only(peer), Lane::Bulk, topic, &FeedMessage::End)
+            }
+            _ => {}
         }
+        Ok(())
     }
 
     fn on_nonsense(&mut self, now: Moment, from: Remote) {
@@ -174,9 +180,14 @@ impl Engine {
         }
     }
 
+    /// The contest, if it takes a view of that to put `peer` out.
+    fn contest_over(&mut self, peer: PeerId) -> Option<&mut Contest> {
+        self.attendance.as_mut()?.contest().filter(|contest| contest.governs(peer))
+    }
+
     /// Has `peer` put out of the session: by a view in a match, and by the lobby otherwise.
     pub fn put_out(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
-        if let Some(contest) = self.contest.as_mut().filter(|contest| contest.governs(peer)) {
+        if let Some(contest) = self.contest_over(peer) {
             contest.on_departure(peer, reason);
         } else if let Some((role, mut post)) = self.role(now) {
             role.on_lost(peer, reason, &mut post);
@@ -188,8 +199,10 @@ impl Engine {
         loop {
             if let Some(outcome) = self.role.as_mut().ok().and_then(Role::poll_outcome) {
                 self.on_outcome(now, outcome);
-            } else if let Some(news) = self.contest.as_mut().and_then(Contest::poll_news) {
+            } else if let Some(news) = self.attendance.as_mut().and_then(Attendance::poll_news) {
                 self.on_news(now, news);
+            } else if let Some((file, event)) = self.files.poll_event() {
+                self.events.push(Event::File { file, event });
             } else {
                 return;
             }
@@ -197,70 +210,143 @@ impl Engine {
     }
 
     fn on_outcome(&mut self, now: Moment, outcome: Outcome) {
+        let host = self.lobby().map(Lobby::host).unwrap_or_default();
         match outcome {
             Outcome::Event(event) => {
-                match (&event, &mut self.contest) {
-                    (&LobbyEvent::Departed { peer, reason }, Some(contest)) => {
-                        contest.on_departure(peer, reason)
-                    }
-                    (LobbyEvent::HostChanged { .. }, _) => self.open_room_if_host(),
-                    _ => {}
+                if let (&LobbyEvent::Departed { peer, reason }, Some(attendance)) =
+                    (&event, &mut self.attendance)
+                {
+                    attendance.on_departure(peer, reason);
                 }
                 self.events.push(Event::Lobby(event));
             }
-            Outcome::Load(setup) => {
-                // A host that has given up waiting for our last checksum may be in a new match already.
-                self.close_contest(None);
-                self.contest =
-                    Some(Contest::new(now, &setup, self.silence_timeout, self.upload_limit));
-                self.events.push(Event::Loading(setup));
-            }
+            Outcome::Load(setup) => self.attend(Attendance::from_start(now, setup, self.limits)),
+            Outcome::Underway(setup) => self.follow(now, setup, host),
             Outcome::Go { countdown, need } => {
-                if self.contest(now).is_some_and(|(contest, mut post)| {
-                    contest.go(countdown, need, &mut post).is_err()
+                if self.attendance(now).is_some_and(|(attendance, mut post)| {
+                    attendance.go(countdown, need, host, &mut post).is_err()
                 }) {
                     self.end(now, SessionError::HostLost(DropReason::ProtocolViolation));
                 }
             }
+            Outcome::Away => {
+                self.attendance.iter_mut().for_each(Attendance::on_away);
+                self.events.push(Event::Rejoining);
+            }
+            Outcome::Charge(peer, reason) => self
+                .contest_over(peer)
+                .into_iter()
+                .for_each(|contest| contest.on_departure(peer, reason)),
             Outcome::Cancel(peer, reason) if self.phase() == Phase::Loading => {
-                self.close_contest(Some(Event::Aborted { peer, reason }))
+                self.close_match(now, Event::Aborted { peer, reason })
             }
             Outcome::Cancel(..) => {}
-            Outcome::Removed(reason) => self.end(now, SessionError::Removed(reason)),
+            Outcome::Stranded(refusal) if self.attendance.is_none() => {
+                self.end(now, refusal.into())
+            }
+            Outcome::Stranded(JoinError::Barred { reason }) => {
+                self.end(now, SessionError::Removed(reason))
+            }
+            Outcome::Stranded(_) => self.end(now, SessionError::Isolated),
+            Outcome::Removed(reason) => self.on_removed(now, reason),
             Outcome::HostLost(reason) => self.end(now, SessionError::HostLost(reason)),
         }
     }
 
-    fn on_news(&mut self, now: Moment, news: News) {
-        let Some((role, mut post)) = self.role(now) else { return };
-        match news {
-            News::Event(event) => self.events.push(event),
-            News::Started => {
-                role.on_match_started();
-                self.events.push(Event::Started);
+    /// The host may be in a new match while we are still finishing, or watching, the last.
+    fn attend(&mut self, attendance: Attendance) {
+        let setup = attendance.setup().clone();
+        if self.attendance.replace(attendance).is_some() {
+            self.events.push(Event::Missed);
+        }
+        self.events.push(Event::Loading(setup));
+    }
+
+    fn follow(&mut self, now: Moment, setup: MatchSetup, host: PeerId) {
+        if self.attendance.as_ref().is_none_or(|known| known.setup().kickoff.id != setup.kickoff.id)
+        {
+            self.attend(Attendance::absent(setup.clone(), self.limits));
+        }
+        if let Some((attendance, mut post)) = self.attendance(now) {
+            attendance.follow(setup, host, &mut post);
+        }
+    }
+
+    fn on_removed(&mut self, now: Moment, reason: DropReason) {
+        match self.role(now) {
+            Some((role, mut post)) if reason.is_mishap() && role.is_in_match() => {
+                role.go_away(&mut post)
             }
-            News::Dropped(dropped, host) => role.on_view(&dropped, host, &mut post),
-            News::Removed(reason) => self.end(now, SessionError::Removed(reason)),
-            News::Abandoned => self.end(now, SessionError::Isolated),
-            News::Over(finished) => self.close_contest(Some(Event::Finished(finished))),
+            _ => self.end(now, SessionError::Removed(reason)),
         }
     }
 
-    fn close_contest(&mut self, event: Option<Event>) {
-        if let (Some(_), Ok(role)) = (self.contest.take(), &mut self.role) {
-            role.on_match_over();
+    fn on_news(&mut self, now: Moment, news: News) {
+        let post = &mut Post { now, mesh: &mut self.mesh };
+        match (news, &mut self.role, &mut self.attendance) {
+            (News::Event(event), ..) => self.events.push(event),
+            (News::Removed(reason), ..) => self.on_removed(now, reason),
+            (News::Over(event), ..) => self.close_match(now, event),
+            (News::Failed(why), ..) => self.abandon(now, why),
+            (News::Started(voters), Ok(role), _) => {
+                role.on_match_started(voters, post.mesh);
+                self.renew_ticket();
+            }
+            (News::Installed(succession), Ok(role), Some(attendance)) => {
+                match attendance.on_host(succession.view.host(), post) {
+                    Ok(()) => role.on_view(&succession, post),
+                    Err(()) => role.go_away(post),
+                }
+                self.renew_ticket();
+            }
+            (News::Isolated(is_isolated), Ok(role), _) => {
+                role.set_isolated(is_isolated, post);
+                is_isolated.then(|| self.events.push(Event::Isolated));
+            }
+            (News::FeedEnded, Ok(role), _) => role.on_match_over(post),
+            _ => {}
         }
-        event.into_iter().for_each(|event| self.events.push(event));
     }
 
-    pub fn end(&mut self, now: Moment, why: SessionError) {
-        if self.role.is_err() {
+    fn renew_ticket(&mut self) {
+        self.ticket().into_iter().for_each(|ticket| self.events.push(Event::Ticket(ticket)));
+    }
+
+    pub fn ticket(&mut self) -> Option<Ticket> {
+        self.role.as_mut().ok()?.ticket(self.room_code.as_ref(), &self.mesh)
+    }
+
+    fn close_match(&mut self, now: Moment, event: Event) {
+        let post = &mut Post { now, mesh: &mut self.mesh };
+        self.attendance.take().into_iter().for_each(|attendance| attendance.close(post));
+        self.events.push(event);
+        match &mut self.role {
+            Ok(role) => role.on_match_over(post),
+            Err(why) => self.events.push(Event::Ended(why.clone())),
+        }
+    }
+
+    /// Ends the session, but lets a spectator watch what it has.
+    fn end(&mut self, now: Moment, why: SessionError) {
+        let watching = self.attendance.take_if(|attendance| attendance.is_self_sufficient());
+        match watching {
+            Some(_) => {
+                (self.role, self.attendance) = (Err(why), watching);
+                self.mesh.close_all(now);
+            }
+            None => self.abandon(now, why),
+        }
+    }
+
+    /// Ends the session at once.
+    pub fn abandon(&mut self, now: Moment, why: SessionError) {
+        if self.check_alive().is_err() {
             return;
         }
-        if let Some(contest) = self.contest.take() {
+        if let Some(attendance) = self.attendance.take() {
             let reason =
                 if let SessionError::Removed(reason) = why { reason } else { DropReason::Left };
-            contest.leave(reason, &mut Post { now, mesh: &mut self.mesh });
+            attendance.leave(reason, &mut Post { now, mesh: &mut self.mesh });
         }
         self.role = Err(why.clone());
         self.mesh.close_all(now);
@@ -274,9 +360,14 @@ impl Engine {
             self.end(now, refusal.into());
         }
         self.read_parts(now);
-        if let Some((contest, mut post)) = self.contest(now) {
-            contest.poll(&mut post);
+        let (lobby, post) = (
+            self.role.as_ref().ok().and_then(Role::lobby),
+            &mut Post { now, mesh: &mut self.mesh },
+        );
+        if let Some(attendance) = &mut self.attendance {
+            attendance.poll(lobby.map_or(PeerSet::EMPTY, Lobby::players), post);
         }
+        lobby.inspect(|lobby| self.files.poll(lobby.files(), lobby.host(), post));
         self.read_parts(now);
         self.mesh.on_timeout(now);
         self.read_mesh(now);
@@ -284,7 +375,11 @@ impl Engine {
 
     pub fn deadline(&self) -> Option<Moment> {
         let lobby = self.role.as_ref().ok().and_then(|role| role.deadline(&self.mesh));
-        earliest([lobby, self.mesh.deadline(), self.contest.as_ref().and_then(Contest::deadline)])
+        earliest([
+            lobby,
+            self.mesh.deadline(),
+            self.attendance.as_ref().and_then(Attendance::deadline),
+        ])
     }
 
     pub fn flush(&mut self, now: Moment, send: impl FnMut(Datagram<'_>)) {
@@ -305,19 +400,38 @@ impl Engine {
         self.room_code.clone()
     }
 
+    pub fn game_version(&self) -> &str {
+        &self.game_version
+    }
+
     pub(super) fn role(&mut self, now: Moment) -> Option<(&mut Role, Post<'_>)> {
         Some((self.role.as_mut().ok()?, Post { now, mesh: &mut self.mesh }))
     }
 
+    pub(super) fn attendance(&mut self, now: Moment) -> Option<(&mut Attendance, Post<'_>)> {
+        Some((self.attendance.as_mut()?, Post { now, mesh: &mut self.mesh }))
+    }
+
+    /// The contest, if we are playing in it.
     pub(super) fn contest(&mut self, now: Moment) -> Option<(&mut Contest, Post<'_>)> {
-        Some((self.contest.as_mut()?, Post { now, mesh: &mut self.mesh }))
+        self.attendance(now).and_then(|(attendance, post)| Some((attendance.played()?, post)))
+    }
+
+    pub(super) fn files(&mut self, now: Moment) -> (&mut Files, Post<'_>) {
+        (&mut self.files, Post { now, mesh: &mut self.mesh })
     }
 
     pub fn on_loaded(&mut self, now: Moment, state: Checksum) -> Result<(), SessionError> {
-        let role = self.role.as_mut().map_err(|why| why.clone())?;
-        let contest = self.contest.as_mut().ok_or(LobbyError::NotLoading)?;
-        let need = contest.on_loaded(now, state, &self.mesh).ok_or(LobbyError::NotLoading)?;
-        role.on_loaded(contest.round(), need, &mut Post { now, mesh: &mut self.mesh });
+        self.check_alive()?;
+        let attendance = self.attendance.as_mut().ok_or(LobbyError::NotLoading)?;
+        let need = attendance.on_loaded(now, state, &self.mesh).ok_or(LobbyError::NotLoading)?;
+        if let (Some(need), Ok(role)) = (need, &mut self.role) {
+            role.on_loaded(
+                attendance.setup().kickoff.round,
+                need,
+                &mut Post { now, mesh: &mut self.mesh },
+            );
+        }
         Ok(())
     }
 
@@ -325,25 +439,29 @@ impl Engine {
         &mut self.events
     }
 
-    /// Whether the game has a tick to run or an event to read, or nothing more to wait for.
+    /// Whether the game has a chore to do or an event to read, or nothing more to wait for.
     pub fn needs_the_game(&self) -> bool {
-        let has_tick = self.contest.as_ref().is_some_and(|contest| contest.scheduler().has_tick());
-        has_tick || self.events.is_news() || self.is_drained()
+        self.attendance.as_ref().is_some_and(Attendance::has_chore)
+            || self.events.is_news()
+            || self.is_drained()
     }
 
     /// Whether the session has ended and its goodbyes are said.
     pub fn is_drained(&self) -> bool {
-        self.role.is_err() && !self.mesh.has_links()
+        self.check_alive().is_err() && !self.mesh.has_links()
     }
 
     pub fn check_alive(&self) -> Result<(), SessionError> {
-        self.role.as_ref().map(drop).map_err(Clone::clone)
+        match (&self.role, &self.attendance) {
+            (Err(why), None) => Err(why.clone()),
+            _ => Ok(()),
+        }
     }
 
     pub fn phase(&self) -> Phase {
-        match (&self.role, &self.contest) {
-            (Err(_), _) => Phase::Ended,
-            (_, Some(contest)) => contest.phase(),
+        match (&self.role, &self.attendance) {
+            (_, Some(attendance)) => attendance.phase(),
+            (Err(_), None) => Phase::Ended,
             (Ok(role), None) => role.lobby().map_or(Phase::Joining, |_| Phase::Lobby),
         }
     }
@@ -361,27 +479,9 @@ impl Engine {
     }
 
     pub fn stats(&self, now: Moment) -> Stats {
-        let link = |peer| {
-            let (link, route) = (self.mesh.link(Remote::Member(peer))?, self.mesh.route(peer)?);
-            let (round_trip, jitter) = (link.timing().round_trip(), link.timing().jitter());
-            Some(LinkStats {
-                peer,
-                route,
-                round_trip,
-                jitter,
-                loss: link.loss_per_mille() as f32 / 1000.0,
-            })
-        };
-        let links = self.mesh.linked().iter().filter_map(link).collect();
-        let Some(contest) = &self.contest else { return Stats { links, ..Stats::default() } };
-        let scheduler = contest.scheduler();
-        Stats {
-            tick: scheduler.last_run(),
-            turn: scheduler.turn(),
-            turn_length: scheduler.delay() / 2,
-            checksum: contest.checksum(),
-            awaited: contest.awaited(now),
-            links,
-        }
+        let links =
+            self.mesh.linked().iter().filter_map(|peer| LinkStats::of(peer, &self.mesh)).collect();
+        let stats = self.attendance.as_ref().map(|attendance| attendance.stats(now, &self.mesh));
+        Stats { links, ..stats.unwrap_or_default() }
     }
 }

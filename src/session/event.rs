@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::game::{Checksum, DropReason, GameError};
+use crate::codec::Payload;
+use crate::game::{Checksum, DropReason, GameError, Pace, PaceRequest};
 use crate::ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
-use crate::lobby::{JoinError, LobbyError, LobbyEvent, MatchSetup};
+use crate::lobby::{JoinError, LobbyError, LobbyEvent, MatchSetup, Ticket};
 use crate::lockstep::Awaited;
-use crate::mesh::{NetworkEvent, Route};
+use crate::mesh::{Mesh, NetworkEvent, Remote, Route};
+use crate::transfer::{FileEvent, SharedFile};
 use crate::verify::Desync;
 
 /// A game that never reads its events loses the oldest minor ones after so many.
@@ -23,15 +25,38 @@ pub enum Event {
     Lobby(LobbyEvent),
     /// Something happened with a room, STUN or TURN server.
     Network(NetworkEvent),
-    /// A match is about to start. Build its first state, and call
+    /// A match is about to start, or this peer is entering one that has. Build its first state, and call
     /// [`Session::loaded`](crate::Session::loaded).
     Loading(MatchSetup),
-    /// Everybody has loaded, and the first tick is about to fall due.
+    /// The match has begun, and this peer has loaded it.
     Started,
+    /// What this player needs to [`rejoin`](crate::rejoin) after a crash. Store it in place of the
+    /// last: a new one comes whenever the players change.
+    Ticket(Ticket),
+    /// The match was paused or resumed, or its speed has changed.
+    Pace(Pace),
+    /// The game did not [permit](crate::Game::permits) a request of this peer's.
+    Denied(PaceRequest),
+    /// Another member has [sent](crate::Session::send) us a message.
+    #[non_exhaustive]
+    Message {
+        /// The sender, who may be a spectator.
+        from: PeerId,
+        /// The message, which [decodes](Payload::decode) as the type that was sent.
+        message: Payload,
+    },
+    /// News of a file that this peer is [fetching](crate::Session::fetch).
+    #[non_exhaustive]
+    File {
+        /// The file.
+        file: SharedFile,
+        /// The news.
+        event: FileEvent,
+    },
     /// The game has been halted for long enough to notice, or the reason has changed.
     Waiting(Vec<Awaited>),
     /// The wait is over.
-    Resumed,
+    WaitOver,
     /// Our state differs from a peer's. The match goes on.
     Desync(Desync),
     /// Some of a seat's commands did not decode as the game's type. Every peer has skipped them.
@@ -44,9 +69,35 @@ pub enum Event {
     },
     /// The game finished the match, and the session is back in its lobby.
     Finished(Finished),
-    /// Too few players answer for this one to go on: it may be the one that is cut off. The match
-    /// waits for them for three silence timeouts more.
+    /// Too few players answer for this one to go on: it may be the one that is cut off. It waits
+    /// for them, and looks for the host in case they have gone on without it.
     Isolated,
+    /// This peer is out of the running match through no wish of its own, and is on its way back.
+    Rejoining,
+    /// Part of a snapshot has arrived, from which this peer will take up the match.
+    #[non_exhaustive]
+    Snapshot {
+        /// Bytes so far.
+        received: u64,
+        /// Bytes in all.
+        total: u64,
+    },
+    /// The game's state has been replaced by a snapshot, which has the agreed checksum.
+    #[non_exhaustive]
+    Restored {
+        /// The tick after which it was taken.
+        tick: TickNumber,
+    },
+    /// This player has its seats again.
+    #[non_exhaustive]
+    Rejoined {
+        /// The last tick before that.
+        tick: TickNumber,
+        /// Its commands before this one have run, and no later one will. Ids count on from here.
+        first_unrun: CommandId,
+    },
+    /// The match is over, and this peer did not get to its end. The session is back in its lobby.
+    Missed,
     /// The match was called off while it was loading, and the session is back in its lobby.
     #[non_exhaustive]
     Aborted {
@@ -86,9 +137,12 @@ pub enum SessionError {
     /// The host has gone from the lobby, and nobody was there to take its place.
     #[error("the session is over: the host {0}")]
     HostLost(DropReason),
-    /// This peer stayed [isolated](Event::Isolated).
+    /// This peer was cut off from a match, and did not find its way back in time.
     #[error("lost contact with most of the other players, who may have played on")]
     Isolated,
+    /// The game's `restore` did not bring back all that its checksum covers.
+    #[error("a restored snapshot does not have the checksum that the players agree on")]
+    BadSnapshot,
     /// The game called [`Session::leave`](crate::Session::leave).
     #[error("this player has left the session")]
     Left,
@@ -118,6 +172,10 @@ pub enum Phase {
     Loading,
     /// Ticks run.
     Playing,
+    /// Ticks run as the host passes them on.
+    Spectating,
+    /// This player is on its way back into the match, and cannot give commands yet.
+    Rejoining,
     /// The last tick has run, and the peers are comparing their checksums.
     Finishing,
     /// The session is over.
@@ -138,6 +196,10 @@ pub struct Stats {
     pub checksum: Checksum,
     /// Whom the match is waiting for at this moment.
     pub awaited: Vec<Awaited>,
+    /// How the match's clock runs, and whose machine slows it.
+    pub pace: Pace,
+    /// The player whose commands take the longest to get here. If turns are long, its network or ours is why.
+    pub furthest: Option<PeerId>,
     /// The link to each other peer, in the order of their ids.
     pub links: Vec<LinkStats>,
 }
@@ -158,7 +220,26 @@ pub struct LinkStats {
     pub loss: f32,
 }
 
+impl LinkStats {
+    pub(super) fn of(peer: PeerId, mesh: &Mesh) -> Option<Self> {
+        let (link, route) = (mesh.link(Remote::Member(peer))?, mesh.route(peer)?);
+        let (round_trip, jitter) = (link.timing().round_trip(), link.timing().jitter());
+        Some(Self { peer, route, round_trip, jitter, loss: link.loss_per_mille() as f32 / 1000.0 })
+    }
+}
+
 impl Event {
+    fn outdates(&self, older: &Self) -> bool {
+        match (self, older) {
+            (Self::Lobby(LobbyEvent::Changed), Self::Lobby(LobbyEvent::Changed))
+            | (Self::Snapshot { .. }, Self::Snapshot { .. }) => true,
+            (Self::File { file, .. }, Self::File { file: same, event: FileEvent::Progress(_) }) => {
+                file == same
+            }
+            _ => false,
+        }
+    }
+
     /// Whether a game that missed it would be misled or stuck.
     fn is_vital(&self) -> bool {
         !matches!(
@@ -166,7 +247,13 @@ impl Event {
             Self::Lobby(_)
                 | Self::Network(_)
                 | Self::Waiting(_)
-                | Self::Resumed
+                | Self::WaitOver
+                | Self::Pace(_)
+                | Self::Denied(_)
+                | Self::Message { .. }
+                | Self::Ticket(_)
+                | Self::Snapshot { .. }
+                | Self::File { event: FileEvent::Progress(_), .. }
                 | Self::BadCommand { .. }
         )
     }
@@ -182,10 +269,7 @@ pub(super) struct Events {
 impl Events {
     pub fn push(&mut self, event: Event) {
         self.is_news = true;
-        let is_change = |event: &Event| matches!(event, Event::Lobby(LobbyEvent::Changed));
-        if is_change(&event) && self.unread.back().is_some_and(is_change) {
-            return;
-        }
+        self.unread.pop_back_if(|last| event.outdates(last));
         if self.unread.len() == MAX_UNREAD {
             self.unread.remove(self.unread.iter().position(|event| !event.is_vital()).unwrap_or(0));
         }
@@ -218,7 +302,7 @@ mod tests {
     fn a_flood_of_minor_events_pushes_out_no_vital_one() {
         let mut events = Events::default();
         events.push(Event::Started);
-        (0..3 * MAX_UNREAD).for_each(|_| events.push(Event::Resumed));
+        (0..3 * MAX_UNREAD).for_each(|_| events.push(Event::WaitOver));
         assert!(matches!(events.pop(), Some(Event::Started)));
         assert_eq!(events.unread.len(), MAX_UNREAD - 1);
     }

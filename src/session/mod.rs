@@ -1,14 +1,19 @@
 //! The facade that a game holds. It wires the parts below together, and only this thin shell
 //! knows the game's types.
 
+mod attendance;
+mod chore;
 mod config;
 mod contest;
 mod endpoint;
 mod engine;
 mod event;
+mod messages;
+mod news;
 mod stepper;
 mod submitter;
 mod waiting;
+mod watch;
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -18,21 +23,26 @@ pub use config::{Config, ConfigError};
 pub(crate) use config::{Outside, Settings};
 pub(crate) use endpoint::{Driver, Endpoint, Next};
 use engine::Engine;
-pub(crate) use engine::{Opening, Place};
+pub(crate) use engine::Opening;
 pub use event::{Event, Finished, LinkStats, Phase, SessionError, Stats};
+pub use messages::{Delivery, SendError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stepper::Stepper;
 pub use stepper::{Budget, Progress};
 pub use submitter::Submitter;
 
-use crate::game::{DropReason, Simulation};
+use crate::codec::Payload;
+use crate::game::{DropReason, PaceRequest, Simulation};
 use crate::ids::{PeerId, SeatId};
 use crate::link::PublicKey;
-use crate::lobby::{Host, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, RequestId, Role};
+use crate::lobby::{
+    Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, RequestId, Role, Ticket,
+};
 use crate::lockstep::{SubmitError, Submitted};
 use crate::mesh::{Address, RoomCode};
 use crate::post::Post;
+use crate::transfer::SharedFile;
 
 /// Longer than a closing link lingers.
 const LONGEST_GOODBYE: Duration = Duration::from_secs(3);
@@ -99,12 +109,12 @@ impl<C> Session<C> {
 
     /// *Host.* Says yes to a request to join or to change the lobby.
     pub fn accept(&self, request: RequestId) -> Result<(), LobbyError> {
-        self.as_host(|host, post| host.answer(request, Ok(()), post))
+        self.answer(request, Ok(()))
     }
 
     /// *Host.* Says no to a request. Whoever asked is shown the reason.
     pub fn decline(&self, request: RequestId, reason: &str) -> Result<(), LobbyError> {
-        self.as_host(|host, post| host.answer(request, Err(reason), post))
+        self.answer(request, Err(reason))
     }
 
     /// *Host.* Removes a guest from the session. In a match, every game sees it go on the same tick.
@@ -124,6 +134,46 @@ impl<C> Session<C> {
     /// stay empty.
     pub fn start(&self) -> Result<(), LobbyError> {
         self.in_lobby(|role, _| role.as_host()?.start())
+    }
+
+    /// *Host.* Lists a file in the lobby, such as a map, in place of any of the same name. Members can
+    /// [`fetch`](Self::fetch) it from then on. Like any new setting, it takes back everybody's ready.
+    pub fn share(
+        &self,
+        name: &str,
+        bytes: impl Into<Arc<Vec<u8>>>,
+    ) -> Result<SharedFile, LobbyError> {
+        let bytes = bytes.into();
+        let file = SharedFile::new(name, &bytes).ok_or(LobbyError::BadFile)?;
+        self.endpoint().act(|engine, now| {
+            (engine.phase() == Phase::Lobby).then_some(()).ok_or(LobbyError::NotInLobby)?;
+            engine
+                .role(now)
+                .ok_or(LobbyError::NotHost)?
+                .0
+                .as_host()?
+                .list_file(name, Some(file.clone()))?;
+            engine.files(now).0.hold(&file, bytes);
+            Ok(file)
+        })
+    }
+
+    /// *Host.* Takes the file of this name off the lobby's list, if it is there.
+    pub fn unshare(&self, name: &str) -> Result<(), LobbyError> {
+        self.in_lobby(|role, _| role.as_host()?.list_file(name, None))
+    }
+
+    /// Starts to download one of the lobby's [files](Lobby::files). [`Event::File`] tells how that goes.
+    pub fn fetch(&self, file: &SharedFile) {
+        self.endpoint().act(|engine, now| engine.files(now).0.fetch(file.clone()));
+    }
+
+    /// Stops a download, and discards what has arrived.
+    pub fn cancel_fetch(&self, file: &SharedFile) {
+        self.endpoint().act(|engine, now| {
+            let (files, mut post) = engine.files(now);
+            files.cancel(file, &mut post);
+        });
     }
 
     /// Stays ready, whatever changes, and blocks until a match is to be loaded. This is the whole
@@ -171,13 +221,10 @@ impl<C> Session<C> {
         })
     }
 
-    fn as_host(
-        &self,
-        act: impl FnOnce(&mut Host, &mut Post) -> Result<(), LobbyError>,
-    ) -> Result<(), LobbyError> {
+    fn answer(&self, request: RequestId, verdict: Result<(), &str>) -> Result<(), LobbyError> {
         self.endpoint().act(|engine, now| {
             let (role, mut post) = engine.role(now).ok_or(LobbyError::NotHost)?;
-            act(role.as_host()?, &mut post)
+            role.answer(request, verdict, &mut post)
         })
     }
 }
@@ -226,6 +273,21 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
         })
     }
 
+    /// Asks to pause, to resume, or for another speed. Two turns later every player's game
+    /// [judges](crate::Game::permits) that, and all get [`Event::Pace`] or this one [`Event::Denied`].
+    /// Keep calling [`advance`](Self::advance) during a pause.
+    pub fn request(&self, request: PaceRequest) -> Result<(), SubmitError> {
+        self.endpoint().with(|engine, now| {
+            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
+            contest.with_scheduler(&mut post, |scheduler, lines| scheduler.request(request, lines))
+        })
+    }
+
+    /// The latest [`Event::Ticket`], while this peer is a player of a running match.
+    pub fn ticket(&self) -> Option<Ticket> {
+        self.endpoint().with(|engine, _| engine.ticket())
+    }
+
     /// Has every peer wait this long from now, up to ten minutes, before it drops a silent player.
     /// Any player may ask; who is allowed to is for the game to say.
     pub fn extend_wait(&self, by: Duration) {
@@ -256,7 +318,7 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     /// this far from its previous place to its present one. It stays at 1 during a stall.
     pub fn interpolation(&self) -> f32 {
         self.endpoint().with(|engine, now| {
-            engine.contest(now).map_or(1.0, |(contest, _)| contest.scheduler().interpolation(now))
+            engine.attendance(now).map_or(1.0, |(attendance, _)| attendance.interpolation(now))
         })
     }
 }
@@ -292,6 +354,38 @@ impl<C> Session<C> {
         poll_fn(move |context| endpoint.poll_until(context.waker(), Engine::needs_the_game))
     }
 
+    /// Sends a value of any serde type, such as a line of chat, to all other members, spectators too.
+    /// It arrives as [`Event::Message`], outside the simulation and on no agreed tick.
+    pub fn send(&self, message: &impl Serialize, delivery: Delivery) -> Result<(), SendError> {
+        self.post(None, message, delivery)
+    }
+
+    /// As [`send`](Self::send), to these members only. Nobody else can read it, not even one that relays it.
+    pub fn send_to(
+        &self,
+        peers: &[PeerId],
+        message: &impl Serialize,
+        delivery: Delivery,
+    ) -> Result<(), SendError> {
+        self.post(Some(peers), message, delivery)
+    }
+
+    fn post(
+        &self,
+        to: Option<&[PeerId]>,
+        message: &impl Serialize,
+        delivery: Delivery,
+    ) -> Result<(), SendError> {
+        let message = Payload::new(message)?;
+        self.endpoint().act(|engine, now| {
+            let (_, mut post) = engine
+                .role(now)
+                .filter(|(role, _)| role.lobby().is_some())
+                .ok_or(SendError::NotConnected)?;
+            messages::send(to, &message, delivery, &mut post)
+        })
+    }
+
     /// Where the session stands.
     pub fn phase(&self) -> Phase {
         self.endpoint().with(|engine, _| engine.phase())
@@ -324,7 +418,7 @@ impl<C> Session<C> {
 
     /// Ends the session. The others are told in the background.
     pub fn leave(&self) {
-        self.endpoint().act(|engine, now| engine.end(now, SessionError::Left));
+        self.endpoint().act(|engine, now| engine.abandon(now, SessionError::Left));
     }
 
     /// Leaves, and blocks until the others have been told: for a round trip, or three seconds at

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::contest::Verdict;
+use super::chore::{Chore, Docket, Verdict};
 use super::endpoint::Endpoint;
 use super::event::{Event, SessionError};
-use crate::codec;
-use crate::game::{Checksum, GameError, Issued, Simulation, Tick};
+use crate::codec::{self, CodecError};
+use crate::game::{Checksum, GameError, Issued, Simulation, Snapshot, Tick, TickMode};
 use crate::ids::TickNumber;
-use crate::lockstep::RawTick;
+use crate::limits::MAX_SNAPSHOT_BYTES;
 
 /// How much one call of [`Session::advance_within`](crate::Session::advance_within) may do.
 ///
@@ -52,7 +52,7 @@ pub struct Progress {
 
 /// The buffers that every tick reuses.
 pub struct Stepper<C> {
-    raw: RawTick,
+    docket: Docket,
     tick: Tick<C>,
     state: Vec<u8>,
     /// Still set on the next call only if the game panicked, and somebody caught that.
@@ -63,7 +63,7 @@ pub struct Stepper<C> {
 impl<C> Stepper<C> {
     pub fn new() -> Self {
         Self {
-            raw: RawTick::default(),
+            docket: Docket::default(),
             tick: Tick::new(TickNumber(0), []),
             state: Vec::new(),
             mid_tick: false,
@@ -93,46 +93,85 @@ impl<C: DeserializeOwned> Stepper<C> {
         if alive.is_err() && (!has_news || std::mem::replace(&mut self.spared, true)) {
             alive?;
         }
-        let mut progress = Progress::default();
+        let (mut progress, mut has_worked) = (Progress::default(), false);
         loop {
-            let wants_checksum = endpoint.with(|engine, now| {
-                let (contest, _) = engine.contest(now)?;
-                let spent = progress.ticks >= budget.ticks
-                    || progress.ticks > 0 && now - began >= budget.time;
-                progress.behind = spent && contest.scheduler().has_tick();
-                (!spent).then(|| contest.begin_tick(now, &mut self.raw))?
+            let chore = endpoint.with(|engine, now| {
+                let (attendance, _) = engine.attendance(now)?;
+                let spent =
+                    progress.ticks >= budget.ticks || has_worked && now - began >= budget.time;
+                progress.behind = spent && attendance.has_chore();
+                (!spent).then(|| attendance.begin_chore(now, &mut self.docket))?
             });
-            let Some(wants_checksum) = wants_checksum else { return Ok(progress) };
+            let Some(chore) = chore else { return Ok(progress) };
+            (progress.ticks, has_worked) =
+                (progress.ticks + u32::from(matches!(chore, Chore::Step { .. })), true);
             self.mid_tick = true;
-            let state = self.run_tick(endpoint, game, wants_checksum);
+            let done = self.do_chore(chore, endpoint, game);
             self.mid_tick = false;
-            let state = state.map_err(|error| fail(endpoint, error))?;
-            endpoint.act(|engine, now| {
-                let verdict = Verdict {
-                    state,
-                    last: self.tick.is_finished(),
-                    ejected: self.tick.ejected.get_mut(),
-                };
-                engine.contest(now).map(|(contest, _)| contest.end_tick(now, verdict))
-            });
-            progress.ticks += 1;
+            done.map_err(|error| fail(endpoint, error))?;
         }
+    }
+
+    fn do_chore(
+        &mut self,
+        chore: Chore,
+        endpoint: &Endpoint,
+        game: &mut impl Simulation<Command = C>,
+    ) -> Result<(), GameError> {
+        let state = match chore {
+            Chore::Snapshot => return take_snapshot(endpoint, game),
+            Chore::Restore(bytes) => {
+                game.restore(&Snapshot::new(
+                    &bytes,
+                    &endpoint.with(|engine, _| engine.game_version().to_owned()),
+                ))?;
+                let checksum = self.checksum(game)?;
+                endpoint.act(|engine, now| {
+                    engine.attendance(now).map(|(attendance, _)| attendance.on_restored(checksum))
+                });
+                return Ok(());
+            }
+            Chore::Step { mode, checksum } => Some(self.run_tick(endpoint, game, mode, checksum)?),
+            Chore::Idle => None,
+        };
+        let denied: Vec<_> = self
+            .docket
+            .requests
+            .extract_if(.., |&mut (by, request)| !game.allows(by, request))
+            .collect();
+        let (last, ejected) = (self.tick.is_finished(), &self.tick.ejected.get_mut()[..]);
+        endpoint.act(|engine, now| {
+            let own_id = engine.own_id();
+            denied
+                .iter()
+                .filter(|&&(by, _)| Some(by) == own_id)
+                .for_each(|&(_, request)| engine.events().push(Event::Denied(request)));
+            if let Some((attendance, mut post)) = engine.attendance(now) {
+                attendance.end_tick(
+                    &self.docket,
+                    state.map(|state| Verdict { state, last, ejected }),
+                    &mut post,
+                );
+            }
+        });
+        Ok(())
     }
 
     fn run_tick(
         &mut self,
         endpoint: &Endpoint,
         game: &mut impl Simulation<Command = C>,
+        mode: TickMode,
         wants_checksum: bool,
     ) -> Result<Option<Checksum>, GameError> {
-        let Self { raw, tick, .. } = self;
-        (tick.number, tick.turn, tick.mode) = (raw.number, raw.turn, raw.mode);
+        let (raw, tick) = (&self.docket.tick, &mut self.tick);
+        (tick.number, tick.turn, tick.mode) = (raw.number, raw.turn, mode);
         tick.finished.set(false);
         tick.ejected.get_mut().clear();
-        std::mem::swap(&mut tick.changes, &mut raw.changes);
+        tick.changes.clone_from(&raw.changes);
         tick.commands.clear();
         let mut last_bad = None;
-        for encoded in raw.commands.drain(..) {
+        for encoded in &raw.commands {
             let (seat, issue_turn) = (encoded.seat, encoded.issue_turn);
             match codec::decode(&encoded.bytes) {
                 Ok(command) => {
@@ -149,9 +188,22 @@ impl<C: DeserializeOwned> Stepper<C> {
     }
 }
 
+fn take_snapshot(endpoint: &Endpoint, game: &impl Simulation) -> Result<(), GameError> {
+    let mut bytes = Vec::new();
+    game.snapshot(&mut bytes)?;
+    if bytes.len() > MAX_SNAPSHOT_BYTES {
+        return Err(CodecError::TooLarge { size: bytes.len(), limit: MAX_SNAPSHOT_BYTES }.into());
+    }
+    let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(&bytes));
+    endpoint.act(|engine, now| {
+        engine.attendance(now).map(|(attendance, _)| attendance.on_snapshot(now, bytes, checksum))
+    });
+    Ok(())
+}
+
 /// Ends the session: after a failure, the game's state can no longer be trusted.
 pub fn fail(endpoint: &Endpoint, error: GameError) -> SessionError {
     let error = SessionError::game(error);
-    endpoint.act(|engine, now| engine.end(now, error.clone()));
+    endpoint.act(|engine, now| engine.abandon(now, error.clone()));
     error
 }

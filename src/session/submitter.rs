@@ -40,8 +40,10 @@ impl<C: Serialize + DeserializeOwned> Submitter<C> {
         // that every peer skips.
         codec::decode::<C>(&bytes)?;
         self.endpoint.with(|engine, now| {
-            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
-            let seat = seat.or(contest.own_seat()).ok_or(SubmitError::NoSeat)?;
+            let (attendance, mut post) = engine.attendance(now).ok_or(SubmitError::NotPlaying)?;
+            let seat = seat.or(attendance.setup().own_seat());
+            let contest = attendance.played().ok_or(SubmitError::NotPlaying)?;
+            let seat = seat.ok_or(SubmitError::NoSeat)?;
             contest
                 .with_scheduler(&mut post, |scheduler, lines| scheduler.submit(seat, bytes, lines))
         })

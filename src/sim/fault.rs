@@ -5,14 +5,15 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::InputError;
+use crate::game::Speed;
 use crate::ids::{PeerId, PeerSet};
-use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_COMMANDS, MAX_SEATS};
+use crate::limits::{MAX_COMMAND_BYTES, MAX_PEERS, MAX_PENDING_COMMANDS};
 
 const LONGEST_SECONDS: f64 = 1e7;
 const LARGEST_DRIFT_PPM: i32 = 100_000;
-const LAST_GASP: Duration = Duration::from_millis(100);
-const FORMS: &str = "expected kill, leave, kick, rebind or desync:SLOT@T; outage or hitch:SLOT@T+D; \
-                     cut or oneway:A-B@T[+D]; split:A,B,..@T[+D]; slow or drift:SLOT@T=N; \
+pub(super) const LAST_GASP: Duration = Duration::from_millis(100);
+const FORMS: &str = "expected kill, leave, kick, rebind or desync:SLOT@T; restart, outage, pause or hitch:SLOT@T+D; \
+                     cut or oneway:A-B@T[+D]; split:A,B,..@T[+D]; slow, speed or drift:SLOT@T=N; \
                      loss, duplicate, reorder or corrupt:SLOT@T+D=PERCENT; or burst:SLOT@T=COUNTxBYTES";
 
 /// One fault at one time. It parses from, and shows as, these forms. `T` and `D` are seconds of
@@ -21,6 +22,8 @@ const FORMS: &str = "expected kill, leave, kick, rebind or desync:SLOT@T; outage
 /// | form | meaning |
 /// |---|---|
 /// | `kill:SLOT@T` | the peer dies; its last 100 ms of datagrams reach only some peers |
+/// | `restart:SLOT@T+D` | it dies, and starts afresh `D` later with only its ticket |
+/// | `pause:SLOT@T+D`, `speed:SLOT@T=PERCENT` | it pauses the match for `D`; it asks for that speed |
 /// | `leave:SLOT@T`, `kick:SLOT@T` | it leaves; the host kicks it |
 /// | `outage:SLOT@T+D` | nothing reaches or leaves it for `D` |
 /// | `cut:A-B@T[+D]`, `oneway:A-B@T[+D]` | the path between two fails, both ways or from A to B |
@@ -44,6 +47,11 @@ pub(super) enum FaultKind {
     Kill,
     /// Just before a kill, its datagrams stop reaching some of the others.
     Fade,
+    Restart(Duration),
+    /// The second half of a restart.
+    Revive,
+    Pause(Duration),
+    Speed(Speed),
     Leave,
     Kick,
     Outage(Duration),
@@ -96,6 +104,9 @@ impl Fault {
         match self.kind {
             FaultKind::Kill | FaultKind::Fade => "kill",
             FaultKind::Leave => "leave",
+            FaultKind::Restart(_) | FaultKind::Revive => "restart",
+            FaultKind::Pause(_) => "pause",
+            FaultKind::Speed(_) => "speed",
             FaultKind::Kick => "kick",
             FaultKind::Outage(_) => "outage",
             FaultKind::Cut { both_ways: true, .. } => "cut",
@@ -111,10 +122,16 @@ impl Fault {
         }
     }
 
-    /// What happens before this fault, if anything does.
-    pub(super) fn prelude(self) -> Option<Self> {
-        let at = self.at.saturating_sub(LAST_GASP);
-        (self.kind == FaultKind::Kill).then_some(Self { at, kind: FaultKind::Fade, ..self })
+    /// The steps in which it happens.
+    pub(super) fn steps(self) -> Vec<Self> {
+        let fade = Self { at: self.at.saturating_sub(LAST_GASP), kind: FaultKind::Fade, ..self };
+        match self.kind {
+            FaultKind::Kill => vec![fade, self],
+            FaultKind::Restart(lasts) => {
+                vec![fade, self, Self { at: self.at + lasts, kind: FaultKind::Revive, ..self }]
+            }
+            _ => vec![self],
+        }
     }
 
     /// The slots that it names.
@@ -132,12 +149,15 @@ impl fmt::Display for Fault {
         let (lasts, value) = match self.kind {
             FaultKind::Outage(lasts)
             | FaultKind::Hitch(lasts)
+            | FaultKind::Restart(lasts)
+            | FaultKind::Pause(lasts)
             | FaultKind::Cut { lasts, .. }
             | FaultKind::Split { lasts, .. } => (lasts, None),
             FaultKind::Weather { percent, lasts, .. } => (lasts, Some(percent.to_string())),
             FaultKind::Slow(cost) => {
                 (Duration::MAX, Some((cost.as_micros() as f64 / 1e3).to_string()))
             }
+            FaultKind::Speed(speed) => (Duration::MAX, Some(speed.as_percent().to_string())),
             FaultKind::Drift(ppm) => (Duration::MAX, Some(ppm.to_string())),
             FaultKind::Burst { count, bytes } => (Duration::MAX, Some(format!("{count}x{bytes}"))),
             _ => (Duration::MAX, None),
@@ -180,7 +200,7 @@ impl FromStr for Fault {
 fn parse(text: &str) -> Option<Fault> {
     let (name, rest) = text.split_once(':')?;
     let (slots, rest) = rest.split_once('@')?;
-    let slot = |text: &str| text.parse().ok().filter(|&slot| slot < MAX_SEATS);
+    let slot = |text: &str| text.parse().ok().filter(|&slot| slot < MAX_PEERS);
     let slots: Vec<usize> = slots.split(['-', ',']).map(slot).collect::<Option<_>>()?;
     let (rest, value) = split(rest, '=');
     let (at, lasts) = split(rest, '+');
@@ -193,6 +213,15 @@ fn parse(text: &str) -> Option<Fault> {
         ("desync", [], false, None) => FaultKind::Desync,
         ("outage", [], true, None) => FaultKind::Outage(lasts),
         ("hitch", [], true, None) => FaultKind::Hitch(lasts),
+        ("restart", [], true, None) => FaultKind::Restart(lasts),
+        ("pause", [], true, None) => FaultKind::Pause(lasts),
+        ("speed", [], false, Some(percent)) => FaultKind::Speed(
+            percent
+                .parse()
+                .ok()
+                .map(Speed::percent)
+                .filter(|speed| speed.as_percent().to_string() == percent)?,
+        ),
         ("cut" | "oneway", &[other], _, None) => {
             FaultKind::Cut { other, lasts, both_ways: name == "cut" }
         }
@@ -239,7 +268,7 @@ mod tests {
 
     #[test]
     fn each_form_parses_and_shows_as_it_was_written() {
-        let forms = "kill:2@1.5 leave:0@0 kick:1@2 rebind:1@2 desync:1@2 outage:2@1.001+3 hitch:1@2+0.25 \
+        let forms = "kill:2@1.5 restart:1@2+3 pause:0@1+2 speed:1@2=150 leave:0@0 kick:1@2 rebind:1@2 desync:1@2 outage:2@1.001+3 hitch:1@2+0.25 \
                      cut:2-0@1 oneway:0-2@1+3 split:1,3@2+30 slow:2@1=2.5 drift:1@0=-500 burst:2@1=400x16 \
                      loss:1@2+3=50 duplicate:1@2+3=5 reorder:1@2+3=5 corrupt:1@2+3=100";
         for text in forms.split_whitespace() {
@@ -251,7 +280,7 @@ mod tests {
 
     #[test]
     fn a_missing_extra_or_absurd_part_is_refused() {
-        let wrong = "kill:1 kill:1@2+3 outage:1@2 cut:1@2 cut:1-1@2 kill:1@-2 kill:1@nan loss:1@2+3=101 burst:1@2=9999999999x9";
+        let wrong = "kill:1 kill:1@2+3 outage:1@2 cut:1@2 cut:1-1@2 kill:1@-2 kill:1@nan speed:1@2=5 loss:1@2+3=101 burst:1@2=9999999999x9";
         for text in wrong.split(' ') {
             assert!(text.parse::<Fault>().is_err(), "{text}");
         }

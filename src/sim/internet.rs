@@ -45,8 +45,15 @@ pub(super) struct Line {
     pub trace: Option<LinkTrace>,
     pub meter: Meter,
     pub down_until: Duration,
+    pub blocks_udp: bool,
     /// What befalls so many percent of its datagrams, and until when.
     pub weather: Vec<(Weather, u8, Duration)>,
+}
+
+impl Line {
+    fn is_up(&self, now: Duration) -> bool {
+        now >= self.down_until && !self.blocks_udp
+    }
 }
 
 pub(super) struct Internet {
@@ -98,7 +105,7 @@ impl Internet {
         let line = &mut self.lines[sender.0];
         let size = line.meter.count(datagram.bytes.len());
         let departure =
-            line.uplink.departure(now, size, &self.profile).filter(|_| now >= line.down_until)?;
+            line.uplink.departure(now, size, &self.profile).filter(|_| line.is_up(now))?;
         let SocketAddr::V4(to) = datagram.to.as_udp()? else { return None };
         let summit = self.topology.ascend(now, sender, to, datagram.hop_limit, &mut self.rng)?;
         let leaves = departure + self.link_delay(sender, now)?;
@@ -179,6 +186,6 @@ impl Internet {
                 }
             }
         };
-        (now >= self.lines[delivery.to.0].down_until).then_some(delivery)
+        self.lines[delivery.to.0].is_up(now).then_some(delivery)
     }
 }

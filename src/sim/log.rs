@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Meter;
+use super::history::{Stint, content_of};
 use super::report::{PeerEvent, Status};
-use crate::codec;
-use crate::game::{Checksum, Tick};
+use crate::game::{Checksum, Pace, Speed, Tick};
 use crate::ids::{CommandId, SeatId, TickNumber, TurnNumber};
 use crate::mesh::Route;
 
@@ -78,8 +78,15 @@ pub struct Log {
     pub(super) last: Option<Mark>,
     pub(super) stalled: Duration,
     pub(super) turns: Turns,
-    /// After each step, a running hash of the input of all steps.
-    pub(super) history: Vec<u64>,
+    speed: Speed,
+    pub(super) stint: Stint,
+    pub(super) earlier: Vec<Stint>,
+    /// It has restored a snapshot, and holds no seat since.
+    pub(super) is_away: bool,
+    /// It has at some time been the only player in its lobby during the match.
+    pub(super) was_alone: bool,
+    /// Our commands by id, but for those that the engine has said will never run.
+    accepted: Vec<u64>,
     /// The game has been told of a wait, or has itself been frozen, since its last step.
     pub(super) wait_is_explained: bool,
     pub(super) silent_waits: u32,
@@ -95,11 +102,6 @@ pub struct Log {
     pub(super) latencies: Vec<Duration>,
     pub(super) routes: BTreeMap<SeatId, Route>,
     pub(super) events: Vec<PeerEvent>,
-}
-
-/// A digest of a command, to know it again.
-pub(super) fn content_of(command: &impl Serialize) -> u64 {
-    codec::hash(0, &codec::encode(command).unwrap_or_default())
 }
 
 impl Log {
@@ -122,6 +124,10 @@ impl Log {
             if length > WARM_UP + Duration::from_secs(1) { WARM_UP } else { Duration::ZERO };
     }
 
+    pub(super) fn stints(&self) -> impl Iterator<Item = &Stint> {
+        self.earlier.iter().chain([&self.stint])
+    }
+
     pub(super) fn tick(&self) -> TickNumber {
         self.last.map_or(TickNumber(0), |mark| mark.tick)
     }
@@ -130,6 +136,7 @@ impl Log {
         match accepted {
             Some(id) => {
                 self.issued += 1;
+                self.accepted.push(content);
                 self.pending.push_back(Pending { id, content, at: now });
             }
             None => self.refused += 1,
@@ -145,24 +152,43 @@ impl Log {
         }
         let gap = self.last.map_or(Duration::ZERO, |last| now - last.at);
         self.silent_waits += u32::from(
-            !std::mem::take(&mut self.wait_is_explained) && gap > self.allowed_gap + LONG_WAIT,
+            !std::mem::take(&mut self.wait_is_explained)
+                && gap > self.allowed_gap * 100 / self.speed.as_percent().min(100) + LONG_WAIT,
         );
         self.last = Some(mark);
         self.turns.on_tick(now, tick.turn());
 
-        let mut history =
-            codec::hash(self.history.last().copied().unwrap_or(0), &tick.number().0.to_le_bytes());
-        for change in tick.changes() {
-            history = codec::hash(history, &content_of(change).to_le_bytes());
+        self.stint.on_step(tick);
+        let own_seat = self.seat.filter(|_| !self.is_away);
+        for (_, command) in tick.commands().filter(|&(seat, _)| Some(seat) == own_seat) {
+            self.on_own_command(now, content_of(command), warm_at);
         }
-        for (seat, command) in tick.commands() {
-            let content = content_of(command);
-            history = codec::hash(history ^ u64::from(seat.0), &content.to_le_bytes());
-            if Some(seat) == self.seat {
-                self.on_own_command(now, content, warm_at);
-            }
-        }
-        self.history.push(history);
+    }
+
+    /// The game's state is replaced, and it is not ours to say what became of our commands.
+    pub(super) fn on_restore(&mut self) {
+        self.earlier.push(std::mem::take(&mut self.stint));
+        (self.is_away, self.wait_is_explained) = (true, true);
+        self.pending.clear();
+    }
+
+    pub(super) fn on_rejoined(&mut self, first_unrun: CommandId) {
+        self.unrun += (self.accepted.len() as u64).saturating_sub(first_unrun.0);
+        self.accepted.resize(first_unrun.0.min(self.issued) as usize, 0);
+        self.is_away = false;
+    }
+
+    pub(super) fn on_pace(&mut self, pace: Pace) {
+        self.wait_is_explained = true;
+        self.speed = pace.speed;
+    }
+
+    /// How many of our commands are missing from, or too many in, a whole history of the match.
+    pub(super) fn miscount_in(&self, whole: &Stint) -> (u64, u64) {
+        let run =
+            self.seat.and_then(|seat| whole.commands.get(&seat)).map_or(&[][..], Vec::as_slice);
+        let same = run.iter().zip(&self.accepted).take_while(|(a, b)| a == b).count();
+        ((self.accepted.len() - same) as u64, (run.len() - same) as u64)
     }
 
     /// A command that overtakes others counts them as lost, since order is promised too.
@@ -181,6 +207,7 @@ impl Log {
     pub(super) fn on_finish(&mut self, unrun: &std::ops::Range<CommandId>) {
         let reported = self.pending.iter().filter(|pending| unrun.contains(&pending.id)).count();
         self.unrun += reported as u64;
+        self.accepted.truncate(self.accepted.len() - reported);
         self.lost += (self.pending.drain(..).count() - reported) as u64;
     }
 }

@@ -46,6 +46,7 @@
 
 mod fault;
 mod fuzz;
+mod history;
 mod internet;
 mod log;
 mod meter;
@@ -55,6 +56,7 @@ mod pilot;
 mod profile;
 mod report;
 mod rooms;
+mod run;
 mod scenario;
 mod tap;
 mod topology;

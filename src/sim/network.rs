@@ -13,8 +13,9 @@ use super::internet::{Delivery, Internet, Line};
 use super::rooms::Rooms;
 use super::turn_server::{self, TurnServer};
 use super::{LinkTrace, Meter, Nat, Profile, Router};
-use crate::mesh::{Address, Datagram, RoomCode, ServerList};
-use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Place, Session};
+use crate::lobby::Ticket;
+use crate::mesh::{Address, Datagram, Place, RoomCode, RoomInput, ServerList};
+use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Session};
 use crate::time::{Moment, from_micros, micros};
 
 const LARGEST_DRIFT_PPM: i64 = 100;
@@ -268,6 +269,16 @@ impl Network {
         self.open(machine, config, Opening::Join(vec![address]))
     }
 
+    /// Goes back into a match with a ticket.
+    pub fn rejoin<C>(
+        &mut self,
+        machine: Machine,
+        ticket: &Ticket,
+        config: Config,
+    ) -> Result<Session<C>, ConfigError> {
+        self.open(machine, config, Opening::Rejoin(ticket.clone()))
+    }
+
     fn open<C>(
         &mut self,
         machine: Machine,
@@ -284,8 +295,12 @@ impl Network {
         let driver = Box::new(Virtual { world: self.world.clone(), machine, life });
         let address = self.world.lock().internet.address_of(machine);
         let install = &mut self.installs[machine.0];
-        install.code = opening.code().cloned();
-        let place = Place { local: vec![address], servers: install.servers.list() };
+        install.code = opening.code();
+        let place = Place {
+            local: vec![address],
+            servers: install.servers.list(),
+            has_room: install.code.is_some(),
+        };
         let endpoint = Endpoint::new(driver, self.rng.random(), settings, place, opening);
         (install.endpoint, install.polled) = (Some(Arc::clone(&endpoint)), polled);
         self.attend_room(machine);
@@ -347,6 +362,15 @@ impl Network {
             return;
         };
         let now = self.now();
+        if now < self.world.lock().internet.lines[machine.0].down_until {
+            if self.rooms.id_of(machine).is_some() {
+                self.rooms.leave(machine);
+                endpoint.act(|engine, now| {
+                    engine.on_room(now, RoomInput::Closed("the network is down".into()))
+                });
+            }
+            return;
+        }
         endpoint.with(|engine, _| {
             let id = self.rooms.id_of(machine);
             while let Some((id, (to, text))) =
@@ -356,7 +380,10 @@ impl Network {
             }
             match (id, !engine.room().take_stale() && engine.room().is_wanted()) {
                 (None, true) => self.rooms.enter(now, machine, code),
-                (Some(_), false) => self.rooms.leave(machine),
+                (Some(_), false) => {
+                    self.rooms.leave(machine);
+                    engine.room().on_left();
+                }
                 _ => {}
             }
         });
@@ -380,6 +407,11 @@ impl Network {
         let world = &mut *self.world.lock();
         let until = &mut world.internet.lines[machine.0].down_until;
         *until = world.now.saturating_add(duration).max(*until);
+    }
+
+    /// Lets no datagram reach or leave a machine from now on. It still reaches the room server.
+    pub fn block_udp(&mut self, machine: Machine) {
+        self.world.lock().internet.lines[machine.0].blocks_udp = true;
     }
 
     /// Breaks the path from one machine to another for so long, in that direction only.

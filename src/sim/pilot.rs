@@ -5,16 +5,19 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Meter;
-use super::log::{Log, content_of};
+use super::history::content_of;
+use super::log::Log;
 use super::report::{EventKind, PeerEvent, Status};
 use super::workload::{CommandOf, Workload};
-use crate::game::{Change, Checksum, GameError, Simulation, Snapshot, Tick};
+use crate::game::{Change, Checksum, GameError, PaceRequest, Simulation, Snapshot, Tick};
 use crate::ids::{PeerId, SeatId, TickNumber};
-use crate::lobby::{LobbyEvent, MatchSetup};
-use crate::session::{Budget, Event, Session, SessionError};
+use crate::lobby::{LobbyEvent, MatchSetup, Ticket};
+use crate::session::{Budget, Event, Phase, Session, SessionError};
 
 /// Players stop this long before the end, besides the delay, so that their last commands run.
 const QUIET_END: Duration = Duration::from_millis(500);
+
+const RESUME_RETRY: Duration = Duration::from_secs(1);
 
 struct Match<G> {
     game: G,
@@ -36,6 +39,10 @@ pub struct Pilot<W: Workload> {
     tick_cost: Duration,
     busy_until: Duration,
     commands: Vec<CommandOf<W>>,
+    ticket: Option<Ticket>,
+    /// From then on, it ends any pause.
+    resumes_at: Option<Duration>,
+    slowed_by: Option<PeerId>,
 }
 
 impl<W: Workload> Pilot<W> {
@@ -59,6 +66,9 @@ impl<W: Workload> Pilot<W> {
             tick_cost: Duration::ZERO,
             busy_until: Duration::ZERO,
             commands: Vec::new(),
+            ticket: None,
+            resumes_at: None,
+            slowed_by: None,
         }
     }
 
@@ -103,11 +113,26 @@ impl<W: Workload> Pilot<W> {
         if ran > 0 || self.plays_at.is_some_and(|at| now >= at) {
             self.play(now);
         }
+        if self.resumes_at.is_some_and(|at| now >= at) {
+            self.resumes_at = Some(now + RESUME_RETRY);
+            // It fails only if this peer is not playing, and then another asks.
+            _ = self
+                .session
+                .stats()
+                .pace
+                .paused_by
+                .map(|_| self.session.request(PaceRequest::Resume));
+        }
         self.busy_until = now + self.tick_cost * ran;
-        [again_at, self.plays_at, (self.busy_until > now).then_some(self.busy_until)]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            again_at,
+            self.plays_at,
+            self.resumes_at.filter(|_| !self.done),
+            (self.busy_until > now).then_some(self.busy_until),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     fn advance(&mut self, now: Duration) -> u32 {
@@ -118,9 +143,9 @@ impl<W: Workload> Pilot<W> {
         let ran =
             self.session.advance_within(&mut watched, budget).map_or(0, |progress| progress.ticks);
         // Each second, and not at the very end, when the first to finish may have left.
-        if (0..ran)
-            .any(|back| (self.log.tick().0 - back) % setup.tick_rate() == 1 % setup.tick_rate())
-        {
+        if (0..ran).any(|back| {
+            self.log.tick().0.saturating_sub(back) % setup.tick_rate() == 1 % setup.tick_rate()
+        }) {
             let route =
                 |link: &crate::LinkStats| Some((setup.lobby().seat_of(link.peer)?, link.route));
             self.log.routes.extend(self.session.stats().links.iter().filter_map(route));
@@ -153,7 +178,39 @@ impl<W: Workload> Pilot<W> {
                 EventKind::HostChanged { slot: self.seat_of(host) },
             ),
             Event::Waiting(awaited) => self.log.wait_is_explained |= !awaited.is_empty(),
-            Event::Isolated => self.log.record(now, self.log.tick(), EventKind::Isolated),
+            Event::Isolated | Event::Rejoining => {
+                self.log.wait_is_explained = true;
+                if self.log.events.last().is_none_or(|last| last.kind != EventKind::Isolated) {
+                    self.log.record(now, self.log.tick(), EventKind::Isolated);
+                }
+            }
+            Event::Rejoined { first_unrun, .. } => {
+                // What the workload would have ordered meanwhile is let go.
+                self.play(now);
+                self.log.on_rejoined(first_unrun);
+            }
+            Event::Ticket(ticket) => self.ticket = Some(ticket),
+            Event::Lobby(LobbyEvent::Departed { .. }) => {
+                self.log.was_alone |= self.current.is_some()
+                    && self.session.lobby().is_some_and(|lobby| lobby.players().len() == 1);
+            }
+            Event::Pace(pace) => {
+                self.log.on_pace(pace);
+                if let Some(peer) = pace.slowed_by.filter(|_| pace.slowed_by != self.slowed_by) {
+                    self.log.record(
+                        now,
+                        self.log.tick(),
+                        EventKind::Slow {
+                            slot: self.seat_of(peer),
+                            speed: pace.speed.as_percent(),
+                        },
+                    );
+                }
+                self.slowed_by = pace.slowed_by;
+            }
+            Event::Missed => {
+                self.fail(Status::Left, "the match was over before this peer had caught up".into())
+            }
             Event::Ended(error @ SessionError::Isolated) => {
                 self.fail(Status::Isolated, error.to_string())
             }
@@ -168,7 +225,7 @@ impl<W: Workload> Pilot<W> {
 
     fn get_ready(&mut self) {
         let Some((lobby, own_id)) = self.session.lobby().zip(self.session.own_id()) else { return };
-        self.log.seat = self.log.seat.filter(|_| self.current.is_some()).or(lobby.seat_of(own_id));
+        self.log.seat = lobby.seat_of(own_id).filter(|_| self.current.is_none()).or(self.log.seat);
         if lobby.member(own_id).is_some_and(|member| !member.is_ready()) {
             // It fails only if the match has begun, and then there is no need.
             _ = self.session.set_ready(true);
@@ -182,7 +239,10 @@ impl<W: Workload> Pilot<W> {
         let ticks = length.as_micros() * u128::from(setup.tick_rate());
         let last_tick = TickNumber(ticks.div_ceil(1_000_000).clamp(1, u32::MAX.into()) as u32);
         let game = self.workload.build(&setup);
-        self.log.begin(setup.own_seat(), setup.tick_rate(), self.frame, length);
+        if !setup.lobby().players().contains(setup.own_id()) {
+            self.log.status = Status::Spectating;
+        }
+        self.log.begin(setup.own_seat().or(self.log.seat), setup.tick_rate(), self.frame, length);
         // A failure comes as an event too.
         _ = self.session.loaded(&game);
         self.current = Some(Match { game, setup, last_tick });
@@ -195,7 +255,10 @@ impl<W: Workload> Pilot<W> {
             .last_tick
             .0
             .saturating_sub(self.log.tick().0 + 2 * self.log.turns.latest_pair().unwrap_or(0));
-        if self.done || self.log.tick_length * ticks_left < QUIET_END {
+        if self.done
+            || current.setup.own_seat().is_none()
+            || self.log.tick_length * ticks_left < QUIET_END
+        {
             return;
         }
         let next = self.workload.play(&current.game, now - started, &mut self.commands);
@@ -204,6 +267,9 @@ impl<W: Workload> Pilot<W> {
     }
 
     fn submit_all(&mut self, now: Duration) {
+        if self.log.is_away || self.session.phase() == Phase::Rejoining {
+            return self.commands.clear();
+        }
         for command in self.commands.drain(..) {
             let content = content_of(&command);
             self.log.on_submit(
@@ -225,6 +291,26 @@ impl<W: Workload> Pilot<W> {
 
     pub(super) fn log(&self) -> &Log {
         &self.log
+    }
+
+    /// For a pilot with no seat, the number under which it is reported.
+    pub(super) fn set_slot(&mut self, slot: SeatId) {
+        self.log.seat = Some(slot);
+    }
+
+    pub(super) fn ticket(&self) -> Option<&Ticket> {
+        self.ticket.as_ref()
+    }
+
+    /// Goes on in a new session, with nothing of the old one but the log.
+    pub(super) fn revive(&mut self, session: Session<CommandOf<W>>) {
+        (self.session, self.current, self.done) = (session, None, false);
+        (self.log.status, self.log.error) = (Status::Playing, None);
+        self.log.on_restore();
+    }
+
+    pub(super) fn resume_at(&mut self, time: Duration) {
+        self.resumes_at = self.resumes_at.max(Some(time));
     }
 
     pub(super) fn mark_touched(&mut self) {
@@ -284,13 +370,14 @@ impl<G: Simulation> Simulation for Watched<'_, G> {
     fn try_step(&mut self, tick: &Tick<G::Command>) -> Result<(), GameError> {
         self.log.on_step(self.now, tick);
         for change in tick.changes() {
-            if let &Change::Dropped { seat, reason } = change {
-                self.log.record(
-                    self.now,
-                    tick.number(),
-                    EventKind::Dropped { slot: seat, reason: reason.to_string() },
-                );
-            }
+            let kind = match *change {
+                Change::Dropped { seat, reason } => {
+                    EventKind::Dropped { slot: seat, reason: reason.to_string() }
+                }
+                Change::Rejoined { seat, .. } => EventKind::Rejoined { slot: seat },
+                _ => continue,
+            };
+            self.log.record(self.now, tick.number(), kind);
         }
         if tick.number() == self.last_tick {
             tick.finish();
@@ -303,7 +390,12 @@ impl<G: Simulation> Simulation for Watched<'_, G> {
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<(), GameError> {
+        self.log.on_restore();
         self.game.restore(snapshot)
+    }
+
+    fn allows(&self, by: PeerId, request: PaceRequest) -> bool {
+        self.game.allows(by, request)
     }
 
     fn snapshot(&self, out: &mut Vec<u8>) -> Result<(), GameError> {

@@ -49,7 +49,7 @@ pub struct Commands {
     pub issued: u64,
     /// Refused by `submit`.
     pub refused: u64,
-    /// Accepted, and reported back because the match ended first.
+    /// Accepted, and reported back because the match ended or the player was dropped first.
     pub unrun: u64,
     /// Accepted, never run, and not reported as such.
     pub lost: u64,
@@ -111,12 +111,20 @@ pub enum Status {
     /// It was still in the session.
     #[default]
     Playing,
+    /// It was still watching.
+    Spectating,
     /// It was cut off from the majority.
     Isolated,
     /// Its session had ended.
     Left,
     /// It had been killed.
     Dead,
+}
+
+impl Status {
+    pub(super) fn is_present(self) -> bool {
+        matches!(self, Self::Playing | Self::Spectating)
+    }
 }
 
 /// Something that a player was told.
@@ -145,13 +153,27 @@ pub enum EventKind {
         /// Why.
         reason: String,
     },
+    /// A slot is back in the match.
+    #[non_exhaustive]
+    Rejoined {
+        /// The slot.
+        slot: SeatId,
+    },
+    /// A slot's machine slows the match.
+    #[non_exhaustive]
+    Slow {
+        /// The slot.
+        slot: Option<SeatId>,
+        /// The speed in percent.
+        speed: u32,
+    },
     /// The host has gone, and this slot is the new one.
     #[non_exhaustive]
     HostChanged {
         /// The slot.
         slot: Option<SeatId>,
     },
-    /// Too few answer for it to go on.
+    /// Too few answer for it to go on, or it has learned that it is out.
     Isolated,
     /// States differ.
     #[non_exhaustive]
@@ -167,11 +189,25 @@ impl Report {
     /// Compares and sums up the logs of some or all of a match's players.
     pub fn new(logs: &[Log]) -> Self {
         let remaining: Vec<_> =
-            logs.iter().filter(|log| log.status == Status::Playing || !log.touched).collect();
-        let outcome = |log: &Log| (log.tick(), log.history.last().copied(), log.checksum);
-        let agrees =
-            |log: &&Log| log.confirmed == Some(true) && outcome(log) == outcome(remaining[0]);
-        let spans = || remaining.iter().filter_map(|log| Span::of(log));
+            logs.iter().filter(|log| log.status.is_present() || !log.touched).collect();
+        let is_blameless = |seat| logs.iter().any(|log| log.seat == Some(seat) && !log.touched);
+        let agrees = |log: &&Log| {
+            log.confirmed == Some(true)
+                && (log.tick(), log.checksum) == (remaining[0].tick(), remaining[0].checksum)
+                && !log.stint.drops.iter().any(|&(_, seat)| is_blameless(seat))
+                && remaining.iter().all(|other| {
+                    log.stint.parts_from(&other.stint).is_none()
+                        && log.earlier.iter().all(|stint| stint.parts_only_at_a_drop(&other.stint))
+                })
+        };
+        let spans = || {
+            remaining
+                .iter()
+                .filter(|log| log.status != Status::Spectating)
+                .filter_map(|log| Span::of(log))
+        };
+        let (lost, duplicated) =
+            miscounts(logs).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
         let total = |count: fn(&Log) -> u64| logs.iter().map(count).sum();
         Self {
             agreed: !remaining.is_empty() && remaining.iter().all(agrees),
@@ -179,8 +215,8 @@ impl Report {
                 issued: total(|log| log.issued),
                 refused: total(|log| log.refused),
                 unrun: total(|log| log.unrun),
-                lost: total(|log| log.lost),
-                duplicated: total(|log| log.duplicated),
+                lost,
+                duplicated,
             },
             latency_ms: Latency::of(logs.iter().flat_map(|log| &log.latencies)),
             stall: round(mean(spans().map(|span| span.share(span.log.stalled))), 5),
@@ -201,6 +237,25 @@ impl Report {
     pub fn is_success(&self) -> bool {
         self.agreed && self.commands.lost == 0 && self.commands.duplicated == 0
     }
+}
+
+/// The lost and the doubled commands of each log. A player who has been away missed some of its own
+/// running, so what it was told is held against the history of a peer that saw everything.
+pub(super) fn miscounts(logs: &[Log]) -> impl Iterator<Item = (u64, u64)> {
+    logs.iter().map(|log| {
+        let is_witness = |other: &&Log| {
+            other.stint.is_from_the_start()
+                && other.confirmed.is_some()
+                && other.checksum == log.checksum
+        };
+        let has_rejoined = !log.earlier.is_empty() && !log.is_away && log.confirmed.is_some();
+        let (lost, doubled) = logs
+            .iter()
+            .find(is_witness)
+            .filter(|_| has_rejoined)
+            .map_or((0, 0), |witness| log.miscount_in(&witness.stint));
+        (log.lost + lost, log.duplicated + doubled)
+    })
 }
 
 /// The part of a log that is measured.

@@ -9,6 +9,7 @@ use super::profile::Uplink;
 use super::{Meter, Profile};
 use crate::io::plan::Plan;
 use crate::io::{OpenError, udp};
+use crate::lobby::Ticket;
 use crate::mesh::{Address, Datagram};
 use crate::session::{Config, Driver, Session};
 use crate::time::{Moment, earliest};
@@ -46,6 +47,16 @@ impl Tap {
         config: Config,
     ) -> Result<Session<C>, OpenError> {
         self.open(Plan::join(host, listen, config)?)
+    }
+
+    /// See [`crate::rejoin`].
+    pub fn rejoin<C>(
+        &self,
+        ticket: &Ticket,
+        listen: Option<&str>,
+        config: Config,
+    ) -> Result<Session<C>, OpenError> {
+        self.open(Plan::rejoin(ticket, listen, config)?)
     }
 
     fn open<C>(&self, plan: Plan) -> Result<Session<C>, OpenError> {

@@ -98,6 +98,15 @@ struct Comparison {
 }
 
 impl Comparison {
+    fn from(tick: TickNumber) -> Self {
+        Self {
+            standing: Standing::AgreedBefore(tick),
+            early: VecDeque::new(),
+            stopped_at: None,
+            confirmed: false,
+        }
+    }
+
     fn is_settled(&self) -> bool {
         self.stopped_at.is_some() && self.standing != Standing::AwaitingDetails
     }
@@ -119,23 +128,49 @@ pub(crate) struct Verifier {
 impl Verifier {
     pub fn new(others: PeerSet, check_every: u32) -> Self {
         let check_every = check_every.max(1);
-        let comparison = || Comparison {
-            standing: Standing::AgreedBefore(TickNumber(0)),
-            early: VecDeque::new(),
-            stopped_at: None,
-            confirmed: false,
-        };
         let nothing = Check { tick: TickNumber(0), state: Checksum(0), commands: 0, last: false };
         Self {
             check_every,
             digest_at: None,
             history: VecDeque::new(),
             latest: (nothing, 0),
-            peers: others.iter().map(|peer| (peer, comparison())).collect(),
+            peers: others.iter().map(|peer| (peer, Comparison::from(TickNumber(0)))).collect(),
             stopped: false,
             confirmed: false,
             output: VecDeque::new(),
         }
+    }
+
+    /// The last check and the chain up to it, from which a newcomer goes on.
+    pub fn footing(&self) -> (Check, u64) {
+        self.latest
+    }
+
+    /// Goes on from another's footing, with those of the peers that are playing by then.
+    pub fn resume(&mut self, footing: (Check, u64), players: PeerSet) {
+        self.peers.retain(|&peer, _| players.contains(peer));
+        self.peers
+            .values_mut()
+            .for_each(|peer| peer.standing = Standing::AgreedBefore(footing.0.tick + 1));
+        (self.latest, self.history) = (footing, VecDeque::from([footing]));
+    }
+
+    /// Compares with `peer` too, from the next check on.
+    pub fn admit(&mut self, peer: PeerId) {
+        self.peers.insert(peer, Comparison::from(self.latest.0.tick + 1));
+    }
+
+    /// Whether the peers have compared the check on `tick`, and no majority is against ours.
+    pub fn is_agreed(&self, tick: TickNumber) -> bool {
+        let count = |wanted: fn(Standing, TickNumber) -> bool| {
+            self.peers.values().filter(|peer| wanted(peer.standing, tick)).count()
+        };
+        let with_us = 1 + count(
+            |standing, tick| matches!(standing, Standing::AgreedBefore(next) if next > tick),
+        );
+        let (against, all) =
+            (count(|standing, _| standing == Standing::Diverged), self.peers.len() + 1);
+        2 * with_us > all || with_us == against && with_us + against == all
     }
 
     /// Whether the state must be checked after this tick. The last tick always is.

@@ -173,7 +173,8 @@ fn an_outage_of_about_the_timeout_never_costs_anybody_else_their_place() {
 #[test]
 fn of_a_split_the_majority_goes_on_and_of_equal_halves_the_hosts() {
     for (players, losers) in [(5, &[0, 1][..]), (4, &[1, 2]), (3, &[0])] {
-        let mut table = Table::playing("broadband", 1, players, config());
+        let mut table =
+            Table::playing("broadband", 1, players, config().rejoin_timeout(secs(30.0)));
         let winners: Vec<_> = (0..players).filter(|player| !losers.contains(player)).collect();
         table.cut_between(&winners, losers, 1000.0);
         table.run(45.0);

@@ -342,7 +342,7 @@ fn a_network_that_blocks_udp_is_named_as_the_cause() {
     table.enter_room(None, Servers::Turn, 2);
     let machine = table.network.add_machine();
     table.network.set_servers(machine, Servers::Turn);
-    table.network.disconnect(machine, secs(100.0));
+    table.network.block_udp(machine);
     let session = table.network.join_room(machine, code(), config()).unwrap();
     table.seat(machine, session);
     table.run(11.0);

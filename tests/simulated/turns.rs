@@ -97,7 +97,7 @@ fn every_command_runs_once_in_order_two_turns_on_through_stalls_and_changes_of_t
         table.run(20.0);
         table.finish();
         table.assert_agreed();
-        stalls.set(stalls.get() + table.players[0].find(|event| matches!(event, Event::Resumed).then_some(())).len());
+        stalls.set(stalls.get() + table.players[0].find(|event| matches!(event, Event::WaitOver).then_some(())).len());
 
         for (seat, sent) in sent.iter().enumerate() {
             let ran = table.players[0].game.commands.iter().map(|(_, issued)| issued);
@@ -144,7 +144,7 @@ fn a_halt_names_the_silent_player_and_the_match_goes_on_afterwards() {
         assert_eq!(last_wait(&table, player), [(PeerId(2), WaitReason::Silent)]);
     }
     table.run(2.0);
-    assert!(matches!(table.players[0].events.last(), Some((_, Event::Resumed))));
+    assert!(matches!(table.players[0].events.last(), Some((_, Event::WaitOver))));
     assert!(table[0].stats().turn_length < secs(0.06), "an outage is no reason for longer turns");
     table.finish();
     table.assert_agreed();

@@ -30,6 +30,8 @@ pub enum Command {
     Host(Host),
     /// Join a match of skirmish, with a bot as the player
     Join(Join),
+    /// Go back into a match of skirmish with the ticket that `host` or `join` stored
+    Rejoin(Rejoin),
     /// Find out what kind of NAT this is, and whether hosting will work
     Doctor(crate::doctor::Doctor),
     /// Play a whole match on a simulated network, in virtual time
@@ -64,7 +66,19 @@ pub struct Host {
     /// List the match on the local network
     #[arg(long)]
     pub lan: bool,
-    /// Players, this one included; the match starts when all have joined
+    /// Referee the match: run it and relay, and play no slot
+    #[arg(long)]
+    pub dedicated: bool,
+    /// How many may watch
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    pub spectators: usize,
+    /// Hold each tick back from spectators for so long
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub spectator_delay: Option<Duration>,
+    /// Store the ticket for `rejoin` in this file
+    #[arg(long, value_name = "FILE")]
+    pub ticket: Option<PathBuf>,
+    /// Players, this one included unless it is dedicated; the match starts when all have joined
     #[arg(long, value_name = "N", default_value_t = 2)]
     pub players: usize,
     /// Game time to play
@@ -84,6 +98,24 @@ pub struct Join {
     /// The address or port to listen on [default: any]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
+    /// Watch, and play no slot
+    #[arg(long)]
+    pub spectate: bool,
+    /// Store the ticket for `rejoin` in this file
+    #[arg(long, value_name = "FILE", conflicts_with = "spectate")]
+    pub ticket: Option<PathBuf>,
+    #[command(flatten)]
+    pub player: Player,
+}
+
+#[derive(Args)]
+pub struct Rejoin {
+    /// The ticket, which is kept up to date
+    #[arg(value_name = "FILE")]
+    pub ticket: PathBuf,
+    /// The address or port to listen on [default: any]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
     #[command(flatten)]
     pub player: Player,
 }
@@ -93,6 +125,12 @@ pub struct Sim {
     /// Players [default: 2, or as many as --commands or --nat has]
     #[arg(long, value_name = "N")]
     pub players: Option<usize>,
+    /// Spectators, whose slots follow the players'
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub spectators: usize,
+    /// A referee hosts, in the last slot
+    #[arg(long)]
+    pub dedicated: bool,
     /// lan, broadband, wifi, intercontinental, awful, step, modem, or DELAY[,JITTER[,LOSS_PERCENT]]
     #[arg(long, value_name = "PROFILE", default_value = "broadband")]
     pub net: Profile,
@@ -129,7 +167,7 @@ pub struct Sim {
     /// KIND+KIND is one behind the other
     #[arg(long, value_name = "KIND,KIND,...", value_delimiter = ',', value_parser = routers)]
     pub nat: Vec<Routers>,
-    /// Such as kill:1@30, outage:1@30+5, cut:1-2@30, burst:1@30=400x16 or desync:1@30; repeatable
+    /// Such as kill:1@30, restart:1@30+5, outage:1@30+5, cut:1-2@30, burst:1@30=400x16 or desync:1@30; repeatable
     #[arg(long, value_name = "F")]
     pub fault: Vec<Fault>,
 }

@@ -86,6 +86,10 @@ impl<'a> View<'a> {
         member.map_or(format!("peer {peer}"), |member| format!("{} ({peer})", member.name()))
     }
 
+    pub fn say(&self, line: &str) {
+        self.screen.draw(Some(line), None);
+    }
+
     pub fn on_event(&mut self, event: &Event) {
         let line = match event {
             Event::Lobby(LobbyEvent::Departed { peer, reason, .. }) => {
@@ -119,9 +123,19 @@ impl<'a> View<'a> {
                     .map(|one| format!("{}, {}", self.name(one.peer), explain(one.reason)));
                 format!("waiting for {}", whom.collect::<Vec<_>>().join("; "))
             }
+            Event::Rejoining => "out of the match, and on the way back".into(),
+            Event::Restored { tick, .. } => format!("took up the match at tick {tick}"),
+            Event::Rejoined { tick, .. } => format!("back in the match after tick {tick}"),
+            Event::Pace(pace) => match (pace.paused_by, pace.slowed_by) {
+                (Some(peer), _) => format!("paused by {}", self.name(peer)),
+                (_, Some(peer)) => {
+                    format!("speed {}, as the machine of {} is slow", pace.speed, self.name(peer))
+                }
+                _ => format!("speed {}", pace.speed),
+            },
             _ => return,
         };
-        self.screen.draw(Some(&line), None);
+        self.say(&line);
     }
 
     pub fn refresh(&mut self, pilot: &Pilot<BotMatch>) {
@@ -131,7 +145,7 @@ impl<'a> View<'a> {
             Phase::Lobby | Phase::Loading if !pilot.is_done() => {
                 self.show_arrivals(session.lobby())
             }
-            Phase::Playing if Instant::now() >= self.next_status => {
+            Phase::Playing | Phase::Spectating if Instant::now() >= self.next_status => {
                 let Some(status) = status(pilot) else { return };
                 let period = if self.screen.term.is_term() { 100 } else { 1000 };
                 self.next_status = Instant::now() + Duration::from_millis(period);
@@ -156,7 +170,12 @@ impl<'a> View<'a> {
 
     fn show_arrivals(&mut self, lobby: Option<Lobby>) {
         let count = |lobby: &Option<Lobby>| {
-            lobby.as_ref().map(|lobby| (lobby.members().len(), lobby.seats().len()))
+            lobby.as_ref().map(|lobby| {
+                (
+                    lobby.seats().iter().filter(|seat| seat.holder().is_some()).count(),
+                    lobby.seats().len(),
+                )
+            })
         };
         if let Some((here, seats)) =
             count(&lobby).filter(|&now| Some(now) != count(&self.lobby) && self.row == 0)
@@ -169,15 +188,18 @@ impl<'a> View<'a> {
 
 fn status(pilot: &Pilot<BotMatch>) -> Option<String> {
     let ((world, setup), stats) = (pilot.game()?, pilot.session().stats());
-    let seat = setup.own_seat()?;
+    let who = setup.own_seat().map_or("watching".into(), |seat| format!("slot {seat}"));
     let ping = stats.links.iter().map(|link| link.round_trip).max().unwrap_or_default();
+    let shown = setup.played_seats().filter(|&seat| setup.own_seat().is_none_or(|own| own == seat));
     let standing = match world.winner() {
         Some(winner) => format!("slot {winner} won"),
-        None => format!("{} units", world.summary(seat).units),
+        None => {
+            format!("{} units", shown.map(|seat| u64::from(world.summary(seat).units)).sum::<u64>())
+        }
     };
     (stats.tick.0 > 0).then(|| {
         format!(
-            "slot {seat}  turn {:>4} ({:>3} ms)  ping {:>3} ms  tick {:>4}  {}  {standing}",
+            "{who}  turn {:>4} ({:>3} ms)  ping {:>3} ms  tick {:>4}  {}  {standing}",
             stats.turn,
             stats.turn_length.as_millis(),
             ping.as_millis(),
@@ -191,6 +213,7 @@ fn explain(reason: WaitReason) -> &'static str {
     match reason {
         WaitReason::Silent => "from whom nothing arrives",
         WaitReason::Busy => "whose machine is busy",
+        WaitReason::Slow => "whose machine is slow",
         WaitReason::Waiting => "who is waiting too",
         WaitReason::LagPastCeiling => "whose lag is more than the turns can cover",
         _ => "who is lagging",

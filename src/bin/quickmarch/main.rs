@@ -9,6 +9,7 @@ mod output;
 mod play;
 mod serve;
 mod simulate;
+mod ticket;
 
 use std::process::ExitCode;
 
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => return doctor::run(&args, output),
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),
+        Command::Rejoin(args) => play::rejoin(&args, output),
         Command::Fuzz(args) => return fuzz::run(&args, output),
         Command::Sim(args) => simulate::run(args, output),
         Command::Lan(args) => return lan::run(&args, output),

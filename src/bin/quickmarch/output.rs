@@ -112,6 +112,10 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
             EventKind::HostChanged { slot: Some(slot), .. } => {
                 format!("slot {slot} is the host now")
             }
+            EventKind::Rejoined { slot, .. } => format!("slot {slot} is back"),
+            EventKind::Slow { slot: Some(slot), speed, .. } => {
+                format!("slot {slot} slows the match to {speed}%")
+            }
             EventKind::Isolated => "cut off from the majority".into(),
             other => format!("{other:?}"),
         };

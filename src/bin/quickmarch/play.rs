@@ -1,16 +1,17 @@
 //! `demo`, `host` and `join`: bots play skirmish on real sockets.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use quickmarch::sim::{Log, Pilot, Report, Tap};
 use quickmarch::skirmish::{BotMatch, Order};
-use quickmarch::{Config, Payload, Session};
+use quickmarch::{Config, Event, Payload, Session};
 
 use crate::lan::Herald;
 use crate::live::{Screen, View};
 use crate::output::Output;
-use crate::{Refusal, args};
+use crate::{Refusal, args, ticket};
 
 /// How often the screen is refreshed when nothing else happens.
 const IDLE_FRAME: Duration = Duration::from_millis(100);
@@ -40,11 +41,11 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
     let guest_is_done = AtomicBool::new(false);
     let logs = std::thread::scope(|scope| {
         let host = scope.spawn(|| {
-            fly(host, &host_tap, View::new(&screen, 0), None, || {
+            fly(host, &host_tap, View::new(&screen, 0), Extras::default(), || {
                 guest_is_done.load(Ordering::Relaxed)
             })
         });
-        let guest_log = fly(guest, &guest_tap, View::new(&screen, 1), None, || false);
+        let guest_log = fly(guest, &guest_tap, View::new(&screen, 1), Extras::default(), || false);
         guest_is_done.store(true, Ordering::Relaxed);
         [host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), guest_log]
     });
@@ -53,27 +54,56 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
 
 pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
-    let config = args.player.apply(hosting(args.seconds, &args.turns)?).seats(args.players);
+    let config = args
+        .player
+        .apply(hosting(args.seconds, &args.turns)?)
+        .seats(args.players)
+        .referee(args.dedicated)
+        .spectators(args.spectators)
+        .spectator_delay(args.spectator_delay.unwrap_or_default());
+    args.ticket.as_deref().map(ticket::check).transpose()?;
     let session =
         tap.host(&args.listen, args.room.clone().into_iter().fold(config, Config::room_code))?;
     let herald =
         args.lan.then(|| Herald::new(&session, args.player.password.is_some())).transpose()?;
     output.say(&format!("listening on {}", address_of(&session)));
-    Ok(fly_alone(session, &tap, output, herald))
+    Ok(fly_alone(session, &tap, output, Extras { herald, ticket: args.ticket.as_deref() }))
 }
 
 pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
-    let session = tap.join(&args.host, args.listen.as_deref(), args.player.apply(skirmish()))?;
-    Ok(fly_alone(session, &tap, output, None))
+    args.ticket.as_deref().map(ticket::check).transpose()?;
+    let session = tap.join(
+        &args.host,
+        args.listen.as_deref(),
+        args.player.apply(skirmish()).spectate(args.spectate),
+    )?;
+    Ok(fly_alone(session, &tap, output, Extras { herald: None, ticket: args.ticket.as_deref() }))
+}
+
+pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
+    let tap = Tap::new(args.player.lag.net, std::process::id().into());
+    let session = tap.rejoin(
+        &ticket::read(&args.ticket)?,
+        args.listen.as_deref(),
+        args.player.apply(skirmish()),
+    )?;
+    Ok(fly_alone(session, &tap, output, Extras { herald: None, ticket: Some(&args.ticket) }))
+}
+
+/// What a peer keeps up to date as it plays.
+#[derive(Default)]
+struct Extras<'a> {
+    herald: Option<Herald>,
+    ticket: Option<&'a Path>,
 }
 
 fn address_of(session: &Session<Order>) -> String {
     session.local_address().map(|address| address.to_string()).unwrap_or_default()
 }
 
-fn fly_alone(session: Session<Order>, tap: &Tap, output: Output, herald: Option<Herald>) -> Report {
-    Report::new(&[fly(session, tap, View::new(&Screen::new(output.term(), 1), 0), herald, || {
+fn fly_alone(session: Session<Order>, tap: &Tap, output: Output, extras: Extras) -> Report {
+    Report::new(&[fly(session, tap, View::new(&Screen::new(output.term(), 1), 0), extras, || {
         false
     })])
 }
@@ -83,7 +113,7 @@ fn fly(
     session: Session<Order>,
     tap: &Tap,
     mut view: View,
-    mut herald: Option<Herald>,
+    Extras { mut herald, ticket }: Extras,
     hopeless: impl Fn() -> bool,
 ) -> Log {
     let (mut pilot, opened) =
@@ -92,7 +122,14 @@ fn fly(
         view.refresh(&pilot);
         herald.iter_mut().for_each(|herald| herald.refresh(pilot.session()));
         pilot.session().wait(IDLE_FRAME);
-        pilot.poll(opened.elapsed(), |event| view.on_event(event));
+        pilot.poll(opened.elapsed(), |event| match (event, ticket) {
+            (Event::Ticket(new), Some(path)) => {
+                if let Err(error) = ticket::write(path, new) {
+                    view.say(&format!("cannot store the ticket in {}: {error}", path.display()));
+                }
+            }
+            _ => view.on_event(event),
+        });
         let reason = view
             .fatal
             .take()

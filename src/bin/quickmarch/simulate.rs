@@ -18,7 +18,9 @@ const LARGEST_TRACE_BYTES: u64 = 64 * 1024 * 1024;
 pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
     let trace: Option<CommandTrace> = args.commands.as_deref().map(read).transpose()?;
     let recorded = trace.as_ref().map(CommandTrace::players);
-    let players = args.players.or(recorded).unwrap_or(args.nat.len().max(2));
+    let players = args.players.or(recorded).unwrap_or(
+        args.nat.len().saturating_sub(args.spectators.saturating_add(args.dedicated.into())).max(2),
+    );
     if let Some(recorded) = recorded.filter(|&recorded| recorded > players) {
         output.say(&format!(
             "The trace has {recorded} players; only the first {players} are played."
@@ -29,6 +31,8 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         args.upload_limit.into_iter().fold(Config::new("simulation", "1"), Config::upload_limit);
     let mut scenario = Scenario::new()
         .players(players)
+        .spectators(args.spectators)
+        .referee(args.dedicated)
         .net(args.uplink_kbit.into_iter().fold(args.net, Profile::with_uplink))
         .seed(args.seed)
         .length(args.seconds)

@@ -22,7 +22,20 @@ const JOINER_BURST: Duration = millis(20_000);
 /// A host that holds the code already greets us within this time of our entering. Any later offer is a prank.
 const CLAIM_WINDOW: Duration = millis(4000);
 
+/// A joiner gives up at about this age.
+const CALLER_LIFETIME: Duration = millis(15_000);
+
+/// A host's right to its room code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    /// It gives way to a host that is there already.
+    New,
+    /// The code is this session's. Another host in the room is one that has been deposed.
+    Established,
+}
+
 struct Caller {
+    since: Moment,
     id: RoomPeer,
     card: Card,
     nonce: Nonce,
@@ -32,7 +45,9 @@ struct Caller {
 pub struct Receptionist {
     name: Text,
     key: PublicKey,
-    opened: Option<Moment>,
+    claim: Claim,
+    /// Until then, another host's offer means that the code is taken.
+    contested_until: Moment,
     is_lost: bool,
     /// Owed an offer, once our candidates are gathered.
     waiting: Vec<RoomPeer>,
@@ -42,12 +57,13 @@ pub struct Receptionist {
 }
 
 impl Receptionist {
-    pub fn new(name: Text, key: PublicKey) -> Self {
+    pub fn new(name: Text, key: PublicKey, claim: Claim) -> Self {
         let admissions = RateLimit::new(JOINERS_PER_SECOND, JOINER_BURST);
         Self {
             name,
             key,
-            opened: None,
+            claim,
+            contested_until: Moment::LONG_AGO,
             is_lost: false,
             waiting: Vec::new(),
             callers: VecDeque::new(),
@@ -66,7 +82,9 @@ impl Receptionist {
         let mut report = |event| output.requests.push_back(Request::Report(event));
         match input {
             RoomInput::Opened => {
-                self.opened = Some(now);
+                if std::mem::replace(&mut self.claim, Claim::Established) == Claim::New {
+                    self.contested_until = now + CLAIM_WINDOW;
+                }
                 self.is_lost = false;
                 report(NetworkEvent::RoomOpened);
             }
@@ -82,12 +100,13 @@ impl Receptionist {
                 Ok(Signal::Sealed(packet)) => rescue::open(now, &packet, true, slots, shared)
                     .iter()
                     .for_each(|answer| output.signal(id, answer)),
-                Ok(Signal::Offer(..)) if self.opened.is_some_and(|at| now - at < CLAIM_WINDOW) => {
+                Ok(Signal::Offer(..)) if now < self.contested_until => {
                     report(NetworkEvent::RoomTaken)
                 }
                 Ok(Signal::Reply(card, nonce)) => self.on_reply(
                     now,
                     Caller {
+                        since: now,
                         id,
                         card: card.believable(shared),
                         nonce,
@@ -120,13 +139,19 @@ impl Receptionist {
     }
 
     fn on_reply(&mut self, now: Moment, caller: Caller) {
-        if self.callers.iter().all(|known| known.id != caller.id)
-            && self.admissions.try_spend(now, 1)
-        {
+        if self.admissions.try_spend(now, 1) {
+            self.callers.retain(|known| known.id != caller.id);
             if self.callers.len() == MAX_PEERS {
                 self.callers.pop_front();
             }
             self.callers.push_back(caller);
+        }
+    }
+
+    pub fn on_new_candidates(&mut self, now: Moment) {
+        for caller in self.callers.iter_mut().filter(|caller| now - caller.since < CALLER_LIFETIME)
+        {
+            caller.punches = Retry::starting(now);
         }
     }
 
@@ -155,7 +180,7 @@ impl Receptionist {
                     .send(now, path, None, |out| Packet::Punch { nonce: caller.nonce }.write(out));
             }
             if caller.punches.attempts == 1 {
-                output.signal(caller.id, &Signal::Go);
+                output.signal(caller.id, &Signal::Go(Card::own(&self.name, shared)));
             }
         }
     }

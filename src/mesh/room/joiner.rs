@@ -36,19 +36,14 @@ pub struct Visitor {
     name: Text,
     nonce: Nonce,
     stage: Stage,
-    host_key: Option<PublicKey>,
+    /// The hosts that will do: at first those asked for, if any, and then the one that has offered.
+    keys: Vec<PublicKey>,
     gives_up_at: Moment,
 }
 
 impl Visitor {
-    pub fn new(name: Text, gives_up_at: Moment, shared: &mut Shared) -> Self {
-        Self {
-            name,
-            nonce: shared.rng.random(),
-            stage: Stage::Connecting,
-            host_key: None,
-            gives_up_at,
-        }
+    pub fn new(name: Text, keys: Vec<PublicKey>, gives_up_at: Moment, shared: &mut Shared) -> Self {
+        Self { name, nonce: shared.rng.random(), stage: Stage::Connecting, keys, gives_up_at }
     }
 
     pub fn on_input(
@@ -62,23 +57,26 @@ impl Visitor {
             (Stage::Connecting, RoomInput::Opened) => self.stage = Stage::Alone { since: now },
             (Stage::Alone { .. }, RoomInput::Arrived(id)) => output.signal(id, &Signal::Knock),
             (Stage::Alone { .. }, RoomInput::Signal(id, text)) => match Signal::parse(&text) {
-                Ok(Signal::Offer(host, key)) => {
-                    (self.stage, self.host_key) =
-                        (Stage::Offered(id, host.believable(shared)), Some(key))
+                Ok(Signal::Offer(host, key))
+                    if self.keys.is_empty() || self.keys.contains(&key) =>
+                {
+                    (self.stage, self.keys) =
+                        (Stage::Offered(id, host.believable(shared)), vec![key])
                 }
                 Err(Some(version)) => {
                     output.requests.push_back(Request::Fail(RoomFailure::OtherVersion(version)))
                 }
                 _ => {}
             },
-            (Stage::Replied(host, card), RoomInput::Signal(id, text))
-                if id == *host && matches!(Signal::parse(&text), Ok(Signal::Go)) =>
-            {
+            (Stage::Replied(host, _), RoomInput::Signal(id, text)) if id == *host => {
+                let Ok(Signal::Go(card)) = Signal::parse(&text) else { return };
+                let card = card.believable(shared);
                 output.requests.push_back(Request::Call(HostPaths {
                     paths: card.direct_paths().collect(),
                     reserve: card.turn_paths().collect(),
-                    key: self.host_key,
+                    keys: self.keys.clone(),
                 }));
+                self.stage = Stage::Replied(id, card);
             }
             // The rest can do without the server.
             (Stage::Replied(..) | Stage::Parting(_), _) => {}
@@ -100,8 +98,15 @@ impl Visitor {
             output.requests.push_back(Request::Call(HostPaths {
                 paths,
                 reserve,
-                key: self.host_key,
+                keys: self.keys.clone(),
             }));
+        }
+    }
+
+    pub fn reply(&self, now: Moment, shared: &mut Shared, output: &mut Output) {
+        if let Stage::Replied(id, host) = &self.stage {
+            open_towards(now, host, shared);
+            output.signal(*id, &Signal::Reply(Card::own(&self.name, shared), self.nonce));
         }
     }
 
@@ -123,10 +128,8 @@ impl Visitor {
             Stage::Connecting => RoomFailure::Server("it does not answer".into()),
             Stage::Alone { .. } => RoomFailure::Empty,
             Stage::Offered(id, host) => {
-                open_towards(now, &host, shared);
-                output.signal(id, &Signal::Reply(own, self.nonce));
                 self.stage = Stage::Replied(id, host);
-                return;
+                return self.reply(now, shared, output);
             }
             Stage::Replied(id, host) => {
                 output.signal(id, &Signal::GaveUp(own.situation));

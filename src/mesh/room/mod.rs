@@ -6,7 +6,7 @@
 //! 4. The joiner calls the host's candidates, and any address from which a punch came.
 //!
 //! As between two members, no datagram reaches a NAT that has not been opened for it. A joiner
-//! leaves the room once it has a link.
+//! leaves the room once it has a link. Whoever learns another candidate of its own repeats its step.
 
 // Only a driver makes a room speak, and this feature brings the real one.
 #![cfg_attr(not(feature = "rooms"), allow(dead_code))]
@@ -19,6 +19,7 @@ mod rescue;
 use std::collections::VecDeque;
 
 pub use code::{ParseCodeError, RoomCode};
+pub(crate) use host::Claim;
 use host::Receptionist;
 use joiner::Visitor;
 use rescue::Seeker;
@@ -33,7 +34,7 @@ use super::slots::Slots;
 use crate::codec;
 use crate::link::PublicKey;
 use crate::text::Text;
-use crate::time::Moment;
+use crate::time::{Moment, earliest};
 
 /// Begins each signal, so that any version can tell another's from junk.
 const SIGNAL_PREFIX: &str = "quickmarch/";
@@ -78,6 +79,8 @@ impl Card {
 
     fn believable(mut self, shared: &Shared) -> Self {
         self.candidates.truncate(MAX_CANDIDATES);
+        self.candidates.sort_by_key(|candidate| candidate.address);
+        self.candidates.dedup_by_key(|candidate| candidate.address);
         self.candidates.retain(|candidate| candidate.is_plausible(&shared.own_candidates));
         self
     }
@@ -114,12 +117,12 @@ impl Card {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Signal {
-    /// From a joiner who was in the room first: the server tells only those of a newcomer.
+    /// Asks for an offer. The server tells only those who were in the room first of a newcomer.
     Knock,
     Offer(Card, PublicKey),
     /// The host's punches carry the nonce.
     Reply(Card, Nonce),
-    Go,
+    Go(Card),
     /// The joiner has given up, and this is what it knows by now.
     GaveUp(Situation),
     /// A link's packet, between two members that cannot reach each other.
@@ -171,54 +174,92 @@ impl Output {
 
 enum Role {
     Host(Receptionist),
-    Joiner(Visitor),
-    /// A guest that came by the room, and knows the way back.
     Outside,
     Seeker(Seeker),
+    /// There is no room, or the session is over.
     Gone,
 }
 
+/// How many others in the room are remembered, so that a later visit can knock.
+const ACQUAINTANCES: usize = 8;
+
 pub(crate) struct Room {
     role: Role,
+    /// Beside the role, since a host that may have been deposed looks for the real one.
+    visitor: Option<Visitor>,
+    /// While the driver is in the room: who else was last heard of there.
+    present: Option<VecDeque<RoomPeer>>,
     output: Output,
     is_stale: bool,
 }
 
 impl Room {
-    pub(super) fn host(name: Text, key: PublicKey) -> Self {
-        Self {
-            role: Role::Host(Receptionist::new(name, key)),
-            output: Output::default(),
-            is_stale: false,
+    pub(super) fn new(exists: bool) -> Self {
+        let role = if exists { Role::Outside } else { Role::Gone };
+        Self { role, visitor: None, present: None, output: Output::default(), is_stale: false }
+    }
+
+    fn exists(&self) -> bool {
+        !matches!(self.role, Role::Gone)
+    }
+
+    pub(super) fn host(&mut self, name: Text, key: PublicKey, claim: Claim) {
+        if self.exists() && !matches!(self.role, Role::Host(_)) {
+            self.role = Role::Host(Receptionist::new(name, key, claim));
+            // Those who are waiting there have to be told of a newcomer.
+            self.is_stale = self.present.is_some();
         }
     }
 
-    pub(super) fn join(name: Text, gives_up_at: Moment, shared: &mut Shared) -> Self {
-        Self {
-            role: Role::Joiner(Visitor::new(name, gives_up_at, shared)),
-            output: Output::default(),
-            is_stale: false,
+    pub(super) fn stop_hosting(&mut self) {
+        if matches!(self.role, Role::Host(_)) {
+            self.role = Role::Outside;
         }
     }
 
-    pub(super) fn none() -> Self {
-        Self { role: Role::Gone, output: Output::default(), is_stale: false }
+    /// Looks for a host with one of `keys`, or for any if there are none.
+    pub(super) fn visit(
+        &mut self,
+        now: Moment,
+        name: Text,
+        keys: Vec<PublicKey>,
+        gives_up_at: Moment,
+        shared: &mut Shared,
+    ) {
+        let mut visitor = Visitor::new(name, keys, gives_up_at, shared);
+        if let Some(present) = &self.present {
+            for input in [RoomInput::Opened]
+                .into_iter()
+                .chain(present.iter().copied().map(RoomInput::Arrived))
+            {
+                visitor.on_input(now, input, shared, &mut self.output);
+            }
+        }
+        self.visitor = self.exists().then_some(visitor);
+    }
+
+    pub(super) fn end_visit(&mut self) {
+        self.visitor = None;
+        self.output.requests.retain(|request| matches!(request, Request::Report(_)));
     }
 
     pub(super) fn leave(&mut self) {
         self.role = Role::Gone;
-    }
-
-    /// We have a link to the host.
-    pub(super) fn step_out(&mut self) {
-        if matches!(self.role, Role::Joiner(_)) {
-            (self.role, self.output) = (Role::Outside, Output::default());
-        }
+        self.end_visit();
     }
 
     /// Our public address has changed, which the connection to the server will not have survived.
     pub(super) fn on_new_address(&mut self) {
         self.is_stale = self.is_wanted();
+    }
+
+    pub(super) fn on_new_candidates(&mut self, now: Moment, shared: &mut Shared) {
+        if let Role::Host(host) = &mut self.role {
+            host.on_new_candidates(now);
+        }
+        if let Some(visitor) = &mut self.visitor {
+            visitor.reply(now, shared, &mut self.output);
+        }
     }
 
     /// Whether the driver should connect afresh.
@@ -228,7 +269,14 @@ impl Room {
 
     /// Whether the driver should stay in the room, or go back there.
     pub fn is_wanted(&self) -> bool {
-        !matches!(self.role, Role::Outside | Role::Gone) || !self.output.signals.is_empty()
+        let has_business = self.visitor.is_some() || !self.output.signals.is_empty();
+        has_business || matches!(self.role, Role::Host(_) | Role::Seeker(_))
+    }
+
+    /// The driver has left the room of its own accord.
+    pub fn on_left(&mut self) {
+        self.present = None;
+        self.output.signals.clear();
     }
 
     pub fn poll_signal(&mut self) -> Option<(RoomPeer, String)> {
@@ -237,8 +285,10 @@ impl Room {
 
     pub(super) fn poll_request(&mut self) -> Option<Request> {
         let request = self.output.requests.pop_front()?;
-        if matches!(request, Request::Fail(_) | Request::Report(NetworkEvent::RoomTaken)) {
-            self.leave();
+        match request {
+            Request::Fail(_) => self.visitor = None,
+            Request::Report(NetworkEvent::RoomTaken) => self.leave(),
+            _ => {}
         }
         Some(request)
     }
@@ -250,39 +300,54 @@ impl Room {
         slots: &mut Slots,
         shared: &mut Shared,
     ) {
-        if matches!(input, RoomInput::Closed(_)) {
-            self.output.signals.clear();
+        match (&input, &mut self.present) {
+            (RoomInput::Opened, _) => self.present = Some(VecDeque::new()),
+            (RoomInput::Closed(_), _) => self.on_left(),
+            (RoomInput::Arrived(id) | RoomInput::Signal(id, _), Some(present)) => {
+                present.retain(|known| known != id);
+                present.truncate(ACQUAINTANCES - 1);
+                present.push_front(*id);
+            }
+            _ => {}
+        }
+        if let Some(visitor) = &mut self.visitor {
+            visitor.on_input(now, input.clone(), shared, &mut self.output);
         }
         match &mut self.role {
             Role::Host(host) => host.on_input(now, input, slots, shared, &mut self.output),
-            Role::Joiner(joiner) => joiner.on_input(now, input, shared, &mut self.output),
             Role::Seeker(seeker) => seeker.on_input(now, input, slots, shared, &mut self.output),
             Role::Outside | Role::Gone => {}
         }
     }
 
     pub(super) fn on_punch(&mut self, nonce: Nonce, path: Path) {
-        if let Role::Joiner(joiner) = &mut self.role {
-            joiner.on_punch(nonce, path, &mut self.output);
+        if let Some(visitor) = &mut self.visitor {
+            visitor.on_punch(nonce, path, &mut self.output);
         }
     }
 
     pub(super) fn deadline(&self, slots: &Slots, shared: &Shared) -> Option<Moment> {
-        match &self.role {
+        let own = match &self.role {
             Role::Host(host) => host.deadline(shared),
-            Role::Joiner(joiner) => Some(joiner.deadline(shared)),
             Role::Outside => rescue::needed_at(slots),
             Role::Seeker(seeker) => seeker.deadline(),
             Role::Gone => None,
-        }
+        };
+        earliest([own, self.visitor.as_ref().map(|visitor| visitor.deadline(shared))])
     }
 
     pub(super) fn on_timeout(&mut self, now: Moment, slots: &mut Slots, shared: &mut Shared) {
+        if let Some(visitor) = &mut self.visitor {
+            visitor.on_timeout(now, shared, &mut self.output);
+        }
         match &mut self.role {
             Role::Host(host) => host.on_timeout(now, shared, &mut self.output),
-            Role::Joiner(joiner) => joiner.on_timeout(now, shared, &mut self.output),
             Role::Outside if rescue::needed_at(slots).is_some_and(|at| now >= at) => {
-                self.role = Role::Seeker(Seeker::default())
+                self.present
+                    .iter()
+                    .flatten()
+                    .for_each(|&id| self.output.signal(id, &Signal::Knock));
+                self.role = Role::Seeker(Seeker::default());
             }
             Role::Seeker(_) if rescue::needed_at(slots).is_none() => self.role = Role::Outside,
             Role::Seeker(seeker) => seeker.on_timeout(now, slots, shared, &mut self.output),

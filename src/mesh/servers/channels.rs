@@ -68,7 +68,8 @@ impl Channels {
             return self.all.get_mut(index);
         }
         if self.all.len() == MAX_CHANNELS {
-            self.all.remove(self.all.iter().position(|channel| channel.state == State::Lapsed)?);
+            // Anybody in the room can name addresses, and must not crowd out the members'.
+            self.all.remove((0..MAX_CHANNELS).min_by_key(|&index| self.all[index].used_at)?);
         }
         let number = loop {
             self.made += 1;

@@ -31,6 +31,7 @@ const RETRY_AFTER_FAILURE: Duration = millis(15_000);
 const RETRY_AFTER_MISMATCH: Duration = millis(1200);
 /// A server that finds every nonce stale must not keep us asking for ever.
 const MAX_CHALLENGES: u8 = 3;
+const MAX_MISMATCHES: u8 = 3;
 
 #[derive(Clone)]
 pub struct Credentials {
@@ -92,6 +93,7 @@ pub struct Turn {
     credentials: Credentials,
     challenge: Option<Challenge>,
     allocation: Allocation,
+    mismatches: u8,
     /// When to allocate or to refresh. `None` while a request for that is under way.
     renew_at: Option<Moment>,
     refresh_interval: Duration,
@@ -112,6 +114,7 @@ impl Turn {
             credentials,
             challenge: None,
             allocation: Allocation::Pending,
+            mismatches: 0,
             renew_at: Some(now),
             refresh_interval: LONGEST_REFRESH_INTERVAL,
             requests: Vec::new(),
@@ -133,6 +136,7 @@ impl Turn {
 
     fn reset(&mut self, allocation: Allocation, retry_at: Option<Moment>) {
         (self.allocation, self.renew_at, self.challenge) = (allocation, retry_at, None);
+        self.mismatches = 0;
         self.requests.clear();
         self.channels = Channels::default();
     }
@@ -324,7 +328,8 @@ impl Turn {
                 self.reset(Allocation::WrongCredentials, None)
             }
             // An earlier process on this port has left its allocation behind.
-            (Purpose::Allocate, Some(ALLOCATION_MISMATCH)) => {
+            (Purpose::Allocate, Some(ALLOCATION_MISMATCH)) if self.mismatches < MAX_MISMATCHES => {
+                self.mismatches += 1;
                 self.ask(now, Purpose::Release, 0);
                 self.renew_at = Some(now + RETRY_AFTER_MISMATCH);
             }

@@ -1,6 +1,7 @@
 //! The engine's promises, checked from the players' logs alone.
 
-use crate::ids::{SeatId, TickNumber};
+use super::plan::Plan;
+use crate::sim::report::miscounts;
 use crate::sim::{EventKind, Log, Status};
 
 /// A broken promise: which, and how.
@@ -16,78 +17,85 @@ fn require(holds: bool, promise: &'static str, detail: impl FnOnce() -> String) 
 }
 
 /// `logs` are by slot.
-pub fn all(logs: &[Log], innocent: &[usize]) -> Checked {
-    for (slot, log) in logs.iter().enumerate() {
+pub fn all(logs: &[Log], plan: &Plan) -> Checked {
+    for ((slot, log), (lost, doubled)) in logs.iter().enumerate().zip(miscounts(logs)) {
+        require(lost + doubled == 0, "exactly once", || {
+            format!("slot {slot} lost {lost} commands and ran {doubled} twice")
+        })?;
         on_its_own(slot, log)?;
         for (other_slot, other) in logs.iter().enumerate().skip(slot + 1) {
             one_history(logs, (slot, log), (other_slot, other))?;
         }
     }
-    for &slot in innocent {
-        let log = logs.get(slot).filter(|log| log.confirmed == Some(true));
-        let error = || {
-            logs.iter()
-                .find_map(|log| log.error.clone().filter(|_| !log.touched))
-                .unwrap_or_default()
-        };
-        require(log.is_some(), "progress", || {
-            format!("slot {slot} did not finish agreed. {}", error())
-        })?;
-        let wronged =
-            log.into_iter().flat_map(drops).find(|(seat, _)| innocent.contains(&seat.index()));
-        require(wronged.is_none(), "progress", || {
-            format!("slot {slot} saw an innocent player dropped: {wronged:?}")
-        })?;
-    }
-    Ok(())
+    progress(logs, plan)
 }
 
 fn on_its_own(slot: usize, log: &Log) -> Checked {
-    require(log.lost + log.duplicated == 0, "exactly once", || {
-        format!("slot {slot} lost {} commands and ran {} twice", log.lost, log.duplicated)
-    })?;
     require(log.silent_waits == 0, "no silent wait", || {
         format!("slot {slot} stood still and was not told why")
     })?;
-    let has_ended = log.confirmed.is_some() || log.status != Status::Playing;
-    require(has_ended, "no silent wait", || {
+    require(log.confirmed.is_some() || !log.status.is_present(), "no silent wait", || {
         format!("slot {slot} never came to an end: {}", log.error.as_deref().unwrap_or_default())
-    })?;
-    let desynced = log.events.iter().any(|event| matches!(event.kind, EventKind::Desync { .. }));
-    require(!desynced, "one history", || format!("slot {slot} reported a desync"))
-}
-
-fn drops(log: &Log) -> impl Iterator<Item = (SeatId, TickNumber)> {
-    log.events.iter().filter_map(|event| match event.kind {
-        EventKind::Dropped { slot, .. } => Some((slot, event.tick)),
-        _ => None,
     })
 }
 
-/// Two peers ran the same steps, unless one of them was dropped from the other's match.
+/// Two peers ran the same steps, but for what a drop has made void, and finished apart only if a
+/// lone survivor has forked the match.
 fn one_history(logs: &[Log], (a_slot, a): (usize, &Log), (b_slot, b): (usize, &Log)) -> Checked {
-    let Some(index) = a.history.iter().zip(&b.history).position(|(a, b)| a != b) else {
+    for (ours, theirs) in a.stints().flat_map(|ours| b.stints().map(move |theirs| (ours, theirs))) {
+        require(ours.parts_only_at_a_drop(theirs), "one history", || {
+            format!(
+                "slots {a_slot} and {b_slot} part on tick {}",
+                ours.parts_from(theirs).unwrap_or_default()
+            )
+        })?;
+    }
+    if a.confirmed.is_none() || b.confirmed.is_none() {
         return Ok(());
-    };
-    let tick = TickNumber(index as u32 + 1);
-    // What a dropped peer ran is void from the first cut of the view that dropped it.
-    let parts_here = |log: &Log| drops(log).any(|(_, dropped_on)| dropped_on == tick);
-    let dropped = |log: &Log, slot: usize| drops(log).any(|(seat, _)| seat.index() == slot);
-    let is_void = |(slot, log): (usize, &Log), other: &Log| {
-        parts_here(other)
-            && (dropped(other, slot) || other.confirmed.is_none() || log.confirmed.is_none())
-    };
-    require(is_void((a_slot, a), b) || is_void((b_slot, b), a), "one history", || {
-        format!("slots {a_slot} and {b_slot} part on tick {tick}")
-    })?;
-
-    let company = |log: &Log| {
-        logs.iter()
-            .filter(|other| other.confirmed.is_some() && other.history == log.history)
-            .count()
-    };
-    let both_went_on = company(a) > 1 && company(b) > 1;
-    require(!both_went_on, "one history", || {
-        format!("slots {a_slot} and {b_slot} each finished with others")
+    }
+    let is_same = a.stint.parts_from(&b.stint).is_none() && a.checksum == b.checksum;
+    require(is_same || may_have_forked(logs), "one history", || {
+        format!("slots {a_slot} and {b_slot} finished apart")
     })
+}
+
+/// Whether two peers have each been the last one left.
+fn may_have_forked(logs: &[Log]) -> bool {
+    logs.iter().filter(|log| log.was_alone).count() > 1
+}
+
+fn progress(logs: &[Log], plan: &Plan) -> Checked {
+    let has_finished = |slot: usize| logs.get(slot).is_some_and(|log| log.confirmed == Some(true));
+    let error = |slot: usize| logs.get(slot).unwrap_or(&logs[0]).error.clone().unwrap_or_default();
+    for (slot, log) in logs.iter().enumerate() {
+        let desynced =
+            log.events.iter().any(|event| matches!(event.kind, EventKind::Desync { .. }))
+                || log.confirmed == Some(false);
+        // A spectator may have gone from one fork to the other.
+        let is_excused = log.status == Status::Spectating && may_have_forked(logs);
+        require(!desynced || is_excused, "one history", || {
+            format!("slot {slot} reported a desync")
+        })?;
+    }
+    for &slot in &plan.innocent {
+        require(has_finished(slot), "progress", || {
+            format!("slot {slot} did not finish. {}", error(slot))
+        })?;
+        let wronged =
+            logs[slot].stint.drops.iter().find(|(_, seat)| plan.innocent.contains(&seat.index()));
+        require(wronged.is_none() && logs[slot].earlier.is_empty(), "progress", || {
+            format!("slot {slot} saw an innocent player dropped: {wronged:?}")
+        })?;
+    }
+    let Some(witness) = plan.innocent.first().map(|&slot| &logs[slot]) else { return Ok(()) };
+    let lasted = witness.last.zip(witness.started).map(|(last, started)| last.at - started);
+    for slot in plan.due_back(lasted.unwrap_or_default()) {
+        let is_back = has_finished(slot)
+            && logs[slot].checksum == witness.checksum
+            && (!logs[slot].is_away || logs[slot].status == Status::Spectating);
+        require(is_back, "comeback", || {
+            format!("slot {slot} was not back in time. {}", error(slot))
+        })?;
+    }
+    Ok(())
 }

@@ -57,6 +57,7 @@ impl FuzzReport {
 /// - **Exactly once**: no command is lost, doubled or overtaken.
 /// - **No silent wait**: every long stall is reported, and every session comes to an end.
 /// - **Progress**: while a majority suffers only passing trouble, all of it finishes.
+/// - **Comeback**: once the network has healed, whoever was cut off or restarted gets back in.
 ///
 /// A game that is not deterministic, or that panics, fails here too.
 ///
@@ -93,7 +94,7 @@ fn judge(plan: &Plan, workload: &impl Workload) -> Result<(), Violation> {
             .or(panic.downcast_ref::<&str>().copied());
         Violation { promise: "no panic", detail: words.unwrap_or_default().into() }
     })?;
-    check::all(&logs, &plan.innocent)
+    check::all(&logs, plan)
 }
 
 fn shrink(mut plan: Plan, mut violation: Violation, workload: &impl Workload) -> (Plan, Violation) {

@@ -8,13 +8,19 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::game::Speed;
 use crate::ids::PeerId;
 use crate::session::Config;
 use crate::sim::fault::{FaultKind, Weather};
 use crate::sim::{Fault, Scenario};
 use crate::time::millis;
 
-const SECONDS: u64 = 6;
+const SHORT_SECONDS: u64 = 6;
+/// Long enough for a comeback.
+const LONG_SECONDS: u64 = 32;
+/// From the end of the last fault, or from the drop that it leads to, on the worst network here.
+const COMEBACK_TIME: Duration = millis(20_000);
+const SILENCE_TIMEOUT: Duration = millis(10_000);
 const NETS: [&str; 7] =
     ["lan", "broadband", "wifi", "intercontinental", "awful", "5,5,20", "60,55,5"];
 const NATS: [&str; 4] = ["full-cone", "restricted", "port-restricted", "symmetric"];
@@ -23,7 +29,10 @@ const NATS: [&str; 4] = ["full-cone", "restricted", "port-restricted", "symmetri
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub seed: u64,
+    pub seconds: u64,
     pub players: usize,
+    pub spectators: usize,
+    pub has_referee: bool,
     pub net: &'static str,
     pub tick_rate: u32,
     pub fps: Option<u32>,
@@ -38,24 +47,40 @@ impl Plan {
     pub fn new(seed: u64, can_burst: bool) -> Self {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let players = pick(&[2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 8], rng);
-        let mut slots: Vec<_> = (0..players).collect();
+        let (spectators, has_referee) = (pick(&[0, 0, 0, 1, 2], rng), rng.random_ratio(1, 8));
+        let all = players + spectators + usize::from(has_referee);
+        let mut slots: Vec<_> = (0..players).chain(players + spectators..all).collect();
         slots.shuffle(rng);
         // In a wild run anybody may go, so that only safety and an end can be asked for.
-        let victims =
-            if rng.random_ratio(1, 4) { players } else { rng.random_range(0..=(players - 1) / 2) };
+        let victims = if rng.random_ratio(1, 4) {
+            slots.len()
+        } else {
+            rng.random_range(0..=(slots.len() - 1) / 2)
+        };
         let (victims, innocent) = slots.split_at(victims);
+        let is_wild = innocent.is_empty();
+        let victims: Vec<_> =
+            victims.iter().copied().chain(players..players + spectators).collect();
+        let is_long = !victims.is_empty() && rng.random_ratio(1, 3);
         let nats = if rng.random_ratio(1, 4) {
-            (0..players).map(|_| pick(&NATS, rng)).collect()
+            (0..all).map(|_| pick(&NATS, rng)).collect()
         } else {
             Vec::new()
         };
-        let mut dice = Dice { rng, players, can_burst };
+        let fps = pick(&[None, None, None, Some(30), Some(60)], rng);
+        // A game that has no background thread is silent while it hangs.
+        let mut dice = Dice {
+            rng,
+            slots: all,
+            can_burst,
+            hitches: if fps.is_some() { &[1] } else { &[1, 15] },
+        };
         let mut faults: Vec<_> =
             (0..dice.rng.random_range(0..=4)).filter_map(|_| dice.passing_fault()).collect();
         if !victims.is_empty() {
             faults.extend(
                 (0..dice.rng.random_range(1..=victims.len() + 1))
-                    .map(|_| dice.grave_fault(victims)),
+                    .map(|_| dice.grave_fault(&victims, is_wild)),
             );
         }
         if innocent.len() >= 3 && nats.is_empty() && dice.rng.random() {
@@ -70,22 +95,57 @@ impl Plan {
         faults.sort_by_key(|fault| fault.at);
         Self {
             seed,
+            seconds: if is_long { LONG_SECONDS } else { SHORT_SECONDS },
             players,
+            spectators,
+            has_referee,
             net: pick(&NETS, rng),
-            tick_rate: pick(&[10, 20, 20, 30, 60], rng),
-            fps: pick(&[None, None, None, Some(30), Some(60)], rng),
+            tick_rate: pick(if is_long { &[5, 10, 10, 20] } else { &[10, 20, 30, 60] }, rng),
+            fps,
             nats,
             faults,
             innocent: innocent.to_vec(),
         }
     }
 
+    /// The slots that must be in the match at its end, if that comes after so long.
+    pub fn due_back(&self, lasted: Duration) -> Vec<usize> {
+        let ends = self.faults.iter().map(|fault| match fault.kind {
+            // A third peer relays.
+            FaultKind::Cut { lasts: Duration::MAX, .. } => fault.at,
+            FaultKind::Outage(lasts)
+            | FaultKind::Restart(lasts)
+            | FaultKind::Hitch(lasts)
+            | FaultKind::Cut { lasts, .. }
+            | FaultKind::Split { lasts, .. } => fault.at + lasts.max(SILENCE_TIMEOUT),
+            _ => fault.at + SILENCE_TIMEOUT,
+        });
+        let is_spectator = |slot| (self.players..self.players + self.spectators).contains(&slot);
+        let is_gone = |slot| {
+            self.faults.iter().any(|fault| {
+                fault.slot == slot
+                    && match fault.kind {
+                        FaultKind::Kill | FaultKind::Leave | FaultKind::Kick => true,
+                        // A new spectator tries once, and a player needs a ticket, which comes with the start.
+                        FaultKind::Restart(_) => is_spectator(slot) || fault.at < millis(2000),
+                        _ => false,
+                    }
+            })
+        };
+        let has_time = ends.max().is_none_or(|end| end + COMEBACK_TIME <= lasted);
+        (0..self.players + self.spectators + usize::from(self.has_referee))
+            .filter(|&slot| has_time && !is_gone(slot))
+            .collect()
+    }
+
     pub fn scenario(&self) -> Scenario {
         let mut scenario = Scenario::new()
             .players(self.players)
+            .spectators(self.spectators)
+            .referee(self.has_referee)
             .net(self.net.parse().expect("the listed profiles are valid"))
             .seed(self.seed)
-            .length(Duration::from_secs(SECONDS))
+            .length(Duration::from_secs(self.seconds))
             .config(Config::new("simulation", "1").tick_rate(self.tick_rate));
         for (slot, nat) in self.nats.iter().enumerate() {
             scenario = scenario.nat(slot, nat.parse().expect("the listed kinds are valid"));
@@ -113,11 +173,17 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, players, net, tick_rate, .. } = self;
+        let Self { seed, seconds, players, net, tick_rate, .. } = self;
         write!(
             f,
-            "quickmarch sim --seed {seed} --seconds {SECONDS} --players {players} --net {net} --tick-rate {tick_rate}"
+            "quickmarch sim --seed {seed} --seconds {seconds} --players {players} --net {net} --tick-rate {tick_rate}"
         )?;
+        if self.spectators > 0 {
+            write!(f, " --spectators {}", self.spectators)?;
+        }
+        if self.has_referee {
+            write!(f, " --dedicated")?;
+        }
         if let Some(fps) = self.fps {
             write!(f, " --fps {fps}")?;
         }
@@ -134,8 +200,10 @@ fn pick<T: Copy>(options: &[T], rng: &mut ChaCha8Rng) -> T {
 
 struct Dice<'a> {
     rng: &'a mut ChaCha8Rng,
-    players: usize,
+    slots: usize,
     can_burst: bool,
+    /// How many times as long as other passing faults a hitch may be.
+    hitches: &'a [u32],
 }
 
 impl Dice<'_> {
@@ -148,23 +216,25 @@ impl Dice<'_> {
         match self.rng.random_range(0..4) {
             0 => self.time(0..=300),
             1 => self.time(10_000..=14_000),
-            _ => self.time(0..=SECONDS * 1000 + 500),
+            _ => self.time(0..=SHORT_SECONDS * 1000 + 500),
         }
     }
 
     fn other_than(&mut self, slot: usize) -> usize {
-        (slot + self.rng.random_range(1..self.players)) % self.players
+        (slot + self.rng.random_range(1..self.slots)) % self.slots
     }
 
     /// A fault that no player may be dropped for, even with a few others on top.
     fn passing_fault(&mut self) -> Option<Fault> {
-        let (slot, lasts) = (self.rng.random_range(0..self.players), self.time(50..=1000));
-        let kind = match self.rng.random_range(0..12) {
+        let (slot, lasts) = (self.rng.random_range(0..self.slots), self.time(50..=1000));
+        let kind = match self.rng.random_range(0..14) {
             0 => FaultKind::Outage(lasts),
             1 => {
                 FaultKind::Cut { other: self.other_than(slot), lasts, both_ways: self.rng.random() }
             }
-            2 => FaultKind::Hitch(lasts * pick(&[1, 15], self.rng)),
+            2 => FaultKind::Hitch(lasts * pick(self.hitches, self.rng)),
+            8 => FaultKind::Pause(lasts * pick(&[1, 20], self.rng)),
+            9 => FaultKind::Speed(Speed::percent(self.rng.random_range(50..=300))),
             3 => FaultKind::Slow(self.time(1..=60)),
             4 => FaultKind::Drift(self.rng.random_range(-20_000..=20_000)),
             5 => FaultKind::Rebind,
@@ -181,16 +251,18 @@ impl Dice<'_> {
         Some(Fault { at: self.moment(), slot, kind })
     }
 
-    fn grave_fault(&mut self, victims: &[usize]) -> Fault {
+    fn grave_fault(&mut self, victims: &[usize], is_wild: bool) -> Fault {
         let slot = pick(victims, self.rng);
         let lasts =
-            if self.rng.random() { self.time(8500..=11_500) } else { self.time(3000..=45_000) };
-        let kind = match self.rng.random_range(0..9) {
-            0..=2 => FaultKind::Kill,
+            if self.rng.random() { self.time(8500..=11_500) } else { self.time(3000..=30_000) };
+        let kind = match self.rng.random_range(0..12) {
+            0..=1 => FaultKind::Kill,
+            2 | 8 => FaultKind::Restart(self.time(0..=3000)),
+            9 => FaultKind::Restart(lasts),
             3 => FaultKind::Leave,
             4 => FaultKind::Kick,
             5 | 6 => FaultKind::Outage(lasts),
-            7 if victims.len() == self.players => {
+            7 if is_wild => {
                 FaultKind::Cut { other: self.other_than(slot), lasts, both_ways: self.rng.random() }
             }
             _ => {

@@ -1,0 +1,47 @@
+//! What the lobby knows of the match that is loading or running.
+
+use std::collections::BTreeMap;
+
+use super::Kickoff;
+use crate::ids::{PeerId, PeerSet};
+use crate::mesh::{Contact, Mesh};
+
+pub(super) struct Current {
+    pub kickoff: Kickoff,
+    pub has_started: bool,
+    /// While we are in the match's view, its members. It takes another view to put them out.
+    pub voters: PeerSet,
+    pub is_isolated: bool,
+    /// Where each player was last known to be, for when its link is gone.
+    contacts: BTreeMap<PeerId, Contact>,
+}
+
+impl Current {
+    pub fn new(kickoff: Kickoff) -> Self {
+        Self {
+            kickoff,
+            has_started: false,
+            voters: PeerSet::EMPTY,
+            is_isolated: false,
+            contacts: BTreeMap::new(),
+        }
+    }
+
+    /// All who began as players, whether or not they are still here.
+    pub fn roster(&self) -> PeerSet {
+        self.kickoff.lobby.players()
+    }
+
+    pub fn note_contacts(&mut self, mesh: &Mesh) {
+        self.contacts
+            .extend(self.roster().iter().filter_map(|peer| Some((peer, mesh.contact(peer)?))));
+        // A player with no link just now may be the host later, and a room can lead to it.
+        for (peer, key) in self.kickoff.lobby.player_keys().filter(|&(_, key)| key != mesh.key()) {
+            self.contacts.entry(peer).or_insert(Contact { key, candidates: Vec::new() });
+        }
+    }
+
+    pub fn contacts(&self, of: PeerSet) -> Vec<Contact> {
+        of.iter().filter_map(|peer| self.contacts.get(&peer).cloned()).collect()
+    }
+}

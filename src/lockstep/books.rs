@@ -1,0 +1,189 @@
+//! What the streams have added up to so far. It is the same on every peer after the same tick.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::Order;
+use super::input::{RawCommand, RawTick};
+use super::seating::Seating;
+use crate::game::{Change, DropReason, Pace, PaceRequest, Speed};
+use crate::ids::{CommandId, PeerId, PeerSet, SeatId, TickNumber, TurnNumber};
+use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
+
+/// Of requests and changes of seat, how many may wait for a pause to end.
+const MAX_HELD_CHANGES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Tally {
+    /// Through all of the peer's stays in the match.
+    run: CommandId,
+    held: usize,
+    held_bytes: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Books {
+    pub seating: Seating,
+    pace: Pace,
+    last_tick: TickNumber,
+    /// For the game's next tick, which a pause puts off. A command for a seat that was not its
+    /// sender's only counts.
+    commands: Vec<(PeerId, Option<RawCommand>)>,
+    changes: Vec<Change>,
+    tallies: BTreeMap<PeerId, Tally>,
+}
+
+impl Books {
+    pub fn new(holders: Vec<Option<PeerId>>) -> Self {
+        Self {
+            seating: Seating::new(holders),
+            pace: Pace::default(),
+            last_tick: TickNumber(0),
+            commands: Vec::new(),
+            changes: Vec::new(),
+            tallies: BTreeMap::new(),
+        }
+    }
+
+    pub fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    pub fn last_tick(&self) -> TickNumber {
+        self.last_tick
+    }
+
+    /// The first of this peer's commands that has not run.
+    pub fn first_unrun(&self, peer: PeerId) -> CommandId {
+        self.tallies.get(&peer).map_or(CommandId(0), |tally| tally.run)
+    }
+
+    pub fn on_drop(&mut self, peer: PeerId, reason: DropReason) {
+        self.commands.retain(|&(sender, _)| sender != peer);
+        self.tallies.entry(peer).and_modify(|tally| (tally.held, tally.held_bytes) = (0, 0));
+        self.seating.drop_peer(peer, reason, &mut self.changes);
+    }
+
+    pub fn on_return(&mut self, peer: PeerId) {
+        self.seating.restore_peer(peer, &mut self.changes);
+    }
+
+    pub fn eject(&mut self, seat: SeatId) -> Option<PeerId> {
+        self.seating.eject(seat, &mut self.changes)
+    }
+
+    pub fn on_order(
+        &mut self,
+        sender: PeerId,
+        order: Order,
+        issue_turn: TurnNumber,
+        players: PeerSet,
+    ) {
+        let tally = self.tallies.entry(sender).or_default();
+        match order {
+            // A sender that keeps to the limits issues nothing once it knows of a pause.
+            Order::Command { .. }
+                if tally.held >= 2 * MAX_PENDING_COMMANDS
+                    || tally.held_bytes > 2 * MAX_PENDING_BYTES => {}
+            Order::Command { seat, bytes } => {
+                (tally.held, tally.held_bytes) = (tally.held + 1, tally.held_bytes + bytes.len());
+                let holds = self.seating.holder(seat) == Some(sender);
+                self.commands
+                    .push((sender, holds.then_some(RawCommand { seat, issue_turn, bytes })));
+            }
+            Order::HandOver { seat, to }
+                if players.contains(to) && self.changes.len() < MAX_HELD_CHANGES =>
+            {
+                self.seating.hand_over(seat, sender, to, &mut self.changes)
+            }
+            Order::HandOver { .. } => {}
+        }
+    }
+
+    /// Makes a change of pace that the game has permitted, unless it would change nothing.
+    pub fn grant(&mut self, by: PeerId, request: PaceRequest) {
+        let before = self.pace;
+        match request {
+            PaceRequest::Pause => self.pace.paused_by = before.paused_by.or(Some(by)),
+            PaceRequest::Resume => self.pace.paused_by = None,
+            PaceRequest::Speed(speed) => self.pace.chosen = speed,
+        }
+        if self.pace != before && self.changes.len() < MAX_HELD_CHANGES {
+            self.changes.push(Change::Pace { by, request });
+        }
+    }
+
+    /// Sets the speed to what the `slowest` machine manages, but not below `floor` for its sake.
+    pub fn limit_speed(&mut self, slowest: Option<(Speed, PeerId)>, floor: Speed) {
+        let chosen = self.pace.chosen;
+        let slowest = slowest.filter(|&(capacity, _)| capacity < chosen);
+        self.pace.speed = slowest.map_or(chosen, |(capacity, _)| capacity.max(floor).min(chosen));
+        self.pace.slowed_by = slowest.map(|(_, peer)| peer);
+    }
+
+    /// Fills in the game's next tick, and returns whether there is one: there is none in a pause.
+    pub fn next_tick(&mut self, turn: TurnNumber, tick: &mut RawTick) -> bool {
+        if self.pace.paused_by.is_some() {
+            return false;
+        }
+        self.last_tick = self.last_tick + 1;
+        (tick.number, tick.turn) = (self.last_tick, turn);
+        tick.changes.clear();
+        tick.changes.append(&mut self.changes);
+        tick.commands.clear();
+        for (sender, command) in self.commands.drain(..) {
+            let tally = self.tallies.entry(sender).or_default();
+            *tally = Tally { run: CommandId(tally.run.0.wrapping_add(1)), held: 0, held_bytes: 0 };
+            tick.commands.extend(command);
+        }
+        if tick.commands.len() > 1 {
+            let first = self.seating.first_on(tick.number);
+            tick.commands.sort_by_key(|command| command.seat.0.wrapping_sub(first.0));
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn books() -> Books {
+        Books::new(vec![Some(PeerId(0)), None, Some(PeerId(1)), Some(PeerId(2))])
+    }
+
+    fn seats_run(books: &mut Books, orders: &[(u8, u8)]) -> Option<Vec<u8>> {
+        for &(peer, seat) in orders {
+            let order = Order::Command { seat: SeatId(seat), bytes: Vec::new() };
+            books.on_order(PeerId(peer), order, TurnNumber(0), PeerSet::EMPTY);
+        }
+        let mut tick = RawTick::default();
+        books
+            .next_tick(TurnNumber(0), &mut tick)
+            .then(|| tick.commands.iter().map(|command| command.seat.0).collect())
+    }
+
+    #[test]
+    fn each_held_seat_goes_first_equally_often() {
+        let mut books = books();
+        let orders = [(); 3].map(|()| seats_run(&mut books, &[(0, 0), (1, 2), (2, 3)]).unwrap());
+        assert_eq!(orders, [[2, 3, 0], [3, 0, 2], [0, 2, 3]]);
+    }
+
+    #[test]
+    fn nobody_speaks_for_a_seat_that_is_not_theirs() {
+        assert_eq!(seats_run(&mut books(), &[(0, 2), (0, 1), (0, 200), (1, 2)]), Some(vec![2]));
+    }
+
+    #[test]
+    fn a_pause_holds_commands_and_a_drop_takes_its_senders_back() {
+        let mut books = books();
+        books.grant(PeerId(0), PaceRequest::Pause);
+        assert_eq!(seats_run(&mut books, &[(0, 0), (1, 2)]), None);
+        books.on_drop(PeerId(1), DropReason::Silent);
+        books.grant(PeerId(0), PaceRequest::Resume);
+        assert_eq!(seats_run(&mut books, &[]), Some(vec![0]));
+        assert_eq!([0, 1].map(|peer| books.first_unrun(PeerId(peer)).0), [1, 0]);
+    }
+}

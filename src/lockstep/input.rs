@@ -1,0 +1,49 @@
+//! A tick's input, for the layers that do not know the game's types.
+
+use serde::{Deserialize, Serialize};
+
+use crate::codec;
+use crate::game::Change;
+use crate::ids::{SeatId, TickNumber, TurnNumber};
+
+/// A command that has not been decoded yet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RawCommand {
+    pub seat: SeatId,
+    pub issue_turn: TurnNumber,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RawTick {
+    pub number: TickNumber,
+    pub turn: TurnNumber,
+    pub commands: Vec<RawCommand>,
+    pub changes: Vec<Change>,
+}
+
+impl RawTick {
+    pub fn is_empty(&self) -> bool {
+        self.commands.is_empty() && self.changes.is_empty()
+    }
+
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        let commands =
+            self.commands.iter().map(|command| size_of::<RawCommand>() + command.bytes.len());
+        commands.sum::<usize>() + self.changes.len() * size_of::<Change>()
+    }
+
+    /// Adds this tick's input to a running hash. An empty tick leaves it as it is.
+    pub fn hash_onto(&self, mut hash: u64) -> u64 {
+        let tick = u64::from(self.number.0) << 8;
+        for change in &self.changes {
+            hash = codec::hash(hash ^ tick, &codec::encode_message(change));
+        }
+        for command in &self.commands {
+            hash = codec::hash(hash ^ tick ^ u64::from(command.seat.0), &command.bytes);
+        }
+        hash
+    }
+}

@@ -1,0 +1,21 @@
+//! What the parts of a match tell the engine.
+
+use super::event::{Event, SessionError};
+use crate::game::DropReason;
+use crate::ids::PeerSet;
+use crate::membership::Succession;
+
+pub enum News {
+    Event(Event),
+    /// With the members of the view, if we are in it.
+    Started(PeerSet),
+    Installed(Succession),
+    /// Too few of the view answer, or enough do again.
+    Isolated(bool),
+    Removed(DropReason),
+    /// Nothing more of this match will come from the others, though some may be left to watch.
+    FeedEnded,
+    /// The match is over for this peer, as the event says.
+    Over(Event),
+    Failed(SessionError),
+}

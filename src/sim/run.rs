@@ -1,0 +1,242 @@
+//! Plays a [`Scenario`](super::Scenario): seats its pilots, runs their frames, and injects its faults.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::fault::{FaultKind, LAST_GASP};
+use super::report::Status;
+use super::{CommandOf, Fault, InputError, Log, Machine, Network, Pilot, Workload};
+use crate::codec;
+use crate::game::PaceRequest;
+use crate::ids::{PeerId, SeatId, TickNumber};
+use crate::mesh::RoomCode;
+use crate::session::{Config, Phase, Session};
+
+/// A run in which no tick has run anywhere for this long is given up.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// Who takes part, in the order of their slots.
+#[derive(Clone, Copy, Debug)]
+pub struct Cast {
+    pub players: usize,
+    pub spectators: usize,
+    pub has_referee: bool,
+}
+
+impl Cast {
+    pub fn slots(self) -> usize {
+        self.players + self.spectators + usize::from(self.has_referee)
+    }
+
+    pub fn host(self) -> usize {
+        if self.has_referee { self.slots() - 1 } else { 0 }
+    }
+
+    fn spectates(self, slot: usize) -> bool {
+        (self.players..self.players + self.spectators).contains(&slot)
+    }
+
+    /// One after the other, so that each player gets the seat of its slot, and the last starts the match.
+    fn arrivals(self) -> impl Iterator<Item = usize> {
+        let guests = (self.players..self.slots())
+            .chain(0..self.players)
+            .filter(move |&slot| slot != self.host());
+        [self.host()].into_iter().chain(guests)
+    }
+}
+
+pub struct Run<W: Workload> {
+    pub cast: Cast,
+    pub seed: u64,
+    pub length: Duration,
+    pub meets_in_room: bool,
+    pub config: Config,
+    pub workload: W,
+    pub network: Network,
+    pub machines: Vec<Machine>,
+    pub frame: Option<Duration>,
+    /// By slot.
+    pub pilots: BTreeMap<usize, Pilot<W>>,
+    pub faults: VecDeque<Fault>,
+    pub started: Option<Duration>,
+}
+
+impl<W: Workload> Run<W> {
+    pub fn play(mut self) -> Result<Vec<Log>, InputError> {
+        let (mut furthest, mut gives_up) = (TickNumber(0), PATIENCE);
+        while !self.is_over() {
+            self.seat_next()?;
+            let next_fault =
+                self.started.zip(self.faults.front()).map(|(started, fault)| started + fault.at);
+            let next_fault = next_fault.filter(|&at| at < gives_up);
+            match self.network.step(next_fault.unwrap_or(gives_up)) {
+                Some(machine) => {
+                    if let Some(tick) = self.run_frame(machine).filter(|&tick| tick > furthest) {
+                        (furthest, gives_up) = (tick, self.network.now() + PATIENCE);
+                    }
+                }
+                None if next_fault.is_some() => self.inject_next_fault()?,
+                None => break,
+            }
+        }
+        let cause = self
+            .pilots
+            .values()
+            .filter(|pilot| pilot.log().status == Status::Left)
+            .find_map(|pilot| pilot.log().error.clone());
+        for pilot in self.pilots.values_mut().filter(|pilot| !pilot.is_done()) {
+            pilot.fail(
+                pilot.log().status,
+                cause.clone().unwrap_or("the match got no further".into()),
+            );
+        }
+        // All sessions stay until all logs are taken, so that none sees another leave.
+        let (_sessions, logs): (Vec<_>, Vec<_>) =
+            self.pilots.into_values().map(Pilot::into_parts).unzip();
+        Ok(logs)
+    }
+
+    fn is_over(&self) -> bool {
+        let failed_to_join = self.started.is_none() && self.pilots.values().any(Pilot::is_done);
+        failed_to_join || !self.pilots.is_empty() && self.pilots.values().all(Pilot::is_done)
+    }
+
+    fn seat_next(&mut self) -> Result<(), InputError> {
+        if self.pilots.len() == self.machines.len()
+            || self.pilots.values().any(|pilot| pilot.session().phase() == Phase::Joining)
+        {
+            return Ok(());
+        }
+        let Some(slot) = self.cast.arrivals().nth(self.pilots.len()) else { return Ok(()) };
+        let (session, meter) =
+            (self.open(slot, self.cast.host())?, self.network.meter(self.machines[slot]));
+        let mut pilot = Pilot::new(session, self.workload.clone(), Some(self.length), meter);
+        pilot.set_frame(self.frame.unwrap_or_default());
+        pilot.set_slot(SeatId(slot as u8));
+        self.pilots.insert(slot, pilot);
+        // The golden ratio spreads the peers' frames evenly, however many they are.
+        let phase = (self.seed % 1000 + 1) as f64 * slot as f64 * 0.618_033_988_749_895;
+        let first_frame = self.frame.unwrap_or_default().mul_f64(phase.fract());
+        self.network.wake_at(self.machines[slot], Some(self.network.now() + first_frame));
+        Ok(())
+    }
+
+    fn config_of(&self, slot: usize) -> Config {
+        self.config.clone().player_name(format!("Slot {slot}")).spectate(self.cast.spectates(slot))
+    }
+
+    fn open(&mut self, slot: usize, host: usize) -> Result<Session<CommandOf<W>>, InputError> {
+        let (machine, config) = (self.machines[slot], self.config_of(slot));
+        Ok(match (slot == host, self.meets_in_room.then(|| RoomCode::from_random(0))) {
+            (true, None) => self.network.host(machine, config)?,
+            (true, Some(code)) => self.network.host_room(machine, code, config)?,
+            (false, None) => self.network.join(machine, self.machines[host], config)?,
+            (false, Some(code)) => self.network.join_room(machine, code, config)?,
+        })
+    }
+
+    /// A spectator has no ticket, and joins whoever is the host by now.
+    fn revive(&mut self, slot: usize) -> Result<(), InputError> {
+        let is_host = |pilot: &Pilot<W>| {
+            !pilot.is_done()
+                && pilot
+                    .session()
+                    .lobby()
+                    .is_some_and(|lobby| Some(lobby.host()) == pilot.session().own_id())
+        };
+        let host = self.pilots.iter().find(|(_, pilot)| is_host(pilot)).map(|(&host, _)| host);
+        let (machine, config) = (self.machines[slot], self.config_of(slot));
+        let session = match (self.pilots[&slot].ticket(), host) {
+            (Some(ticket), _) => self.network.rejoin(machine, ticket, config)?,
+            (None, Some(host)) if self.cast.spectates(slot) => self.open(slot, host)?,
+            (None, _) => return Ok(()),
+        };
+        self.pilots.entry(slot).and_modify(|pilot| pilot.revive(session));
+        self.network.wake_at(machine, Some(self.network.now()));
+        Ok(())
+    }
+
+    /// Returns the last tick that has run there.
+    fn run_frame(&mut self, machine: Machine) -> Option<TickNumber> {
+        let (now, pilot) = (self.network.now(), self.pilots.get_mut(&machine.index())?);
+        let wanted = pilot.poll(now, |_| {});
+        self.network.wake_at(machine, self.frame.map(|frame| now + frame).or(wanted));
+        if self.started.is_none() && pilot.log().started.is_some() {
+            self.started = Some(now);
+            self.network.start_conditions();
+        }
+        Some(pilot.log().tick())
+    }
+
+    fn inject_next_fault(&mut self) -> Result<(), InputError> {
+        let Some(fault @ Fault { slot, kind, .. }) = self.faults.pop_front() else { return Ok(()) };
+        if !matches!(kind, FaultKind::Burst { .. } | FaultKind::Pause(_) | FaultKind::Speed(_)) {
+            fault
+                .slots()
+                .into_iter()
+                .for_each(|slot| _ = self.pilots.entry(slot).and_modify(Pilot::mark_touched));
+        }
+        let (now, machine, Some(pilot)) =
+            (self.network.now(), self.machines[slot], self.pilots.get_mut(&slot))
+        else {
+            return Ok(());
+        };
+        match kind {
+            FaultKind::Revive if pilot.log().status == Status::Dead => self.revive(slot)?,
+            FaultKind::Revive => {}
+            FaultKind::Fade | FaultKind::Kill | FaultKind::Restart(_) | FaultKind::Burst { .. }
+                if pilot.is_done() => {}
+            FaultKind::Fade => {
+                let unlucky = codec::hash(self.seed, &[slot as u8]);
+                for &other in self.machines.iter().filter(|other| unlucky >> other.index() & 1 == 1)
+                {
+                    self.network.cut(machine, other, LAST_GASP + Duration::from_micros(1));
+                }
+            }
+            FaultKind::Kill | FaultKind::Restart(_) => {
+                self.network.kill(machine);
+                pilot.fail(Status::Dead, "it was killed".into());
+            }
+            FaultKind::Pause(lasts) => {
+                // Like a speed or a kick, it fails if this peer is in no position to ask.
+                _ = pilot.session().request(PaceRequest::Pause);
+                self.pilots
+                    .values_mut()
+                    .for_each(|pilot| pilot.resume_at(now.saturating_add(lasts)));
+            }
+            FaultKind::Speed(speed) => _ = pilot.session().request(PaceRequest::Speed(speed)),
+            FaultKind::Outage(lasts) => self.network.disconnect(machine, lasts),
+            FaultKind::Cut { other, lasts, both_ways } => {
+                self.network.cut(machine, self.machines[other], lasts);
+                if both_ways {
+                    self.network.cut(self.machines[other], machine, lasts);
+                }
+            }
+            FaultKind::Split { side, lasts } => {
+                let side_of = |machine: &Machine| side.contains(PeerId(machine.index() as u8));
+                for from in &self.machines {
+                    for to in self.machines.iter().filter(|to| side_of(to) != side_of(from)) {
+                        self.network.cut(*from, *to, lasts);
+                    }
+                }
+            }
+            FaultKind::Weather { kind, percent, lasts } => {
+                self.network.add_weather(machine, kind, percent, lasts)
+            }
+            FaultKind::Drift(ppm) => self.network.set_drift(machine, ppm.into()),
+            FaultKind::Hitch(lasts) => pilot.freeze_until(now.saturating_add(lasts)),
+            FaultKind::Leave => pilot.session().leave(),
+            FaultKind::Kick => {
+                // Only the host's attempt succeeds.
+                let victim = pilot.session().own_id();
+                let living = self.pilots.values().filter(|pilot| !pilot.is_done());
+                living.for_each(|pilot| _ = victim.map(|victim| pilot.session().kick(victim)));
+            }
+            FaultKind::Slow(cost) => pilot.set_tick_cost(cost),
+            FaultKind::Burst { count, bytes } => pilot.burst(now, count, bytes),
+            FaultKind::Rebind => self.network.rebind(machine),
+            FaultKind::Desync => pilot.corrupt(),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,262 @@
+//! A player's side of the feed: keeps the journal, and sends it to those who ask.
+//!
+//! Only ticks that every player has run go out, so a follower never runs one that a drop makes void.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::feed::{Entry, Instalment, Keyframe, Message, Note, Serial};
+use super::journal::{Bookmark, Journal, Page};
+use super::pieces::{self, Upload};
+use crate::codec;
+use crate::game::{Checksum, Pace};
+use crate::ids::{ClockTick, PeerId, PeerSet, Round, TickNumber};
+use crate::link::Lane;
+use crate::lockstep::RawTick;
+use crate::post::{Post, Topic};
+use crate::time::{Moment, millis};
+
+const MARK_INTERVAL: Duration = millis(100);
+/// Longer than a follower takes to find a new host.
+const MEMORY: Duration = millis(60_000);
+/// A snapshot costs the game's thread time, which nobody may make it spend without end.
+const SNAPSHOT_INTERVAL: Duration = millis(1000);
+const BATCH_BYTES: usize = 32 * 1024;
+/// What may be queued for one follower when the match ends, well below what a link takes.
+const LAST_FLUSH_BYTES: usize = 8 * 1024 * 1024;
+
+/// Where this player stands after a tick.
+#[derive(Clone, Copy)]
+pub(crate) struct Standpoint {
+    pub clock: ClockTick,
+    pub tick: TickNumber,
+    /// The last tick whose checksum the players compare.
+    pub checked: TickNumber,
+    pub pace: Pace,
+}
+
+enum Stage {
+    WantsSnapshot,
+    /// The snapshot is held back for the reader's delay, and its checksum until that is agreed.
+    Keyframe {
+        keyframe: Keyframe,
+        taken_at: Moment,
+        at: Standpoint,
+        upload: Upload,
+        next: Bookmark,
+    },
+    Following {
+        next: Bookmark,
+        batch: Option<Upload>,
+    },
+}
+
+struct Reader {
+    serial: Serial,
+    delay: Duration,
+    stage: Stage,
+}
+
+pub(crate) struct Feeder {
+    round: Round,
+    spectator_delay: Duration,
+    journal: Journal,
+    marked_at: Moment,
+    pace: Pace,
+    readers: BTreeMap<PeerId, Reader>,
+    snapshot_at: Moment,
+    polled_at: Moment,
+}
+
+impl Feeder {
+    /// For a player that has run `tick`, and none of whose journal comes before that.
+    pub fn new(round: Round, spectator_delay: Duration, tick: TickNumber) -> Self {
+        let (journal, never) = (Journal::starting_after(tick), Moment::LONG_AGO);
+        Self {
+            round,
+            spectator_delay,
+            journal,
+            marked_at: never,
+            pace: Pace::default(),
+            readers: BTreeMap::new(),
+            snapshot_at: never,
+            polled_at: never,
+        }
+    }
+
+    pub fn note(&mut self, now: Moment, at: Standpoint, note: Note) {
+        self.journal.write(Page {
+            written_at: now,
+            clock: at.clock,
+            entry: Entry { tick: at.tick, note },
+        });
+    }
+
+    /// `input` is `None` in a pause.
+    pub fn on_tick(
+        &mut self,
+        now: Moment,
+        at: Standpoint,
+        input: Option<&RawTick>,
+        checksum: Option<Checksum>,
+        last: bool,
+    ) {
+        if let Some(input) = input.filter(|input| !input.is_empty()) {
+            self.note(now, at, Note::Input(input.clone()));
+        }
+        if input.is_some() && (last || now - self.marked_at >= MARK_INTERVAL) {
+            self.marked_at = now;
+            self.note(now, at, Note::Mark(checksum));
+        }
+        if std::mem::replace(&mut self.pace, at.pace) != at.pace {
+            self.note(now, at, Note::Pace(at.pace));
+        }
+        let bookmarks = self.readers.values().filter_map(|reader| match reader.stage {
+            Stage::Keyframe { next, .. } | Stage::Following { next, .. } => Some(next),
+            Stage::WantsSnapshot => None,
+        });
+        let needed = bookmarks.min().unwrap_or(self.journal.end());
+        self.journal.forget(now - self.spectator_delay - MEMORY, needed);
+    }
+
+    pub fn on_follow(
+        &mut self,
+        peer: PeerId,
+        is_spectator: bool,
+        serial: Serial,
+        after: Option<TickNumber>,
+    ) {
+        let next = after.and_then(|tick| self.journal.find(tick));
+        let stage =
+            next.map_or(Stage::WantsSnapshot, |next| Stage::Following { next, batch: None });
+        let delay = if is_spectator { self.spectator_delay } else { Duration::ZERO };
+        self.readers.insert(peer, Reader { serial, delay, stage });
+    }
+
+    /// The peer has left, or plays for itself by now.
+    pub fn forget(&mut self, peer: PeerId) {
+        self.readers.remove(&peer);
+    }
+
+    fn is_snapshot_awaited(&self) -> bool {
+        self.readers.values().any(|reader| matches!(reader.stage, Stage::WantsSnapshot))
+    }
+
+    pub fn wants_snapshot(&self) -> bool {
+        self.polled_at >= self.snapshot_at && self.is_snapshot_awaited()
+    }
+
+    pub fn on_snapshot(&mut self, now: Moment, at: Standpoint, bytes: Vec<u8>, checksum: Checksum) {
+        self.snapshot_at = now + SNAPSHOT_INTERVAL;
+        let (bytes, keyframe) =
+            (Arc::new(bytes), Keyframe { tick: at.tick, checksum, pace: at.pace });
+        for reader in
+            self.readers.values_mut().filter(|reader| matches!(reader.stage, Stage::WantsSnapshot))
+        {
+            let upload = Upload::new(Arc::clone(&bytes), 0);
+            reader.stage =
+                Stage::Keyframe { keyframe, taken_at: now, at, upload, next: self.journal.end() };
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        let releases = self.readers.values().filter_map(|reader| match reader.stage {
+            Stage::WantsSnapshot => Some(self.snapshot_at),
+            Stage::Keyframe { taken_at, .. } => Some(taken_at + reader.delay),
+            Stage::Following { next, .. } => {
+                Some(self.journal.read(next)?.next()?.written_at + reader.delay)
+            }
+        });
+        releases.filter(|&at| at > self.polled_at).min()
+    }
+
+    /// `settled` is the last tick that all have run, and `is_agreed` says whether a check has held.
+    pub fn poll(
+        &mut self,
+        settled: impl Fn() -> ClockTick,
+        is_agreed: impl Fn(TickNumber) -> bool,
+        post: &mut Post,
+    ) {
+        self.polled_at = post.now;
+        let mut readers = std::mem::take(&mut self.readers);
+        for (&peer, reader) in &mut readers {
+            let horizon = (settled(), post.now - reader.delay);
+            while pieces::has_room(peer, post)
+                && let Some(instalment) = self.next_for(peer, reader, horizon, &is_agreed)
+            {
+                self.send(peer, &Message::Feed(reader.serial, instalment), post);
+            }
+        }
+        self.readers = readers;
+    }
+
+    /// The match is over, so nothing is held back any longer.
+    pub fn close(mut self, post: &mut Post) {
+        for (peer, mut reader) in std::mem::take(&mut self.readers) {
+            while post
+                .mesh
+                .backlog(peer, Lane::Bulk)
+                .is_some_and(|backlog| backlog < LAST_FLUSH_BYTES)
+                && let Some(instalment) =
+                    self.next_for(peer, &mut reader, (ClockTick(u32::MAX), post.now), |_| true)
+            {
+                self.send(peer, &Message::Feed(reader.serial, instalment), post);
+            }
+            self.send(peer, &Message::End, post);
+        }
+    }
+
+    fn send(&self, to: PeerId, message: &Message, post: &mut Post) {
+        post.send_all(PeerSet::only(to), Lane::Bulk, Topic::Feed(self.round), message);
+    }
+
+    /// The next instalment, if there is one from no later than this tick and time.
+    fn next_for(
+        &self,
+        peer: PeerId,
+        reader: &mut Reader,
+        (settled, until): (ClockTick, Moment),
+        is_agreed: impl Fn(TickNumber) -> bool,
+    ) -> Option<Instalment> {
+        match &mut reader.stage {
+            Stage::WantsSnapshot => None,
+            Stage::Keyframe { taken_at, .. } if *taken_at > until => None,
+            Stage::Keyframe { upload, .. } if !upload.is_done() => {
+                upload.next().map(Instalment::State)
+            }
+            &mut Stage::Keyframe { keyframe, at, next, .. } => {
+                (at.clock <= settled && is_agreed(at.checked)).then_some(())?;
+                reader.stage = Stage::Following { next, batch: None };
+                Some(Instalment::Vouch(keyframe))
+            }
+            Stage::Following { next, batch } => {
+                if let Some(piece) = batch.as_mut().and_then(Upload::next) {
+                    return Some(Instalment::Entries(piece));
+                }
+                let Some(pages) = self.journal.read(*next) else {
+                    reader.stage = Stage::WantsSnapshot;
+                    return None;
+                };
+                let (mut entries, mut bytes, mut clock) = (Vec::new(), 0, None);
+                for page in
+                    pages.take_while(|page| page.clock <= settled && page.written_at <= until)
+                {
+                    // The pages of one tick stay together: a checksum must come with its tick.
+                    if clock.replace(page.clock) != Some(page.clock) && bytes > BATCH_BYTES {
+                        break;
+                    }
+                    next.0 += 1;
+                    bytes += page.entry.size();
+                    if !matches!(&page.entry.note, Note::Handover(handover) if handover.to.peer != peer)
+                    {
+                        entries.push(&page.entry);
+                    }
+                }
+                (!entries.is_empty()).then_some(())?;
+                let batch = batch.insert(Upload::new(Arc::new(codec::encode_message(&entries)), 0));
+                batch.next().map(Instalment::Entries)
+            }
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! Runs a match from another peer's feed: a spectator at the match's own pace, and a returning
+//! player as fast as it can.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::feed::{Entry, Handover, Instalment, Keyframe, Message, Note, Serial};
+use super::pieces::Download;
+use crate::codec::{self, wire::Malformed};
+use crate::game::{Checksum, Pace, TickMode};
+use crate::ids::{PeerId, Round, TickNumber};
+use crate::limits::MAX_SNAPSHOT_BYTES;
+use crate::lockstep::{Cadence, Metronome, RawTick, TickRate};
+use crate::mesh::Remote;
+use crate::post::{Post, Topic};
+use crate::time::{Moment, micros, millis};
+
+/// How much a spectator keeps in hand, so that a late datagram does not show.
+const RESERVE: Duration = millis(300);
+/// With more in hand than this, it skips ahead.
+const LONGEST_BACKLOG: Duration = millis(1500);
+const MAX_QUEUED_BYTES: usize = 64 * 1024 * 1024;
+/// A game that cannot reproduce the match must not have its source send snapshots without pause.
+const RESYNC_INTERVAL: Duration = millis(10_000);
+
+/// What a follower tells the session.
+pub(crate) enum Sight {
+    Snapshot {
+        received: u64,
+        total: u64,
+    },
+    Restored(TickNumber),
+    /// The restored state does not have the agreed checksum.
+    BadSnapshot,
+    Desync(TickNumber, PeerId),
+    Pace(Pace),
+    Handover(Box<Handover>),
+    /// The game has finished, on the same checksum as the source or not.
+    Finished {
+        agreed: bool,
+    },
+    /// The feed has ended before the game did.
+    Missed,
+}
+
+enum State {
+    /// The game's state is of no use, and there is no other yet.
+    Lacking,
+    Restorable(Keyframe, Vec<u8>),
+    Restoring(Keyframe),
+    Idle,
+    Stepping,
+    Done,
+}
+
+pub(crate) struct Follower {
+    round: Round,
+    rate: TickRate,
+    /// It is a returning player, who has no use for smooth motion.
+    hurries: bool,
+    source: Option<PeerId>,
+    serial: Serial,
+    snapshot: Download,
+    batch: Download,
+    state: State,
+    queue: VecDeque<Entry>,
+    queued_bytes: usize,
+    known_through: TickNumber,
+    last_run: TickNumber,
+    checksum: Checksum,
+    pace: Pace,
+    metronome: Metronome,
+    is_due: bool,
+    is_skipping: bool,
+    starved_since: Option<Moment>,
+    has_ended: bool,
+    may_resync_at: Moment,
+    sights: VecDeque<Sight>,
+}
+
+impl Follower {
+    /// With `from_start`, the game's state is that before the first tick.
+    pub fn new(now: Moment, round: Round, rate: TickRate, hurries: bool, from_start: bool) -> Self {
+        let pace = Pace::default();
+        Self {
+            round,
+            rate,
+            hurries,
+            source: None,
+            serial: Serial::default(),
+            snapshot: Download::default(),
+            batch: Download::default(),
+            state: if from_start { State::Idle } else { State::Lacking },
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            known_through: TickNumber(0),
+            last_run: TickNumber(0),
+            checksum: Checksum::default(),
+            pace,
+            metronome: Metronome::new(rate.at(pace.speed), now),
+            is_due: false,
+            is_skipping: false,
+            starved_since: None,
+            has_ended: false,
+            may_resync_at: now,
+            sights: VecDeque::new(),
+        }
+    }
+
+    pub fn source(&self) -> Option<PeerId> {
+        self.source
+    }
+
+    pub fn last_run(&self) -> TickNumber {
+        self.last_run
+    }
+
+    pub fn checksum(&self) -> Checksum {
+        self.checksum
+    }
+
+    pub fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    /// Whether all of the match is here, and the source is needed no longer.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    pub fn starved_since(&self) -> Option<Moment> {
+        self.starved_since
+    }
+
+    pub fn poll_sight(&mut self) -> Option<Sight> {
+        self.sights.pop_front()
+    }
+
+    /// Asks `source` to go on from what we have.
+    pub fn follow(&mut self, source: PeerId, post: &mut Post) {
+        (self.source, self.snapshot, self.batch) =
+            (Some(source), Download::default(), Download::default());
+        self.serial.0 = self.serial.0.wrapping_add(1);
+        let after = (!matches!(self.state, State::Lacking)).then_some(self.known_through);
+        post.send(
+            Remote::Member(source),
+            Topic::Feed(self.round),
+            &Message::Follow(self.serial, after),
+        );
+    }
+
+    pub fn lose_source(&mut self) {
+        self.source = None;
+    }
+
+    fn start_over(&mut self, post: &mut Post) {
+        (self.state, self.queue, self.queued_bytes) = (State::Lacking, VecDeque::new(), 0);
+        if let Some(source) = self.source {
+            self.follow(source, post);
+        }
+    }
+
+    pub fn on_message(
+        &mut self,
+        from: PeerId,
+        message: Message,
+        post: &mut Post,
+    ) -> Result<(), Malformed> {
+        match message {
+            _ if Some(from) != self.source => {}
+            Message::Feed(serial, instalment) if serial == self.serial => {
+                self.on_instalment(instalment)?
+            }
+            Message::End => self.has_ended = true,
+            Message::Feed(..) | Message::Follow(..) | Message::Enrol | Message::Admitted(_) => {}
+        }
+        if self.queued_bytes > MAX_QUEUED_BYTES {
+            self.start_over(post);
+        }
+        Ok(())
+    }
+
+    fn on_instalment(&mut self, instalment: Instalment) -> Result<(), Malformed> {
+        match instalment {
+            Instalment::State(piece) => {
+                if piece.is_first() {
+                    self.snapshot = Download::default();
+                }
+                self.snapshot.add(&piece, MAX_SNAPSHOT_BYTES)?;
+                self.sights.push_back(Sight::Snapshot {
+                    received: self.snapshot.received(),
+                    total: self.snapshot.total(),
+                });
+            }
+            Instalment::Vouch(keyframe) => {
+                self.state = State::Restorable(keyframe, self.snapshot.take().ok_or(Malformed)?);
+                (self.queue, self.queued_bytes, self.known_through) =
+                    (VecDeque::new(), 0, keyframe.tick);
+            }
+            Instalment::Entries(piece) => {
+                self.batch.add(&piece, MAX_QUEUED_BYTES)?;
+                let Some(batch) = self.batch.take() else { return Ok(()) };
+                for entry in codec::decode_message::<Vec<Entry>>(&batch)? {
+                    // A new source repeats the tick at which we left off.
+                    let is_input = matches!(entry.note, Note::Input(_));
+                    if entry.tick > self.known_through
+                        || entry.tick == self.known_through && !is_input
+                    {
+                        (self.known_through, self.queued_bytes) =
+                            (entry.tick, self.queued_bytes + entry.size());
+                        self.queue.push_back(entry);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn cadence(&self) -> Cadence {
+        self.rate.at(self.pace.speed)
+    }
+
+    fn backlog(&self) -> Duration {
+        self.cadence().duration_of(self.known_through.0.saturating_sub(self.last_run.0))
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        matches!(self.state, State::Idle) && self.backlog() <= RESERVE
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        let is_waiting =
+            matches!(self.state, State::Idle) && !self.is_due && self.last_run < self.known_through;
+        is_waiting.then(|| self.metronome.due_at())
+    }
+
+    pub fn poll(&mut self, now: Moment) {
+        match self.state {
+            State::Idle => self.read_notes(),
+            State::Lacking => {}
+            _ => return,
+        }
+        let has_ticks = matches!(self.state, State::Idle) && self.last_run < self.known_through;
+        if has_ticks && self.starved_since.take().is_some() {
+            self.metronome = Metronome::new(self.cadence(), now + RESERVE / 2);
+        } else if !has_ticks && self.has_ended && !matches!(self.state, State::Done) {
+            self.state = State::Done;
+            self.sights.push_back(Sight::Missed);
+        } else if !has_ticks && self.pace.paused_by.is_none() {
+            self.starved_since.get_or_insert(now);
+        }
+        // What a delay held back comes all at once at the end, and is to be watched like the rest.
+        let too_much = if self.is_skipping { RESERVE } else { LONGEST_BACKLOG };
+        self.is_skipping =
+            self.hurries || self.backlog() > too_much && (self.is_skipping || !self.has_ended);
+        self.is_due = has_ticks && (self.is_skipping || now >= self.metronome.due_at());
+    }
+
+    /// Takes the notes that follow the last tick run.
+    fn read_notes(&mut self) {
+        while let Some(entry) = self.pop_if(|entry, last_run| entry.tick <= last_run) {
+            match entry.note {
+                Note::Pace(pace) => self.set_pace(pace),
+                Note::Handover(handover) => self.sights.push_back(Sight::Handover(handover)),
+                Note::Input(_) | Note::Mark(_) => {}
+            }
+        }
+    }
+
+    fn pop_if(&mut self, wanted: impl Fn(&Entry, TickNumber) -> bool) -> Option<Entry> {
+        self.queue
+            .pop_front_if(|entry| wanted(entry, self.last_run))
+            .inspect(|entry| self.queued_bytes -= entry.size())
+    }
+
+    fn set_pace(&mut self, pace: Pace) {
+        if std::mem::replace(&mut self.pace, pace) != pace {
+            self.metronome.retune(self.cadence());
+            self.starved_since = None;
+            self.sights.push_back(Sight::Pace(pace));
+        }
+    }
+
+    pub fn has_chore(&self) -> bool {
+        matches!(self.state, State::Restorable(..))
+            || matches!(self.state, State::Idle) && self.is_due
+    }
+
+    /// A snapshot for the game to restore, if there is one.
+    pub fn begin_restore(&mut self) -> Option<Vec<u8>> {
+        let State::Restorable(keyframe, bytes) = &mut self.state else { return None };
+        let bytes = std::mem::take(bytes);
+        self.state = State::Restoring(*keyframe);
+        Some(bytes)
+    }
+
+    pub fn end_restore(&mut self, checksum: Checksum) {
+        let State::Restoring(keyframe) = self.state else { return };
+        if checksum != keyframe.checksum {
+            self.state = State::Done;
+            return self.sights.push_back(Sight::BadSnapshot);
+        }
+        (self.state, self.last_run, self.checksum, self.is_due) =
+            (State::Idle, keyframe.tick, checksum, false);
+        self.sights.push_back(Sight::Restored(keyframe.tick));
+        self.set_pace(keyframe.pace);
+    }
+
+    /// Fills in the next tick if it is due, and returns its mode and whether it is to be checked.
+    pub fn begin_tick(&mut self, tick: &mut RawTick) -> Option<(TickMode, bool)> {
+        (matches!(self.state, State::Idle) && std::mem::take(&mut self.is_due)).then_some(())?;
+        self.state = State::Stepping;
+        let (number, turn) = (self.last_run + 1, tick.turn);
+        *tick = match self
+            .pop_if(|entry, _| entry.tick == number && matches!(entry.note, Note::Input(_)))
+        {
+            Some(Entry { note: Note::Input(input), .. }) => RawTick { number, ..input },
+            _ => RawTick { number, turn, ..RawTick::default() },
+        };
+        let mode = if self.is_skipping { TickMode::CatchingUp } else { TickMode::Live };
+        Some((mode, self.expected(number).is_some()))
+    }
+
+    fn expected(&self, tick: TickNumber) -> Option<Checksum> {
+        match self.queue.front()? {
+            &Entry { tick: marked, note: Note::Mark(checksum) } if marked == tick => checksum,
+            _ => None,
+        }
+    }
+
+    pub fn end_tick(&mut self, checksum: Option<Checksum>, last: bool, post: &mut Post) {
+        if !matches!(self.state, State::Stepping) {
+            return;
+        }
+        (self.state, self.last_run) = (State::Idle, self.last_run + 1);
+        self.checksum = checksum.unwrap_or(self.checksum);
+        if self.is_skipping {
+            self.metronome = Metronome::new(self.cadence(), post.now);
+        }
+        let surplus = if self.has_ended { 0 } else { micros(self.backlog()) - micros(RESERVE) };
+        self.metronome.advance(post.now, -surplus);
+        let expected = self.expected(self.last_run);
+        if last {
+            self.state = State::Done;
+            self.sights.push_back(Sight::Finished { agreed: expected == checksum });
+        } else if let Some(source) = self.source
+            && expected.is_some_and(|expected| Some(expected) != checksum)
+            && post.now >= self.may_resync_at
+        {
+            self.may_resync_at = post.now + RESYNC_INTERVAL;
+            self.sights.push_back(Sight::Desync(self.last_run, source));
+            if !self.has_ended {
+                self.start_over(post);
+            }
+        }
+    }
+
+    pub fn interpolation(&self, now: Moment) -> f32 {
+        if self.deadline().is_some() { self.metronome.fraction(now) } else { 1.0 }
+    }
+}
