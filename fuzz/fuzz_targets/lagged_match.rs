@@ -1,5 +1,5 @@
-//! Plays a whole match under lag, loss and faults that the fuzzer chooses. None of them is bad
-//! enough to lose a player, so the match must end agreed.
+//! Plays a whole match under lag, loss and faults that the fuzzer chooses. All of them pass,
+//! so the match must end agreed.
 
 #![no_main]
 
@@ -23,7 +23,10 @@ fn scenario(input: &mut Unstructured) -> Result<Scenario> {
     for _ in 0..input.int_in_range(0..=3)? {
         let (slot, at) = (input.choose_index(players)?, input.int_in_range(0..=2999)?);
         let size = input.int_in_range(1..=999)?;
-        let fault = match input.int_in_range(0..=2)? {
+        let fault = match input.int_in_range(0..=5)? {
+            3 => format!("pause:{slot}@{at}e-3+{size}e-3"),
+            4 => format!("speed:{slot}@{at}e-3={}", 50 + size / 3),
+            5 if players > 1 && slot > 0 => format!("restart:{slot}@{at}e-3+{size}e-3"),
             0 => format!("outage:{slot}@{at}e-3+{size}e-3"),
             1 => format!("burst:{slot}@{at}e-3={size}x{}", input.int_in_range(0..=99)?),
             _ => format!("slow:{slot}@{at}e-3={}", size / 20),

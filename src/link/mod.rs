@@ -32,8 +32,8 @@ use crate::codec::wire::{Malformed, Put, Reader};
 use crate::limits::MAX_DATAGRAM_BYTES;
 use crate::time::{Moment, earliest, millis};
 
-/// Leaves room for the mesh's header, a relaying peer's and a TURN server's.
-pub const MAX_PACKET_BYTES: usize = MAX_DATAGRAM_BYTES - 10;
+/// Leaves room for the mesh's header, a relaying peer's, a TURN server's, and another link's.
+pub const MAX_PACKET_BYTES: usize = MAX_DATAGRAM_BYTES - 10 - 27;
 const MAX_PLAIN_BYTES: usize = MAX_PACKET_BYTES - 2 - noise::TAG_BYTES;
 /// Flags, a stamp, an echo and two full acks.
 const MAX_HEADER_BYTES: usize = 1 + 2 + 5 + 2 * 42;
@@ -255,6 +255,11 @@ impl Link {
         plain[0] = flag::NOTE;
         plain.extend_from_slice(note);
         self.seal(plain, out);
+    }
+
+    #[cfg(feature = "sim")]
+    pub fn transmit_forged(&mut self, plain: &[u8], out: &mut Vec<u8>) {
+        self.seal(plain.to_vec(), out);
     }
 
     fn blank(&mut self, now: Moment) -> Vec<u8> {

@@ -120,6 +120,8 @@ pub(crate) enum Path {
     Hop(Hop),
     /// A third peer passes it on.
     Via(PeerId),
+    /// A third peer passes it on inside its own links, whatever paths those take.
+    Carried(PeerId),
 }
 
 /// A path with no other peer on it.

@@ -9,6 +9,7 @@ use super::allowance::Allowances;
 use super::handshake::Retry;
 use super::outlet::{Neighbour, Outlet};
 use super::packet::{LinkId, Packet};
+use super::relay::Relays;
 use super::router::{Action, Note, Router, Surroundings};
 use super::servers::Servers;
 use crate::codec;
@@ -104,7 +105,7 @@ impl Connection {
             Path::Hop(hop) => {
                 Some(Neighbour { hop, over_turn: self.router.route() == Route::Turn })
             }
-            Path::Via(_) => None,
+            Path::Via(_) | Path::Carried(_) => None,
         }
     }
 
@@ -127,7 +128,7 @@ impl Connection {
         now: Moment,
         note: Note,
         arrival: Arrival,
-        relays: &[PeerId],
+        relays: &Relays,
         shared: &mut Shared,
     ) {
         self.route(now, relays, shared, |router, around, actions| {
@@ -163,7 +164,7 @@ impl Connection {
         self.is_routed().then(|| self.router.deadline(self.link.route_doubtful_at()))?
     }
 
-    pub fn on_route_timeout(&mut self, now: Moment, relays: &[PeerId], shared: &mut Shared) {
+    pub fn on_route_timeout(&mut self, now: Moment, relays: &Relays, shared: &mut Shared) {
         self.route(now, relays, shared, Router::on_timeout);
     }
 
@@ -171,7 +172,7 @@ impl Connection {
     fn route(
         &mut self,
         now: Moment,
-        relays: &[PeerId],
+        relays: &Relays,
         shared: &mut Shared,
         step: impl FnOnce(&mut Router, &mut Surroundings, &mut Vec<Action>),
     ) {
@@ -206,18 +207,28 @@ impl Connection {
     }
 
     pub fn deadline(&self, outlet: &Outlet) -> Option<Moment> {
-        let confirm_at = self.confirm.as_ref().map(|(_, retry)| retry.at);
         let transmit_at = self.link.transmit_at(outlet.line_free_at());
-        earliest([Some(transmit_at), confirm_at, self.closed_at(), self.route_deadline()])
+        earliest([Some(transmit_at), self.confirm_at(), self.closed_at(), self.route_deadline()])
     }
 
-    pub fn transmit(&mut self, now: Moment, outlet: &mut Outlet) {
+    pub fn confirm_at(&self) -> Option<Moment> {
+        self.confirm.as_ref().map(|(_, retry)| retry.at)
+    }
+
+    /// The path by which the answer came may have died since, and the router is not running yet.
+    pub fn send_confirm(&mut self, now: Moment, relays: &Relays, outlet: &mut Outlet) {
         let (path, peer) = (self.router.path(), self.peer());
         if let Some((packet, retry)) = &mut self.confirm
             && retry.fire(now)
         {
-            outlet.send_bytes(now, path, peer, packet);
+            for path in [path].into_iter().chain(relays.reserve_for(retry)) {
+                outlet.send_bytes(now, path, peer, packet);
+            }
         }
+    }
+
+    pub fn transmit(&mut self, now: Moment, outlet: &mut Outlet) {
+        let path = self.router.path();
         while self.link.transmit_at(outlet.line_free_at()) <= now {
             let line_free_at = outlet.line_free_at();
             self.send(now, path, outlet, |link, out| link.transmit(now, line_free_at, out));
@@ -242,7 +253,7 @@ impl Connection {
         self.send(now, path, outlet, |link, out| link.transmit_note(now, &note, out));
     }
 
-    fn send(
+    pub fn send(
         &mut self,
         now: Moment,
         path: Path,

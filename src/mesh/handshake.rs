@@ -26,6 +26,11 @@ impl Retry {
         Self { at: now, attempts: 0 }
     }
 
+    /// Whether the usual ways have had about half a second.
+    pub fn needs_reserve(&self) -> bool {
+        self.attempts > 2
+    }
+
     /// Whether it is time to send. If so, the next time is set.
     pub fn fire(&mut self, now: Moment) -> bool {
         let due = now >= self.at;

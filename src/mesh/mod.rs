@@ -14,6 +14,7 @@ mod diagnosis;
 mod handshake;
 mod outlet;
 mod packet;
+mod relay;
 mod room;
 mod router;
 pub(crate) mod servers;
@@ -27,7 +28,7 @@ pub(crate) use address::Candidate;
 pub use address::{Address, Route};
 use address::{Arrival, Hop, Path};
 use allowance::Allowances;
-use connection::{Connection, Shared};
+use connection::Shared;
 pub(crate) use connection::{Remote, StrangerId};
 pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
 use handshake::{Callee, Greeting, HostPaths};
@@ -39,6 +40,7 @@ pub(crate) use packet::PROTOCOL_VERSION;
 use packet::{LinkId, Packet};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
+use relay::Relays;
 pub(crate) use room::{Claim, Room, RoomFailure};
 pub use room::{ParseCodeError, RoomCode};
 #[cfg(any(feature = "rooms", feature = "sim"))]
@@ -112,6 +114,8 @@ pub(crate) struct Mesh {
     room: Room,
     /// Members that are never asked to pass packets on.
     onlookers: PeerSet,
+    /// The packet that the last datagram was carrying for us.
+    carried: Option<(Origin, Vec<u8>)>,
     /// The payload of the last datagram from the TURN server.
     relayed: Vec<u8>,
     closing: bool,
@@ -142,6 +146,7 @@ impl Mesh {
             room: Room::new(place.has_room),
             onlookers: PeerSet::EMPTY,
             relayed: Vec::new(),
+            carried: None,
             closing: false,
         }
     }
@@ -281,12 +286,13 @@ impl Mesh {
 
     /// The members to which we have a link.
     pub fn linked(&self) -> PeerSet {
-        self.members().map(|(peer, _)| peer).collect()
+        self.slots.members().map(|(peer, _)| peer).collect()
     }
 
     /// The members to which we have a link that is done looking for its route, for now.
     pub fn settled(&self) -> PeerSet {
-        self.members()
+        self.slots
+            .members()
             .filter(|(_, connection)| connection.router.is_settled())
             .map(|(peer, _)| peer)
             .collect()
@@ -294,7 +300,7 @@ impl Mesh {
 
     /// The members that have shown that they have their end of the link too.
     pub fn confirmed(&self) -> PeerSet {
-        self.members().filter(|(_, link)| link.is_confirmed()).map(|(peer, _)| peer).collect()
+        self.slots.members().filter(|(_, link)| link.is_confirmed()).map(|(peer, _)| peer).collect()
     }
 
     /// The members whose links have answered within the last second or so.
@@ -309,15 +315,9 @@ impl Mesh {
 
     /// Each member whose link is not answering, and since when.
     pub fn silences(&self) -> impl Iterator<Item = (PeerId, Moment)> {
-        self.members()
+        self.slots
+            .members()
             .filter_map(|(peer, connection)| Some((peer, connection.link.unanswered_since()?)))
-    }
-
-    fn members(&self) -> impl Iterator<Item = (PeerId, &Connection)> {
-        self.slots.connections().filter_map(|connection| match connection.remote {
-            Remote::Member(peer) if !connection.is_closing() => Some((peer, connection)),
-            _ => None,
-        })
     }
 
     /// Bytes that `to` has not acknowledged, if there is a link.
@@ -346,6 +346,16 @@ impl Mesh {
     pub fn send_beat(&mut self, now: Moment, to: PeerId, beat: &[u8], interval: Duration) -> usize {
         let connection = self.slots.to_mut(Remote::Member(to));
         connection.map_or(0, |to| to.send_beat(now, beat, interval, &mut self.shared.outlet))
+    }
+
+    /// Sends a packet with any content at all, as a member that breaks the protocol would.
+    #[cfg(feature = "sim")]
+    pub fn send_forged(&mut self, now: Moment, to: PeerId, plain: &[u8]) {
+        if let Some(to) = self.slots.to_mut(Remote::Member(to)) {
+            to.send(now, to.router.path(), &mut self.shared.outlet, |link, out| {
+                link.transmit_forged(plain, out)
+            });
+        }
     }
 
     /// Delivers what was sent to `remote`, says goodbye, and reports nothing more from it.
@@ -379,8 +389,21 @@ impl Mesh {
         self.slots.connections().next().is_some()
     }
 
-    /// Takes one datagram. `plain` is scratch space, from which the result borrows.
+    /// Takes one datagram. The buffers are scratch space, from which the result borrows.
     pub fn receive<'a>(
+        &mut self,
+        now: Moment,
+        from: Address,
+        datagram: &[u8],
+        [plain, inner_plain]: &'a mut [Vec<u8>; 2],
+    ) -> Option<Beat<'a>> {
+        self.on_datagram(now, from, datagram, plain).or_else(|| {
+            let (origin, packet) = self.carried.take()?;
+            self.dispatch(now, Packet::parse(&packet).ok()?, origin, inner_plain)
+        })
+    }
+
+    fn on_datagram<'a>(
         &mut self,
         now: Moment,
         from: Address,
@@ -426,10 +449,11 @@ impl Mesh {
     ) -> Option<Beat<'a>> {
         let (packet, origin) = match Packet::parse(datagram).ok()? {
             Packet::Relay { from, to, inner } => {
-                return self.relay(now, path, from, to, inner).and(None);
+                let sender = relay::member_on(&self.slots, from, path)?;
+                return relay::forward(now, sender, from, to, inner, &mut self.shared).and(None);
             }
             Packet::Relayed { from, via, over_turn, inner } => {
-                self.member_on(via, path)?;
+                relay::member_on(&self.slots, via, path)?;
                 let arrival = Arrival { path: Path::Via(via), relay_uses_turn: over_turn };
                 (Packet::parse(inner).ok()?, Origin { arrival, sender: Some(from) })
             }
@@ -437,6 +461,16 @@ impl Mesh {
                 (packet, Origin { arrival: Arrival { path, relay_uses_turn: false }, sender: None })
             }
         };
+        self.dispatch(now, packet, origin, plain)
+    }
+
+    fn dispatch<'a>(
+        &mut self,
+        now: Moment,
+        packet: Packet,
+        origin: Origin,
+        plain: &'a mut Vec<u8>,
+    ) -> Option<Beat<'a>> {
         match packet {
             Packet::Data { link, sealed } => self.on_data(now, link, sealed, origin.arrival, plain),
             packet => {
@@ -444,35 +478,6 @@ impl Mesh {
                 None
             }
         }
-    }
-
-    /// The link to `peer`, if `path` is one that it sends by. A relay's header is not
-    /// authenticated, so this is what keeps outsiders from using us as one.
-    fn member_on(&self, peer: PeerId, path: Path) -> Option<&Connection> {
-        let is_sender =
-            |c: &&Connection| c.remote == Remote::Member(peer) && c.router.recognises(path);
-        self.slots.connections().find(is_sender)
-    }
-
-    fn relay(
-        &mut self,
-        now: Moment,
-        path: Path,
-        from: PeerId,
-        to: PeerId,
-        inner: &[u8],
-    ) -> Option<()> {
-        let inbound = self.member_on(from, path)?.as_neighbour()?;
-        let outlet = &mut self.shared.outlet;
-        let (via, outbound) = (outlet.own_id()?, outlet.neighbour(to)?);
-        let packet = Packet::Relayed {
-            from,
-            via,
-            over_turn: inbound.over_turn || outbound.over_turn,
-            inner,
-        };
-        outlet.send(now, Path::Hop(outbound.hop), None, |out| packet.write(out));
-        Some(())
     }
 
     fn on_handshake(&mut self, now: Moment, packet: Packet, origin: Origin) {
@@ -538,12 +543,15 @@ impl Mesh {
             (Cargo::Note(note), remote) => {
                 match codec::decode(note) {
                     Ok(Note::Goodbye) => self.lose(id, Loss::Goodbye)?,
-                    Ok(Note::Postcard(_)) if connection.is_closing() => {}
+                    Ok(_) if connection.is_closing() => {}
+                    Ok(note @ (Note::CarryTo(..) | Note::CarriedFrom(..))) => {
+                        self.on_cargo(now, remote, note, arrival)
+                    }
                     Ok(Note::Postcard(message)) => {
                         self.events.push_back(MeshEvent::Message(remote, message))
                     }
                     Ok(note) => {
-                        let relays = self.relays_to(remote);
+                        let relays = self.relays_to(Some(remote));
                         self.slots.at(id)?.on_note(now, note, arrival, &relays, &mut self.shared);
                     }
                     Err(_) => self.lose(id, Loss::Nonsense)?,
@@ -551,6 +559,26 @@ impl Mesh {
                 None
             }
             _ => None,
+        }
+    }
+
+    fn on_cargo(&mut self, now: Moment, from: Remote, note: Note, arrival: Arrival) {
+        match (from, note) {
+            _ if matches!(arrival.path, Path::Carried(_)) => {}
+            (Remote::Member(from), Note::CarryTo(to, packet)) => relay::carry(
+                now,
+                to,
+                &Note::CarriedFrom(from, packet),
+                &mut self.slots,
+                &mut self.shared,
+            ),
+            (Remote::Member(carrier), Note::CarriedFrom(sender, packet)) => {
+                self.carried = Some((
+                    Origin { arrival: relay::carried_by(carrier), sender: Some(sender) },
+                    packet,
+                ));
+            }
+            _ => {}
         }
     }
 
@@ -566,16 +594,13 @@ impl Mesh {
             .then(|| self.events.push_back(MeshEvent::Lost(connection.remote, loss)))
     }
 
-    /// The members that could pass packets on to `remote`, nearest first.
-    fn relays_to(&self, remote: Remote) -> Vec<PeerId> {
-        let mut relays: Vec<_> = self
-            .members()
-            .filter(|(_, relay)| relay.remote != remote && relay.as_neighbour().is_some())
-            .filter(|&(peer, _)| !self.onlookers.contains(peer))
-            .map(|(peer, relay)| (relay.link.timing().round_trip(), peer))
-            .collect();
-        relays.sort_unstable();
-        relays.into_iter().map(|(_, peer)| peer).collect()
+    fn relays_to(&self, remote: Option<Remote>) -> Relays {
+        let own = if let Some(Remote::Member(peer)) = remote {
+            PeerSet::only(peer)
+        } else {
+            PeerSet::EMPTY
+        };
+        Relays::among(&self.slots, self.onlookers | own)
     }
 
     pub fn poll_event(&mut self) -> Option<MeshEvent> {
@@ -643,18 +668,23 @@ impl Mesh {
             slot if due(slot.expires_at()) => self.lose(id, Loss::Expired)?,
             Slot::Calling(call) => {
                 call.retry.fire(now).then_some(())?;
-                let relays = self.relays_to(Remote::Stranger(StrangerId(0)));
+                let relays = self.relays_to(None);
                 let Slot::Calling(call) = self.slots.get(id)? else { return None };
                 Switchboard::send_hello(now, call, &relays, &mut self.shared);
             }
             Slot::Connected(connection) => {
+                let remote = connection.remote;
+                if due(connection.confirm_at()) {
+                    let relays = self.relays_to(Some(remote));
+                    self.slots.at(id)?.send_confirm(now, &relays, &mut self.shared.outlet);
+                }
+                let connection = self.slots.at(id)?;
                 connection.transmit(now, &mut self.shared.outlet);
                 if due(connection.closed_at()) {
                     connection.say_goodbye(now, &mut self.shared.outlet);
                     self.lose(id, Loss::Goodbye)?;
                 } else if due(connection.route_deadline()) {
-                    let remote = connection.remote;
-                    let relays = self.relays_to(remote);
+                    let relays = self.relays_to(Some(remote));
                     self.slots.at(id)?.on_route_timeout(now, &relays, &mut self.shared);
                 }
             }
@@ -670,6 +700,15 @@ impl Mesh {
 
     /// Hands over the datagrams that are ready to go.
     pub fn flush(&mut self, now: Moment, mut send: impl FnMut(Datagram<'_>)) {
+        for (carrier, to, packet) in self.shared.outlet.take_carried() {
+            relay::carry(
+                now,
+                carrier,
+                &Note::CarryTo(to, packet),
+                &mut self.slots,
+                &mut self.shared,
+            );
+        }
         let Shared { outlet, servers, .. } = &mut self.shared;
         outlet.drain(|hop, bytes, hop_limit| match hop {
             Hop::Direct(to) => send(Datagram { to, bytes, hop_limit }),

@@ -48,6 +48,8 @@ pub struct Outlet {
     /// All queued datagrams end to end, so that sending allocates nothing.
     bytes: Vec<u8>,
     queue: Vec<Queued>,
+    /// Packets for a carrier and their receivers, which have yet to be put inside its link.
+    carried: Vec<(PeerId, PeerId, Vec<u8>)>,
     upload_limit: Option<RateLimit>,
 }
 
@@ -58,6 +60,7 @@ impl Outlet {
             neighbours: [None; MAX_PEERS],
             bytes: Vec::new(),
             queue: Vec::new(),
+            carried: Vec::new(),
             upload_limit: upload_limit.map(|limit| RateLimit::new(limit.into(), BULK_BURST)),
         }
     }
@@ -99,6 +102,7 @@ impl Outlet {
         let start = self.bytes.len();
         let hop = match path {
             Path::Hop(hop) => Some(hop),
+            Path::Carried(_) => None,
             Path::Via(relay) => self.own_id.zip(to).and_then(|(from, to)| {
                 Packet::Relay { from, to, inner: &[] }.write(&mut self.bytes);
                 self.neighbour(relay).map(|relay| relay.hop)
@@ -106,9 +110,12 @@ impl Outlet {
         };
         write(&mut self.bytes);
         let size = self.bytes.len() - start + IP_HEADER_BYTES;
-        match hop {
-            Some(hop) => self.enqueue(now, hop, start, None),
-            None => self.bytes.truncate(start),
+        match (hop, path, to) {
+            (Some(hop), ..) => self.enqueue(now, hop, start, None),
+            (None, Path::Carried(carrier), Some(to)) => {
+                self.carried.push((carrier, to, self.bytes.split_off(start)))
+            }
+            _ => self.bytes.truncate(start),
         }
         size
     }
@@ -136,6 +143,10 @@ impl Outlet {
             limit.cap_debt(now, LONGEST_QUEUE);
         }
         self.queue.push(Queued { to, end, hop_limit });
+    }
+
+    pub fn take_carried(&mut self) -> Vec<(PeerId, PeerId, Vec<u8>)> {
+        std::mem::take(&mut self.carried)
     }
 
     pub fn drain(&mut self, mut send: impl FnMut(Hop, &[u8], Option<u8>)) {

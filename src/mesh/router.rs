@@ -18,12 +18,14 @@
 use std::time::Duration;
 
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha20Rng;
 use serde::{Deserialize, Serialize};
 
 use super::address::{Address, Arrival, Candidate, Hop, MAX_CANDIDATES, Path, Route};
 use super::allowance::{Allowance, Allowances};
 use super::handshake::Retry;
+use super::relay::Relays;
 use crate::ids::PeerId;
 use crate::time::{Moment, earliest, from_micros, millis};
 
@@ -54,8 +56,11 @@ pub enum Note {
     Invite(Vec<Candidate>),
     Accept(Vec<Candidate>),
     Goodbye,
-    /// A message for the layers above, which the router ignores.
+    /// A message for the layers above. The router ignores this and what follows.
     Postcard(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// A packet to pass on to this member.
+    CarryTo(PeerId, #[serde(with = "serde_bytes")] Vec<u8>),
+    CarriedFrom(PeerId, #[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 pub enum Action {
@@ -75,6 +80,7 @@ enum Rank {
     Peer,
     Turn,
     PeerOverTurn,
+    Carried,
 }
 
 /// What a router needs to know of its link and its mesh.
@@ -83,8 +89,7 @@ pub struct Surroundings<'a> {
     pub rng: &'a mut ChaCha20Rng,
     pub allowances: &'a mut Allowances,
     pub own_candidates: &'a [Candidate],
-    /// Members that could pass packets on, nearest first.
-    pub relays: &'a [PeerId],
+    pub relays: &'a Relays,
     pub round_trip: Duration,
     /// The path in use seems dead.
     pub in_doubt: bool,
@@ -137,7 +142,7 @@ impl Router {
 
     pub fn route(&self) -> Route {
         match (self.current.path, self.rank(self.current)) {
-            (Path::Via(relay), _) => Route::Peer(relay),
+            (Path::Via(relay) | Path::Carried(relay), _) => Route::Peer(relay),
             (_, Rank::Direct) => Route::Direct,
             _ => Route::Turn,
         }
@@ -159,7 +164,7 @@ impl Router {
         let seen = match self.current.path {
             Path::Hop(Hop::Direct(address)) => Some(address),
             Path::Hop(Hop::Turn(address)) => Some(address.into()),
-            Path::Via(_) => None,
+            Path::Via(_) | Path::Carried(_) => None,
         };
         let seen =
             seen.filter(|&address| self.candidates.iter().all(|known| known.address != address));
@@ -188,6 +193,7 @@ impl Router {
             Path::Hop(_) => Rank::Turn,
             Path::Via(_) if arrival.relay_uses_turn => Rank::PeerOverTurn,
             Path::Via(_) => Rank::Peer,
+            Path::Carried(_) => Rank::Carried,
         }
     }
 
@@ -242,7 +248,7 @@ impl Router {
                 self.learn(&candidates, around.own_candidates);
                 self.search_if_indirect(around);
             }
-            Note::Accept(_) | Note::Goodbye | Note::Postcard(_) => {}
+            _ => {}
         }
     }
 
@@ -346,10 +352,14 @@ impl Router {
         let could_help = |path: &Path| matches!(path, Path::Hop(hop) if turn_could_help || matches!(hop, Hop::Direct(_)));
         paths.extend(once_worked.map(|trial| trial.path).filter(could_help));
         // The nearest few, and a random few of the rest, so that every relay gets its turn.
-        let (near, far) = relays.split_at(relays.len().min(RELAYS_PER_SEARCH / 2));
+        let (near, far) =
+            relays.neighbours.split_at(relays.neighbours.len().min(RELAYS_PER_SEARCH / 2));
         let skipped = around.rng.random_range(0..=far.len());
         let others = far.iter().cycle().skip(skipped).take(far.len().min(RELAYS_PER_SEARCH / 2));
         paths.extend(near.iter().chain(others).copied().map(Path::Via));
+        paths.extend(
+            relays.carriers.choose(around.rng).filter(|_| in_doubt).copied().map(Path::Carried),
+        );
         paths.push(self.last_arrival);
         for path in paths.into_iter().filter({
             let current = self.current.path;
@@ -369,7 +379,7 @@ impl Router {
         }
         if self.trials.len() == MAX_TRIALS {
             let idle = |trial: &Trial| trial.next_probe.is_none();
-            let idle_relay = |trial: &Trial| idle(trial) && matches!(trial.path, Path::Via(_));
+            let idle_relay = |trial: &Trial| idle(trial) && !matches!(trial.path, Path::Hop(_));
             let spare =
                 self.trials.iter().position(idle_relay).or(self.trials.iter().position(idle));
             let Some(spare) = spare else { return };

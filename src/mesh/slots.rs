@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::connection::{Connection, Remote};
 use super::handshake::{Answering, Call};
 use super::packet::{LinkId, Packet};
+use crate::ids::PeerId;
 use crate::limits::MAX_PEERS;
 use crate::time::{Moment, millis};
 
@@ -90,6 +91,13 @@ impl Slots {
     pub fn connections(&self) -> impl Iterator<Item = &Connection> {
         self.0.iter().filter_map(|slot| match slot {
             Slot::Connected(connection) => Some(&**connection),
+            _ => None,
+        })
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (PeerId, &Connection)> {
+        self.connections().filter_map(|connection| match connection.remote {
+            Remote::Member(peer) if !connection.is_closing() => Some((peer, connection)),
             _ => None,
         })
     }

@@ -8,6 +8,7 @@ use super::address::{Arrival, Candidate, Path};
 use super::connection::{Connection, Remote, Shared, StrangerId};
 use super::handshake::{Answering, Call, Callee, Greeting, HostPaths};
 use super::packet::{LinkId, Nonce, PROTOCOL_VERSION, Packet};
+use super::relay::Relays;
 use super::slots::{Slot, Slots};
 use crate::ids::PeerId;
 use crate::link::{Identity, Link, PublicKey};
@@ -16,8 +17,6 @@ use crate::time::{Moment, RateLimit, millis};
 /// Each hello costs three scalar multiplications. At this rate a flood of them takes a few
 /// percent of a core.
 const HELLOS_PER_SECOND: u64 = 200;
-/// About half a second.
-const ATTEMPTS_BEFORE_RESERVE: u32 = 2;
 
 /// What one member must know to link to another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,23 +102,20 @@ impl Switchboard {
         }
     }
 
-    pub fn send_hello(now: Moment, call: &Call, relays: &[PeerId], shared: &mut Shared) {
+    pub fn send_hello(now: Moment, call: &Call, relays: &Relays, shared: &mut Shared) {
         match call.callee {
             Callee::Host(HostPaths { ref paths, ref reserve, .. }) => {
-                let reserve =
-                    reserve.iter().filter(|_| call.retry.attempts > ATTEMPTS_BEFORE_RESERVE);
+                let reserve = reserve.iter().filter(|_| call.retry.needs_reserve());
                 for &path in paths.iter().chain(reserve) {
                     shared.outlet.send_bytes(now, path, None, &call.hello);
                 }
             }
             Callee::Member { peer, introducer } => {
                 // The introducer knows us both. Others may too, in case it has gone.
-                let other = relays.get(call.retry.attempts as usize % relays.len().max(1));
-                let other = other.filter(|&&relay| {
-                    relay != introducer && call.retry.attempts > ATTEMPTS_BEFORE_RESERVE
-                });
-                for &relay in [&introducer].into_iter().chain(other) {
-                    shared.outlet.send_bytes(now, Path::Via(relay), Some(peer), &call.hello);
+                let carried = call.retry.needs_reserve().then_some(Path::Carried(introducer));
+                let other = relays.reserve_for(&call.retry).filter(|&other| Some(other) != carried);
+                for path in [Path::Via(introducer)].into_iter().chain(carried).chain(other) {
+                    shared.outlet.send_bytes(now, path, Some(peer), &call.hello);
                 }
             }
         }

@@ -54,7 +54,7 @@ pub(crate) struct Engine {
     limits: Limits,
     game_version: String,
     room_code: Option<RoomCode>,
-    plain: Vec<u8>,
+    plain: [Vec<u8>; 2],
 }
 
 impl Engine {
@@ -95,7 +95,7 @@ impl Engine {
             limits,
             game_version,
             room_code,
-            plain: Vec::new(),
+            plain: Default::default(),
         }
     }
 
@@ -394,6 +394,11 @@ impl Engine {
     #[cfg(any(feature = "rooms", feature = "sim"))]
     pub fn on_room(&mut self, now: Moment, input: crate::mesh::RoomInput) {
         self.mesh.on_room(now, input);
+    }
+
+    #[cfg(feature = "sim")]
+    pub fn mesh(&mut self) -> &mut Mesh {
+        &mut self.mesh
     }
 
     pub fn room_code(&self) -> Option<RoomCode> {

@@ -89,6 +89,7 @@ pub struct Log {
     accepted: Vec<u64>,
     /// The game has been told of a wait, or has itself been frozen, since its last step.
     pub(super) wait_is_explained: bool,
+    pub(super) is_told_to_wait: bool,
     pub(super) silent_waits: u32,
     pub(super) checksum: Option<Checksum>,
     /// The engine's own verdict, once the match has finished.
@@ -153,6 +154,7 @@ impl Log {
         let gap = self.last.map_or(Duration::ZERO, |last| now - last.at);
         self.silent_waits += u32::from(
             !std::mem::take(&mut self.wait_is_explained)
+                && !self.is_told_to_wait
                 && gap > self.allowed_gap * 100 / self.speed.as_percent().min(100) + LONG_WAIT,
         );
         self.last = Some(mark);

@@ -45,6 +45,7 @@
 //! ```
 
 mod fault;
+mod forgery;
 mod fuzz;
 mod history;
 mod internet;
@@ -65,6 +66,8 @@ mod turn_server;
 mod workload;
 
 pub use fault::Fault;
+#[doc(hidden)]
+pub use forgery::Forgery;
 pub use fuzz::{FuzzFailure, FuzzReport, fuzz};
 pub use log::Log;
 pub use meter::Meter;

@@ -12,9 +12,10 @@ use super::fault::Weather;
 use super::internet::{Delivery, Internet, Line};
 use super::rooms::Rooms;
 use super::turn_server::{self, TurnServer};
-use super::{LinkTrace, Meter, Nat, Profile, Router};
+use super::{Forgery, LinkTrace, Meter, Nat, Profile, Router};
+use crate::ids::PeerId;
 use crate::lobby::Ticket;
-use crate::mesh::{Address, Datagram, Place, RoomCode, RoomInput, ServerList};
+use crate::mesh::{Address, Datagram, Place, RoomCode, RoomInput, RoomPeer, ServerList};
 use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Session};
 use crate::time::{Moment, from_micros, micros};
 
@@ -464,6 +465,32 @@ impl Network {
         computer.life += 1;
         computer.inbox.clear();
         (computer.engine_wakes, computer.game_wakes, computer.polled) = (None, None, true);
+    }
+
+    /// Has a machine's session send bytes of our choice to another member.
+    #[doc(hidden)]
+    pub fn forge(&mut self, machine: Machine, to: PeerId, layer: Forgery, bytes: &[u8]) {
+        if let Some(endpoint) = &self.installs[machine.0].endpoint {
+            endpoint.act(|engine, now| layer.send(now, to, bytes, engine.mesh()));
+        }
+    }
+
+    /// Hands a machine a datagram as if another had sent it, or with none the STUN and TURN server.
+    #[doc(hidden)]
+    pub fn forge_datagram(&mut self, machine: Machine, from: Option<Machine>, bytes: &[u8]) {
+        let world = &mut *self.world.lock();
+        let from = from.map_or(SocketAddr::from(turn_server::ADDRESS).into(), |from| {
+            world.internet.address_of(from)
+        });
+        world.computers[machine.0].inbox.push_back((from, bytes.to_vec()));
+    }
+
+    /// Hands a machine a signal from a stranger in its room.
+    #[doc(hidden)]
+    pub fn forge_signal(&mut self, machine: Machine, text: String) {
+        if let Some(endpoint) = &self.installs[machine.0].endpoint {
+            endpoint.act(|engine, now| engine.on_room(now, RoomInput::Signal(RoomPeer(0), text)));
+        }
     }
 
     /// The count of what a machine sends.

@@ -177,7 +177,10 @@ impl<W: Workload> Pilot<W> {
                 self.log.tick(),
                 EventKind::HostChanged { slot: self.seat_of(host) },
             ),
-            Event::Waiting(awaited) => self.log.wait_is_explained |= !awaited.is_empty(),
+            Event::Waiting(awaited) => self.log.is_told_to_wait = !awaited.is_empty(),
+            Event::WaitOver => {
+                self.log.wait_is_explained |= std::mem::take(&mut self.log.is_told_to_wait)
+            }
             Event::Isolated | Event::Rejoining => {
                 self.log.wait_is_explained = true;
                 if self.log.events.last().is_none_or(|last| last.kind != EventKind::Isolated) {

@@ -225,7 +225,10 @@ impl<W: Workload> Run<W> {
             }
             FaultKind::Drift(ppm) => self.network.set_drift(machine, ppm.into()),
             FaultKind::Hitch(lasts) => pilot.freeze_until(now.saturating_add(lasts)),
-            FaultKind::Leave => pilot.session().leave(),
+            FaultKind::Leave => {
+                pilot.session().leave();
+                self.network.wake_at(machine, Some(now));
+            }
             FaultKind::Kick => {
                 // Only the host's attempt succeeds.
                 let victim = pilot.session().own_id();

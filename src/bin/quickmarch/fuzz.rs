@@ -64,8 +64,9 @@ pub fn run(args: &Fuzz, output: Output) -> ExitCode {
     let faults: Vec<_> =
         report.faults.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
     output.say(&format!(
-        "{} runs, {} failures\nfaults: {}",
+        "{} runs, {} of them never started, {} failures\nfaults: {}",
         report.runs,
+        report.unstarted,
         report.failures.len(),
         faults.join(", ")
     ));

@@ -11,7 +11,7 @@ use check::Violation;
 use plan::Plan;
 use serde::Serialize;
 
-use super::Workload;
+use super::{Status, Workload};
 
 /// What a run of [`fuzz()`] did and found. It serialises to the JSON of the command line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -19,6 +19,9 @@ use super::Workload;
 pub struct FuzzReport {
     /// How many seeds were played.
     pub runs: u64,
+    /// In how many of those the match never began, since a joiner ran out of time on a network that
+    /// loses a tenth or more, and said so.
+    pub unstarted: u64,
     /// The seeds that broke a promise, in order.
     pub failures: Vec<FuzzFailure>,
     /// How many faults of each kind the scenarios had.
@@ -41,6 +44,7 @@ impl FuzzReport {
     /// Adds the results of other seeds, such as another thread's.
     pub fn merge(&mut self, other: Self) {
         self.runs += other.runs;
+        self.unstarted += other.unstarted;
         self.failures.extend(other.failures);
         self.failures.sort_by_key(|failure| failure.seed);
         other
@@ -71,7 +75,9 @@ pub fn fuzz(seeds: Range<u64>, workload: &impl Workload) -> FuzzReport {
     for plan in seeds.map(|seed| Plan::new(seed, can_burst)) {
         report.runs += 1;
         plan.faults.iter().for_each(|fault| *report.faults.entry(fault.name()).or_default() += 1);
-        if let Err(violation) = judge(&plan, workload) {
+        let verdict = judge(&plan, workload);
+        report.unstarted += u64::from(matches!(verdict, Ok(Played::No)));
+        if let Err(violation) = verdict {
             let (plan, Violation { promise, detail }) = shrink(plan, violation, workload);
             report.failures.push(FuzzFailure {
                 seed: plan.seed,
@@ -83,7 +89,12 @@ pub fn fuzz(seeds: Range<u64>, workload: &impl Workload) -> FuzzReport {
     report
 }
 
-fn judge(plan: &Plan, workload: &impl Workload) -> Result<(), Violation> {
+enum Played {
+    Yes,
+    No,
+}
+
+fn judge(plan: &Plan, workload: &impl Workload) -> Result<Played, Violation> {
     let logs = catch_unwind(AssertUnwindSafe(|| {
         plan.scenario().logs(workload.clone()).expect("every plan makes sense")
     }));
@@ -94,7 +105,11 @@ fn judge(plan: &Plan, workload: &impl Workload) -> Result<(), Violation> {
             .or(panic.downcast_ref::<&str>().copied());
         Violation { promise: "no panic", detail: words.unwrap_or_default().into() }
     })?;
-    check::all(&logs, plan)
+    let has_given_up = logs.iter().any(|log| log.status == Status::Left);
+    if plan.is_very_lossy() && has_given_up && logs.iter().all(|log| log.started.is_none()) {
+        return Ok(Played::No);
+    }
+    check::all(&logs, plan).map(|()| Played::Yes)
 }
 
 fn shrink(mut plan: Plan, mut violation: Violation, workload: &impl Workload) -> (Plan, Violation) {

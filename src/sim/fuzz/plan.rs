@@ -23,6 +23,7 @@ const COMEBACK_TIME: Duration = millis(20_000);
 const SILENCE_TIMEOUT: Duration = millis(10_000);
 const NETS: [&str; 7] =
     ["lan", "broadband", "wifi", "intercontinental", "awful", "5,5,20", "60,55,5"];
+const VERY_LOSSY: [&str; 2] = ["awful", "5,5,20"];
 const NATS: [&str; 4] = ["full-cone", "restricted", "port-restricted", "symmetric"];
 
 /// A scenario in the terms of the command line, so that a failure can be repeated there.
@@ -136,6 +137,10 @@ impl Plan {
         (0..self.players + self.spectators + usize::from(self.has_referee))
             .filter(|&slot| has_time && !is_gone(slot))
             .collect()
+    }
+
+    pub fn is_very_lossy(&self) -> bool {
+        VERY_LOSSY.contains(&self.net)
     }
 
     pub fn scenario(&self) -> Scenario {

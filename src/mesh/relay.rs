@@ -1,0 +1,84 @@
+//! Passing packets on for two other members, whose keys we do not have.
+//!
+//! Between two neighbours that takes a three-byte header. If either of our own links goes through a
+//! third peer, the packet is **carried**: it travels as a note inside each link. So whoever has a
+//! link to both ends can always serve, as the host has when it introduces them.
+
+use super::address::{Arrival, Path};
+use super::connection::{Connection, Remote, Shared};
+use super::handshake::Retry;
+use super::packet::Packet;
+use super::router::Note;
+use super::slots::Slots;
+use crate::ids::{PeerId, PeerSet};
+use crate::time::Moment;
+
+/// The members that could pass packets on, nearest first.
+#[derive(Default)]
+pub struct Relays {
+    pub neighbours: Vec<PeerId>,
+    /// The neighbours, and those who are reached through one.
+    pub carriers: Vec<PeerId>,
+}
+
+impl Relays {
+    pub fn among(slots: &Slots, except: PeerSet) -> Self {
+        let mut members: Vec<_> = slots
+            .members()
+            .filter(|&(peer, link)| !except.contains(peer) && can_carry(link))
+            .collect();
+        members.sort_unstable_by_key(|&(peer, relay)| (relay.link.timing().round_trip(), peer));
+        let neighbours = members.iter().filter(|(_, relay)| relay.as_neighbour().is_some());
+        Self {
+            neighbours: neighbours.map(|&(peer, _)| peer).collect(),
+            carriers: members.iter().map(|&(peer, _)| peer).collect(),
+        }
+    }
+
+    /// One more way for a handshake that has gone unanswered. Each carrier gets its turn.
+    pub fn reserve_for(&self, retry: &Retry) -> Option<Path> {
+        let turn = self.carriers.get(retry.attempts as usize % self.carriers.len().max(1));
+        turn.filter(|_| retry.needs_reserve()).copied().map(Path::Carried)
+    }
+}
+
+/// A carried packet is never carried again, so none can go round in a loop.
+fn can_carry(connection: &Connection) -> bool {
+    !matches!(connection.router.path(), Path::Carried(_))
+}
+
+/// The link to `peer`, if `path` is one that it sends by. A relay's header is not authenticated,
+/// so this is what keeps outsiders from using us as one.
+pub fn member_on(slots: &Slots, peer: PeerId, path: Path) -> Option<&Connection> {
+    slots
+        .connections()
+        .find(|link| link.remote == Remote::Member(peer) && link.router.recognises(path))
+}
+
+/// Passes on a packet that `sender` has put a relay's header on.
+pub fn forward(
+    now: Moment,
+    sender: &Connection,
+    from: PeerId,
+    to: PeerId,
+    inner: &[u8],
+    shared: &mut Shared,
+) -> Option<()> {
+    let (inbound, outlet) = (sender.as_neighbour()?, &mut shared.outlet);
+    let (via, outbound) = (outlet.own_id()?, outlet.neighbour(to)?);
+    let packet =
+        Packet::Relayed { from, via, over_turn: inbound.over_turn || outbound.over_turn, inner };
+    outlet.send(now, Path::Hop(outbound.hop), None, |out| packet.write(out));
+    Some(())
+}
+
+/// Sends a note that holds a packet on the link to `peer`.
+pub fn carry(now: Moment, peer: PeerId, note: &Note, slots: &mut Slots, shared: &mut Shared) {
+    if let Some(link) = slots.to_mut(Remote::Member(peer)).filter(|link| can_carry(link)) {
+        link.send_note(now, link.router.path(), note, &mut shared.outlet);
+    }
+}
+
+pub fn carried_by(carrier: PeerId) -> Arrival {
+    Arrival { path: Path::Carried(carrier), relay_uses_turn: false }
+}
