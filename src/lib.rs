@@ -49,8 +49,8 @@ struct Determinism;
 
 pub use codec::{CodecError, Payload};
 pub use game::{
-    Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Simulation, Snapshot,
-    Speed, Tick, TickMode,
+    Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Petition, Simulation,
+    Snapshot, Speed, Tick, TickMode,
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 pub use inspect::Difference;

@@ -7,12 +7,11 @@ mod tick;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use pace::{Pace, PaceRequest, Speed};
+pub use pace::{Pace, PaceRequest, Petition, Speed};
 pub use state::{Checksum, Snapshot};
 pub use tick::{Change, DropReason, Issued, Tick, TickMode};
 
 use crate::codec;
-use crate::ids::PeerId;
 
 /// Any failure of the game's own.
 pub type GameError = Box<dyn std::error::Error + Send + Sync>;
@@ -50,8 +49,9 @@ pub trait Game: Serialize + DeserializeOwned {
     fn step(&mut self, tick: &Tick<Self::Command>);
 
     /// Whether a peer may pause, resume or change the speed. By default anybody may. Every player
-    /// asks this after the same tick, so the answer must depend on nothing but the state.
-    fn permits(&self, _by: PeerId, _request: PaceRequest) -> bool {
+    /// asks this after the same tick, so the answer must depend on nothing but `self` and the
+    /// petition. Leave somebody the right to resume, whoever is dropped.
+    fn permits(&self, _petition: &Petition) -> bool {
         true
     }
 }
@@ -113,7 +113,7 @@ pub trait Simulation {
     }
 
     /// See [`Game::permits`].
-    fn allows(&self, _by: PeerId, _request: PaceRequest) -> bool {
+    fn permits(&self, _petition: &Petition) -> bool {
         true
     }
 }
@@ -135,7 +135,7 @@ impl<G: Game> Simulation for G {
         Ok(())
     }
 
-    fn allows(&self, by: PeerId, request: PaceRequest) -> bool {
-        self.permits(by, request)
+    fn permits(&self, petition: &Petition) -> bool {
+        Game::permits(self, petition)
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::PeerId;
+use crate::ids::{PeerId, PeerSet};
 
 /// How fast ticks follow each other, in percent of the match's tick rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -75,4 +75,25 @@ pub struct Pace {
     pub speed: Speed,
     /// The peer with that machine.
     pub slowed_by: Option<PeerId>,
+}
+
+/// A [`PaceRequest`] with its circumstances, for the game to [judge](crate::Game::permits). It is the
+/// same on every player's machine.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Petition {
+    /// Who asks.
+    pub by: PeerId,
+    /// What for.
+    pub request: PaceRequest,
+    /// How the clock runs so far.
+    pub pace: Pace,
+    pub(crate) players: PeerSet,
+}
+
+impl Petition {
+    /// Whether a peer is still in the match. The game's state learns of a drop only after a pause.
+    pub fn is_playing(&self, peer: PeerId) -> bool {
+        self.players.contains(peer)
+    }
 }

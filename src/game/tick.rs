@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::PaceRequest;
 use crate::ids::{PeerId, SeatId, TickNumber, TurnNumber};
 
-/// All that happens on one tick, identical on every peer but for its [`mode`](Self::mode).
+/// All that happens on one tick, identical on every peer but for its [`mode`](Self::mode) and its
+/// [`turn`](Self::turn).
 #[derive(Debug)]
 pub struct Tick<C> {
     pub(crate) number: TickNumber,
@@ -108,7 +109,7 @@ pub enum DropReason {
 impl DropReason {
     /// Whether the peer may not come back to this match.
     pub(crate) fn is_final(self) -> bool {
-        matches!(self, Self::Kicked | Self::ProtocolViolation | Self::Ejected)
+        matches!(self, Self::Kicked | Self::Ejected)
     }
 
     /// Whether the peer did not mean to go, and tries to come back by itself.
@@ -153,7 +154,8 @@ impl<C> Tick<C> {
         self.number
     }
 
-    /// The turn that this tick is in. Turns follow the network, so rules should not depend on it.
+    /// The turn that this tick is in. Rules must not depend on it: a spectator learns it only on
+    /// ticks that have commands.
     pub fn turn(&self) -> TurnNumber {
         self.turn
     }
@@ -184,7 +186,7 @@ impl<C> Tick<C> {
     }
 
     /// Takes a seat from its holder as of the next tick, as for cheating. A peer whose last seat it
-    /// was is out of the session.
+    /// was is out of the session for good, unless it is the referee.
     pub fn eject(&self, seat: SeatId) {
         self.ejected.borrow_mut().push(seat);
     }

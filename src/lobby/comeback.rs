@@ -28,6 +28,9 @@ pub(super) fn judge<'a>(
     let Some(current) = current.filter(|current| current.kickoff.id == claim.to) else {
         return Ruling::Refuse(Refusal::MatchOver);
     };
+    if let Some(reason) = lobby.departure_of(key).filter(|reason| reason.is_final()) {
+        return Ruling::Refuse(Refusal::Barred(reason));
+    }
     let (player, host) = (current.kickoff.lobby.player_with(key), lobby.host());
     let is_back_from_the_dead =
         |player: &Member| !claim.is_playing && current.voters.contains(player.id());
@@ -39,13 +42,12 @@ pub(super) fn judge<'a>(
             Ruling::Supersede(host, Refusal::Elsewhere(None))
         }
         _ if own_id != host => Ruling::Refuse(Refusal::Elsewhere(mesh.contact(host))),
+
         None => Ruling::Spectator,
         Some(player) if is_back_from_the_dead(player) => {
             Ruling::Supersede(player.id(), Refusal::Later)
         }
         Some(player) if current.voters.contains(player.id()) => Ruling::Refuse(Refusal::Later),
-        Some(player) => lobby
-            .bar_on(player.id())
-            .map_or(Ruling::Restore(player), |reason| Ruling::Refuse(Refusal::Barred(reason))),
+        Some(player) => Ruling::Restore(player),
     }
 }

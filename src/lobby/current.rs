@@ -14,6 +14,7 @@ pub(super) struct Current {
     pub is_isolated: bool,
     /// Where each player was last known to be, for when its link is gone.
     contacts: BTreeMap<PeerId, Contact>,
+    linked: PeerSet,
 }
 
 impl Current {
@@ -24,12 +25,31 @@ impl Current {
             voters: PeerSet::EMPTY,
             is_isolated: false,
             contacts: BTreeMap::new(),
+            linked: PeerSet::EMPTY,
         }
     }
 
     /// All who began as players, whether or not they are still here.
     pub fn roster(&self) -> PeerSet {
         self.kickoff.lobby.players()
+    }
+
+    /// Takes addresses from before this process, as a ticket has them.
+    pub fn recall(&mut self, known: &[Contact]) {
+        for (peer, key) in self.kickoff.lobby.player_keys() {
+            self.contacts.extend(
+                known
+                    .iter()
+                    .find(|contact| contact.key == key)
+                    .map(|contact| (peer, contact.clone())),
+            );
+        }
+    }
+
+    pub fn note_new_links(&mut self, mesh: &Mesh) {
+        if std::mem::replace(&mut self.linked, mesh.linked()) != self.linked {
+            self.note_contacts(mesh);
+        }
     }
 
     pub fn note_contacts(&mut self, mesh: &Mesh) {

@@ -191,8 +191,8 @@ impl Guest {
         let outcome = match notice {
             Notice::Introduce { peer, contact, call, is_spectator } if is_other_guest(peer) => {
                 post.mesh.introduce(post.now, peer, contact, call.then_some(host));
-                self.introductions = self.introductions.wrapping_add(1);
                 if !is_spectator {
+                    self.introductions = self.introductions.wrapping_add(1);
                     self.linking.insert(peer);
                 }
                 return Ok(());

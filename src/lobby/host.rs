@@ -30,7 +30,7 @@ pub(crate) struct HostPolicy {
     pub seats: usize,
     pub settings: Payload,
     pub rules: Rules,
-    pub review_joins: bool,
+
     pub review_changes: bool,
     pub auto_start: bool,
     pub referees: bool,
@@ -143,12 +143,26 @@ impl Host {
             return post.close(Remote::Stranger(stranger));
         }
         let Profile { edition, password, .. } = &self.profile;
-        let checked = application.check(edition, password.as_ref(), link.keys().transcript);
+        let (key, Rules { has_password, reviews_joins, .. }) =
+            (link.keys().remote, self.policy.rules);
+        let checked = application.check(
+            edition,
+            password.as_ref().filter(|_| has_password),
+            link.keys().transcript,
+        );
+        // An heir that has come back with a ticket does not know the password, and so can let nobody in.
+        let checked = checked
+            .and((password.is_some() || !has_password).then_some(()).ok_or(Refusal::Password));
+        self.lobby
+            .holder_of(key)
+            .inspect(|&old_self| _ = self.remove(old_self, DropReason::Restarted, post));
         if let Err(refusal) = checked.and_then(|()| self.has_room(&application)) {
             return refuse(stranger, refusal, post);
         }
         // A spectator that comes back has been reviewed before.
-        if !self.policy.review_joins || application.comeback.is_some() {
+        if !reviews_joins
+            || application.comeback.is_some() && self.lobby.departure_of(key).is_some()
+        {
             return self.admit(stranger, application, current, post);
         }
         self.requests.retain(|asker| post.mesh.link(asker).is_some());
@@ -249,8 +263,11 @@ impl Host {
 
     fn introduce(&mut self, peer: PeerId, to: PeerId, call: bool, post: &mut Post) {
         if let Some((contact, guest)) = post.mesh.contact(peer).zip(self.guests.get_mut(&to)) {
-            (guest.introductions, guest.is_linked) = (guest.introductions.wrapping_add(1), false);
             let is_spectator = !self.lobby.players().contains(peer);
+            if !is_spectator {
+                (guest.introductions, guest.is_linked) =
+                    (guest.introductions.wrapping_add(1), false);
+            }
             notify(
                 PeerSet::only(to),
                 Notice::Introduce { peer, contact, call, is_spectator },
@@ -261,6 +278,8 @@ impl Host {
 
     pub(super) fn on_request(&mut self, peer: PeerId, request: Request, post: &mut Post) {
         match request {
+            Request::Ready(..) | Request::Links(_) | Request::Loaded(..)
+                if !self.lobby.players().contains(peer) => {}
             // A guest may be back from a match before we are.
             Request::Ready(revision, ready) => {
                 self.lobby.set_ready(peer, revision, ready);
@@ -310,7 +329,9 @@ impl Host {
     }
 
     pub fn change(&mut self, by: PeerId, change: LobbyChange) -> Result<(), LobbyError> {
-        if matches!(self.phase, Phase::Loading(_)) {
+        if matches!(self.phase, Phase::Loading(_))
+            || matches!(self.phase, Phase::Playing) && !self.lobby.players().contains(by)
+        {
             return Err(LobbyError::NotInLobby);
         }
         self.lobby.apply(by, change)?;
@@ -361,6 +382,12 @@ impl Host {
         self.outcomes.push_back(Outcome::Event(LobbyEvent::Departed { peer, reason }));
         self.on_change();
         Ok(())
+    }
+
+    /// Keeps a player who is not here from coming back.
+    pub(super) fn bar(&mut self, key: PublicKey, reason: DropReason) {
+        self.lobby.note_departure(key, reason);
+        self.on_change();
     }
 
     /// Starts with whoever is here, as soon as they have all linked up.
@@ -473,7 +500,7 @@ impl Host {
             return;
         }
         self.round.0 = self.round.0.wrapping_add(1);
-        self.lobby.lift_bars();
+        self.lobby.forget_departures();
         // So that a rematch needs everybody's yes again.
         self.lobby.withdraw_ready();
         self.guests.values_mut().for_each(|guest| guest.out_of_date = false);

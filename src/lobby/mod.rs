@@ -54,6 +54,9 @@ pub(crate) struct Rules {
     pub slowest: Speed,
     pub spectators: u8,
     pub spectator_delay: Duration,
+    /// An heir has to ask of joiners what the first host did.
+    pub has_password: bool,
+    pub reviews_joins: bool,
 }
 
 /// Known only to those who have been in the match.

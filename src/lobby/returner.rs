@@ -58,6 +58,10 @@ impl Returner {
         }
     }
 
+    pub fn players(&self) -> &[Contact] {
+        &self.players
+    }
+
     pub fn hang_up(&self, post: &mut Post) {
         post.mesh.stop_calling_host();
         if let Stage::Asked { member, .. } = self.stage {

@@ -162,6 +162,17 @@ impl Role {
         self.current.as_ref().filter(|current| current.has_started)
     }
 
+    /// Whether the host could kick this peer: a guest, or a player of the match who might come back.
+    pub fn can_kick(&mut self, peer: PeerId) -> Result<(), LobbyError> {
+        let roster = self.running().map_or(PeerSet::EMPTY, Current::roster);
+        let lobby = self.as_host()?.lobby();
+        (lobby.peers() | roster)
+            .without(lobby.host())
+            .contains(peer)
+            .then_some(())
+            .ok_or(LobbyError::NoSuchPeer(peer))
+    }
+
     pub fn is_in_match(&self) -> bool {
         self.running().is_some()
     }
@@ -248,9 +259,11 @@ impl Role {
         match returner.on_event(event, &self.terms.profile, post) {
             Ok(None) => {}
             Ok(Some((host, welcome))) => {
+                let known = returner.players().to_vec();
                 self.returner = None;
                 self.leave_lobby(post);
                 self.on_welcome(host, welcome, post);
+                self.current.iter_mut().for_each(|current| current.recall(&known));
             }
             Err(error) => self.on_no_return(error, post),
         }
@@ -345,7 +358,14 @@ impl Role {
         let is_running = self.is_in_match();
         match &mut self.part {
             Part::Joiner(_) | Part::Away => {}
-            Part::Host(host) => drop(host.remove(peer, reason, post)),
+            Part::Host(host) => {
+                let roster =
+                    self.current.iter().flat_map(|current| current.kickoff.lobby.player_keys());
+                let key = roster.filter(|_| reason.is_final()).find(|&(player, _)| player == peer);
+                if let (Err(_), Some((_, key))) = (host.remove(peer, reason, post), key) {
+                    host.bar(key, reason);
+                }
+            }
             Part::Guest(guest) if peer != guest.lobby().host() => guest.on_unlinked(peer, post),
             Part::Guest(_) if is_running => self.go_away(post),
             Part::Guest(guest) => match guest.heir(self.terms.silence_timeout / 2, post) {
@@ -467,6 +487,7 @@ impl Role {
         {
             self.on_no_return(error, post);
         }
+        self.current.iter_mut().for_each(|current| current.note_new_links(post.mesh));
         post.mesh.set_onlookers(
             self.lobby().map_or(PeerSet::EMPTY, |lobby| lobby.peers() - lobby.players()),
         );

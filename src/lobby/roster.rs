@@ -11,6 +11,8 @@ use crate::membership::{self, View};
 use crate::text::Text;
 use crate::transfer::SharedFile;
 
+const REMEMBERED_DEPARTURES: usize = 2 * MAX_PEERS;
+
 /// Who is in the session, who sits where, and what will be played.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lobby {
@@ -21,8 +23,8 @@ pub struct Lobby {
     files: Vec<SharedFile>,
     revision: Revision,
     last_incarnation: Incarnation,
-    /// Players who may not come back to the running match.
-    barred: Vec<(PeerId, DropReason)>,
+    /// Those who have gone since the last match began, oldest first.
+    departed: Vec<(PublicKey, DropReason)>,
 }
 
 /// Counts changes of what a player agrees to by being ready.
@@ -231,7 +233,7 @@ impl Lobby {
             files: Vec::new(),
             revision: Revision(0),
             last_incarnation: Incarnation(0),
-            barred: Vec::new(),
+            departed: Vec::new(),
         };
         lobby.add(host, PeerSet::EMPTY);
         lobby
@@ -271,6 +273,14 @@ impl Lobby {
         self.members.iter().find(|member| member.key == key && member.kind != MemberKind::Spectator)
     }
 
+    pub(crate) fn referee(&self) -> Option<PeerId> {
+        self.members.iter().find(|member| member.kind == MemberKind::Referee).map(Member::id)
+    }
+
+    pub(super) fn holder_of(&self, key: PublicKey) -> Option<PeerId> {
+        self.members.iter().find(|member| member.key == key).map(Member::id)
+    }
+
     pub(super) fn player_keys(&self) -> impl Iterator<Item = (PeerId, PublicKey)> {
         self.members
             .iter()
@@ -282,12 +292,23 @@ impl Lobby {
         View::first(self.host, self.voters())
     }
 
-    pub(super) fn bar_on(&self, peer: PeerId) -> Option<DropReason> {
-        self.barred.iter().find(|&&(barred, _)| barred == peer).map(|&(_, reason)| reason)
+    pub(super) fn note_departure(&mut self, key: PublicKey, reason: DropReason) {
+        let reason = self.departure_of(key).filter(|earlier| earlier.is_final()).unwrap_or(reason);
+        self.departed.retain(|&(known, _)| known != key);
+        if self.departed.len() >= REMEMBERED_DEPARTURES {
+            self.departed.remove(
+                self.departed.iter().position(|(_, reason)| !reason.is_final()).unwrap_or(0),
+            );
+        }
+        self.departed.push((key, reason));
     }
 
-    pub(super) fn lift_bars(&mut self) {
-        self.barred.clear();
+    pub(super) fn departure_of(&self, key: PublicKey) -> Option<DropReason> {
+        self.departed.iter().find(|&&(known, _)| known == key).map(|&(_, reason)| reason)
+    }
+
+    pub(super) fn forget_departures(&mut self) {
+        self.departed.clear();
     }
 
     /// Lists a file in place of any of the same name, or with `None` only takes that off the list.
@@ -374,8 +395,8 @@ impl Lobby {
 
     /// Opens the member's seat, and leaves its AIs to the host.
     pub(super) fn remove(&mut self, peer: PeerId, reason: DropReason) {
-        if reason.is_final() && self.players().contains(peer) && self.bar_on(peer).is_none() {
-            self.barred.push((peer, reason));
+        if let Some(key) = self.member(peer).map(|member| member.key) {
+            self.note_departure(key, reason);
         }
         self.members.retain(|member| member.id != peer);
         for seat in &mut self.seats {

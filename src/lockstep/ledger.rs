@@ -10,8 +10,8 @@ use super::books::Books;
 use super::entry::{Item, Order};
 use super::schedule::{Delay, Schedule};
 use super::stream::{Stream, Tail};
-use crate::game::{PaceRequest, Speed};
-use crate::ids::{ClockTick, PeerId, PeerSet, SeatId};
+use crate::game::{Petition, Speed};
+use crate::ids::{ClockTick, PeerId, PeerSet};
 use crate::membership::{Member, View};
 
 /// What a member has said of itself in its stream.
@@ -189,15 +189,15 @@ impl Ledger {
         self.open().map(|account| (account.standing.capacity, account.peer())).min()
     }
 
-    /// Empties a seat as of the next tick. Returns its holder if that has no other, and is out.
-    pub fn eject(&mut self, seat: SeatId) -> Option<Member> {
-        let peer = self.books.eject(seat).filter(|&peer| !self.books.seating.holds_any(peer))?;
-        let account = self
+    /// Takes a player who holds no seat out as of the next tick.
+    pub fn close(&mut self, peer: PeerId) {
+        for account in self
             .accounts
             .iter_mut()
-            .find(|account| account.stage == Stage::Open && account.peer() == peer)?;
-        account.stage = Stage::Closed;
-        Some(account.standing.owner)
+            .filter(|account| account.stage == Stage::Open && account.peer() == peer)
+        {
+            account.stage = Stage::Closed;
+        }
     }
 
     /// The players whose streams do not reach `tick` yet.
@@ -214,7 +214,7 @@ impl Ledger {
     pub fn merge(
         &mut self,
         schedule: &Schedule,
-        requests: &mut Vec<(PeerId, PaceRequest)>,
+        requests: &mut Vec<Petition>,
         mut on_order: impl FnMut(PeerId, &Order),
     ) {
         let tick = schedule.tick();
@@ -240,7 +240,12 @@ impl Ledger {
                     }
                     Item::Need(need) => standing.need = need,
                     Item::Capacity(speed) => standing.capacity = speed,
-                    Item::Request(request) => requests.push((sender, request)),
+                    Item::Request(request) => requests.push(Petition {
+                        by: sender,
+                        request,
+                        pace: self.books.pace(),
+                        players,
+                    }),
                     Item::View(number) => standing.view = standing.view.max(number),
                     Item::Parcel(_) | Item::Leave => {}
                 }

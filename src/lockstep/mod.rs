@@ -49,7 +49,7 @@ use voice::Voice;
 
 use crate::codec::wire::{Malformed, Reader};
 use crate::codec::{self, CodecError};
-use crate::game::{DropReason, Pace, PaceRequest, Speed, TickMode};
+use crate::game::{DropReason, Pace, PaceRequest, Petition, Speed, TickMode};
 use crate::ids::{ClockTick, CommandId, PeerId, PeerSet, Round, SeatId, TickNumber, TurnNumber};
 use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_BYTES};
 use crate::membership::{Cut, Member, Streams, View};
@@ -96,6 +96,7 @@ pub(crate) struct Terms {
     pub rate: TickRate,
     pub turns: TurnPolicy,
     pub slowest: Speed,
+    pub referee: Option<PeerId>,
     pub upload_limit: Option<u32>,
 }
 
@@ -254,9 +255,13 @@ impl Scheduler {
         self.partners.remove(&peer);
     }
 
-    /// Empties a seat as of the next tick. Returns its holder if that is now out of the match.
+    /// Empties a seat as of the next tick. Returns its player if that has no other, and so is out.
     pub fn eject(&mut self, seat: SeatId) -> Option<PeerId> {
-        self.ledger.eject(seat).map(|member| member.peer).inspect(|&peer| self.part_with(peer))
+        let peer =
+            self.ledger.books.eject(seat).filter(|&peer| Some(peer) != self.terms.referee)?;
+        self.ledger.close(peer);
+        self.part_with(peer);
+        Some(peer)
     }
 
     /// Ends our own stream, so that the others need not wait for us. Call nothing after it.
@@ -492,7 +497,7 @@ impl Scheduler {
         &mut self,
         now: Moment,
         tick: &mut RawTick,
-        requests: &mut Vec<(PeerId, PaceRequest)>,
+        requests: &mut Vec<Petition>,
     ) -> Option<Duty> {
         self.has_tick().then_some(())?;
         self.stage = Stage::Running;
@@ -514,7 +519,7 @@ impl Scheduler {
 
     /// Ends the tick, with the requests that the game has granted. Returns a newcomer who plays from
     /// the next one on.
-    pub fn end_tick(&mut self, now: Moment, granted: &[(PeerId, PaceRequest)]) -> Option<Member> {
+    pub fn end_tick(&mut self, now: Moment, granted: &[Petition]) -> Option<Member> {
         (self.last_run, self.stage) = (self.schedule.tick(), Stage::NotDue);
         self.set_pace(now, granted);
         let leads: i64 = self.partners.values().map(Partner::lead).sum();
@@ -523,14 +528,17 @@ impl Scheduler {
         let run_by_all =
             self.partners.values().map(Partner::has_run).fold(self.last_run, ClockTick::min);
         self.ledger.streams_mut().for_each(|stream| stream.forget_through(run_by_all));
-        let grace =
-            2 * self.schedule.delay().ticks() + self.cadence().ticks_covering(NEWCOMERS_GRACE);
-        self.ledger.open_next(self.last_run, grace)
+        self.ledger.open_next(self.last_run, self.grace())
     }
 
-    fn set_pace(&mut self, now: Moment, granted: &[(PeerId, PaceRequest)]) {
+    /// For how many ticks nobody waits for a newcomer.
+    pub fn grace(&self) -> u32 {
+        2 * self.schedule.delay().ticks() + self.cadence().ticks_covering(NEWCOMERS_GRACE)
+    }
+
+    fn set_pace(&mut self, now: Moment, granted: &[Petition]) {
         let (before, slowest) = (self.pace().speed, self.ledger.slowest());
-        granted.iter().for_each(|&(by, request)| self.ledger.books.grant(by, request));
+        granted.iter().for_each(|petition| self.ledger.books.grant(petition.by, petition.request));
         self.ledger.books.limit_speed(slowest, self.terms.slowest);
         if self.pace().speed != before {
             let cadence = self.cadence();

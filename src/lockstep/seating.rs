@@ -37,10 +37,6 @@ impl Seating {
         self.chairs.get(seat.index()).is_some_and(|chair| chair.is_vacant)
     }
 
-    pub fn holds_any(&self, peer: PeerId) -> bool {
-        self.chairs.iter().any(|chair| chair.holder == Some(peer))
-    }
-
     pub fn drop_peer(&mut self, peer: PeerId, reason: DropReason, changes: &mut Vec<Change>) {
         for (seat, chair) in self.chairs_mut().filter(|(_, chair)| chair.holder == Some(peer)) {
             *chair = Chair {
@@ -60,14 +56,19 @@ impl Seating {
         }
     }
 
-    /// Returns who held the seat.
+    /// Returns who held the seat, or was dropped from it, if that peer has no other.
     pub fn eject(&mut self, seat: SeatId, changes: &mut Vec<Change>) -> Option<PeerId> {
         let chair = self.chairs.get_mut(seat.index())?;
-        chair.reserved_for = None;
-        let holder = chair.holder.take()?;
-        chair.is_vacant = true;
-        changes.push(Change::Dropped { seat, reason: DropReason::Ejected });
-        Some(holder)
+        let (holder, absentee) = (chair.holder.take(), chair.reserved_for.take());
+        if holder.is_some() {
+            chair.is_vacant = true;
+            changes.push(Change::Dropped { seat, reason: DropReason::Ejected });
+        }
+        holder.or(absentee).filter(|&peer| {
+            self.chairs
+                .iter()
+                .all(|chair| ![chair.holder, chair.reserved_for].contains(&Some(peer)))
+        })
     }
 
     /// It takes the seat's holder to do this, or anybody if the seat is vacant.

@@ -128,7 +128,8 @@ impl Stream {
     }
 
     fn skip_to(&mut self, index: u64) {
-        if self.is_late && index > self.length() {
+        // No stream gets this long, and counting on from there could overflow.
+        if self.is_late && index > self.length() && index < 1 << 48 {
             self.forget_through(ClockTick(u32::MAX));
             self.tail.first = index;
         }

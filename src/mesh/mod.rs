@@ -159,6 +159,10 @@ impl Mesh {
         self.switchboard.identity()
     }
 
+    pub fn onlookers(&self) -> PeerSet {
+        self.onlookers
+    }
+
     pub fn set_onlookers(&mut self, onlookers: PeerSet) {
         self.onlookers = onlookers;
     }

@@ -115,6 +115,7 @@ impl Attendance {
     ) -> Result<(), Malformed> {
         match &mut self.contest {
             Some(contest) => return contest.go(countdown, need, post),
+            None if self.has_started => {}
             None => self.follow(self.setup.clone(), host, post),
         }
         Ok(())
@@ -158,11 +159,19 @@ impl Attendance {
 
     /// The match is over here.
     pub fn close(self, post: &mut Post) {
-        self.feeder.close(post);
+        self.feeder.close(
+            |tick| self.contest.as_ref().is_some_and(|contest| contest.is_agreed(tick)),
+            post,
+        );
     }
 
     pub fn leave(self, reason: DropReason, post: &mut Post) {
-        self.contest.into_iter().for_each(|contest| contest.leave(reason, post));
+        match self.contest {
+            // Nobody is left to go on with the spectators.
+            Some(ref contest) if contest.view().peers().len() == 1 => self.close(post),
+            Some(contest) => contest.leave(reason, post),
+            None => {}
+        }
     }
 
     pub fn on_message(
@@ -173,6 +182,13 @@ impl Attendance {
         lobby: &Lobby,
         post: &mut Post,
     ) -> Result<(), Malformed> {
+        if matches!(topic, Topic::Start(_))
+            && !self.is_player()
+            && !self.has_started
+            && lobby.players().contains(from)
+        {
+            self.follow(self.setup.clone(), lobby.host(), post);
+        }
         if !matches!(topic, Topic::Feed(_)) {
             return self
                 .contest
@@ -181,11 +197,11 @@ impl Attendance {
         }
         let player = lobby.voters().find(|member| member.peer == from);
         match (codec::decode_message(body)?, &mut self.watch, &mut self.contest) {
-            (FeedMessage::Follow(serial, after), None, Some(_)) => {
+            (FeedMessage::Follow(serial, after), None, Some(contest)) if contest.is_host() => {
                 self.feeder.on_follow(from, player.is_none(), serial, after)
             }
-            (FeedMessage::Enrol, None, Some(contest)) => {
-                player.into_iter().for_each(|player| contest.admit(player))
+            (FeedMessage::Enrol(tick), None, Some(contest)) => {
+                player.into_iter().for_each(|player| contest.admit(player, tick))
             }
             (FeedMessage::Admitted(view), Some(_), None) if player.is_some() => {
                 self.on_admitted(post.now, view, lobby)?
@@ -268,9 +284,9 @@ impl Attendance {
         }
     }
 
-    pub fn on_snapshot(&mut self, now: Moment, bytes: Vec<u8>, checksum: Checksum) {
+    pub fn on_snapshot(&mut self, snapshot: Option<(Vec<u8>, Checksum)>, post: &mut Post) {
         if let Some(at) = self.played().map(|contest| contest.standpoint()) {
-            self.feeder.on_snapshot(now, at, bytes, checksum);
+            self.feeder.on_snapshot(at, snapshot, post);
         }
     }
 

@@ -1,7 +1,7 @@
 //! What the engine and the game's thread hand each other.
 
-use crate::game::{Checksum, PaceRequest, TickMode};
-use crate::ids::{PeerId, SeatId};
+use crate::game::{Checksum, Petition, TickMode};
+use crate::ids::SeatId;
 use crate::lockstep::RawTick;
 
 /// Something that only the game can do.
@@ -22,7 +22,7 @@ pub enum Chore {
 pub struct Docket {
     pub tick: RawTick,
     /// The game takes out those that it does not permit.
-    pub requests: Vec<(PeerId, PaceRequest)>,
+    pub requests: Vec<Petition>,
 }
 
 /// What came of a step.

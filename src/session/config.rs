@@ -153,7 +153,7 @@ impl Config {
     }
 
     /// Bytes that identify the game's maps, mods and data, such as a hash of them. Peers play
-    /// together only if they give the same.
+    /// together only if they give the same, so leave out what the host [shares](crate::Session::share).
     pub fn content_hash(self, content: impl AsRef<[u8]>) -> Self {
         Self { content: ContentHash::of(content.as_ref()), ..self }
     }
@@ -363,6 +363,7 @@ impl Config {
         } else {
             TurnPolicy::Adaptive { ceiling: delay }
         };
+        let has_password = self.password.is_some();
         let edition = Edition {
             game: text("the game's name", &self.game)?,
             version: text("the game's version", &self.version)?,
@@ -386,8 +387,10 @@ impl Config {
                     slowest: self.slowest,
                     spectators: self.spectators as u8,
                     spectator_delay: self.spectator_delay,
+                    has_password,
+                    reviews_joins: self.review_joins,
                 },
-                review_joins: self.review_joins,
+
                 review_changes: self.review_changes,
                 auto_start: self.auto_start,
                 referees: self.referees,

@@ -63,6 +63,7 @@ struct Start {
 pub struct Contest {
     round: Round,
     own_id: PeerId,
+    is_referee: bool,
     silence_timeout: Duration,
     scheduler: Scheduler,
     verifier: Verifier,
@@ -103,6 +104,7 @@ impl Contest {
         Self {
             round: setup.kickoff.round,
             own_id,
+            is_referee: setup.lobby().referee() == Some(own_id),
             silence_timeout,
             scheduler,
             verifier: Verifier::new(view.peers().without(own_id), setup.rules.check_every),
@@ -125,8 +127,12 @@ impl Contest {
         Ok(())
     }
 
-    pub fn admit(&mut self, member: Member) {
-        if self.phase() == Phase::Playing && !self.view().peers().contains(member.peer) {
+    /// Admits a player who has run `tick`, if it is close enough behind not to make the others wait.
+    pub fn admit(&mut self, member: Member, tick: TickNumber) {
+        let is_close = tick + self.scheduler.grace() + self.scheduler.grace()
+            >= self.scheduler.last_game_tick();
+        if is_close && self.phase() == Phase::Playing && !self.view().peers().contains(member.peer)
+        {
             self.membership.admit(member);
         }
     }
@@ -141,8 +147,13 @@ impl Contest {
         }
     }
 
+    /// Whether our state on this checked tick is the one that counts. A referee's always is.
     pub fn is_agreed(&self, tick: TickNumber) -> bool {
-        self.verifier.is_agreed(tick)
+        self.is_referee || self.verifier.is_agreed(tick)
+    }
+
+    pub fn is_host(&self) -> bool {
+        self.view().host() == self.own_id
     }
 
     pub fn phase(&self) -> Phase {
@@ -203,7 +214,8 @@ impl Contest {
         if !std::mem::replace(&mut self.started, true) {
             self.scheduler.start(post.now + countdown.min(LONGEST_COUNTDOWN), need);
             let start = Start { need, countdown, excluded: self.excluded.clone() };
-            post.send_all(self.others(), Lane::Prompt, Topic::Start(self.round), &start);
+            let spectators_too = self.others() | post.mesh.linked();
+            post.send_all(spectators_too, Lane::Prompt, Topic::Start(self.round), &start);
             self.news.extend([News::Started(self.view().peers()), News::Event(Event::Started)]);
         }
         Ok(())
@@ -321,7 +333,7 @@ impl Contest {
         {
             match peer == self.own_id {
                 true => self.news.push_back(News::Removed(DropReason::Ejected)),
-                false => self.membership.charge(peer, DropReason::Ejected),
+                false => self.news.push_back(News::Ejected(peer)),
             }
         }
         let before = self.scheduler.pace();
@@ -479,6 +491,7 @@ fn terms(setup: &MatchSetup, Limits { upload_limit, .. }: Limits) -> Terms {
         rate: rules.rate,
         turns: rules.turns,
         slowest: rules.slowest,
+        referee: setup.lobby().referee(),
         upload_limit,
     }
 }

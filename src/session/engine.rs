@@ -247,7 +247,8 @@ impl Engine {
             Outcome::Stranded(JoinError::Barred { reason }) => {
                 self.end(now, SessionError::Removed(reason))
             }
-            Outcome::Stranded(_) => self.end(now, SessionError::Isolated),
+            Outcome::Stranded(JoinError::Deserted) => self.end(now, SessionError::Isolated),
+            Outcome::Stranded(refusal) => self.end(now, refusal.into()),
             Outcome::Removed(reason) => self.on_removed(now, reason),
             Outcome::HostLost(reason) => self.end(now, SessionError::HostLost(reason)),
         }
@@ -286,6 +287,7 @@ impl Engine {
         match (news, &mut self.role, &mut self.attendance) {
             (News::Event(event), ..) => self.events.push(event),
             (News::Removed(reason), ..) => self.on_removed(now, reason),
+            (News::Ejected(peer), ..) => self.put_out(now, peer, DropReason::Ejected),
             (News::Over(event), ..) => self.close_match(now, event),
             (News::Failed(why), ..) => self.abandon(now, why),
             (News::Started(voters), Ok(role), _) => {

@@ -128,7 +128,7 @@ pub struct Finished {
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SessionError {
-    /// This peer never got in.
+    /// This peer did not get in, or back in.
     #[error(transparent)]
     Join(#[from] JoinError),
     /// The others went on without this peer.
@@ -140,8 +140,14 @@ pub enum SessionError {
     /// This peer was cut off from a match, and did not find its way back in time.
     #[error("lost contact with most of the other players, who may have played on")]
     Isolated,
-    /// The game's `restore` did not bring back all that its checksum covers.
-    #[error("a restored snapshot does not have the checksum that the players agree on")]
+    /// This player was let back in, and in the [time allowed](crate::Config::rejoin_timeout) did not get far enough to play.
+    #[error(
+        "could not catch up with the match in time: this machine or its line is too slow, another player is out of reach, or the host has desynced"
+    )]
+    CannotCatchUp,
+    /// The host's game wrote no snapshot, or ours did not get all of its state back from one. A
+    /// [`SyncTest`](crate::SyncTest) finds the cause.
+    #[error("the game could not be brought to the state that the players agree on from a snapshot")]
     BadSnapshot,
     /// The game called [`Session::leave`](crate::Session::leave).
     #[error("this player has left the session")]
@@ -251,7 +257,6 @@ impl Event {
                 | Self::Pace(_)
                 | Self::Denied(_)
                 | Self::Message { .. }
-                | Self::Ticket(_)
                 | Self::Snapshot { .. }
                 | Self::File { event: FileEvent::Progress(_), .. }
                 | Self::BadCommand { .. }
@@ -271,7 +276,15 @@ impl Events {
         self.is_news = true;
         self.unread.pop_back_if(|last| event.outdates(last));
         if self.unread.len() == MAX_UNREAD {
-            self.unread.remove(self.unread.iter().position(|event| !event.is_vital()).unwrap_or(0));
+            // Whoever floods us with messages loses its own first.
+            let sender = |event: &Event| {
+                if let Event::Message { from, .. } = event { Some(*from) } else { None }
+            };
+            let own = sender(&event)
+                .and_then(|from| self.unread.iter().position(|old| sender(old) == Some(from)));
+            self.unread.remove(
+                own.or_else(|| self.unread.iter().position(|event| !event.is_vital())).unwrap_or(0),
+            );
         }
         self.unread.push_back(event);
     }

@@ -48,7 +48,13 @@ pub fn send(
     if let Some(&unknown) = names.into_iter().flatten().find(|&&peer| !linked.contains(peer)) {
         return Err(SendError::NoSuchPeer(unknown));
     }
-    let to: PeerSet = names.map_or(linked, |names| names.iter().copied().collect());
+    let full: PeerSet = linked
+        .iter()
+        .filter(|&peer| post.mesh.backlog(peer, Lane::Prompt) > Some(MAX_BACKLOG_BYTES))
+        .collect();
+    // A spectator that is stuck misses what is sent to all, and holds up nobody.
+    let to = names
+        .map_or(linked - (full & post.mesh.onlookers()), |names| names.iter().copied().collect());
     match (delivery, message.size()) {
         (Delivery::Unreliable, ..=MAX_UNRELIABLE_BYTES) => {
             post.send_once(to, Topic::Message, message)
@@ -57,10 +63,7 @@ pub fn send(
             return Err(CodecError::TooLarge { size, limit: MAX_UNRELIABLE_BYTES }.into());
         }
         (Delivery::Reliable, _) => {
-            if let Some(full) = to
-                .iter()
-                .find(|&peer| post.mesh.backlog(peer, Lane::Prompt) > Some(MAX_BACKLOG_BYTES))
-            {
+            if let Some(full) = (to & full).iter().next() {
                 return Err(SendError::Backlog(full));
             }
             post.send_all(to, Lane::Prompt, Topic::Message, message);

@@ -117,14 +117,11 @@ impl<C> Session<C> {
         self.answer(request, Err(reason))
     }
 
-    /// *Host.* Removes a guest from the session. In a match, every game sees it go on the same tick.
+    /// *Host.* Removes a guest from the session. In a match, every game sees it go on the same tick,
+    /// and it cannot come back. That holds for a player who has been dropped already, too.
     pub fn kick(&self, peer: PeerId) -> Result<(), LobbyError> {
         self.endpoint().act(|engine, now| {
-            let lobby = engine.role(now).ok_or(LobbyError::NotHost)?.0.as_host()?.lobby();
-            lobby
-                .member(peer)
-                .filter(|_| peer != lobby.host())
-                .ok_or(LobbyError::NoSuchPeer(peer))?;
+            engine.role(now).ok_or(LobbyError::NotHost)?.0.can_kick(peer)?;
             engine.put_out(now, peer, DropReason::Kicked);
             Ok(())
         })
@@ -244,7 +241,8 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
         self.submitter.submit(command)
     }
 
-    /// Gives a command for any seat that this peer holds, such as an AI's.
+    /// Gives a command for any seat that this peer holds, such as an AI's. If the seat is ejected,
+    /// or its player [rejoins](crate::Change::Rejoined), those still on their way are skipped.
     pub fn submit_for(&self, seat: SeatId, command: C) -> Result<Submitted, SubmitError> {
         self.submitter.submit_for(seat, command)
     }

@@ -2,7 +2,7 @@
 
 use super::event::{Event, SessionError};
 use crate::game::DropReason;
-use crate::ids::PeerSet;
+use crate::ids::{PeerId, PeerSet};
 use crate::membership::Succession;
 
 pub enum News {
@@ -13,6 +13,8 @@ pub enum News {
     /// Too few of the view answer, or enough do again.
     Isolated(bool),
     Removed(DropReason),
+    /// The game has taken the last seat of another peer, who may have been dropped before.
+    Ejected(PeerId),
     /// Nothing more of this match will come from the others, though some may be left to watch.
     FeedEnded,
     /// The match is over for this peer, as the event says.

@@ -119,7 +119,18 @@ impl<C: DeserializeOwned> Stepper<C> {
         game: &mut impl Simulation<Command = C>,
     ) -> Result<(), GameError> {
         let state = match chore {
-            Chore::Snapshot => return take_snapshot(endpoint, game),
+            Chore::Snapshot => {
+                // The state is unharmed, and so this is the failure only of whoever asked for it.
+                let snapshot = snapshot_of(game)
+                    .inspect_err(|error| tracing::error!(%error, "no snapshot"))
+                    .ok();
+                endpoint.act(|engine, now| {
+                    engine
+                        .attendance(now)
+                        .map(|(attendance, mut post)| attendance.on_snapshot(snapshot, &mut post))
+                });
+                return Ok(());
+            }
             Chore::Restore(bytes) => {
                 game.restore(&Snapshot::new(
                     &bytes,
@@ -134,18 +145,15 @@ impl<C: DeserializeOwned> Stepper<C> {
             Chore::Step { mode, checksum } => Some(self.run_tick(endpoint, game, mode, checksum)?),
             Chore::Idle => None,
         };
-        let denied: Vec<_> = self
-            .docket
-            .requests
-            .extract_if(.., |&mut (by, request)| !game.allows(by, request))
-            .collect();
+        let denied: Vec<_> =
+            self.docket.requests.extract_if(.., |petition| !game.permits(petition)).collect();
         let (last, ejected) = (self.tick.is_finished(), &self.tick.ejected.get_mut()[..]);
         endpoint.act(|engine, now| {
             let own_id = engine.own_id();
             denied
                 .iter()
-                .filter(|&&(by, _)| Some(by) == own_id)
-                .for_each(|&(_, request)| engine.events().push(Event::Denied(request)));
+                .filter(|petition| Some(petition.by) == own_id)
+                .for_each(|petition| engine.events().push(Event::Denied(petition.request)));
             if let Some((attendance, mut post)) = engine.attendance(now) {
                 attendance.end_tick(
                     &self.docket,
@@ -188,17 +196,14 @@ impl<C: DeserializeOwned> Stepper<C> {
     }
 }
 
-fn take_snapshot(endpoint: &Endpoint, game: &impl Simulation) -> Result<(), GameError> {
+fn snapshot_of(game: &impl Simulation) -> Result<(Vec<u8>, Checksum), GameError> {
     let mut bytes = Vec::new();
     game.snapshot(&mut bytes)?;
     if bytes.len() > MAX_SNAPSHOT_BYTES {
         return Err(CodecError::TooLarge { size: bytes.len(), limit: MAX_SNAPSHOT_BYTES }.into());
     }
     let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(&bytes));
-    endpoint.act(|engine, now| {
-        engine.attendance(now).map(|(attendance, _)| attendance.on_snapshot(now, bytes, checksum))
-    });
-    Ok(())
+    Ok((bytes, checksum))
 }
 
 /// Ends the session: after a failure, the game's state can no longer be trusted.

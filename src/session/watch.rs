@@ -1,6 +1,7 @@
 //! The part in a match of a peer that is fed: a spectator, or a player on its way back.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::config::Limits;
 use super::event::{Event, Finished, SessionError};
@@ -14,22 +15,22 @@ use crate::time::{Moment, earliest};
 use crate::transfer::{FeedMessage, Follower, Handover, Sight};
 use crate::verify::{Desync, DesyncCause};
 
+/// The host says nothing if we are too far behind, so we ask again.
+const ENROL_INTERVAL: Duration = Duration::from_millis(400);
+
 /// How far a returning player is with getting into the view.
-enum Enrolment {
-    NotWanted,
-    CatchingUp,
-    /// It has no link to these players yet.
-    Linking {
-        since: Moment,
-        missing: PeerSet,
-    },
-    Asked,
+struct Enrolment {
+    gives_up_at: Moment,
+    asks_at: Moment,
+    /// Since when it has caught up and lacked a link to these players.
+    unlinked: Option<(Moment, PeerSet)>,
 }
 
 pub struct Watch {
     pub follower: Follower,
     round: Round,
-    enrolment: Enrolment,
+    /// A spectator has none.
+    enrolment: Option<Enrolment>,
     limits: Limits,
     has_told_of_end: bool,
 }
@@ -39,7 +40,11 @@ impl Watch {
     pub fn new(now: Moment, setup: &MatchSetup, from_start: bool, limits: Limits) -> Self {
         let (round, is_player) =
             (setup.kickoff.round, setup.lobby().players().contains(setup.own_id()));
-        let enrolment = if is_player { Enrolment::CatchingUp } else { Enrolment::NotWanted };
+        let enrolment = is_player.then_some(Enrolment {
+            gives_up_at: now + limits.rejoin_timeout,
+            asks_at: now,
+            unlinked: None,
+        });
         Self {
             follower: Follower::new(now, round, setup.rules.rate, is_player, from_start),
             round,
@@ -50,20 +55,23 @@ impl Watch {
     }
 
     pub fn is_spectating(&self) -> bool {
-        matches!(self.enrolment, Enrolment::NotWanted)
+        self.enrolment.is_none()
+    }
+
+    fn unlinked(&self) -> Option<(Moment, PeerSet)> {
+        self.enrolment.as_ref()?.unlinked
     }
 
     pub fn halted_since(&self) -> Option<Moment> {
-        match self.enrolment {
-            Enrolment::Linking { since, .. } => Some(since),
-            _ => self.follower.starved_since().filter(|_| self.follower.source().is_some()),
-        }
+        self.unlinked()
+            .map(|(since, _)| since)
+            .or(self.follower.source().and(self.follower.starved_since()))
     }
 
     pub fn awaited(&self, mesh: &Mesh, now: Moment) -> Vec<Awaited> {
-        let (whom, answering) = match self.enrolment {
-            Enrolment::Linking { missing, .. } => (missing, PeerSet::EMPTY),
-            _ => (
+        let (whom, answering) = match self.unlinked() {
+            Some((_, missing)) => (missing, PeerSet::EMPTY),
+            None => (
                 self.halted_since().and(self.follower.source()).into_iter().collect(),
                 mesh.answering(now),
             ),
@@ -73,13 +81,11 @@ impl Watch {
         whom.iter().map(|peer| Awaited { peer, reason: reason(peer), dropped_in: None }).collect()
     }
 
-    fn gives_up_at(&self) -> Option<Moment> {
-        let Enrolment::Linking { since, .. } = self.enrolment else { return None };
-        Some(since + self.limits.rejoin_timeout)
-    }
-
     pub fn deadline(&self) -> Option<Moment> {
-        earliest([self.follower.deadline(), self.gives_up_at()])
+        earliest([
+            self.follower.deadline(),
+            self.enrolment.as_ref().map(|enrolment| enrolment.gives_up_at),
+        ])
     }
 
     /// `players` are the other players in the lobby. Returns our footing, once that has come.
@@ -91,8 +97,8 @@ impl Watch {
     ) -> Option<Box<Handover>> {
         self.follower.poll(post.now);
         self.enrol(players - post.mesh.confirmed(), post);
-        if self.gives_up_at().is_some_and(|at| post.now >= at) {
-            news.push_back(News::Failed(SessionError::Isolated));
+        if self.enrolment.as_ref().is_some_and(|enrolment| post.now >= enrolment.gives_up_at) {
+            news.push_back(News::Failed(SessionError::CannotCatchUp));
         }
         if self.follower.has_ended() && !std::mem::replace(&mut self.has_told_of_end, true) {
             news.push_back(News::FeedEnded);
@@ -101,6 +107,9 @@ impl Watch {
             news.push_back(match sight {
                 Sight::Handover(handover) => return Some(handover),
                 Sight::Snapshot { received, total } => {
+                    self.enrolment.iter_mut().for_each(|enrolment| {
+                        enrolment.gives_up_at = post.now + self.limits.rejoin_timeout
+                    });
                     News::Event(Event::Snapshot { received, total })
                 }
                 Sight::Restored(tick) => News::Event(Event::Restored { tick }),
@@ -125,21 +134,17 @@ impl Watch {
     }
 
     fn enrol(&mut self, missing: PeerSet, post: &mut Post) {
-        let since = match self.enrolment {
-            Enrolment::CatchingUp => post.now,
-            Enrolment::Linking { since, .. } => since,
-            Enrolment::NotWanted | Enrolment::Asked => return,
-        };
-        let Some(source) = self.follower.source().filter(|_| self.follower.has_caught_up()) else {
-            return;
-        };
-        self.enrolment = if missing.is_empty() {
-            Enrolment::Asked
-        } else {
-            Enrolment::Linking { since, missing }
-        };
-        if missing.is_empty() {
-            post.send(Remote::Member(source), Topic::Feed(self.round), &FeedMessage::Enrol);
+        let source = self.follower.source().filter(|_| self.follower.has_caught_up());
+        let Some((enrolment, source)) = self.enrolment.as_mut().zip(source) else { return };
+        let since = enrolment.unlinked.map_or(post.now, |(since, _)| since);
+        enrolment.unlinked = (!missing.is_empty()).then_some((since, missing));
+        if missing.is_empty() && post.now >= enrolment.asks_at {
+            enrolment.asks_at = post.now + ENROL_INTERVAL;
+            post.send(
+                Remote::Member(source),
+                Topic::Feed(self.round),
+                &FeedMessage::Enrol(self.follower.last_run()),
+            );
         }
     }
 }

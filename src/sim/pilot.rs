@@ -9,7 +9,7 @@ use super::history::content_of;
 use super::log::Log;
 use super::report::{EventKind, PeerEvent, Status};
 use super::workload::{CommandOf, Workload};
-use crate::game::{Change, Checksum, GameError, PaceRequest, Simulation, Snapshot, Tick};
+use crate::game::{Change, Checksum, GameError, PaceRequest, Petition, Simulation, Snapshot, Tick};
 use crate::ids::{PeerId, SeatId, TickNumber};
 use crate::lobby::{LobbyEvent, MatchSetup, Ticket};
 use crate::session::{Budget, Event, Phase, Session, SessionError};
@@ -214,7 +214,9 @@ impl<W: Workload> Pilot<W> {
             Event::Missed => {
                 self.fail(Status::Left, "the match was over before this peer had caught up".into())
             }
-            Event::Ended(error @ SessionError::Isolated) => {
+            Event::Ended(error @ (SessionError::Isolated | SessionError::Join(_)))
+                if self.current.is_some() =>
+            {
                 self.fail(Status::Isolated, error.to_string())
             }
             Event::Ended(error) => self.fail(Status::Left, error.to_string()),
@@ -397,8 +399,8 @@ impl<G: Simulation> Simulation for Watched<'_, G> {
         self.game.restore(snapshot)
     }
 
-    fn allows(&self, by: PeerId, request: PaceRequest) -> bool {
-        self.game.allows(by, request)
+    fn permits(&self, petition: &Petition) -> bool {
+        self.game.permits(petition)
     }
 
     fn snapshot(&self, out: &mut Vec<u8>) -> Result<(), GameError> {

@@ -85,8 +85,9 @@ impl<W: Workload> Run<W> {
             .filter(|pilot| pilot.log().status == Status::Left)
             .find_map(|pilot| pilot.log().error.clone());
         for pilot in self.pilots.values_mut().filter(|pilot| !pilot.is_done()) {
+            let has_come_late = self.started.is_some() && pilot.game().is_none();
             pilot.fail(
-                pilot.log().status,
+                if has_come_late { Status::Left } else { pilot.log().status },
                 cause.clone().unwrap_or("the match got no further".into()),
             );
         }
@@ -98,7 +99,15 @@ impl<W: Workload> Run<W> {
 
     fn is_over(&self) -> bool {
         let failed_to_join = self.started.is_none() && self.pilots.values().any(Pilot::is_done);
-        failed_to_join || !self.pilots.is_empty() && self.pilots.values().all(Pilot::is_done)
+        // A spectator may have come after the end.
+        let is_idle = |pilot: &Pilot<W>| {
+            pilot.is_done()
+                || self.started.is_some()
+                    && pilot.game().is_none()
+                    && pilot.session().phase() == Phase::Lobby
+        };
+        failed_to_join
+            || self.pilots.values().any(Pilot::is_done) && self.pilots.values().all(is_idle)
     }
 
     fn seat_next(&mut self) -> Result<(), InputError> {
@@ -175,6 +184,16 @@ impl<W: Workload> Run<W> {
                 .slots()
                 .into_iter()
                 .for_each(|slot| _ = self.pilots.entry(slot).and_modify(Pilot::mark_touched));
+        }
+        // Between two there is one path, and a fault of that is no more the one's than the other's.
+        if self.cast.slots() - self.cast.spectators == 2
+            && !self.cast.spectates(slot)
+            && matches!(kind, FaultKind::Outage(_) | FaultKind::Split { .. })
+        {
+            self.pilots
+                .iter_mut()
+                .filter(|&(&slot, _)| !self.cast.spectates(slot))
+                .for_each(|(_, pilot)| pilot.mark_touched());
         }
         let (now, machine, Some(pilot)) =
             (self.network.now(), self.machines[slot], self.pilots.get_mut(&slot))

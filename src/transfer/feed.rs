@@ -17,11 +17,13 @@ pub struct Serial(pub u32);
 pub(crate) enum Message {
     /// To the source: send what comes after this tick, or with none a snapshot first.
     Follow(Serial, Option<TickNumber>),
-    /// To the source: this player has caught up, and has a link to all the others.
-    Enrol,
+    /// To the source: this player has run this tick, and has a link to all the others.
+    Enrol(TickNumber),
     /// From each player, before anything else of a match: this view has admitted the receiver.
     Admitted(View),
     Feed(Serial, Instalment),
+    /// The source's game has failed to write a snapshot.
+    NoSnapshot,
     /// The match is over, and all has been sent.
     End,
 }

@@ -22,6 +22,12 @@ const MARK_INTERVAL: Duration = millis(100);
 const MEMORY: Duration = millis(60_000);
 /// A snapshot costs the game's thread time, which nobody may make it spend without end.
 const SNAPSHOT_INTERVAL: Duration = millis(1000);
+/// Spectators share the host's line with the players. Each datagram has its overhead, so the more of
+/// them there are, the less often each gets a batch.
+const SPECTATOR_INTERVAL: Duration = millis(200);
+const INTERVAL_PER_SPECTATOR: Duration = millis(75);
+/// More than this goes to one spectator at a time, so that one pacer sees the whole queue.
+const SMALL_BYTES: usize = 4096;
 const BATCH_BYTES: usize = 32 * 1024;
 /// What may be queued for one follower when the match ends, well below what a link takes.
 const LAST_FLUSH_BYTES: usize = 8 * 1024 * 1024;
@@ -52,9 +58,19 @@ enum Stage {
     },
 }
 
+/// How much may go to a reader just now.
+#[derive(Clone, Copy)]
+struct Leeway {
+    settled: ClockTick,
+    until: Moment,
+    may_be_large: bool,
+}
+
 struct Reader {
     serial: Serial,
+    is_spectator: bool,
     delay: Duration,
+    next_batch_at: Moment,
     stage: Stage,
 }
 
@@ -131,7 +147,10 @@ impl Feeder {
         let stage =
             next.map_or(Stage::WantsSnapshot, |next| Stage::Following { next, batch: None });
         let delay = if is_spectator { self.spectator_delay } else { Duration::ZERO };
-        self.readers.insert(peer, Reader { serial, delay, stage });
+        self.readers.insert(
+            peer,
+            Reader { serial, is_spectator, delay, next_batch_at: Moment::LONG_AGO, stage },
+        );
     }
 
     /// The peer has left, or plays for itself by now.
@@ -147,8 +166,25 @@ impl Feeder {
         self.polled_at >= self.snapshot_at && self.is_snapshot_awaited()
     }
 
-    pub fn on_snapshot(&mut self, now: Moment, at: Standpoint, bytes: Vec<u8>, checksum: Checksum) {
+    pub fn on_snapshot(
+        &mut self,
+        at: Standpoint,
+        snapshot: Option<(Vec<u8>, Checksum)>,
+        post: &mut Post,
+    ) {
+        let now = post.now;
         self.snapshot_at = now + SNAPSHOT_INTERVAL;
+        let Some((bytes, checksum)) = snapshot else {
+            let waiting = self
+                .readers
+                .extract_if(.., |_, reader| matches!(reader.stage, Stage::WantsSnapshot));
+            return post.send_all(
+                waiting.map(|(peer, _)| peer).collect(),
+                Lane::Bulk,
+                Topic::Feed(self.round),
+                &Message::NoSnapshot,
+            );
+        };
         let (bytes, keyframe) =
             (Arc::new(bytes), Keyframe { tick: at.tick, checksum, pace: at.pace });
         for reader in
@@ -164,9 +200,11 @@ impl Feeder {
         let releases = self.readers.values().filter_map(|reader| match reader.stage {
             Stage::WantsSnapshot => Some(self.snapshot_at),
             Stage::Keyframe { taken_at, .. } => Some(taken_at + reader.delay),
-            Stage::Following { next, .. } => {
-                Some(self.journal.read(next)?.next()?.written_at + reader.delay)
-            }
+            Stage::Following { next, .. } => Some(
+                reader
+                    .next_batch_at
+                    .max(self.journal.read(next)?.next()?.written_at + reader.delay),
+            ),
         });
         releases.filter(|&at| at > self.polled_at).min()
     }
@@ -179,12 +217,28 @@ impl Feeder {
         post: &mut Post,
     ) {
         self.polled_at = post.now;
-        let mut readers = std::mem::take(&mut self.readers);
-        for (&peer, reader) in &mut readers {
-            let horizon = (settled(), post.now - reader.delay);
+        if self.readers.is_empty() {
+            return;
+        }
+        let (now, settled, mut readers) = (post.now, settled(), std::mem::take(&mut self.readers));
+        let spectators: PeerSet = readers
+            .iter()
+            .filter(|(_, reader)| reader.is_spectator)
+            .map(|(&peer, _)| peer)
+            .collect();
+        let interval = SPECTATOR_INTERVAL.max(INTERVAL_PER_SPECTATOR * spectators.len());
+        for (&peer, reader) in readers.iter_mut().filter(|(_, reader)| now >= reader.next_batch_at)
+        {
+            let is_busy = |other| post.mesh.backlog(other, Lane::Bulk) > Some(SMALL_BYTES);
+            let may_be_large = !reader.is_spectator
+                || !(spectators & post.mesh.answering(now)).without(peer).iter().any(is_busy);
+            let leeway = Leeway { settled, until: now - reader.delay, may_be_large };
             while pieces::has_room(peer, post)
-                && let Some(instalment) = self.next_for(peer, reader, horizon, &is_agreed)
+                && let Some(instalment) = self.next_for(peer, reader, leeway, &is_agreed)
             {
+                if reader.is_spectator && matches!(instalment, Instalment::Entries(_)) {
+                    reader.next_batch_at = now + interval;
+                }
                 self.send(peer, &Message::Feed(reader.serial, instalment), post);
             }
         }
@@ -192,14 +246,14 @@ impl Feeder {
     }
 
     /// The match is over, so nothing is held back any longer.
-    pub fn close(mut self, post: &mut Post) {
+    pub fn close(mut self, is_agreed: impl Fn(TickNumber) -> bool, post: &mut Post) {
+        let all = Leeway { settled: ClockTick(u32::MAX), until: post.now, may_be_large: true };
         for (peer, mut reader) in std::mem::take(&mut self.readers) {
             while post
                 .mesh
                 .backlog(peer, Lane::Bulk)
                 .is_some_and(|backlog| backlog < LAST_FLUSH_BYTES)
-                && let Some(instalment) =
-                    self.next_for(peer, &mut reader, (ClockTick(u32::MAX), post.now), |_| true)
+                && let Some(instalment) = self.next_for(peer, &mut reader, all, &is_agreed)
             {
                 self.send(peer, &Message::Feed(reader.serial, instalment), post);
             }
@@ -211,19 +265,18 @@ impl Feeder {
         post.send_all(PeerSet::only(to), Lane::Bulk, Topic::Feed(self.round), message);
     }
 
-    /// The next instalment, if there is one from no later than this tick and time.
     fn next_for(
         &self,
         peer: PeerId,
         reader: &mut Reader,
-        (settled, until): (ClockTick, Moment),
+        Leeway { settled, until, may_be_large }: Leeway,
         is_agreed: impl Fn(TickNumber) -> bool,
     ) -> Option<Instalment> {
         match &mut reader.stage {
             Stage::WantsSnapshot => None,
             Stage::Keyframe { taken_at, .. } if *taken_at > until => None,
             Stage::Keyframe { upload, .. } if !upload.is_done() => {
-                upload.next().map(Instalment::State)
+                may_be_large.then(|| upload.next())?.map(Instalment::State)
             }
             &mut Stage::Keyframe { keyframe, at, next, .. } => {
                 (at.clock <= settled && is_agreed(at.checked)).then_some(())?;
@@ -231,14 +284,14 @@ impl Feeder {
                 Some(Instalment::Vouch(keyframe))
             }
             Stage::Following { next, batch } => {
-                if let Some(piece) = batch.as_mut().and_then(Upload::next) {
-                    return Some(Instalment::Entries(piece));
+                if let Some(batch) = batch.as_mut().filter(|batch| !batch.is_done()) {
+                    return may_be_large.then(|| batch.next())?.map(Instalment::Entries);
                 }
                 let Some(pages) = self.journal.read(*next) else {
                     reader.stage = Stage::WantsSnapshot;
                     return None;
                 };
-                let (mut entries, mut bytes, mut clock) = (Vec::new(), 0, None);
+                let (mut entries, mut bytes, mut clock, mut end) = (Vec::new(), 0, None, *next);
                 for page in
                     pages.take_while(|page| page.clock <= settled && page.written_at <= until)
                 {
@@ -246,16 +299,19 @@ impl Feeder {
                     if clock.replace(page.clock) != Some(page.clock) && bytes > BATCH_BYTES {
                         break;
                     }
-                    next.0 += 1;
+                    end.0 += 1;
                     bytes += page.entry.size();
                     if !matches!(&page.entry.note, Note::Handover(handover) if handover.to.peer != peer)
                     {
                         entries.push(&page.entry);
                     }
                 }
-                (!entries.is_empty()).then_some(())?;
-                let batch = batch.insert(Upload::new(Arc::new(codec::encode_message(&entries)), 0));
-                batch.next().map(Instalment::Entries)
+                (end != *next && (may_be_large || bytes <= 4 * SMALL_BYTES)).then_some(())?;
+                *next = end;
+                batch
+                    .insert(Upload::new(Arc::new(codec::encode_message(&entries)), 0))
+                    .next()
+                    .map(Instalment::Entries)
             }
         }
     }

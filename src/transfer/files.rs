@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use blake2::{Blake2s256, Digest};
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,10 @@ use crate::link::Lane;
 use crate::mesh::Remote;
 use crate::post::{Post, Topic};
 use crate::text::Text;
+use crate::time::Moment;
+
+/// A source that sends nothing for this long is given up for the next.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 type Hash = [u8; 32];
 
@@ -109,6 +114,7 @@ struct Fetch {
     hasher: Blake2s256,
     source: Option<PeerId>,
     tried: PeerSet,
+    heard_at: Moment,
 }
 
 #[derive(Default)]
@@ -139,6 +145,7 @@ impl Files {
                 hasher: Blake2s256::new(),
                 source: None,
                 tried: PeerSet::EMPTY,
+                heard_at: Moment::LONG_AGO,
             });
         }
     }
@@ -186,6 +193,7 @@ impl Files {
                     .iter()
                     .position(|fetch| is_from(fetch, hash) && fetch.download.is_next(&piece))
                 {
+                    self.fetches[index].heard_at = post.now;
                     self.on_piece(index, &piece)?;
                 }
             }
@@ -249,7 +257,10 @@ impl Fetch {
     /// Asks the host first, and then each of the others.
     fn find_source(&mut self, host: PeerId, post: &mut Post) -> Result<(), FetchError> {
         let linked = post.mesh.linked();
-        if self.source.is_some_and(|source| linked.contains(source)) {
+        if self
+            .source
+            .is_some_and(|source| linked.contains(source) && post.now - self.heard_at < PATIENCE)
+        {
             return Ok(());
         }
         let untried = linked - self.tried;
@@ -259,7 +270,7 @@ impl Fetch {
             .or(untried.iter().next())
             .ok_or(FetchError::Unavailable)?;
         self.tried.insert(source);
-        self.source = Some(source);
+        (self.source, self.heard_at) = (Some(source), post.now);
         post.send(
             Remote::Member(source),
             Topic::Files,

@@ -15,9 +15,10 @@ use crate::mesh::Remote;
 use crate::post::{Post, Topic};
 use crate::time::{Moment, micros, millis};
 
-/// How much a spectator keeps in hand, so that a late datagram does not show.
+/// How much a spectator keeps in hand besides one batch, so that a late datagram does not show.
 const RESERVE: Duration = millis(300);
-/// With more in hand than this, it skips ahead.
+const LONGEST_BATCH: Duration = millis(2500);
+/// With this much in hand beyond its reserve, it skips ahead.
 const LONGEST_BACKLOG: Duration = millis(1500);
 const MAX_QUEUED_BYTES: usize = 64 * 1024 * 1024;
 /// A game that cannot reproduce the match must not have its source send snapshots without pause.
@@ -30,7 +31,7 @@ pub(crate) enum Sight {
         total: u64,
     },
     Restored(TickNumber),
-    /// The restored state does not have the agreed checksum.
+    /// There is no snapshot, or the restored state does not stay with the agreed checksums.
     BadSnapshot,
     Desync(TickNumber, PeerId),
     Pace(Pace),
@@ -71,6 +72,8 @@ pub(crate) struct Follower {
     pace: Pace,
     metronome: Metronome,
     is_due: bool,
+    /// How much of the match the last batch brought.
+    batch_span: Duration,
     is_skipping: bool,
     starved_since: Option<Moment>,
     has_ended: bool,
@@ -99,6 +102,7 @@ impl Follower {
             pace,
             metronome: Metronome::new(rate.at(pace.speed), now),
             is_due: false,
+            batch_span: Duration::ZERO,
             is_skipping: false,
             starved_since: None,
             has_ended: false,
@@ -172,7 +176,8 @@ impl Follower {
                 self.on_instalment(instalment)?
             }
             Message::End => self.has_ended = true,
-            Message::Feed(..) | Message::Follow(..) | Message::Enrol | Message::Admitted(_) => {}
+            Message::NoSnapshot => self.sights.push_back(Sight::BadSnapshot),
+            Message::Feed(..) | Message::Follow(..) | Message::Enrol(_) | Message::Admitted(_) => {}
         }
         if self.queued_bytes > MAX_QUEUED_BYTES {
             self.start_over(post);
@@ -200,6 +205,7 @@ impl Follower {
             Instalment::Entries(piece) => {
                 self.batch.add(&piece, MAX_QUEUED_BYTES)?;
                 let Some(batch) = self.batch.take() else { return Ok(()) };
+                let before = self.known_through;
                 for entry in codec::decode_message::<Vec<Entry>>(&batch)? {
                     // A new source repeats the tick at which we left off.
                     let is_input = matches!(entry.note, Note::Input(_));
@@ -211,6 +217,8 @@ impl Follower {
                         self.queue.push_back(entry);
                     }
                 }
+                self.batch_span =
+                    self.cadence().duration_of(self.known_through.0 - before.0).min(LONGEST_BATCH);
             }
         }
         Ok(())
@@ -250,7 +258,7 @@ impl Follower {
             self.starved_since.get_or_insert(now);
         }
         // What a delay held back comes all at once at the end, and is to be watched like the rest.
-        let too_much = if self.is_skipping { RESERVE } else { LONGEST_BACKLOG };
+        let too_much = self.batch_span + if self.is_skipping { RESERVE } else { LONGEST_BACKLOG };
         self.is_skipping =
             self.hurries || self.backlog() > too_much && (self.is_skipping || !self.has_ended);
         self.is_due = has_ticks && (self.is_skipping || now >= self.metronome.due_at());
@@ -337,12 +345,20 @@ impl Follower {
         if self.is_skipping {
             self.metronome = Metronome::new(self.cadence(), post.now);
         }
-        let surplus = if self.has_ended { 0 } else { micros(self.backlog()) - micros(RESERVE) };
+        let surplus = if self.has_ended {
+            0
+        } else {
+            micros(self.backlog()) - micros(RESERVE + self.batch_span / 2)
+        };
         self.metronome.advance(post.now, -surplus);
         let expected = self.expected(self.last_run);
         if last {
             self.state = State::Done;
             self.sights.push_back(Sight::Finished { agreed: expected == checksum });
+        } else if self.hurries && expected.is_some_and(|expected| Some(expected) != checksum) {
+            // It would bring the desync into the match.
+            self.state = State::Done;
+            self.sights.push_back(Sight::BadSnapshot);
         } else if let Some(source) = self.source
             && expected.is_some_and(|expected| Some(expected) != checksum)
             && post.now >= self.may_resync_at

@@ -1,6 +1,9 @@
 //! The command line.
 
 use std::net::UdpSocket;
+use std::path::Path;
+
+use serde_json::Value;
 
 use crate::process::{Process, run};
 
@@ -79,6 +82,9 @@ fn each_mistake_gets_one_clear_line_and_its_exit_status() {
         ("sim --fault kill:5@1".into(), 2, "no slot 5"),
         ("sim --commands no-such.csv".into(), 2, "no-such.csv"),
         ("join".into(), 2, "<ADDR"),
+        ("rejoin Cargo.toml".into(), 2, "not a rejoin ticket"),
+        (format!("join {silent} --ticket Cargo.toml"), 2, "will not be overwritten"),
+        ("fuzz --seeds 5..1".into(), 2, "A..B"),
         ("join 127.0.0.1:99999".into(), 2, "port"),
         (format!("host --listen {silent}"), 2, "cannot listen"),
         (format!("join {guarded} --password open"), 1, "password"),
@@ -94,4 +100,80 @@ fn each_mistake_gets_one_clear_line_and_its_exit_status() {
         assert!(outcome.stderr.contains(hint), "{arguments}: {}", outcome.stderr);
     }
     assert!(run("sim --json --net dsl").json()["error"].is_string());
+}
+
+/// A host and three guests, who are all playing.
+fn four_in_play(folder: &Path, seconds: u32) -> (Vec<Process>, String) {
+    let ticket = |slot: usize| format!("--ticket {}", folder.join(slot.to_string()).display());
+    let (host, address) = host(&format!("--players 4 --seconds {seconds} {}", ticket(0)));
+    let guests =
+        (1..4).map(|slot| Process::start(&format!("join {address} --json {}", ticket(slot))));
+    let mut all: Vec<_> = [host].into_iter().chain(guests).collect();
+    all.iter_mut().for_each(|process| _ = process.read_after("  tick "));
+    (all, address)
+}
+
+#[track_caller]
+fn finish_alike(processes: Vec<Process>, tick: u32) -> Vec<Value> {
+    let outcomes: Vec<_> = processes.into_iter().map(Process::finish).collect();
+    let peers: Vec<_> = outcomes.iter().map(|outcome| outcome.json()["peers"][0].clone()).collect();
+    for (outcome, peer) in outcomes.iter().zip(&peers) {
+        assert_eq!(
+            (outcome.status, &peer["tick"], &peer["checksum"]),
+            (0, &tick.into(), &peers[0]["checksum"]),
+            "{}",
+            outcome.stderr
+        );
+    }
+    peers
+}
+
+fn kinds(peer: &Value) -> Vec<&str> {
+    peer["events"].as_array().unwrap().iter().map(|event| event["kind"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn three_players_finish_alike_when_the_host_is_killed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut processes, _) = four_in_play(folder.path(), 4);
+    drop(processes.remove(0));
+    for peer in finish_alike(processes, 240) {
+        assert!(
+            ["dropped", "host_changed"].iter().all(|kind| kinds(&peer).contains(kind)),
+            "{peer}"
+        );
+    }
+}
+
+#[test]
+fn a_killed_player_restarts_from_its_ticket_and_a_late_spectator_finishes_with_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut processes, address) = four_in_play(folder.path(), 8);
+    drop(processes.pop());
+    processes.push(Process::start(&format!("rejoin --json {}", folder.path().join("3").display())));
+    processes.push(Process::start(&format!("join {address} --json --spectate")));
+    let peers = finish_alike(processes, 480);
+    assert!(
+        peers[..4].iter().all(|peer| kinds(peer).contains(&"rejoined"))
+            && peers[4]["status"] == "spectating",
+        "{peers:?}"
+    );
+}
+
+#[test]
+fn a_dedicated_host_plays_no_slot() {
+    let (host, address) = host("--dedicated --players 2 --seconds 1");
+    let guests = [(); 2].map(|()| Process::start(&format!("join {address} --json")));
+    assert!(finish_alike([host].into_iter().chain(guests).collect(), 60)[0]["slot"].is_null());
+}
+
+#[test]
+fn fuzz_reports_its_runs_and_faults() {
+    let outcome = run("fuzz --seeds 0..20 --json");
+    let report = outcome.json();
+    assert_eq!(
+        (outcome.status, &report["runs"], report["failures"].as_array().unwrap().len()),
+        (0, &20.into(), 0)
+    );
+    assert!(report["faults"]["kill"].as_u64().unwrap() > 0);
 }

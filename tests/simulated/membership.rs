@@ -1,6 +1,6 @@
 //! A match survives its players.
 
-use quickmarch::sim::{EventKind, Noise, Servers, Status};
+use quickmarch::sim::{EventKind, Forgery, Noise, Servers, Status};
 use quickmarch::{
     Change, DropReason, Event, LobbyChange, LobbyEvent, Payload, PeerId, Phase, SeatId,
     SessionError, SubmitError, TickNumber,
@@ -10,13 +10,7 @@ use crate::profiles::scenario;
 use crate::table::{Order, Table, config, secs};
 
 impl Table {
-    /// The player crashes, and the test forgets its session.
-    fn crash(&mut self, player: usize) {
-        self.network.kill(self.players[player].machine);
-        self[player].leave();
-    }
-
-    fn cut_between(&mut self, side: &[usize], other: &[usize], seconds: f64) {
+    pub fn cut_between(&mut self, side: &[usize], other: &[usize], seconds: f64) {
         for (&a, &b) in side.iter().flat_map(|a| other.iter().map(move |b| (a, b))) {
             let [a, b] = [a, b].map(|player| self.players[player].machine);
             self.network.cut(a, b, secs(seconds));
@@ -26,7 +20,7 @@ impl Table {
 
     /// Finishes the match, and returns the drops that all who remain agree on.
     #[track_caller]
-    fn agreed_drops(&mut self) -> Vec<(u8, DropReason)> {
+    pub fn agreed_drops(&mut self) -> Vec<(u8, DropReason)> {
         self.finish();
         self.assert_agreed();
         let changes = &self.present().next().unwrap().game.changes;
@@ -323,4 +317,72 @@ fn a_game_that_hangs_just_before_the_end_is_named_and_given_up() {
     assert_eq!((table[0].phase(), table[0].stats().awaited[0].peer), (Phase::Finishing, PeerId(2)));
     table.run(20.0);
     assert!(!table.players[0].finishes()[0].agreed);
+}
+
+#[test]
+fn a_kick_while_another_player_is_silent_drops_both_and_isolates_nobody() {
+    let mut table = Table::playing("broadband", 1, 3, config());
+    table.crash(2);
+    table.run(1.0);
+    table[0].kick(PeerId(1)).unwrap();
+    table.run(11.0);
+    assert!(!table.players[0].has(|event| matches!(event, Event::Isolated)));
+    assert_eq!(table.agreed_drops(), [(2, DropReason::Silent), (1, DropReason::Kicked)]);
+}
+
+#[test]
+fn a_proposal_that_an_outage_has_held_up_drops_no_bystander() {
+    for (seed, players, faults) in [
+        (1, 4, ["outage:0@3+9", "outage:1@11+4"]),
+        (1536, 3, ["outage:0@4+8", "outage:1@12+2"]),
+        (756, 4, ["outage:0@3+10", "outage:2@3+9"]),
+    ] {
+        let scenario = scenario("wifi", players, 6.0).seed(seed);
+        let report = faults
+            .iter()
+            .fold(scenario, |all, fault| all.fault(fault.parse().unwrap()))
+            .run(Noise::default())
+            .unwrap();
+        assert!(report.is_success(), "seed {seed}: {report:?}");
+    }
+}
+
+#[test]
+fn a_player_who_leaves_just_before_it_hears_of_the_start_stalls_nobody() {
+    let mut table = Table::gathered("100", 1, 3, config());
+    table.ready_all();
+    table.run_until(|table| table[0].phase() == Phase::Playing);
+    table[2].leave();
+    table.run(2.5);
+    assert!(table[1].stats().tick > TickNumber(30));
+    assert_eq!(table.agreed_drops(), [(2, DropReason::Left)]);
+}
+
+#[test]
+fn a_host_whose_game_hangs_is_dropped_as_such_and_comes_back_when_it_wakes() {
+    let mut table = Table::playing("broadband", 1, 3, config().hang_timeout(secs(5.0)));
+    table.players[0].awake = false;
+    table.run(8.0);
+    assert_eq!(table[1].lobby().unwrap().host(), PeerId(1));
+    table.players[0].awake = true;
+    table.run_until(|table| table[0].phase() == Phase::Playing);
+    table.finish();
+    table.assert_agreed();
+    assert!(matches!(
+        table.players[1].game.changes[..],
+        [
+            (_, Change::Dropped { reason: DropReason::Unresponsive, .. }),
+            (_, Change::Rejoined { .. })
+        ]
+    ));
+}
+
+#[test]
+fn a_member_who_sends_nonsense_to_one_is_dropped_by_all_with_that_reason() {
+    for layer in [Forgery::Packet, Forgery::Beat, Forgery::Message] {
+        let mut table = Table::playing("broadband", 1, 4, config());
+        table.network.forge(table.players[3].machine, PeerId(2), layer, &[9]);
+        table.run(15.0);
+        assert_eq!(table.agreed_drops(), [(3, DropReason::ProtocolViolation)], "{layer:?}");
+    }
 }

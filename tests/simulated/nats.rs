@@ -403,3 +403,32 @@ fn with_no_relay_at_all_a_change_of_address_is_mended_through_the_room() {
         table.assert_all_finish();
     }
 }
+
+#[test]
+fn guests_are_introduced_even_when_their_links_to_the_host_go_through_each_other() {
+    let kinds = ["symmetric", "restricted", "restricted", "port-restricted", "symmetric"];
+    for seed in 0..20 {
+        let scenario = crate::profiles::scenario("intercontinental", 5, 1.0).seed(seed);
+        let scenario = (0..)
+            .zip(kinds)
+            .fold(scenario, |scenario, (slot, kind)| scenario.nat(slot, kind.parse().unwrap()));
+        assert!(
+            scenario.run(quickmarch::sim::Noise::default()).unwrap().is_success(),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_pair_with_no_common_neighbour_is_carried_by_a_third_peer() {
+    let mut table = Table::playing("broadband", 1, 4, config());
+    table.cut_between(&[0], &[2, 3], 1000.0);
+    table.cut_between(&[1], &[3], 1000.0);
+    table[0].submit(Order::Bytes((0..20_000u32).map(|n| ((n * n) >> 7) as u8).collect())).unwrap();
+    table.run(20.0);
+    assert!(
+        matches!(table.route(0, 3), Route::Peer(_))
+            && table.players[3].game.orders_of(0).len() == 1
+    );
+    table.assert_all_finish();
+}

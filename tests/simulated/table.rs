@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use quickmarch::sim::{Machine, Network};
 use quickmarch::{
-    Change, Config, Event, Finished, Game, Issued, LobbyEvent, MatchSetup, Phase, SeatId, Session,
-    SessionError, Tick, TickNumber,
+    Change, Config, Event, Finished, Game, Issued, LobbyEvent, MatchSetup, Petition, Phase, SeatId,
+    Session, SessionError, Tick, TickNumber, Ticket,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,12 +14,15 @@ pub enum Order {
     Number(u32),
     Bytes(Vec<u8>),
     Eject(SeatId),
+    BeStrict,
     Finish,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Recorder {
     pub sum: u64,
+    /// Only whoever paused may resume, while that peer is playing.
+    pub is_strict: bool,
     #[serde(skip)]
     pub commands: Vec<(TickNumber, Issued<Order>)>,
     #[serde(skip)]
@@ -44,9 +47,16 @@ impl Game for Recorder {
                 Order::Number(n) => self.sum = self.sum.wrapping_mul(31).wrapping_add((*n).into()),
                 Order::Bytes(bytes) => self.sum ^= bytes.len() as u64,
                 Order::Eject(seat) => tick.eject(*seat),
+                Order::BeStrict => self.is_strict = true,
                 Order::Finish => tick.finish(),
             }
         }
+    }
+
+    fn permits(&self, petition: &Petition) -> bool {
+        let owner =
+            petition.pace.paused_by.filter(|&pauser| self.is_strict && petition.is_playing(pauser));
+        owner.is_none_or(|owner| owner == petition.by)
     }
 }
 
@@ -80,6 +90,18 @@ impl Player {
         self.events.iter().filter_map(|(_, event)| pick(event)).collect()
     }
 
+    pub fn has(&self, wanted: impl Fn(&Event) -> bool) -> bool {
+        self.events.iter().any(|(_, event)| wanted(event))
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        self.find(
+            |event| if let Event::Ticket(ticket) = event { Some(ticket.clone()) } else { None },
+        )
+        .pop()
+        .unwrap()
+    }
+
     pub fn lobby_events(&self) -> Vec<LobbyEvent> {
         self.find(|event| if let Event::Lobby(event) = event { Some(event.clone()) } else { None })
     }
@@ -101,6 +123,10 @@ pub struct Table {
 
 pub fn config() -> Config {
     Config::new("test", "1.0")
+}
+
+fn ends_alike<T: PartialEq>(a: &[T], b: &[T]) -> bool {
+    a.ends_with(b) || b.ends_with(a)
 }
 
 pub fn secs(seconds: f64) -> Duration {
@@ -161,6 +187,20 @@ impl Table {
         self.players[joiner].ending()
     }
 
+    /// The player crashes, and the test forgets its session.
+    pub fn crash(&mut self, player: usize) {
+        self.network.kill(self.players[player].machine);
+        self[player].leave();
+    }
+
+    /// Adds a player on a new machine, who has nothing but the bytes of this ticket.
+    pub fn rejoin(&mut self, ticket: &Ticket, config: Config) -> usize {
+        let (machine, ticket) =
+            (self.network.add_machine(), Ticket::from_bytes(&ticket.to_bytes()).unwrap());
+        let session = self.network.rejoin(machine, &ticket, config).unwrap();
+        self.seat(machine, session)
+    }
+
     pub fn ready_all(&mut self) {
         self.run(2.0);
         self.players.iter().for_each(|player| _ = player.session.set_ready(true));
@@ -174,7 +214,7 @@ impl Table {
     }
 
     pub fn finish(&mut self) {
-        self.present().next().unwrap().session.submit(Order::Finish).unwrap();
+        assert!(self.present().any(|player| player.session.submit(Order::Finish).is_ok()));
         self.run_until(|table| {
             table.present().all(|player| player.session.phase() == Phase::Lobby)
         });
@@ -224,9 +264,18 @@ impl Table {
                 (player.finishes().pop().unwrap(), first.finishes().pop().unwrap());
             assert!(end.agreed);
             assert_eq!((end.tick, end.checksum), (first_end.tick, first_end.checksum));
+            // A restored game remembers only what came after its snapshot.
             assert!(
-                player.game.commands == first.game.commands
-                    && player.game.changes == first.game.changes
+                ends_alike(&player.game.commands, &first.game.commands)
+                    && ends_alike(&player.game.changes, &first.game.changes)
+            );
+            let was_restored =
+                |player: &Player| player.has(|event| matches!(event, Event::Restored { .. }));
+            assert!(
+                was_restored(player)
+                    || was_restored(first)
+                    || player.game.commands.len() == first.game.commands.len()
+                        && player.game.changes.len() == first.game.changes.len()
             );
         }
     }

@@ -142,6 +142,9 @@ pub struct Sim {
     pub seconds: Duration,
     #[command(flatten)]
     pub turns: Turns,
+    /// Drop a player after this much silence
+    #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
+    pub silence_timeout: Duration,
     /// Tell each peer that it may send only so much
     #[arg(long, value_name = "BYTES_PER_S")]
     pub upload_limit: Option<u32>,

@@ -36,7 +36,7 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         .net(args.uplink_kbit.into_iter().fold(args.net, Profile::with_uplink))
         .seed(args.seed)
         .length(args.seconds)
-        .config(args.turns.apply(config));
+        .config(args.turns.apply(config).silence_timeout(args.silence_timeout));
     scenario = args.fps.into_iter().fold(scenario, Scenario::fps);
     scenario = args.fault.into_iter().fold(scenario, Scenario::fault);
     for (slot, routers) in args.nat.iter().enumerate() {

@@ -1,0 +1,258 @@
+//! A player who was cut off, or whose process died, comes back.
+
+use quickmarch::sim::{EventKind, Noise, PeerReport, Profile, Scenario};
+use quickmarch::{
+    Change, CommandId, DropReason, Event, JoinError, PaceRequest, PeerId, Phase, SeatId,
+    SessionError, SubmitError, Ticket, TicketError,
+};
+
+use crate::profiles::scenario;
+use crate::table::{Order, Table, config, secs};
+
+fn with_faults(scenario: Scenario, faults: &str) -> Scenario {
+    faults.split(' ').fold(scenario, |scenario, fault| scenario.fault(fault.parse().unwrap()))
+}
+
+fn back_at(peer: &PeerReport) -> Option<f64> {
+    peer.events
+        .iter()
+        .rfind(|event| matches!(event.kind, EventKind::Rejoined { .. }))
+        .map(|event| event.at_s)
+}
+
+impl Table {
+    /// Restarts a player that has crashed, and returns the new one once it plays or has failed.
+    fn restart(&mut self, player: usize) -> usize {
+        let new = self.rejoin(&self.players[player].ticket(), config());
+        self.run_until(|table| matches!(table[new].phase(), Phase::Playing | Phase::Ended));
+        self.run(0.1);
+        new
+    }
+}
+
+#[test]
+fn a_short_outage_drops_nobody_and_after_a_long_one_the_player_is_back_within_five_seconds() {
+    let net = Profile::default().with_uplink(10_000_000);
+    for (players, slot) in [(2, 0), (2, 1), (4, 0), (4, 2)] {
+        let play = |lasts| {
+            let scenario = scenario("broadband", players, 28.0)
+                .net(net)
+                .config(config().tick_rate(20).checksum_every(10));
+            with_faults(scenario, &format!("outage:{slot}@1+{lasts}"))
+                .run(Noise::default().with_state_bytes(1_000_000))
+                .unwrap()
+        };
+        let (short, long) = (play(5), play(30));
+        assert!(short.is_success() && short.peers.iter().all(|peer| peer.events.is_empty()));
+        assert!(
+            long.is_success()
+                && long.peers.iter().all(|peer| back_at(peer).is_some_and(|at| at < 36.0)),
+            "{long:?}"
+        );
+    }
+}
+
+#[test]
+fn any_slot_restarts_with_only_its_ticket_before_or_after_it_is_missed_also_behind_nats() {
+    for seed in 0..18 {
+        let (players, pause) = (2 + seed as usize % 3, [0.0, 12.0][seed as usize % 2]);
+        let mut scenario =
+            scenario("wifi", players, 12.0).seed(seed).config(config().tick_rate(20));
+        for slot in (0..players).filter(|_| seed >= 12) {
+            scenario = scenario.nat(slot, "port-restricted".parse().unwrap());
+        }
+        let report =
+            with_faults(scenario, &format!("restart:{}@1+{pause}", seed as usize / 3 % players))
+                .run(Noise::default())
+                .unwrap();
+        assert!(
+            report.is_success() && report.peers.iter().all(|peer| back_at(peer).is_some()),
+            "seed {seed}: {report:?}"
+        );
+    }
+}
+
+#[test]
+fn a_player_is_told_which_commands_ran_and_gets_its_seat_back_from_an_ai() {
+    let mut table = Table::playing("broadband", 1, 3, config());
+    (0..2).for_each(|n| _ = table[2].submit(Order::Number(n)).unwrap());
+    table.run(1.0);
+    table.network.disconnect(table.players[2].machine, secs(15.0));
+    table[2].submit(Order::Number(2)).unwrap();
+    table.run(12.0);
+    table[0].take_over(SeatId(2)).unwrap();
+    table.run_until(|table| table[2].phase() == Phase::Rejoining);
+    assert_eq!(table[2].submit(Order::Number(3)), Err(SubmitError::NotPlaying));
+    table.run(3.0);
+    let told = table.players[2].find(|event| {
+        if let Event::Rejoined { first_unrun, .. } = event { Some(*first_unrun) } else { None }
+    });
+    assert_eq!(
+        (&told[..], table[2].submit(Order::Number(4)).unwrap().id),
+        (&[CommandId(2)][..], CommandId(2))
+    );
+    assert!(table.players[2].has(
+        |event| matches!(event, Event::Snapshot { received, total, .. } if received == total)
+    ));
+    assert_eq!(
+        table[0].submit_for(SeatId(2), Order::Number(5)),
+        Err(SubmitError::NotOurSeat(SeatId(2)))
+    );
+    table.run(1.0);
+    assert_eq!(table.agreed_drops(), [(2, DropReason::Silent)]);
+    assert_eq!(table.players[1].game.orders_of(2), [0, 1, 4].map(Order::Number));
+}
+
+#[test]
+fn nobody_waits_while_a_player_comes_back_over_a_thin_line_on_a_slow_machine() {
+    let net = Profile::default().with_uplink(1_000_000);
+    let scenario = scenario("broadband", 3, 40.0).net(net).config(config().checksum_every(30));
+    let report = with_faults(scenario, "slow:1@0=10 restart:1@1+1")
+        .run(Noise::default().with_state_bytes(500_000))
+        .unwrap();
+    let (there, here) = (back_at(&report.peers[0]).unwrap(), back_at(&report.peers[1]).unwrap());
+    assert!(report.is_success() && here - there < 1.0, "{report:?}");
+}
+
+#[test]
+fn the_host_may_die_at_any_point_of_a_comeback() {
+    for step in 0..40 {
+        let faults = format!("restart:3@1+1 kill:0@{}", 2.0 + step as f64 * 0.04);
+        let scenario = scenario("broadband", 5, 14.0)
+            .seed(step)
+            .config(config().tick_rate(20).silence_timeout(secs(3.0)).checksum_every(20));
+        let report =
+            with_faults(scenario, &faults).run(Noise::default().with_state_bytes(50_000)).unwrap();
+        assert!(
+            report.is_success() && back_at(&report.peers[3]).is_some(),
+            "step {step}: {report:?}"
+        );
+    }
+}
+
+#[test]
+fn two_come_back_at_once_while_large_commands_are_under_way() {
+    for seed in 0..20 {
+        let at = 2.1 + seed as f64 * 0.05;
+        let faults = format!("restart:3@1+1 restart:4@1+1 burst:1@{at}=3x5000 burst:2@{at}=200x16");
+        let report = with_faults(
+            scenario("wifi", 5, 12.0).seed(seed).config(config().tick_rate(20)),
+            &faults,
+        )
+        .run(Noise::default())
+        .unwrap();
+        assert!(
+            report.is_success() && report.peers[3..].iter().all(|peer| back_at(peer).is_some()),
+            "seed {seed}: {report:?}"
+        );
+    }
+}
+
+#[test]
+fn a_drop_and_a_comeback_both_work_in_a_pause() {
+    let mut table = Table::playing("broadband", 1, 3, config());
+    table[1].request(PaceRequest::Pause).unwrap();
+    table.run(1.0);
+    let tick = table[0].stats().tick;
+    table.crash(1);
+    table.run(12.0);
+    let back = table.restart(1);
+    assert_eq!(
+        (table[back].stats().tick, table[back].stats().pace.paused_by),
+        (tick, Some(PeerId(1)))
+    );
+    table[back].request(PaceRequest::Resume).unwrap();
+    table.run(2.0);
+    assert_eq!(table.agreed_drops(), [(1, DropReason::Silent)]);
+    let changes = &table.players[0].game.changes;
+    assert!(changes.len() == 4 && changes.iter().all(|&(on, _)| on == tick + 1), "{changes:?}");
+    assert!(matches!(changes[2].1, Change::Rejoined { seat: SeatId(1), .. }));
+}
+
+#[test]
+fn a_ticket_is_refused_with_the_reason_after_a_kick_an_ejection_or_the_end() {
+    let mut table = Table::playing("broadband", 1, 7, config());
+    table[0].kick(PeerId(1)).unwrap();
+    (2..5).for_each(|player| table[player].leave());
+    table.run(1.0);
+    table[0].kick(PeerId(2)).unwrap();
+    table[0].submit(Order::Eject(SeatId(3))).unwrap();
+    table.run(1.0);
+    // The heir knows it too.
+    table[0].leave();
+    table.run(1.0);
+    let refusal = |player, table: &mut Table| {
+        let new = table.restart(player);
+        let Some(SessionError::Join(refusal)) = table.players[new].ending() else {
+            panic!("{player} got in")
+        };
+        refusal
+    };
+    for (player, reason) in
+        [(1, DropReason::Kicked), (2, DropReason::Kicked), (3, DropReason::Ejected)]
+    {
+        assert_eq!(refusal(player, &mut table), JoinError::Barred { reason });
+    }
+    table.finish();
+    assert_eq!(refusal(4, &mut table), JoinError::MatchOver);
+    (5..7).for_each(|player| table.crash(player));
+    assert_eq!(refusal(4, &mut table), JoinError::Deserted);
+}
+
+#[test]
+fn a_ticket_with_another_key_gets_no_seat() {
+    let mut table = Table::playing("broadband", 1, 3, config());
+    table[2].leave();
+    let mut bytes = table.players[2].ticket().to_bytes();
+    bytes[20] ^= 0x10;
+    let hash = twox_hash::XxHash3_64::oneshot(&bytes[14..]);
+    bytes[6..14].copy_from_slice(&hash.to_le_bytes());
+    let thief = table.rejoin(&Ticket::from_bytes(&bytes).unwrap(), config());
+    table.run(3.0);
+    assert!(matches!(table.players[thief].ending(), Some(SessionError::Join(JoinError::Started))));
+}
+
+#[test]
+fn an_heir_that_came_back_without_the_password_lets_no_stranger_in() {
+    let mut table = Table::playing("broadband", 1, 2, config().password("sesame").spectators(1));
+    table.crash(1);
+    let heir = table.restart(1);
+    table[0].leave();
+    table.run(1.0);
+    let machine = table.network.add_machine();
+    let session =
+        table.network.join(machine, table.players[heir].machine, config().spectate(true)).unwrap();
+    let stranger = table.seat(machine, session);
+    table.run(1.0);
+    assert!(matches!(
+        table.players[stranger].ending(),
+        Some(SessionError::Join(JoinError::Password))
+    ));
+}
+
+#[test]
+fn a_state_that_the_others_have_outvoted_is_never_passed_on_unless_it_is_the_referees() {
+    let faults = "desync:0@1 restart:1@3+1";
+    let outvoted =
+        with_faults(scenario("broadband", 4, 10.0), faults).run(Noise::default()).unwrap();
+    assert!(
+        back_at(&outvoted.peers[2]).is_none()
+            && outvoted.peers[1].checksum != outvoted.peers[0].checksum
+    );
+    let refereed =
+        with_faults(scenario("broadband", 3, 10.0).referee(true), &format!("{faults} desync:2@1"))
+            .run(Noise::default())
+            .unwrap();
+    assert_eq!(refereed.peers[1].checksum, refereed.peers[3].checksum);
+}
+
+#[test]
+fn a_ticket_of_version_1_opens_and_any_damage_to_it_is_named() {
+    let stored = include_bytes!("../fixtures/v1.ticket");
+    assert_eq!(Ticket::from_bytes(stored).unwrap().to_bytes(), stored);
+    for end in 4..stored.len() {
+        assert_eq!(Ticket::from_bytes(&stored[..end]), Err(TicketError::Damaged));
+    }
+    assert_eq!(Ticket::from_bytes(b"QMTK\x02\x00"), Err(TicketError::Newer(2)));
+    assert_eq!(Ticket::from_bytes(b"<html>"), Err(TicketError::Foreign));
+}
