@@ -9,6 +9,7 @@ pub(crate) struct Moment(i64);
 
 impl Moment {
     pub const LONG_AGO: Self = Self(i64::MIN);
+    pub const NEVER: Self = Self(i64::MAX);
 
     #[cfg(any(test, feature = "sim"))]
     pub const fn from_micros(micros: i64) -> Self {

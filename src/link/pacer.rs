@@ -38,8 +38,7 @@ pub struct Pacer {
     limit: RateLimit,
     /// No sign of the line's capacity has been seen yet.
     exploring: bool,
-    /// From before we began to send, since a growing queue looks like jitter too.
-    idle_jitter: Duration,
+
     round: Round,
     last_sent: Option<Moment>,
 }
@@ -47,13 +46,7 @@ pub struct Pacer {
 impl Pacer {
     pub fn new() -> Self {
         let limit = RateLimit::new(FIRST_RATE, BURST);
-        Self {
-            limit,
-            exploring: true,
-            idle_jitter: Duration::ZERO,
-            round: Round::default(),
-            last_sent: None,
-        }
+        Self { limit, exploring: true, round: Round::default(), last_sent: None }
     }
 
     /// Waits for room under the upload limit too, but not for ever.
@@ -69,7 +62,7 @@ impl Pacer {
 
     pub fn on_sent(&mut self, now: Moment, kind: Sent, bytes: usize, timing: &Timing) {
         if self.last_sent.is_none_or(|last| now - last > STALE_AFTER) {
-            (self.exploring, self.idle_jitter) = (true, timing.jitter());
+            self.exploring = true;
             self.start_round(now, self.limit.rate().min(FIRST_RATE));
         }
         self.last_sent = Some(now);
@@ -81,7 +74,7 @@ impl Pacer {
     }
 
     pub fn on_round_trip(&mut self, round_trip: Duration, timing: &Timing) {
-        let queued = round_trip > timing.floor() + self.idle_jitter * 4 + TOLERATED_QUEUE;
+        let queued = round_trip > timing.floor() + timing.usual_jitter() * 4 + TOLERATED_QUEUE;
         let round = &mut self.round;
         round.answers = round.answers.saturating_add(1);
         round.queued_answers_in_a_row =

@@ -6,6 +6,10 @@ use crate::time::{Moment, from_micros, micros, millis};
 
 const STAMP_MICROS: i64 = 512;
 const STAMP_PERIOD: i64 = STAMP_MICROS << 16;
+/// The usual variation is a running mean over about so many samples. After the first few, no one of
+/// them counts for much more than twice the mean.
+const VARIATION_MEMORY: i64 = 256;
+const FIRST_SAMPLES: i64 = 16;
 /// The least round trip is forgotten after one to two such spans, as routes change.
 const FLOOR_MEMORY: Duration = millis(5000);
 /// The clock offset is a running mean over about so many samples.
@@ -48,7 +52,9 @@ impl Echo {
 pub struct Timing {
     smoothed: i64,
     variation: i64,
-    sampled: bool,
+    /// The variation over a long time, which a queue of some seconds hardly moves.
+    usual_variation: i64,
+    samples: i64,
     /// The least round trip in this span and in the last.
     floor: [i64; 2],
     floor_since: Moment,
@@ -65,7 +71,8 @@ impl Timing {
         Self {
             smoothed: guess,
             variation: guess / 4,
-            sampled: false,
+            samples: 0,
+            usual_variation: 0,
             floor: [i64::MAX; 2],
             floor_since: now,
             hold: 0,
@@ -88,12 +95,16 @@ impl Timing {
         self.hold = held.max(self.hold - self.hold / 16);
 
         // RFC 6298, section 2.
-        if self.sampled {
+        if self.samples > 0 {
             self.variation += ((self.smoothed - round_trip).abs() - self.variation) / 4;
             self.smoothed += (round_trip - self.smoothed) / 8;
         } else {
-            (self.smoothed, self.variation, self.sampled) = (round_trip, round_trip / 8, true);
+            (self.smoothed, self.variation) = (round_trip, round_trip / 8);
         }
+        self.samples = (self.samples + 1).min(VARIATION_MEMORY);
+        let ceiling =
+            if self.samples > FIRST_SAMPLES { 2 * self.usual_variation + 2000 } else { i64::MAX };
+        self.usual_variation += (self.variation.min(ceiling) - self.usual_variation) / self.samples;
         if now - self.floor_since > FLOOR_MEMORY {
             (self.floor, self.floor_since) = ([i64::MAX, self.floor[0]], now);
         }
@@ -120,6 +131,16 @@ impl Timing {
 
     pub fn jitter(&self) -> Duration {
         from_micros(self.variation)
+    }
+
+    /// The jitter with no queue on the way. A queue that comes and goes looks like jitter too.
+    pub fn usual_jitter(&self) -> Duration {
+        from_micros(self.usual_variation)
+    }
+
+    /// Whether the round trip is further above its floor than jitter explains.
+    pub fn shows_a_queue(&self) -> bool {
+        self.round_trip() > self.floor() + self.usual_jitter() * 4 + millis(20)
     }
 
     /// The round trip with no queue on the way.

@@ -67,6 +67,8 @@ struct World {
     resigned: PeerSet,
     proposals_left: u8,
     resignations_left: u8,
+    /// A bug to plant: a resigner does not pass on what it has promised and accepted.
+    resigns_mutely: bool,
     /// Somebody has gone on as the last of two, which is allowed to fork the match.
     may_have_forked: bool,
 }
@@ -87,6 +89,7 @@ impl World {
             proposals_left: proposals,
             resignations_left: resignations,
             may_have_forked: false,
+            resigns_mutely: false,
         }
     }
 
@@ -133,6 +136,7 @@ impl World {
                 all.push(self.after(id, |world, index| {
                     world.proposals_left -= 1;
                     let voters = everybody - agreement.resigned();
+
                     world.may_have_forked |= voters.len() == 2 && (voters - suspects).len() == 1;
                     let (agreement, holdings) = &mut world.peers[index];
                     agreement.propose(
@@ -146,6 +150,10 @@ impl World {
                 all.push(self.after(id, |world, index| {
                     world.resignations_left -= 1;
                     world.resigned.insert(id);
+                    if world.resigns_mutely {
+                        world.peers[index].0 =
+                            Agreement::new(id, world.peers[index].0.view().clone());
+                    }
                     world.peers[index].0.resign();
                 }));
             }
@@ -194,4 +202,16 @@ fn four_peers_agree_through_any_two_proposals_and_a_resignation() {
 #[should_panic = "a survivor may have run past a cut"]
 fn the_search_catches_a_stream_that_is_not_frozen() {
     World::new(3, 1, 0, true).search();
+}
+
+#[test]
+#[should_panic = "two views"]
+fn the_search_catches_a_resigner_that_forgets_its_vote() {
+    World { resigns_mutely: true, ..World::new(4, 2, 1, false) }.search();
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn four_peers_agree_through_any_three_proposals_and_a_resignation() {
+    assert!(World::new(4, 3, 1, false).search().1 > 1000);
 }

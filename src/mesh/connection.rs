@@ -207,7 +207,7 @@ impl Connection {
     }
 
     pub fn deadline(&self, outlet: &Outlet) -> Option<Moment> {
-        let transmit_at = self.link.transmit_at(outlet.line_free_at());
+        let transmit_at = self.link.transmit_at(outlet.bulk_free_at(self.peer()));
         earliest([Some(transmit_at), self.confirm_at(), self.closed_at(), self.route_deadline()])
     }
 
@@ -219,7 +219,7 @@ impl Connection {
     pub fn send_confirm(&mut self, now: Moment, relays: &Relays, outlet: &mut Outlet) {
         let (path, peer) = (self.router.path(), self.peer());
         if let Some((packet, retry)) = &mut self.confirm
-            && retry.fire(now)
+            && retry.fire_at_most_every(now, relays.round_trip)
         {
             for path in [path].into_iter().chain(relays.reserve_for(retry)) {
                 outlet.send_bytes(now, path, peer, packet);
@@ -229,8 +229,8 @@ impl Connection {
 
     pub fn transmit(&mut self, now: Moment, outlet: &mut Outlet) {
         let path = self.router.path();
-        while self.link.transmit_at(outlet.line_free_at()) <= now {
-            let line_free_at = outlet.line_free_at();
+        while self.link.transmit_at(outlet.bulk_free_at(self.peer())) <= now {
+            let line_free_at = outlet.bulk_free_at(self.peer());
             self.send(now, path, outlet, |link, out| link.transmit(now, line_free_at, out));
         }
     }

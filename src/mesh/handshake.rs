@@ -26,6 +26,13 @@ impl Retry {
         Self { at: now, attempts: 0 }
     }
 
+    /// As [`fire`](Self::fire), for something that relays pass on, whose lines may be full.
+    pub fn fire_at_most_every(&mut self, now: Moment, interval: Duration) -> bool {
+        let due = self.fire(now);
+        self.at = self.at.max(if due { now + interval } else { self.at });
+        due
+    }
+
     /// Whether the usual ways have had about half a second.
     pub fn needs_reserve(&self) -> bool {
         self.attempts > 2

@@ -642,12 +642,22 @@ impl Mesh {
             .servers
             .on_timeout(now, |event| self.events.push_back(MeshEvent::Network(event)));
         self.tend_room(now);
+        self.make_way_for_players();
         for id in self.slots.ids() {
             self.tend(now, id);
         }
         if self.closing && !self.has_links() {
             self.shared.servers.shut_down(now);
         }
+    }
+
+    /// A queue towards every player is on our own line, and onlookers must not add to it.
+    fn make_way_for_players(&mut self) {
+        let players = || self.slots.members().filter(|&(peer, _)| !self.onlookers.contains(peer));
+        let is_queueing = !self.onlookers.is_empty()
+            && players().next().is_some()
+            && players().all(|(_, to)| to.link.timing().shows_a_queue());
+        self.shared.outlet.set_yielding(if is_queueing { self.onlookers } else { PeerSet::EMPTY });
     }
 
     fn tend_room(&mut self, now: Moment) {
@@ -671,9 +681,14 @@ impl Mesh {
         match self.slots.get(id)? {
             slot if due(slot.expires_at()) => self.lose(id, Loss::Expired)?,
             Slot::Calling(call) => {
-                call.retry.fire(now).then_some(())?;
+                due(Some(call.retry.at)).then_some(())?;
                 let relays = self.relays_to(None);
                 let Slot::Calling(call) = self.slots.get(id)? else { return None };
+                let is_relayed = matches!(call.callee, Callee::Member { .. });
+                call.retry.fire_at_most_every(
+                    now,
+                    if is_relayed { relays.round_trip } else { Duration::ZERO },
+                );
                 Switchboard::send_hello(now, call, &relays, &mut self.shared);
             }
             Slot::Connected(connection) => {

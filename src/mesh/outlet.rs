@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::address::{Address, Hop, Path};
 use super::packet::Packet;
-use crate::ids::PeerId;
+use crate::ids::{PeerId, PeerSet};
 use crate::limits::{MAX_DATAGRAM_BYTES, MAX_PEERS};
 use crate::time::{Moment, RateLimit, millis};
 
@@ -51,6 +51,8 @@ pub struct Outlet {
     /// Packets for a carrier and their receivers, which have yet to be put inside its link.
     carried: Vec<(PeerId, PeerId, Vec<u8>)>,
     upload_limit: Option<RateLimit>,
+    /// Those whose bulk data has to make way just now.
+    yielding: PeerSet,
 }
 
 impl Outlet {
@@ -61,6 +63,7 @@ impl Outlet {
             bytes: Vec::new(),
             queue: Vec::new(),
             carried: Vec::new(),
+            yielding: PeerSet::EMPTY,
             upload_limit: upload_limit.map(|limit| RateLimit::new(limit.into(), BULK_BURST)),
         }
     }
@@ -86,6 +89,19 @@ impl Outlet {
     /// When all that was sent fits the upload limit again, so that bulk data may follow.
     pub fn line_free_at(&self) -> Moment {
         self.upload_limit.as_ref().map_or(Moment::LONG_AGO, RateLimit::allowed_at)
+    }
+
+    pub fn set_yielding(&mut self, peers: PeerSet) {
+        self.yielding = peers;
+    }
+
+    /// When bulk data for this peer may go.
+    pub fn bulk_free_at(&self, to: Option<PeerId>) -> Moment {
+        if to.is_some_and(|to| self.yielding.contains(to)) {
+            Moment::NEVER
+        } else {
+            self.line_free_at()
+        }
     }
 
     /// Sends the packet that `write` appends, and returns its size on the wire. `to` is needed

@@ -4,6 +4,8 @@
 //! third peer, the packet is **carried**: it travels as a note inside each link. So whoever has a
 //! link to both ends can always serve, as the host has when it introduces them.
 
+use std::time::Duration;
+
 use super::address::{Arrival, Path};
 use super::connection::{Connection, Remote, Shared};
 use super::handshake::Retry;
@@ -19,6 +21,8 @@ pub struct Relays {
     pub neighbours: Vec<PeerId>,
     /// The neighbours, and those who are reached through one.
     pub carriers: Vec<PeerId>,
+    /// How long a question and its answer take through the slowest of them.
+    pub round_trip: Duration,
 }
 
 impl Relays {
@@ -28,8 +32,10 @@ impl Relays {
             .filter(|&(peer, link)| !except.contains(peer) && can_carry(link))
             .collect();
         members.sort_unstable_by_key(|&(peer, relay)| (relay.link.timing().round_trip(), peer));
+        let slowest = members.iter().map(|(_, relay)| relay.link.timing().round_trip()).max();
         let neighbours = members.iter().filter(|(_, relay)| relay.as_neighbour().is_some());
         Self {
+            round_trip: slowest.unwrap_or_default() * 2,
             neighbours: neighbours.map(|&(peer, _)| peer).collect(),
             carriers: members.iter().map(|&(peer, _)| peer).collect(),
         }

@@ -303,7 +303,11 @@ impl Router {
         if self.invitation.is_none() && !self.is_direct() && now >= self.search_at {
             self.invite(now);
         }
-        if self.invitation.as_mut().is_some_and(|retry| retry.fire(now)) {
+        if self
+            .invitation
+            .as_mut()
+            .is_some_and(|retry| retry.fire_at_most_every(now, around.relays.round_trip))
+        {
             self.open_own_nat(around, actions);
             actions.push(Action::Send(self.path(), Note::Invite(around.own_candidates.to_vec())));
         }

@@ -15,7 +15,7 @@ use crate::ids::{ClockTick, PeerId, PeerSet, Round, TickNumber};
 use crate::link::Lane;
 use crate::lockstep::RawTick;
 use crate::post::{Post, Topic};
-use crate::time::{Moment, millis};
+use crate::time::{Moment, micros, millis};
 
 const MARK_INTERVAL: Duration = millis(100);
 /// Longer than a follower takes to find a new host.
@@ -237,7 +237,11 @@ impl Feeder {
                 && let Some(instalment) = self.next_for(peer, reader, leeway, &is_agreed)
             {
                 if reader.is_spectator && matches!(instalment, Instalment::Entries(_)) {
-                    reader.next_batch_at = now + interval;
+                    // Each has its own place in the interval, or all batches would queue up at once.
+                    let place = spectators.iter().take_while(|&other| other != peer).count() as u32;
+                    let phase = now.micros() - micros(interval * place / spectators.len());
+                    reader.next_batch_at =
+                        (now + interval).shifted(-phase.rem_euclid(micros(interval)));
                 }
                 self.send(peer, &Message::Feed(reader.serial, instalment), post);
             }
