@@ -1,6 +1,7 @@
 """What must hold behind real NATs. Each check is given the binary, and returns its figures."""
 
 import itertools
+import tempfile
 import re
 from functools import partial
 
@@ -114,6 +115,21 @@ def outlives_room_server(binary):
         return f"stalled {Match(peers, 8).stall():.2f} s"
 
 
+def restarted_host(binary):
+    """The heir opens the room again, and the old host finds it there with only its ticket."""
+    with Lab(binary, PORT, PORT, SYMMETRIC) as lab, tempfile.TemporaryDirectory() as folder:
+        ticket = f"{folder}/ticket"
+        host = lab.host([*ALL_SERVERS, "--ticket", ticket], players=3, seconds=16)
+        guests = [lab.join(home, ALL_SERVERS) for home in (2, 3)]
+        host.reaches(1)
+        host.kill()
+        back = lab.start("h1", "rejoin", ticket, *ALL_SERVERS)
+        took = back.says("^back in the match") - back.started
+        ends = [peer.result(within=16)["peers"][0] for peer in [back, *guests]]
+        require(len({(end["tick"], end["checksum"]) for end in ends}) == 1, f"they ended apart: {ends}")
+        return f"back in {took:.1f} s"
+
+
 def refusal(process, *phrases):
     """The process must fail within 15 s, with an error that has all these phrases."""
     error = process.result(status=1)["error"]
@@ -191,6 +207,7 @@ def doctor_on_trouble(binary):
 # The longest come first, so that the last to end does not run alone.
 SIDE_BY_SIDE = {
     "TURN outlasts its lifetimes": turn_lifetimes,
+    "the host is killed and restarts": restarted_host,
     "cut link, three players": partial(cut, 3, "peer"),
     "cut link, two players": partial(cut, 2, "turn"),
     "rebinding: joiner's address": partial(rebind, 2, "address", [PORT, PORT], "drop"),

@@ -41,6 +41,8 @@ mod verify;
 #[cfg(all(doctest, feature = "rooms"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/connecting.md")]
+#[doc = include_str!("../docs/disconnects.md")]
+#[doc = include_str!("../docs/messages.md")]
 struct Manual;
 
 #[cfg(doctest)]
