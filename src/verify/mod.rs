@@ -229,10 +229,11 @@ impl Verifier {
         }
     }
 
-    /// Waits for nothing more from `peer`. A verdict on it that we have reached still counts.
+    /// Waits for nothing more from `peer`. If we both have stopped, the verdict on it still counts.
+    /// Otherwise it may have got to its end on ticks that its drop makes void.
     pub fn on_departure(&mut self, id: PeerId) {
         match self.peers.get_mut(&id) {
-            Some(peer) if peer.stopped_at.is_some() => {
+            Some(peer) if self.stopped && peer.stopped_at.is_some() => {
                 peer.confirmed = true;
                 if peer.standing == Standing::AwaitingDetails {
                     peer.standing = Standing::Diverged;

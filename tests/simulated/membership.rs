@@ -386,3 +386,13 @@ fn a_member_who_sends_nonsense_to_one_is_dropped_by_all_with_that_reason() {
         assert_eq!(table.agreed_drops(), [(3, DropReason::ProtocolViolation)], "{layer:?}");
     }
 }
+
+#[test]
+fn a_player_who_is_kicked_just_before_the_end_does_not_spoil_the_verdict() {
+    for step in 0..40 {
+        let kick = format!("kick:1@{}", 0.6 + step as f64 * 0.01).parse().unwrap();
+        let scenario =
+            scenario("intercontinental", 3, 1.0).seed(step).config(config().tick_rate(20));
+        assert!(scenario.fault(kick).run(Noise::default()).unwrap().is_success(), "step {step}");
+    }
+}

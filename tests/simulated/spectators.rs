@@ -139,3 +139,16 @@ fn a_referee_has_no_seat_and_outlives_every_player_and_its_own_ai() {
     table.run_until(|table| table[back].phase() == Phase::Playing);
     assert_eq!(table.agreed_drops().iter().map(|&(seat, _)| seat).collect::<Vec<_>>(), [2, 0, 1]);
 }
+
+#[test]
+fn a_spectator_that_the_hosts_go_never_reached_learns_of_the_start_from_the_players() {
+    let mut table = Table::gathered("broadband", 1, 3, config().spectators(1));
+    table.join(config().spectate(true));
+    table.ready_all();
+    table.run_until(|table| table[0].phase() == Phase::Playing);
+    table.network.disconnect(table.players[3].machine, secs(0.03));
+    table.crash(0);
+    table.run(15.0);
+    assert_eq!(table.agreed_drops(), [(0, DropReason::Silent)]);
+    assert_eq!(table.present().count(), 3);
+}
