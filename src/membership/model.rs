@@ -114,14 +114,18 @@ impl World {
         next
     }
 
+    fn deliver(&self, from: PeerId, to: PeerId) -> Self {
+        self.after(to, |world, index| {
+            let message = world.links.get_mut(&(from, to)).unwrap().pop_front().unwrap();
+            let (agreement, holdings) = &mut world.peers[index];
+            agreement.on_message(from, message, holdings);
+        })
+    }
+
     fn successors(&self) -> Vec<Self> {
         let mut all = Vec::new();
         for &(from, to) in self.links.keys() {
-            all.push(self.after(to, |world, index| {
-                let message = world.links.get_mut(&(from, to)).unwrap().pop_front().unwrap();
-                let (agreement, holdings) = &mut world.peers[index];
-                agreement.on_message(from, message, holdings);
-            }));
+            all.push(self.deliver(from, to));
         }
         let everybody: PeerSet = (0..).take(self.peers.len()).map(PeerId).collect();
         for id in everybody.iter().filter(|&id| self.is_active(id)) {
@@ -210,8 +214,18 @@ fn the_search_catches_a_resigner_that_forgets_its_vote() {
     World { resigns_mutely: true, ..World::new(4, 2, 1, false) }.search();
 }
 
+/// The resigner has promised a high ballot, of which the next proposer has heard nothing else.
 #[test]
-#[ignore = "takes minutes"]
-fn four_peers_agree_through_any_three_proposals_and_a_resignation() {
-    assert!(World::new(4, 3, 1, false).search().1 > 1000);
+fn a_proposal_after_a_resignation_outbids_all_that_the_resigner_promised() {
+    let propose = |world: World, id: u8, suspect: u8| {
+        world.after(PeerId(id), |world, index| {
+            let (agreement, holdings) = &mut world.peers[index];
+            agreement.propose([(PeerId(suspect), DropReason::Silent)].into(), None, holdings);
+        })
+    };
+    let deliver = |world: World, from: u8, to: u8| world.deliver(PeerId(from), PeerId(to));
+    let world = deliver(propose(World::new(4, 0, 0, false), 3, 0), 3, 2);
+    let world = world.after(PeerId(2), |world, index| world.peers[index].0.resign());
+    let world = propose(deliver(world, 2, 0), 0, 3);
+    assert!(world.peers[0].0.unsettled() > world.peers[2].0.unsettled());
 }
