@@ -20,13 +20,17 @@ fn scenario(input: &mut Unstructured) -> Result<Scenario> {
         .seed(input.arbitrary()?)
         .length(Duration::from_secs(3))
         .config(Config::new("fuzz", "1").tick_rate(input.int_in_range(1..=120)?));
+    let mut has_restart = false;
     for _ in 0..input.int_in_range(0..=3)? {
         let (slot, at) = (input.choose_index(players)?, input.int_in_range(0..=2999)?);
         let size = input.int_in_range(1..=999)?;
         let fault = match input.int_in_range(0..=5)? {
             3 => format!("pause:{slot}@{at}e-3+{size}e-3"),
             4 => format!("speed:{slot}@{at}e-3={}", 50 + size / 3),
-            5 if players > 1 && slot > 0 => format!("restart:{slot}@{at}e-3+{size}e-3"),
+            // Two at once could be a majority, without which no match goes on.
+            5 if slot > 0 && !std::mem::replace(&mut has_restart, true) => {
+                format!("restart:{slot}@{at}e-3+{size}e-3")
+            }
             0 => format!("outage:{slot}@{at}e-3+{size}e-3"),
             1 => format!("burst:{slot}@{at}e-3={size}x{}", input.int_in_range(0..=99)?),
             _ => format!("slow:{slot}@{at}e-3={}", size / 20),

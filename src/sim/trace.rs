@@ -85,11 +85,21 @@ impl FromStr for CommandTrace {
 struct Cell<'a> {
     column: &'static str,
     text: &'a str,
+    /// Semicolons come from places where a point may mark the thousands.
+    point_may_group: bool,
 }
 
 impl Cell<'_> {
     fn number(&self, most: f64, whole: bool) -> Result<f64, String> {
-        let Self { column, text } = self;
+        let Self { column, text, point_may_group } = self;
+        let is_grouped = |(high, low): (&str, &str)| {
+            (1..=3).contains(&high.len()) && high != "0" && low.len() == 3
+        };
+        if *point_may_group && text.split_once('.').is_some_and(is_grouped) {
+            return Err(format!(
+                "{column} is {text:?}, whose point may mark thousands or a fraction; write no separator for thousands, and commas between columns"
+            ));
+        }
         let kind = if whole { "whole number" } else { "number" };
         let fits =
             |number: &f64| (0.0..=most).contains(number) && (!whole || number.fract() == 0.0);
@@ -130,6 +140,7 @@ fn read_table<T, const N: usize>(
             let cells = std::array::from_fn(|i| Cell {
                 column: columns[i],
                 text: record.get(places[i]).unwrap_or(""),
+                point_may_group: delimiter == b';',
             });
             let row = match record.iter().skip(width).any(|extra| !extra.is_empty()) {
                 true => {
@@ -207,5 +218,14 @@ mod tests {
         assert!(error("time_ms;delay_ms\n0;1,5\n").contains("no comma"));
         assert!(error("time_ms,delay_ms\n").contains("no row"));
         assert!(error("0,1\n").contains("time_ms,delay_ms"));
+    }
+
+    #[test]
+    fn a_point_that_may_mark_thousands_is_not_guessed_at() {
+        assert!("time_ms;delay_ms\n1.046;5".parse::<LinkTrace>().is_err());
+        assert_eq!(
+            "time_ms;delay_ms\n1046;5.25".parse::<LinkTrace>(),
+            "time_ms,delay_ms\n1046,5.250".parse()
+        );
     }
 }
