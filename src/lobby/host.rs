@@ -229,8 +229,13 @@ impl Host {
         {
             return refuse(stranger, refusal, post);
         }
-        // It may have come this far before.
-        _ = self.remove(player.id(), DropReason::Restarted, post);
+        // It may have come this far before. A claim to be playing is from that same process, and came late.
+        let is_straggler = application.comeback.is_some_and(|claim| claim.is_playing);
+        _ = self.remove(
+            player.id(),
+            if is_straggler { DropReason::Silent } else { DropReason::Restarted },
+            post,
+        );
         self.lobby.restore(player, &current.kickoff.lobby);
         self.welcome(stranger, player.id(), application, Some(current), post);
     }

@@ -64,8 +64,9 @@ impl Returner {
 
     pub fn hang_up(&self, post: &mut Post) {
         post.mesh.stop_calling_host();
+        // Were our application to arrive after the next one, it would put us out again.
         if let Stage::Asked { member, .. } = self.stage {
-            post.close(Remote::Stranger(member));
+            post.mesh.cut_off(post.now, member);
         }
     }
 

@@ -229,6 +229,8 @@ impl Ledger {
             let (sender, standing) = (account.peer(), &mut account.standing);
             while let Some(entry) = account.stream.pop(tick) {
                 match entry.item {
+                    // A newcomer has had it from the feed, and the beat with it came only afterwards.
+                    _ if entry.tick < tick => {}
                     Item::Order(order) => {
                         on_order(sender, &order);
                         self.books.on_order(

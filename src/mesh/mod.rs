@@ -372,6 +372,18 @@ impl Mesh {
         }
     }
 
+    /// Ends a stranger's link at once, and delivers nothing more on it.
+    pub fn cut_off(&mut self, now: Moment, stranger: StrangerId) {
+        for slot in self.slots.iter_mut() {
+            if let Slot::Connected(connection) = slot
+                && connection.remote == Remote::Stranger(stranger)
+            {
+                connection.say_goodbye(now, &mut self.shared.outlet);
+                *slot = Slot::Free;
+            }
+        }
+    }
+
     /// Closes the links to all members, and the calls to those that have none yet.
     pub fn close_members(&mut self, now: Moment) {
         (0..).take(MAX_PEERS).for_each(|peer| self.close(now, Remote::Member(PeerId(peer))));

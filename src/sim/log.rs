@@ -85,6 +85,7 @@ pub struct Log {
     pub(super) is_away: bool,
     /// It has at some time been the only player in its lobby during the match.
     pub(super) was_alone: bool,
+    pub(super) spectates: bool,
     /// Our commands by id, but for those that the engine has said will never run.
     accepted: Vec<u64>,
     /// The game has been told of a wait, or has itself been frozen, since its last step.

@@ -245,7 +245,7 @@ impl<W: Workload> Pilot<W> {
         let last_tick = TickNumber(ticks.div_ceil(1_000_000).clamp(1, u32::MAX.into()) as u32);
         let game = self.workload.build(&setup);
         if !setup.lobby().players().contains(setup.own_id()) {
-            self.log.status = Status::Spectating;
+            (self.log.status, self.log.spectates) = (Status::Spectating, true);
         }
         self.log.begin(setup.own_seat().or(self.log.seat), setup.tick_rate(), self.frame, length);
         // A failure comes as an event too.

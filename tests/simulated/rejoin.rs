@@ -256,3 +256,34 @@ fn a_ticket_of_version_1_opens_and_any_damage_to_it_is_named() {
     assert_eq!(Ticket::from_bytes(b"QMTK\x02\x00"), Err(TicketError::Newer(2)));
     assert_eq!(Ticket::from_bytes(b"<html>"), Err(TicketError::Foreign));
 }
+
+#[test]
+fn a_command_whose_beat_comes_after_the_handover_does_not_run_a_second_time() {
+    for seed in 0..30 {
+        let bursts: String =
+            (0..40).map(|step| format!(" burst:0@{}=1x8", 1.2 + f64::from(step) * 0.04)).collect();
+        let faults = format!("restart:1@1+0.1 loss:0@1+2=40{bursts}");
+        let report =
+            with_faults(scenario("lan", 2, 5.0).seed(seed).config(config().tick_rate(20)), &faults)
+                .run(Noise::default())
+                .unwrap();
+        assert!(report.is_success(), "seed {seed}: {report:?}");
+    }
+}
+
+#[test]
+fn an_application_that_was_given_up_does_not_put_its_sender_out_again() {
+    for seed in 0..60 {
+        let outage = format!("outage:2@1+{}", 10.0 + seed as f64 * 0.015);
+        let report = with_faults(
+            scenario("60,55,10", 3, 14.0).seed(seed).config(config().tick_rate(10)),
+            &outage,
+        )
+        .run(Noise::default())
+        .unwrap();
+        assert!(
+            report.is_success() && report.peers[2].tick == report.peers[0].tick,
+            "seed {seed}: {report:?}"
+        );
+    }
+}

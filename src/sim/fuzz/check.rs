@@ -42,6 +42,10 @@ fn on_its_own(slot: usize, log: &Log) -> Checked {
 /// Two peers ran the same steps, but for what a drop has made void, and finished apart only if a
 /// lone survivor has forked the match.
 fn one_history(logs: &[Log], (a_slot, a): (usize, &Log), (b_slot, b): (usize, &Log)) -> Checked {
+    // A spectator may have gone from one fork to the other, and is mended only afterwards.
+    if (a.spectates || b.spectates) && may_have_forked(logs) {
+        return Ok(());
+    }
     for (ours, theirs) in a.stints().flat_map(|ours| b.stints().map(move |theirs| (ours, theirs))) {
         require(ours.parts_only_at_a_drop(theirs), "one history", || {
             format!(
@@ -71,8 +75,7 @@ fn progress(logs: &[Log], plan: &Plan) -> Checked {
         let desynced =
             log.events.iter().any(|event| matches!(event.kind, EventKind::Desync { .. }))
                 || log.confirmed == Some(false);
-        // A spectator may have gone from one fork to the other.
-        let is_excused = log.status == Status::Spectating && may_have_forked(logs);
+        let is_excused = log.spectates && may_have_forked(logs);
         require(!desynced || is_excused, "one history", || {
             format!("slot {slot} reported a desync")
         })?;
