@@ -261,10 +261,10 @@ fn a_ticket_of_version_1_opens_and_any_damage_to_it_is_named() {
 fn a_command_whose_beat_comes_after_the_handover_does_not_run_a_second_time() {
     for seed in 0..30 {
         let bursts: String =
-            (0..40).map(|step| format!(" burst:0@{}=1x8", 1.2 + f64::from(step) * 0.04)).collect();
-        let faults = format!("restart:1@1+0.1 loss:0@1+2=40{bursts}");
+            (0..100).map(|step| format!(" burst:0@{}e-3=1x8", 1200 + step * 40)).collect();
+        let faults = format!("restart:1@1+0.1 loss:0@1+9=50{bursts}");
         let report =
-            with_faults(scenario("lan", 2, 5.0).seed(seed).config(config().tick_rate(20)), &faults)
+            with_faults(scenario("5,5", 2, 6.0).seed(seed).config(config().tick_rate(20)), &faults)
                 .run(Noise::default())
                 .unwrap();
         assert!(report.is_success(), "seed {seed}: {report:?}");
