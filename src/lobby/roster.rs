@@ -263,14 +263,17 @@ impl Lobby {
         self.voters().map(|member| member.peer).collect()
     }
 
+    fn playing(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.kind != MemberKind::Spectator)
+    }
+
     pub(crate) fn voters(&self) -> impl Iterator<Item = membership::Member> {
-        let playing = self.members.iter().filter(|member| member.kind != MemberKind::Spectator);
-        playing
+        self.playing()
             .map(|member| membership::Member { peer: member.id, incarnation: member.incarnation })
     }
 
     pub(super) fn player_with(&self, key: PublicKey) -> Option<&Member> {
-        self.members.iter().find(|member| member.key == key && member.kind != MemberKind::Spectator)
+        self.playing().find(|member| member.key == key)
     }
 
     pub(crate) fn referee(&self) -> Option<PeerId> {
@@ -282,10 +285,7 @@ impl Lobby {
     }
 
     pub(super) fn player_keys(&self) -> impl Iterator<Item = (PeerId, PublicKey)> {
-        self.members
-            .iter()
-            .filter(|member| member.kind != MemberKind::Spectator)
-            .map(|member| (member.id, member.key))
+        self.playing().map(|member| (member.id, member.key))
     }
 
     pub(crate) fn view(&self) -> View {

@@ -153,7 +153,7 @@ impl Feeder {
         );
     }
 
-    /// The peer has left, or plays for itself by now.
+    /// The peer has left, and its id may pass to another.
     pub fn forget(&mut self, peer: PeerId) {
         self.readers.remove(&peer);
     }

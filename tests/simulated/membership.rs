@@ -6,7 +6,7 @@ use quickmarch::{
     SessionError, SubmitError, TickNumber,
 };
 
-use crate::profiles::scenario;
+use crate::profiles::{scenario, with_faults};
 use crate::table::{Order, Table, config, secs};
 
 impl Table {
@@ -338,11 +338,7 @@ fn a_proposal_that_an_outage_has_held_up_drops_no_bystander() {
         (756, 4, ["outage:0@3+10", "outage:2@3+9"]),
     ] {
         let scenario = scenario("wifi", players, 6.0).seed(seed);
-        let report = faults
-            .iter()
-            .fold(scenario, |all, fault| all.fault(fault.parse().unwrap()))
-            .run(Noise::default())
-            .unwrap();
+        let report = with_faults(scenario, &faults.join(" ")).run(Noise::default()).unwrap();
         assert!(report.is_success(), "seed {seed}: {report:?}");
     }
 }

@@ -10,6 +10,11 @@ pub fn scenario(net: &str, players: usize, seconds: f64) -> Scenario {
     Scenario::new().net(net.parse().unwrap()).players(players).length(secs(seconds))
 }
 
+/// `faults` are separated by spaces.
+pub fn with_faults(scenario: Scenario, faults: &str) -> Scenario {
+    faults.split(' ').fold(scenario, |scenario, fault| scenario.fault(fault.parse().unwrap()))
+}
+
 #[track_caller]
 pub fn clean(scenario: Scenario) -> Report {
     let report = scenario.run(Noise::default()).unwrap();

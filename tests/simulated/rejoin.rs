@@ -1,17 +1,13 @@
 //! A player who was cut off, or whose process died, comes back.
 
-use quickmarch::sim::{EventKind, Noise, PeerReport, Profile, Scenario};
+use quickmarch::sim::{EventKind, Noise, PeerReport, Profile};
 use quickmarch::{
     Change, CommandId, DropReason, Event, JoinError, PaceRequest, PeerId, Phase, SeatId,
     SessionError, SubmitError, Ticket, TicketError,
 };
 
-use crate::profiles::scenario;
+use crate::profiles::{scenario, with_faults};
 use crate::table::{Order, Table, config, secs};
-
-fn with_faults(scenario: Scenario, faults: &str) -> Scenario {
-    faults.split(' ').fold(scenario, |scenario, fault| scenario.fault(fault.parse().unwrap()))
-}
 
 fn back_at(peer: &PeerReport) -> Option<f64> {
     peer.events
