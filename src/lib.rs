@@ -11,6 +11,7 @@
 #![doc = include_str!("../examples/minimal.rs")]
 //! ```
 
+#![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod codec;

@@ -101,7 +101,8 @@ pub struct Log {
     pub(super) unrun: u64,
     pub(super) lost: u64,
     pub(super) duplicated: u64,
-    pub(super) latencies: Vec<Duration>,
+    /// When each measured command was submitted, and how long it took to run.
+    pub(super) latencies: Vec<(Duration, Duration)>,
     pub(super) routes: BTreeMap<SeatId, Route>,
     pub(super) events: Vec<PeerEvent>,
 }
@@ -203,7 +204,7 @@ impl Log {
         };
         self.lost += skipped as u64;
         let submitted = self.pending.drain(..=skipped).next_back().map(|pending| pending.at);
-        self.latencies.extend(submitted.filter(|&at| at >= warm_at).map(|at| now - at));
+        self.latencies.extend(submitted.filter(|&at| at >= warm_at).map(|at| (at, now - at)));
     }
 
     /// `unrun` are the commands that the engine has said will not run.

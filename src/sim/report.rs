@@ -34,6 +34,11 @@ pub struct Report {
     pub largest_datagram: usize,
     /// The mean length of two neighbouring turns.
     pub turn_ms: TurnLengths,
+    /// The delay of two turns, each time that it moved: seconds from the first tick, and milliseconds.
+    pub delay_ms: Vec<(f64, f64)>,
+    /// Each measured command: when it was submitted, and its latency, in the same units.
+    #[serde(skip)]
+    pub latencies_ms: Vec<(f64, f64)>,
     /// Each player, by slot.
     pub peers: Vec<PeerReport>,
     /// Why the match failed, if a peer was told.
@@ -228,6 +233,11 @@ impl Report {
                 .max()
                 .unwrap_or(0),
             turn_ms: TurnLengths::of(remaining.first().copied().unwrap_or(&Log::default())),
+            delay_ms: remaining.first().map(|log| delays(log)).unwrap_or_default(),
+            latencies_ms: logs
+                .iter()
+                .flat_map(|log| log.latencies.iter().map(|&(at, took)| point(log, at, took)))
+                .collect(),
             peers: logs.iter().map(PeerReport::of).collect(),
             error: remaining.iter().find_map(|log| log.error.clone()),
         }
@@ -289,9 +299,9 @@ impl<'a> Span<'a> {
 }
 
 impl Latency {
-    fn of<'a>(latencies: impl IntoIterator<Item = &'a Duration>) -> Self {
+    fn of<'a>(latencies: impl IntoIterator<Item = &'a (Duration, Duration)>) -> Self {
         let mut ms: Vec<_> =
-            latencies.into_iter().map(|latency| latency.as_secs_f64() * 1000.0).collect();
+            latencies.into_iter().map(|(_, latency)| latency.as_secs_f64() * 1000.0).collect();
         ms.sort_by(f64::total_cmp);
         let p99 = ms.get((ms.len() * 99).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0.0);
         Self { mean: round(mean(ms.into_iter()), 1), p99: round(p99, 1) }
@@ -328,6 +338,15 @@ impl PeerReport {
             events: log.events.clone(),
         }
     }
+}
+
+fn delays(log: &Log) -> Vec<(f64, f64)> {
+    log.turns.pairs.iter().map(|&(at, ticks)| point(log, at, log.tick_length * ticks)).collect()
+}
+
+fn point(log: &Log, at: Duration, value: Duration) -> (f64, f64) {
+    let since_start = at.saturating_sub(log.started.unwrap_or_default());
+    (round(since_start.as_secs_f64(), 3), round(value.as_secs_f64() * 1000.0, 1))
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> f64 {

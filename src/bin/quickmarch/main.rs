@@ -1,5 +1,7 @@
 //! The `quickmarch` command. It uses the library's public API and nothing else.
 
+#![forbid(unsafe_code)]
+
 mod args;
 mod doctor;
 mod fuzz;
