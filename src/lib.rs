@@ -44,6 +44,7 @@ mod verify;
 #[doc = include_str!("../docs/connecting.md")]
 #[doc = include_str!("../docs/disconnects.md")]
 #[doc = include_str!("../docs/messages.md")]
+#[doc = include_str!("../docs/transports.md")]
 struct Manual;
 
 #[cfg(doctest)]
@@ -64,6 +65,7 @@ pub use io::lan;
 pub use io::server;
 #[cfg(feature = "tokio")]
 pub use io::tokio;
+pub use io::transport;
 pub use io::{DEFAULT_PORT, OpenError, host, join, join_from, offline, rejoin};
 pub use link::{ParseKeyError, PublicKey};
 pub use lobby::{

@@ -1,5 +1,6 @@
 //! Drivers: the clocks, sockets and threads that the protocol itself never touches.
 
+mod alarm;
 mod clock;
 pub mod doctor;
 #[cfg(feature = "lan")]
@@ -14,6 +15,7 @@ pub mod server;
 pub(crate) mod socket;
 #[cfg(feature = "tokio")]
 pub mod tokio;
+pub mod transport;
 pub(crate) mod udp;
 
 use std::io;

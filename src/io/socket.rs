@@ -1,4 +1,4 @@
-//! What the UDP drivers share: the socket, its errors, and waking a background task.
+//! What the UDP drivers share: the socket and its errors.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use super::OpenError;
+use super::alarm::Alarm;
 use super::clock::Clock;
 use crate::mesh::{Address, Datagram};
 use crate::session::Driver;
@@ -78,21 +79,16 @@ pub trait Udp: Send {
     }
 }
 
-/// Wakes the background task.
-pub type Alarm = Box<dyn Fn() + Send>;
-
 pub struct UdpDriver<S> {
     socket: S,
     bound: SocketAddr,
     clock: Clock,
     alarm: Option<Alarm>,
-    /// The latest that the background task will wake by itself.
-    wakes_by: Option<Moment>,
 }
 
 impl<S: Udp> UdpDriver<S> {
     pub fn new(socket: S, bound: SocketAddr, alarm: Option<Alarm>) -> Self {
-        Self { socket, bound, clock: Clock::start(), alarm, wakes_by: None }
+        Self { socket, bound, clock: Clock::start(), alarm }
     }
 
     fn try_send(&self, datagram: &Datagram<'_>) -> io::Result<usize> {
@@ -139,13 +135,7 @@ impl<S: Udp> Driver for UdpDriver<S> {
     }
 
     fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment> {
-        // With no deadline the session may be over, which the task has to see.
-        let sooner = deadline.is_none() && self.wakes_by.is_some()
-            || deadline.is_some_and(|at| self.wakes_by.is_none_or(|wakes_by| at < wakes_by));
-        if let Some(alarm) = self.alarm.as_ref().filter(|_| sooner) {
-            alarm();
-        }
-        self.wakes_by = deadline;
+        self.alarm.iter_mut().for_each(|alarm| alarm.set(deadline));
         deadline
     }
 

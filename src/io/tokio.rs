@@ -28,6 +28,7 @@ use tokio::net::UdpSocket;
 use tokio::sync::Notify;
 
 use super::OpenError;
+use super::alarm::Alarm;
 use super::plan::Plan;
 use super::socket::{Udp, UdpDriver};
 use crate::lobby::Ticket;
@@ -71,8 +72,11 @@ async fn open<C>(
     let socket = Arc::new(UdpSocket::from_std(plan.socket).map_err(OpenError::System)?);
     let alarm = Arc::new(Notify::new());
     let ring = Arc::clone(&alarm);
-    let driver =
-        UdpDriver::new(Arc::clone(&socket), plan.bound, Some(Box::new(move || ring.notify_one())));
+    let driver = UdpDriver::new(
+        Arc::clone(&socket),
+        plan.bound,
+        Some(Alarm::new(move || ring.notify_one())),
+    );
     let endpoint = plan.blueprint.build(Box::new(driver))?;
     tokio::spawn(tend(Arc::clone(&endpoint), socket, alarm));
     Ok(Session::new(endpoint, Some(plan.bound.into())))

@@ -9,8 +9,9 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use socket2::SockRef;
 
 use super::OpenError;
+use super::alarm::Alarm;
 use super::plan::Plan;
-use super::socket::{Alarm, Udp, UdpDriver};
+use super::socket::{Udp, UdpDriver};
 use crate::lobby::Ticket;
 use crate::session::{Config, Driver, Endpoint, Next, Session};
 
@@ -67,7 +68,7 @@ fn watch(socket: &mut UdpSocket) -> io::Result<(Poll, Alarm)> {
     let poll = Poll::new()?;
     poll.registry().register(socket, Token(0), Interest::READABLE)?;
     let waker = Waker::new(poll.registry(), Token(1))?;
-    Ok((poll, Box::new(move || _ = waker.wake())))
+    Ok((poll, Alarm::new(move || _ = waker.wake())))
 }
 
 /// Answers and relays at once, and keeps the links alive, whatever the game's thread is doing.

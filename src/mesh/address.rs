@@ -9,8 +9,8 @@ use crate::ids::PeerId;
 
 /// Where a datagram comes from or goes to.
 ///
-/// On UDP this is an IP address and a port. Any other transport can name its endpoints with a
-/// number of its choice, which the engine passes on to the other peers and never looks into.
+/// On UDP this is an IP address and a port. A [custom transport](crate::transport) names its
+/// endpoints with a number, which the engine passes on to the other peers and never looks into.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "Kind")]
 pub struct Address(Kind);
