@@ -54,7 +54,9 @@ mod meter;
 mod nat;
 mod network;
 mod pilot;
+mod plot;
 mod profile;
+mod raw;
 mod report;
 mod rooms;
 mod run;
@@ -74,7 +76,10 @@ pub use meter::Meter;
 pub use nat::{Nat, NatKind};
 pub use network::{Machine, Network, Servers};
 pub use pilot::Pilot;
+pub use plot::Plot;
 pub use profile::Profile;
+#[doc(hidden)]
+pub use raw::RawSocket;
 pub use report::{
     Commands, EventKind, Latency, PeerEvent, PeerReport, Report, Status, TurnLengths,
 };

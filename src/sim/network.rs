@@ -287,14 +287,7 @@ impl Network {
         opening: Opening,
     ) -> Result<Session<C>, ConfigError> {
         let (polled, settings) = (!config.background_thread, config.check()?);
-        self.kill(machine);
-        let life = {
-            let computer = &mut self.world.lock().computers[machine.0];
-            computer.polled = polled;
-            computer.life
-        };
-        let driver = Box::new(Virtual { world: self.world.clone(), machine, life });
-        let address = self.world.lock().internet.address_of(machine);
+        let (driver, address) = self.plug_in(machine, polled);
         let install = &mut self.installs[machine.0];
         install.code = opening.code();
         let place = Place {
@@ -306,6 +299,18 @@ impl Network {
         (install.endpoint, install.polled) = (Some(Arc::clone(&endpoint)), polled);
         self.attend_room(machine);
         Ok(Session::new(endpoint, Some(address)))
+    }
+
+    /// Ends whatever runs on a machine, and gives its clock and its line to something new.
+    pub(super) fn plug_in(&mut self, machine: Machine, polled: bool) -> (Box<dyn Driver>, Address) {
+        self.kill(machine);
+        let life = {
+            let computer = &mut self.world.lock().computers[machine.0];
+            computer.polled = polled;
+            computer.life
+        };
+        let driver = Box::new(Virtual { world: self.world.clone(), machine, life });
+        (driver, self.world.lock().internet.address_of(machine))
     }
 
     /// The time since the network was made.

@@ -1,0 +1,28 @@
+//! The benchmark's sections. Each prints what it measures, and a table.
+
+mod army;
+mod checksum;
+mod cost;
+mod network;
+mod plots;
+mod traces;
+mod worst_frame;
+
+use crate::Outcome;
+use crate::options::Options;
+
+type Section = fn(&Options) -> Outcome;
+
+pub const ALL: [(&str, Section); 11] = [
+    ("latency", network::latency),
+    ("rate20", network::rate20),
+    ("fps60", network::fps60),
+    ("scale", network::scale),
+    ("links", traces::links),
+    ("modem", traces::modem),
+    ("cpu", cost::cpu),
+    ("memory", cost::memory),
+    ("checksum", checksum::section),
+    ("worst-frame", worst_frame::section),
+    ("plots", plots::section),
+];
