@@ -14,6 +14,8 @@ pub struct Case {
     pub players: usize,
     pub tick_rate: u32,
     pub length: Duration,
+    /// Where the network does not change, neither does ggrs, so a shorter match measures it.
+    pub ggrs_length: Option<Duration>,
     /// With none, a peer is woken on each arrival and deadline.
     pub fps: Option<u32>,
     /// On slot 1.
@@ -29,6 +31,7 @@ impl Case {
             players,
             tick_rate: 60,
             length: Duration::from_secs(180),
+            ggrs_length: None,
             fps: None,
             link: None,
             least_speed: 0.99,

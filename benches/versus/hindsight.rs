@@ -72,9 +72,10 @@ fn fast_enough(
 fn play(case: &Case, mode: Mode, seed: u64, delay: usize, hopeless: f64) -> Option<Run> {
     let mut arena = Arena::new(case, seed, |mailbox| Ggrs::new(case, mode, delay, mailbox));
     let mut logs: Vec<_> = (0..case.players).map(|_| Log::default()).collect();
-    let last_tick = case.ticks_in(case.length);
+    let length = case.ggrs_length.unwrap_or(case.length);
+    let last_tick = case.ticks_in(length);
     // The second term leaves ample time to connect and to warm up.
-    let gives_up = case.length.div_f64(hopeless.max(0.1)) + 4 * WARM_UP;
+    let gives_up = length.div_f64(hopeless.max(0.1)) + 4 * WARM_UP;
     let mut playing = case.players;
     while playing > 0 {
         let wake = arena.step();
@@ -90,7 +91,10 @@ fn play(case: &Case, mode: Mode, seed: u64, delay: usize, hopeless: f64) -> Opti
             }
         }
     }
-    assert!(logs.iter().all(|log| log.last_digest == logs[0].last_digest), "ggrs has desynced");
+    // A wake may run more than one tick, and so end beyond the last.
+    let mut ends: Vec<_> = logs.iter().filter_map(|log| log.last_digest).collect();
+    ends.sort();
+    assert!(ends.is_sorted_by(|a, b| a == b || a.0 < b.0), "ggrs has desynced");
     Some(summarise(&logs, case))
 }
 

@@ -19,10 +19,9 @@ const TIMER_SLACK: Duration = Duration::from_micros(10);
 
 #[derive(Clone, Copy)]
 pub enum Mode {
-    /// A wide prediction window that is never used. This needs only the one-way lag as its delay.
+    /// A prediction window that is never used. This needs only the one-way lag as its delay.
     Confirmed,
-    /// ggrs's own lockstep mode, with no window. It takes less processor time, and a delay of a
-    /// whole round trip.
+    /// ggrs's own lockstep mode, with no window. It needs a delay of a whole round trip.
     Lockstep,
 }
 
@@ -67,8 +66,9 @@ pub struct Ggrs {
 impl Ggrs {
     pub fn new(case: &Case, mode: Mode, delay: usize, mailbox: Mailbox) -> Self {
         let window = match mode {
-            // It keeps two windows of old inputs to decode against, which must cover a round trip.
-            Mode::Confirmed => 32.max(delay + 1),
+            // It keeps two windows of old inputs to decode against, which must cover two delays.
+            // A wider window plays the same match, and spends its time searching them.
+            Mode::Confirmed => delay + 2,
             Mode::Lockstep => 0,
         };
         let build = || {

@@ -12,6 +12,7 @@ use crate::rig::Mode;
 use crate::{Outcome, table};
 
 const PROFILES: [&str; 6] = ["lan", "broadband", "wifi", "intercontinental", "awful", "step"];
+const STEADY_GGRS_LENGTH: Duration = Duration::from_secs(60);
 
 pub const OUR_COLUMNS: [&str; 7] =
     ["case", "latency ms", "p99", "stall %", "speed", "upload kB/s", "turn changes/min"];
@@ -19,7 +20,8 @@ const GGRS_COLUMNS: [&str; 7] =
     ["ggrs latency ms", "p99", "stall %", "speed", "upload kB/s", "delay ticks", "our upload %"];
 
 pub fn latency(options: &Options) -> Outcome {
-    println!("60 ticks a second, woken on each arrival and deadline.");
+    println!("60 ticks a second, woken on each arrival and deadline. Matches last 180 s, but");
+    println!("ggrs's only {STEADY_GGRS_LENGTH:?} on the steady profiles.");
     compare(options, grid(|case| case), true);
     Ok(())
 }
@@ -45,9 +47,11 @@ pub fn scale(options: &Options) -> Outcome {
 
 fn grid(adjust: impl Fn(Case) -> Case) -> Vec<(String, Case)> {
     let cells = PROFILES.into_iter().flat_map(|profile| [(profile, 2), (profile, 8)]);
-    cells
-        .map(|(net, players)| (format!("{net}, {players}"), adjust(Case::new(net, players))))
-        .collect()
+    let case = |(net, players)| {
+        let ggrs_length = (net != "step").then_some(STEADY_GGRS_LENGTH);
+        (format!("{net}, {players}"), adjust(Case { ggrs_length, ..Case::new(net, players) }))
+    };
+    cells.map(case).collect()
 }
 
 /// Prints a table with a row for each case, and returns quickmarch's reports by case.
