@@ -241,7 +241,7 @@ mod tests {
     fn a_clean_run_shows_no_fault_and_its_true_timing() {
         let log = log_of(&[(0, &[]), (100, &[0, 1]), (150, &[2])]);
         assert_eq!((log.lost, log.duplicated, log.stalled), (0, 0, millis(40)));
-        assert_eq!(log.latencies, [100, 100, 250].map(millis));
+        assert_eq!(log.latencies, [100, 100, 250].map(|took| (Duration::ZERO, millis(took))));
     }
 
     #[test]
