@@ -88,6 +88,26 @@ pub(crate) struct Round(pub u32);
 )]
 pub(crate) struct Incarnation(pub u32);
 
+/// A set of seats. Ids past the limit are never members.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SeatSet(u32);
+
+impl SeatSet {
+    pub fn contains(self, seat: SeatId) -> bool {
+        self.0 & Self::from_iter([seat]).0 != 0
+    }
+}
+
+impl FromIterator<SeatId> for SeatSet {
+    fn from_iter<I: IntoIterator<Item = SeatId>>(seats: I) -> Self {
+        Self(
+            seats
+                .into_iter()
+                .fold(0, |bits, seat| bits | 1u32.checked_shl(seat.0.into()).unwrap_or(0)),
+        )
+    }
+}
+
 /// A set of peers that iterates in the order of their ids. Ids past the limit are never members.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct PeerSet(u64);

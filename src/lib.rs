@@ -15,6 +15,7 @@
 #![warn(missing_docs)]
 
 mod codec;
+mod desync;
 mod game;
 mod ids;
 mod inspect;
@@ -27,6 +28,7 @@ pub mod math;
 mod membership;
 mod mesh;
 mod post;
+mod replay;
 mod session;
 #[cfg(feature = "sim")]
 pub mod sim;
@@ -50,13 +52,14 @@ struct Manual;
 #[doc = include_str!("../docs/determinism.md")]
 struct Determinism;
 
-pub use codec::{CodecError, Payload};
+pub use codec::{CodecError, FileError, Payload};
+pub use desync::{DesyncReport, Diagnosis, Recovery, ReportedInput};
 pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Petition, Simulation,
     Snapshot, Speed, Tick, TickMode,
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
-pub use inspect::Difference;
+pub use inspect::{Difference, Inspector};
 pub use io::doctor;
 #[cfg(feature = "lan")]
 pub use io::lan;
@@ -68,14 +71,15 @@ pub use io::{DEFAULT_PORT, OpenError, host, join, join_from, offline, rejoin};
 pub use link::{ParseKeyError, PublicKey};
 pub use lobby::{
     JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, MemberKind,
-    Occupant, RequestId, Seat, Ticket, TicketError,
+    Occupant, RequestId, SavedMatch, Seat, Ticket, TicketError,
 };
 pub use lockstep::{Awaited, SubmitError, Submitted, WaitReason};
 pub use mesh::{Address, NetworkEvent, NoRoute, Obstacle, ParseCodeError, RoomCode, Route, Side};
+pub use replay::{Recording, Repair, Replay, ReplayError, ReplayHeader, Save};
 pub use session::{
-    Budget, Config, ConfigError, Delivery, Event, Finished, LinkStats, Phase, Progress, SendError,
-    Session, SessionError, Stats, Submitter,
+    Budget, Config, ConfigError, Delivery, Event, Finished, LinkStats, Phase, Progress,
+    RecordError, SaveError, SendError, Session, SessionError, Stats, Submitter,
 };
 pub use synctest::{SyncCause, SyncError, SyncTest};
 pub use transfer::{FetchError, FileEvent, SharedFile};
-pub use verify::{Desync, DesyncCause};
+pub use verify::{Authority, Desync, DesyncCause};

@@ -17,6 +17,7 @@ pub(crate) enum Topic {
     Membership(Round),
     Start(Round),
     Feed(Round),
+    Inquest(Round),
     Files,
     /// The game's own.
     Message,
@@ -30,7 +31,8 @@ impl Topic {
             | Self::Verify(round)
             | Self::Membership(round)
             | Self::Start(round)
-            | Self::Feed(round) => Some(round),
+            | Self::Feed(round)
+            | Self::Inquest(round) => Some(round),
         }
     }
 
@@ -44,16 +46,17 @@ impl Topic {
             Self::Feed(round) => (5, round),
             Self::Files => (6, Round(0)),
             Self::Message => (7, Round(0)),
+            Self::Inquest(round) => (8, round),
         };
-        out.put_varint(u64::from(round.0) << 3 | kind);
+        out.put_varint(u64::from(round.0) << 4 | kind);
     }
 
     /// Splits a message into its topic and its body.
     pub fn read(message: &[u8]) -> Result<(Self, &[u8]), Malformed> {
         let mut reader = Reader::new(message);
         let field: u64 = reader.varint()?;
-        let round = Round((field >> 3) as u32);
-        let topic = match field & 7 {
+        let round = Round((field >> 4) as u32);
+        let topic = match field & 15 {
             0 => Self::Lobby,
             1 => Self::Lockstep(round),
             2 => Self::Verify(round),
@@ -61,7 +64,9 @@ impl Topic {
             4 => Self::Start(round),
             5 => Self::Feed(round),
             6 => Self::Files,
-            _ => Self::Message,
+            7 => Self::Message,
+            8 => Self::Inquest(round),
+            _ => return Err(Malformed),
         };
         Ok((topic, reader.rest()))
     }

@@ -19,6 +19,11 @@ impl Text {
     }
 }
 
+/// Any text, cut to `limit` bytes and safe to print on one line.
+pub(crate) fn printable(text: &str, limit: usize) -> String {
+    text[..text.floor_char_boundary(limit)].replace(steers_display, " ")
+}
+
 /// Control characters, line breaks, and the marks that turn text around.
 fn steers_display(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -26,8 +31,7 @@ fn steers_display(character: char) -> bool {
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
-        let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
-        Self(text.replace(steers_display, " "))
+        Self(printable(text, MAX_TEXT_BYTES))
     }
 }
 

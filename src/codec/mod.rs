@@ -4,7 +4,10 @@
 //! The one for game state has fixed-width integers, which are quicker to write, since a checksum
 //! writes the whole state on every tick. Both are little-endian on every platform.
 
+#[cfg(not(target_family = "wasm"))]
+pub(crate) mod atomic;
 mod bounded;
+pub(crate) mod frames;
 mod payload;
 pub(crate) mod wire;
 
@@ -13,10 +16,14 @@ use bincode::enc::write::Writer;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use frames::FileError;
 pub use payload::Payload;
 
 /// A second line of defence. The first is `bounded`, which lets no claimed length allocate.
 const DECODE_LIMIT: usize = 1 << 30;
+
+/// In LZ4's block format, a byte stands for at most this many.
+const BEST_COMPRESSION: usize = 255;
 
 /// A value could not be turned into bytes, or bytes into a value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,14 +76,19 @@ pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
     lz4_flex::block::compress_prepend_size(bytes)
 }
 
+/// What compressed bytes claim to inflate to, unless that is past `limit` or cannot be true.
+fn inflated_size(bytes: &[u8], limit: usize) -> Result<(usize, &[u8]), CodecError> {
+    match lz4_flex::block::uncompressed_size(bytes) {
+        Ok((size, _)) if size > limit => Err(CodecError::TooLarge { size, limit }),
+        Ok((size, block)) if size / BEST_COMPRESSION <= block.len() => Ok((size, block)),
+        _ => Err(CodecError::Decode("the compressed bytes are cut short".into())),
+    }
+}
+
 /// Refuses, before it allocates, anything that claims to inflate past `limit`.
 pub(crate) fn decompress(bytes: &[u8], limit: usize) -> Result<Vec<u8>, CodecError> {
-    let corrupt = |error: lz4_flex::block::DecompressError| CodecError::Decode(error.to_string());
-    let (size, block) = lz4_flex::block::uncompressed_size(bytes).map_err(corrupt)?;
-    if size > limit {
-        return Err(CodecError::TooLarge { size, limit });
-    }
-    lz4_flex::block::decompress(block, size).map_err(corrupt)
+    let (size, block) = inflated_size(bytes, limit)?;
+    lz4_flex::block::decompress(block, size).map_err(|error| CodecError::Decode(error.to_string()))
 }
 
 /// The hash behind every checksum. XXH3's output is fixed by its specification.

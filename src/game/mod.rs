@@ -1,5 +1,6 @@
 //! What a game implements, and what it is handed on each tick.
 
+mod input;
 mod pace;
 mod state;
 mod tick;
@@ -7,11 +8,13 @@ mod tick;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use input::{RawCommand, RawTick};
 pub use pace::{Pace, PaceRequest, Petition, Speed};
 pub use state::{Checksum, Snapshot};
 pub use tick::{Change, DropReason, Issued, Tick, TickMode};
 
 use crate::codec;
+use crate::inspect::Inspector;
 
 /// Any failure of the game's own.
 pub type GameError = Box<dyn std::error::Error + Send + Sync>;
@@ -112,6 +115,12 @@ pub trait Simulation {
         None
     }
 
+    /// How to read a snapshot with no game at hand, so that a desync is diagnosed on another thread.
+    /// Without it, the peer that has desynced [restores](Self::restore) the two states in turn.
+    fn inspector(&self) -> Option<Inspector> {
+        None
+    }
+
     /// See [`Game::permits`].
     fn permits(&self, _petition: &Petition) -> bool {
         true
@@ -133,6 +142,10 @@ impl<G: Game> Simulation for G {
     fn restore(&mut self, snapshot: &Snapshot) -> Result<(), GameError> {
         *self = snapshot.decode()?;
         Ok(())
+    }
+
+    fn inspector(&self) -> Option<Inspector> {
+        Some(Inspector::of::<G>())
     }
 
     fn permits(&self, petition: &Petition) -> bool {

@@ -18,12 +18,13 @@ impl Checksum {
         Self::using(game, &mut Vec::new())
     }
 
-    /// As [`of`](Self::of), with a buffer that saves an allocation on every tick.
+    /// As [`of`](Self::of), with a buffer that saves an allocation on every tick. It is left with the
+    /// snapshot, or empty if the game has a checksum of its own.
     pub(crate) fn using(game: &impl Simulation, buffer: &mut Vec<u8>) -> Result<Self, GameError> {
+        buffer.clear();
         if let Some(own) = game.checksum() {
             return Ok(own);
         }
-        buffer.clear();
         game.snapshot(buffer)?;
         Ok(Self::of_snapshot(buffer))
     }

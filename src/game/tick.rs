@@ -3,9 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::PaceRequest;
+use super::{PaceRequest, RawTick};
+use crate::codec;
 use crate::ids::{PeerId, SeatId, TickNumber, TurnNumber};
 
 /// All that happens on one tick, identical on every peer but for its [`mode`](Self::mode) and its
@@ -41,8 +43,11 @@ pub struct Issued<C> {
 pub enum TickMode {
     /// The tick is on time, and the player will see it.
     Live,
-    /// This peer is behind, and runs ticks as fast as it can.
+    /// Ticks run as fast as they can: this peer is behind, or runs them a second time after a repair,
+    /// or a replay is seeking.
     CatchingUp,
+    /// The tick comes from a [`Replay`](crate::Replay), and the viewer will see it.
+    Replayed,
 }
 
 /// A change in who holds a seat, or in the match's clock. It applies before the commands of its tick.
@@ -104,6 +109,8 @@ pub enum DropReason {
     ProtocolViolation,
     /// The game's rules [ejected](Tick::eject) it.
     Ejected,
+    /// Its state differed from the others', and the game has such peers dropped, or it could not be repaired.
+    Desynced,
 }
 
 impl DropReason {
@@ -129,7 +136,31 @@ impl fmt::Display for DropReason {
             Self::LoadTimeout => "did not finish loading in time",
             Self::ProtocolViolation => "broke the protocol",
             Self::Ejected => "was ejected by the game",
+            Self::Desynced => "has desynced",
         })
+    }
+}
+
+impl<C: DeserializeOwned> Tick<C> {
+    /// Becomes `raw`. Commands that do not decode are skipped, and each seat that gave any is shown
+    /// to `on_bad`.
+    pub(crate) fn fill(&mut self, raw: &RawTick, mode: TickMode, mut on_bad: impl FnMut(SeatId)) {
+        (self.number, self.turn, self.mode) = (raw.number, raw.turn, mode);
+        self.finished.set(false);
+        self.ejected.get_mut().clear();
+        self.changes.clone_from(&raw.changes);
+        self.commands.clear();
+        let mut last_bad = None;
+        for encoded in &raw.commands {
+            let (seat, issue_turn) = (encoded.seat, encoded.issue_turn);
+            match codec::decode(&encoded.bytes) {
+                Ok(command) => {
+                    self.commands.push(Issued { seat, command, issue_turn, run_turn: raw.turn })
+                }
+                Err(_) if last_bad.replace(seat) == Some(seat) => {}
+                Err(_) => on_bad(seat),
+            }
+        }
     }
 }
 

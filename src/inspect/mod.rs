@@ -1,10 +1,11 @@
 //! A view of any serde value that can be read without its type, and the differences between two.
 //!
 //! `capture` writes a value in the format of `token`, `read` checks and walks it, `diff` compares
-//! two, and `show` and `scale` put values into words.
+//! two, and `show`, `scale` and `outline` put values into words.
 
 mod capture;
 mod diff;
+mod outline;
 mod read;
 mod scale;
 mod show;
@@ -12,20 +13,41 @@ mod show;
 mod tests;
 mod token;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use diff::Difference;
 pub(crate) use diff::differences;
+pub(crate) use outline::Outline;
 
-use crate::codec::CodecError;
+use crate::codec::{self, CodecError};
+
+/// Reads a game's snapshots without the game. See [`Simulation::inspector`](crate::Simulation::inspector).
+#[derive(Clone, Copy, Debug)]
+pub struct Inspector(fn(&[u8]) -> Result<Dump, CodecError>);
+
+impl Inspector {
+    /// For a game whose snapshots [decode](crate::Snapshot::decode) as `T`.
+    pub fn of<T: Serialize + DeserializeOwned>() -> Self {
+        Self(|bytes| Dump::of(&codec::decode_state::<T>(bytes)?))
+    }
+
+    pub(crate) fn of_commands<C: Serialize + DeserializeOwned>() -> Self {
+        Self(|bytes| Dump::of(&codec::decode::<C>(bytes)?))
+    }
+
+    pub(crate) fn read(self, bytes: &[u8]) -> Result<Dump, CodecError> {
+        self.0(bytes)
+    }
+}
 
 /// A value with the names of its fields and variants. It holds all that a checksum hashes.
 ///
 /// Its bytes also hold hints for display, which depend on the compiler. So peers must never hash
-/// or compare those bytes: [`differences`] is the only test of equality.
+/// or compare those bytes: [`differences`] is the only test of whether two states are equal.
 ///
 /// Decoding one only copies it. It is checked whenever it is read.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Dump {
     /// Each name once, with a NUL after it. A list of strings would take 24 bytes of memory for
     /// each byte of a forged input.
@@ -43,6 +65,16 @@ impl Dump {
     /// About how many bytes it takes, in memory or encoded.
     pub fn size(&self) -> usize {
         self.names.len() + self.tokens.len()
+    }
+
+    /// Fails if it is not exactly one whole value.
+    pub fn check(&self) -> Result<(), CodecError> {
+        read::Checked::new(self).map(drop)
+    }
+
+    /// The value on one line, cut after about `limit` bytes.
+    pub fn brief(&self, limit: usize) -> Result<String, CodecError> {
+        Ok(show::within(read::Checked::new(self)?.root(), limit))
     }
 
     /// A hash that is blind to the order within maps and sequences. It holds for one process only.

@@ -10,10 +10,25 @@ const MAX_VALUE_BYTES: usize = 60;
 /// How much of a long string is shown before the place where it differs.
 const CONTEXT_BYTES: usize = 12;
 
-pub(super) fn value(mut at: Cursor) -> String {
-    let mut text = String::new();
-    write(&mut at, &mut text);
-    cut(text)
+struct Line {
+    text: String,
+    limit: usize,
+}
+
+impl Line {
+    fn is_full(&self) -> bool {
+        self.text.len() > self.limit
+    }
+}
+
+pub(super) fn value(at: Cursor) -> String {
+    within(at, MAX_VALUE_BYTES)
+}
+
+pub(super) fn within(mut at: Cursor, limit: usize) -> String {
+    let mut line = Line { text: String::new(), limit };
+    write(&mut at, &mut line);
+    cut(line.text, limit)
 }
 
 /// The name of a field or a variant, which a forged dump may have filled with anything.
@@ -29,8 +44,10 @@ pub(super) fn count(count: usize, one: &str, many: &str) -> String {
 pub(super) fn excerpt(text: &[u8], offset: usize) -> String {
     let continues = |&at: &usize| text.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
     match (0..=offset.saturating_sub(CONTEXT_BYTES)).rev().find(|at| !continues(at)) {
-        Some(start) if start > CONTEXT_BYTES => cut(format!("…{}", quoted(&text[start..]))),
-        _ => cut(quoted(text)),
+        Some(start) if start > CONTEXT_BYTES => {
+            cut(format!("…{}", quoted(&text[start..], MAX_VALUE_BYTES)), MAX_VALUE_BYTES)
+        }
+        _ => cut(quoted(text, MAX_VALUE_BYTES), MAX_VALUE_BYTES),
     }
 }
 
@@ -51,21 +68,21 @@ pub(super) fn kind(token: Token) -> String {
     }
 }
 
-fn cut(mut text: String) -> String {
-    if text.len() > MAX_VALUE_BYTES {
-        text.truncate(text.floor_char_boundary(MAX_VALUE_BYTES));
+fn cut(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        text.truncate(text.floor_char_boundary(limit));
         text.push('…');
     }
     text
 }
 
-fn quoted(text: &[u8]) -> String {
-    format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(2 * MAX_VALUE_BYTES)]))
+fn quoted(text: &[u8], limit: usize) -> String {
+    format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(limit.saturating_mul(2))]))
 }
 
 /// Stops, and leaves the cursor within the value, once there is more than will be shown.
-fn write(at: &mut Cursor, out: &mut String) {
-    if out.len() > MAX_VALUE_BYTES {
+fn write(at: &mut Cursor, out: &mut Line) {
+    if out.is_full() {
         return;
     }
     let hint = at.hint();
@@ -81,9 +98,9 @@ fn write(at: &mut Cursor, out: &mut String) {
         Token::F32(bits) => format!("{:?}", f32::from_bits(bits)),
         Token::F64(bits) => format!("{:?}", f64::from_bits(bits)),
         Token::Char(value) => format!("{value:?}"),
-        Token::Str(text) => quoted(text),
+        Token::Str(text) => quoted(text, out.limit),
         Token::Bytes(bytes) => {
-            format!("<{}>", hex::encode(&bytes[..bytes.len().min(MAX_VALUE_BYTES)]))
+            format!("<{}>", hex::encode(&bytes[..bytes.len().min(out.limit)]))
         }
         Token::Field(field) => name(field),
         Token::None => "None".into(),
@@ -93,41 +110,41 @@ fn write(at: &mut Cursor, out: &mut String) {
         Token::Tuple(items) => return list(at, out, ["(", ")"], items, false),
         Token::Map(pairs) | Token::Struct(pairs) => return list(at, out, ["{", "}"], pairs, true),
         Token::Variant { name: variant, .. } => {
-            out.push_str(&name(variant));
+            out.text.push_str(&name(variant));
             return payload(at, out);
         }
     };
-    out.push_str(&leaf);
+    out.text.push_str(&leaf);
 }
 
-fn payload(at: &mut Cursor, out: &mut String) {
+fn payload(at: &mut Cursor, out: &mut Line) {
     match { *at }.token() {
         Token::Unit => *at = at.skipped(),
         Token::Tuple(_) if at.hint().is_none() => write(at, out),
         Token::Struct(_) => {
-            out.push(' ');
+            out.text.push(' ');
             write(at, out);
         }
         _ => list(at, out, ["(", ")"], 1, false),
     }
 }
 
-fn list(at: &mut Cursor, out: &mut String, [open, close]: [&str; 2], items: u32, keyed: bool) {
-    out.push_str(open);
+fn list(at: &mut Cursor, out: &mut Line, [open, close]: [&str; 2], items: u32, keyed: bool) {
+    out.text.push_str(open);
     for item in 0..items {
-        if out.len() > MAX_VALUE_BYTES {
+        if out.is_full() {
             return;
         }
         if item > 0 {
-            out.push_str(", ");
+            out.text.push_str(", ");
         }
         if keyed {
             write(at, out);
-            out.push_str(": ");
+            out.text.push_str(": ");
         }
         write(at, out);
     }
-    out.push_str(close);
+    out.text.push_str(close);
 }
 
 fn integer(sign: &str, magnitude: u128, hint: Option<Hint>) -> String {

@@ -22,6 +22,11 @@ pub const TAG_BYTES: usize = 16;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct PublicKey([u8; 32]);
 
+impl PublicKey {
+    /// For a member that is known only from a file.
+    pub(crate) const NONE: Self = Self([0; 32]);
+}
+
 /// The text is not a [`PublicKey`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a key is 64 hex digits")]

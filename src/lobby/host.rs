@@ -13,7 +13,7 @@ use super::loading::Loading;
 use super::message::{Links, Message, Notice, Request, Veto, Welcome};
 use super::requests::{Question, RequestId, Requests};
 use super::roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Newcomer, Occupant};
-use super::{Kickoff, LobbyEvent, MatchId, MatchSetup, Outcome, Profile, Rules, Terms};
+use super::{Kickoff, LobbyEvent, MatchId, MatchSetup, Outcome, Profile, Rules, SavedMatch, Terms};
 use crate::codec::Payload;
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet, Round};
@@ -29,6 +29,8 @@ use crate::transfer::SharedFile;
 pub(crate) struct HostPolicy {
     pub seats: usize,
     pub settings: Payload,
+    /// The save to resume, and the lobby that it was played in. They replace the two above.
+    pub resumes: Option<(SavedMatch, Lobby)>,
     pub rules: Rules,
 
     pub review_changes: bool,
@@ -73,12 +75,12 @@ impl Host {
     pub(super) fn new(terms: &Terms, key: PublicKey, rng: &mut ChaCha20Rng) -> Self {
         let Terms { profile, policy, .. } = terms.clone();
         let kind = if policy.referees { MemberKind::Referee } else { MemberKind::Player };
+        let host = Newcomer { name: profile.name.clone(), key, kind };
         Self {
-            lobby: Lobby::new(
-                Newcomer { name: profile.name.clone(), key, kind },
-                policy.seats,
-                policy.settings.clone(),
-            ),
+            lobby: match &policy.resumes {
+                Some((saved, old)) => Lobby::resuming(host, saved.clone(), old),
+                None => Lobby::new(host, policy.seats, policy.settings.clone()),
+            },
             profile,
             policy,
             phase: Phase::Open { starting: false },
@@ -419,6 +421,9 @@ impl Host {
 
     /// The match is over, and the lobby is open again.
     pub fn reopen(&mut self) {
+        if matches!(self.phase, Phase::Playing) {
+            self.lobby.forget_save();
+        }
         self.phase = Phase::Open { starting: false };
         self.on_change();
     }
@@ -513,7 +518,8 @@ impl Host {
         let kickoff = Kickoff {
             id: MatchId(self.rng.random()),
             round: self.round,
-            seed: self.rng.random(),
+            seed: self.lobby.saved_match().map_or_else(|| self.rng.random(), |saved| saved.seed),
+            edition: self.profile.edition.clone(),
             lobby: self.lobby.clone(),
         };
         notify(self.guest_set(), Notice::Load(kickoff.clone()), post);

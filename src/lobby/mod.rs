@@ -8,12 +8,14 @@ mod current;
 mod guest;
 mod host;
 mod joiner;
+mod lineup;
 mod loading;
 mod message;
 mod requests;
 mod returner;
 mod role;
 mod roster;
+mod saved;
 mod ticket;
 
 use std::time::Duration;
@@ -22,15 +24,18 @@ pub use admission::JoinError;
 pub(crate) use admission::{ContentHash, Edition, Password};
 pub(crate) use host::HostPolicy;
 pub(crate) use joiner::Destination;
+pub(crate) use lineup::Lineup;
 pub use requests::RequestId;
 pub(crate) use role::{Role, Terms};
 pub use roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Occupant, Seat};
+pub use saved::SavedMatch;
 use serde::{Deserialize, Serialize};
 pub use ticket::{Ticket, TicketError};
 
 use crate::codec::Payload;
+use crate::desync::Recovery;
 use crate::game::{DropReason, Speed};
-use crate::ids::{PeerId, Round, SeatId};
+use crate::ids::{PeerId, Round, SeatId, TickNumber};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
 use crate::text::Text;
 
@@ -50,6 +55,8 @@ pub(crate) struct Rules {
     pub rate: TickRate,
     pub turns: TurnPolicy,
     pub check_every: u32,
+    pub recovery: Recovery,
+    pub trusts_host: bool,
     /// No slow machine takes the match below this.
     pub slowest: Speed,
     pub spectators: u8,
@@ -57,6 +64,24 @@ pub(crate) struct Rules {
     /// An heir has to ask of joiners what the first host did.
     pub has_password: bool,
     pub reviews_joins: bool,
+}
+
+impl Rules {
+    /// For a match that is only read from a file, and so needs no more than its rate.
+    fn at(rate: TickRate) -> Self {
+        Self {
+            rate,
+            turns: TurnPolicy::Fixed(Delay::MIN),
+            check_every: 1,
+            recovery: Recovery::default(),
+            trusts_host: false,
+            slowest: Speed::MIN,
+            spectators: 0,
+            spectator_delay: Duration::ZERO,
+            has_password: false,
+            reviews_joins: false,
+        }
+    }
 }
 
 /// Known only to those who have been in the match.
@@ -69,6 +94,7 @@ pub(crate) struct Kickoff {
     pub id: MatchId,
     pub round: Round,
     seed: u64,
+    pub edition: Edition,
     lobby: Lobby,
 }
 
@@ -100,6 +126,11 @@ impl MatchSetup {
     /// The seats that a player or an AI holds.
     pub fn played_seats(&self) -> impl Iterator<Item = SeatId> {
         self.lobby().seats().iter().filter(|seat| seat.holder().is_some()).map(Seat::id)
+    }
+
+    /// The tick of the first state: 0, or that of the [save](Lobby::saved_match) that is resumed.
+    pub fn first_tick(&self) -> TickNumber {
+        self.lobby().saved_match().map_or(TickNumber(0), SavedMatch::tick)
     }
 
     /// This peer.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Lineup, SavedMatch};
 use crate::codec::Payload;
 use crate::game::DropReason;
 use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
@@ -21,6 +22,7 @@ pub struct Lobby {
     seats: Vec<Seat>,
     settings: Payload,
     files: Vec<SharedFile>,
+    saved: Option<SavedMatch>,
     revision: Revision,
     last_incarnation: Incarnation,
     /// Those who have gone since the last match began, oldest first.
@@ -216,27 +218,72 @@ impl Lobby {
         &self.settings
     }
 
+    /// The save from which the next match goes on, if the host [resumes](crate::Config::resume) one.
+    pub fn saved_match(&self) -> Option<&SavedMatch> {
+        self.saved.as_ref()
+    }
+
     /// The files that the host shares.
     pub fn files(&self) -> &[SharedFile] {
         &self.files
     }
 
-    pub(super) fn new(host: Newcomer, seats: usize, settings: Payload) -> Self {
-        let open =
-            |id| Seat { id: SeatId(id), occupant: Occupant::Open, settings: Payload::default() };
-        let seats = (0..).take(seats).map(open).collect();
-        let mut lobby = Self {
+    fn empty(seats: impl Iterator<Item = (Occupant, Payload)>, settings: Payload) -> Self {
+        let seats = (0..=u8::MAX)
+            .zip(seats)
+            .map(|(id, (occupant, settings))| Seat { id: SeatId(id), occupant, settings })
+            .collect();
+        let (members, files, revision, last_incarnation, departed) = Default::default();
+        Self {
             host: PeerId(0),
-            members: Vec::new(),
+            members,
             seats,
             settings,
-            files: Vec::new(),
-            revision: Revision(0),
-            last_incarnation: Incarnation(0),
-            departed: Vec::new(),
-        };
+            files,
+            saved: None,
+            revision,
+            last_incarnation,
+            departed,
+        }
+    }
+
+    pub(super) fn new(host: Newcomer, seats: usize, settings: Payload) -> Self {
+        let mut lobby =
+            Self::empty(std::iter::repeat_n((Occupant::Open, Payload::default()), seats), settings);
         lobby.add(host, PeerSet::EMPTY);
         lobby
+    }
+
+    /// The players' seats are open, the AIs are the host's, and the seats that nobody played are closed.
+    pub(super) fn resuming(host: Newcomer, saved: SavedMatch, old: &Self) -> Self {
+        let seats = old.seats.iter().map(|seat| {
+            let occupant = match seat.occupant {
+                _ if !saved.played.contains(seat.id) => Occupant::Closed,
+                Occupant::Ai(_) => Occupant::Ai(PeerId(0)),
+                _ => Occupant::Open,
+            };
+            (occupant, seat.settings.clone())
+        });
+        let mut lobby = Self::empty(seats, old.settings.clone());
+        if host.kind == MemberKind::Player && lobby.seat_with(Occupant::Open).is_none() {
+            lobby.seats[0].occupant = Occupant::Open;
+        }
+        lobby.saved = Some(saved);
+        lobby.add(host, PeerSet::EMPTY);
+        lobby
+    }
+
+    pub(super) fn as_stored(lineup: &Lineup) -> Self {
+        let mut lobby = Self::empty(lineup.seats.iter().cloned(), lineup.settings.clone());
+        for (id, kind, name) in lineup.members.iter().cloned() {
+            lobby.enter(id, Newcomer { name, key: PublicKey::NONE, kind }, None);
+        }
+        Self { host: lineup.host, files: lineup.files.clone(), ..lobby }
+    }
+
+    /// It has been played, and a rematch starts afresh.
+    pub(super) fn forget_save(&mut self) {
+        self.saved = None;
     }
 
     /// Whether a copy from the network keeps all that the rest of the engine relies on.
@@ -250,6 +297,7 @@ impl Lobby {
             && self.players().contains(self.host)
             && self.files.len() <= MAX_FILES
             && self.files.iter().all(SharedFile::is_sound)
+            && self.saved.as_ref().is_none_or(SavedMatch::is_sound)
             && self.seats.len() <= MAX_SEATS
             && self.seats.iter().zip(0..).all(seat_is_sound)
     }
@@ -362,10 +410,11 @@ impl Lobby {
         }
     }
 
-    /// Gives a newcomer an id that is not `reserved`, and a player the first open seat.
+    /// Gives a newcomer an id that is not `reserved`, and a player its seat in the save, or else the first
+    /// open one.
     pub(super) fn add(&mut self, newcomer: Newcomer, reserved: PeerSet) -> Option<PeerId> {
         let seat = if newcomer.kind == MemberKind::Player {
-            Some(self.seat_with(Occupant::Open)?)
+            Some(self.seat_for(newcomer.name.as_str())?)
         } else {
             None
         };
@@ -375,6 +424,13 @@ impl Lobby {
             .find(|&id| !(self.peers() | reserved).contains(id))?;
         self.enter(id, newcomer, seat);
         Some(id)
+    }
+
+    fn seat_for(&self, name: &str) -> Option<SeatId> {
+        let open = self.seats.iter().filter(|seat| seat.occupant == Occupant::Open).map(Seat::id);
+        open.min_by_key(|&seat| {
+            self.saved.as_ref().and_then(|saved| saved.player(seat)) != Some(name)
+        })
     }
 
     /// Puts a player who is not here back where it was in the lobby `at_start`.
@@ -401,7 +457,11 @@ impl Lobby {
         self.members.retain(|member| member.id != peer);
         for seat in &mut self.seats {
             if seat.occupant == Occupant::Player(peer) {
-                (seat.occupant, seat.settings) = (Occupant::Open, Payload::default());
+                seat.occupant = Occupant::Open;
+                // In a save they belong to the seat, and not to whoever sits there.
+                if self.saved.is_none() {
+                    seat.settings = Payload::default();
+                }
             } else if seat.occupant == Occupant::Ai(peer) {
                 seat.occupant = Occupant::Ai(self.host);
             }
@@ -465,7 +525,9 @@ impl Lobby {
         {
             let old = &mut self.seats[old.index()];
             old.occupant = Occupant::Open;
-            self.seats[id.index()].settings = std::mem::take(&mut old.settings);
+            if self.saved.is_none() {
+                self.seats[id.index()].settings = std::mem::take(&mut old.settings);
+            }
         }
         self.seats[id.index()].occupant = occupant;
         Ok(())

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::entry::Order;
-use super::input::{RawCommand, RawTick};
+
 use super::seating::Seating;
-use crate::game::{Change, DropReason, Pace, PaceRequest, Speed};
-use crate::ids::{CommandId, PeerId, PeerSet, SeatId, TickNumber, TurnNumber};
+use crate::game::{Change, DropReason, Pace, PaceRequest, RawCommand, RawTick, Speed};
+use crate::ids::{ClockTick, CommandId, PeerId, PeerSet, SeatId, SeatSet, TickNumber, TurnNumber};
 use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 
 /// Of requests and changes of seat, how many may wait for a pause to end.
@@ -32,18 +32,44 @@ pub struct Books {
     commands: Vec<(PeerId, Option<RawCommand>)>,
     changes: Vec<Change>,
     tallies: BTreeMap<PeerId, Tally>,
+    /// The seats that have a holder, as far as the game has been told.
+    played: SeatSet,
+    wants_save: bool,
+    may_save_on: ClockTick,
 }
 
 impl Books {
     pub fn new(holders: Vec<Option<PeerId>>) -> Self {
+        let seating = Seating::new(holders);
         Self {
-            seating: Seating::new(holders),
+            played: seating.played(),
+            wants_save: false,
+            may_save_on: ClockTick(0),
+            seating,
             pace: Pace::default(),
             last_tick: TickNumber(0),
             commands: Vec::new(),
             changes: Vec::new(),
             tallies: BTreeMap::new(),
         }
+    }
+
+    /// Goes on after a save's tick. The game is told of each seat that is played now and was not then, or the other way round.
+    pub fn resume(&mut self, tick: TickNumber, played: SeatSet) {
+        (self.last_tick, self.played) = (tick, played);
+        self.seating.resume(played, &mut self.changes);
+    }
+
+    pub fn request_save(&mut self) {
+        self.wants_save = true;
+    }
+
+    /// The played seats, if the match is to be saved after `tick`. Each save costs every player a
+    /// snapshot, so requests that come within `interval` ticks of one share the next.
+    pub fn take_save(&mut self, tick: ClockTick, interval: u32) -> Option<SeatSet> {
+        (self.wants_save && tick >= self.may_save_on).then_some(())?;
+        (self.wants_save, self.may_save_on) = (false, tick + interval);
+        Some(self.played)
     }
 
     pub fn pace(&self) -> Pace {
@@ -129,6 +155,9 @@ impl Books {
         }
         self.last_tick = self.last_tick + 1;
         (tick.number, tick.turn) = (self.last_tick, turn);
+        if !self.changes.is_empty() {
+            self.played = self.seating.played();
+        }
         tick.changes.clear();
         tick.changes.append(&mut self.changes);
         tick.commands.clear();

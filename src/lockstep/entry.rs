@@ -42,6 +42,8 @@ pub enum Item {
     /// The greatest speed at which the sender's machine keeps up.
     Capacity(Speed),
     Request(PaceRequest),
+    /// Every player is to save the match.
+    Save,
     /// The sender has installed the view with this number. Its members get all that follows.
     View(u32),
     /// The stream ends with this tick, so nobody has to wait for a decision on where it does.
@@ -82,7 +84,9 @@ impl Item {
             + match self {
                 Self::Order(order) => SEAT_AND_LENGTH + order.size(),
                 Self::Parcel(_) | Self::View(_) => 5,
-                Self::Need(_) | Self::Capacity(_) | Self::Request(_) | Self::Leave => 2,
+                Self::Need(_) | Self::Capacity(_) | Self::Request(_) | Self::Save | Self::Leave => {
+                    2
+                }
             }
     }
 }
@@ -117,6 +121,10 @@ impl Entry {
                     PaceRequest::Resume => 1,
                     PaceRequest::Speed(speed) => speed.as_percent(),
                 });
+            }
+            Item::Save => {
+                tag(6);
+                out.push(2);
             }
             Item::View(number) => {
                 tag(7);
@@ -154,11 +162,12 @@ impl Entry {
             3 => Item::Need(reader.varint::<u32>()?.into()),
             4 => Item::Leave,
             5 => Item::Capacity(Speed::percent(reader.varint()?)),
-            6 => Item::Request(match reader.varint()? {
-                0 => PaceRequest::Pause,
-                1 => PaceRequest::Resume,
-                percent => PaceRequest::Speed(Speed::percent(percent)),
-            }),
+            6 => match reader.varint()? {
+                0 => Item::Request(PaceRequest::Pause),
+                1 => Item::Request(PaceRequest::Resume),
+                2 => Item::Save,
+                percent => Item::Request(PaceRequest::Speed(Speed::percent(percent))),
+            },
             _ => Item::View(reader.varint()?),
         };
         Ok(wanted.then_some(Self { tick, issued: IssueTurn::new(TurnNumber(tag.into())), item }))

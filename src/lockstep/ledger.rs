@@ -75,9 +75,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(view: &View, holders: Vec<Option<PeerId>>) -> Self {
+    pub fn new(view: &View, books: Books) -> Self {
         let account = |owner| Account::new(owner, view.number(), Stage::Open, Stream::default());
-        Self::of(view.members().map(account).collect(), Books::new(holders))
+        Self::of(view.members().map(account).collect(), books)
     }
 
     /// The ledger of the newcomer of `view`. It only collects streams until [`resume`](Self::resume).
@@ -249,6 +249,7 @@ impl Ledger {
                         players,
                     }),
                     Item::View(number) => standing.view = standing.view.max(number),
+                    Item::Save => self.books.request_save(),
                     Item::Parcel(_) | Item::Leave => {}
                 }
             }

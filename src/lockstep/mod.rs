@@ -13,7 +13,7 @@ mod beat;
 mod books;
 mod broadcast;
 mod entry;
-mod input;
+
 mod ledger;
 mod metronome;
 mod need;
@@ -29,10 +29,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use beat::Header;
-use books::Books;
+pub(crate) use books::Books;
 use broadcast::{Broadcast, Occasion};
 use entry::{Item, Order, ParcelId};
-pub(crate) use input::RawTick;
+
 use ledger::{Ledger, Standing};
 pub(crate) use metronome::Metronome;
 use need::NeedMeter;
@@ -49,8 +49,10 @@ use voice::Voice;
 
 use crate::codec::wire::{Malformed, Reader};
 use crate::codec::{self, CodecError};
-use crate::game::{DropReason, Pace, PaceRequest, Petition, Speed, TickMode};
-use crate::ids::{ClockTick, CommandId, PeerId, PeerSet, Round, SeatId, TickNumber, TurnNumber};
+use crate::game::{DropReason, Pace, PaceRequest, Petition, RawTick, Speed, TickMode};
+use crate::ids::{
+    ClockTick, CommandId, PeerId, PeerSet, Round, SeatId, SeatSet, TickNumber, TurnNumber,
+};
 use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_BYTES};
 use crate::membership::{Cut, Member, Streams, View};
 use crate::time::{Moment, millis};
@@ -152,7 +154,7 @@ pub(crate) struct Scheduler {
 
 impl Scheduler {
     /// A scheduler that accepts input already, and runs nothing before [`start`](Self::start).
-    pub fn new(now: Moment, terms: Terms, view: &View, holders: Vec<Option<PeerId>>) -> Self {
+    pub fn new(now: Moment, terms: Terms, view: &View, books: Books) -> Self {
         let (others, cadence) = (view.peers().without(terms.own_id), terms.rate.at(Speed::NORMAL));
         Self {
             stage: Stage::Unstarted,
@@ -160,7 +162,7 @@ impl Scheduler {
             fell_due_at: now,
             schedule: Schedule::new(Delay::MIN),
             metronome: Metronome::new(cadence, now),
-            ledger: Ledger::new(view, holders),
+            ledger: Ledger::new(view, books),
             voice: Voice::new(Broadcast::new(terms.round, cadence, terms.upload_limit, others)),
             partners: others.iter().map(|peer| (peer, Partner::default())).collect(),
             meter: NeedMeter::new(now, cadence, Delay::MIN),
@@ -175,7 +177,11 @@ impl Scheduler {
     /// The scheduler of the newcomer of `view`. It runs nothing before [`resume`](Self::resume).
     pub fn arriving(now: Moment, terms: Terms, view: &View) -> Self {
         let ledger = Ledger::late(view, terms.own_id);
-        Self { stage: Stage::Arriving, ledger, ..Self::new(now, terms, view, Vec::new()) }
+        Self {
+            stage: Stage::Arriving,
+            ledger,
+            ..Self::new(now, terms, view, Books::new(Vec::new()))
+        }
     }
 
     pub fn start(&mut self, first_tick_at: Moment, need: Delay) {
@@ -318,8 +324,21 @@ impl Scheduler {
     }
 
     pub fn request(&mut self, request: PaceRequest, wire: &impl Wire) -> Result<(), SubmitError> {
+        self.ask(Item::Request(request), wire)
+    }
+
+    pub fn request_save(&mut self, wire: &impl Wire) -> Result<(), SubmitError> {
+        self.ask(Item::Save, wire)
+    }
+
+    /// The played seats, if the match is to be saved after the tick that has just ended.
+    pub fn take_save(&mut self) -> Option<SeatSet> {
+        self.ledger.books.take_save(self.last_run, self.terms.rate.get())
+    }
+
+    fn ask(&mut self, item: Item, wire: &impl Wire) -> Result<(), SubmitError> {
         (self.stage != Stage::Finished).then_some(()).ok_or(SubmitError::NotPlaying)?;
-        self.voice.request(Item::Request(request))?;
+        self.voice.request(item)?;
         self.issue_waiting(wire);
         Ok(())
     }
@@ -559,6 +578,20 @@ impl Scheduler {
             Some(self.ledger.opened_on(peer)?.max(partner.has_run()))
         };
         self.partners.iter().filter_map(has_run).fold(self.last_run, ClockTick::min)
+    }
+
+    /// The same for the game's ticks. It errs low around a pause.
+    pub fn settled_game_tick(&self) -> TickNumber {
+        let unsettled =
+            self.last_run.0 - self.settled_through().0 + u32::from(self.is_running_tick());
+        self.last_game_tick() - unsettled
+    }
+
+    /// Takes back [`finish`](Self::finish).
+    pub fn go_on(&mut self, now: Moment) {
+        self.stage = Stage::NotDue;
+        let forgiven = self.metronome.forgive(now);
+        self.on_clock_shift(forgiven);
     }
 
     /// Runs no more ticks.

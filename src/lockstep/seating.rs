@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::game::{Change, DropReason};
-use crate::ids::{PeerId, SeatId, TickNumber};
+use crate::ids::{PeerId, SeatId, SeatSet, TickNumber};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Chair {
@@ -31,6 +31,27 @@ impl Seating {
 
     pub fn holder(&self, seat: SeatId) -> Option<PeerId> {
         self.chairs.get(seat.index())?.holder
+    }
+
+    pub fn played(&self) -> SeatSet {
+        (0..=u8::MAX)
+            .map(SeatId)
+            .zip(&self.chairs)
+            .filter_map(|(seat, chair)| chair.holder.map(|_| seat))
+            .collect()
+    }
+
+    pub fn resume(&mut self, played: SeatSet, changes: &mut Vec<Change>) {
+        for (seat, chair) in self.chairs_mut() {
+            match (chair.holder, played.contains(seat)) {
+                (Some(peer), false) => changes.push(Change::Rejoined { seat, peer }),
+                (None, true) => {
+                    chair.is_vacant = true;
+                    changes.push(Change::Dropped { seat, reason: DropReason::Left });
+                }
+                _ => {}
+            }
+        }
     }
 
     pub fn is_vacant(&self, seat: SeatId) -> bool {

@@ -2,13 +2,16 @@
 //! on its way back has first a watch, then both while it is being admitted, and then the contest.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::chore::{Chore, Docket, Verdict};
+use super::chore::{Chore, Docket, Taken, Verdict};
 use super::config::Limits;
 use super::contest::Contest;
 use super::event::{Event, Phase, SessionError, Stats};
 use super::news::News;
+use super::saving::Saving;
+use super::tape::{RecordError, Tape};
 use super::waiting::WaitReporter;
 use super::watch::Watch;
 use crate::codec::{self, wire::Malformed};
@@ -19,18 +22,30 @@ use crate::lockstep::{Awaited, Delay};
 use crate::membership::{Succession, View};
 use crate::mesh::Mesh;
 use crate::post::{Post, Topic};
+use crate::replay::{Recorder, Recording};
 use crate::time::{Moment, earliest};
 use crate::transfer::{FeedMessage, Feeder, Handover, Note};
+
+/// How far the game is with its first state.
+enum Loading {
+    Building,
+    /// It is built, and a save's state is to replace it.
+    AwaitingSave,
+    Resumable(Arc<Vec<u8>>),
+    Done,
+}
 
 pub struct Attendance {
     setup: MatchSetup,
     limits: Limits,
-    is_loaded: bool,
+    loading: Loading,
     has_started: bool,
     contest: Option<Contest>,
     watch: Option<Watch>,
     /// It has a journal only while we play.
     feeder: Feeder,
+    tape: Tape,
+    saving: Saving,
     waits: WaitReporter,
     news: VecDeque<News>,
 }
@@ -38,21 +53,24 @@ pub struct Attendance {
 impl Attendance {
     /// For a match that is loading.
     pub fn from_start(now: Moment, setup: MatchSetup, limits: Limits) -> Self {
+        let is_fresh = setup.lobby().saved_match().is_none();
         let mut attendance = Self::absent(setup, limits);
         match attendance.is_player() {
             true => attendance.contest = Some(Contest::new(now, &attendance.setup, limits)),
-            false => attendance.watch = Some(Watch::new(now, &attendance.setup, true, limits)),
+            false => attendance.watch = Some(Watch::new(now, &attendance.setup, is_fresh, limits)),
         }
         attendance
     }
 
     /// For a match that we neither play nor watch yet.
     pub fn absent(setup: MatchSetup, limits: Limits) -> Self {
-        let feeder = feeder(&setup, TickNumber(0));
+        let feeder = feeder(&setup, setup.first_tick());
         Self {
             setup,
             limits,
-            is_loaded: false,
+            loading: Loading::Building,
+            tape: Tape::default(),
+            saving: Saving::default(),
             has_started: false,
             contest: None,
             watch: None,
@@ -83,7 +101,7 @@ impl Attendance {
     pub fn phase(&self) -> Phase {
         match (&self.watch, &self.contest) {
             (None, Some(contest)) => contest.phase(),
-            _ if !self.is_loaded || !self.has_started => Phase::Loading,
+            _ if !self.is_loaded() || !self.has_started => Phase::Loading,
             (Some(watch), _) if watch.is_spectating() => Phase::Spectating,
             _ => Phase::Rejoining,
         }
@@ -94,16 +112,42 @@ impl Attendance {
         self.watch.as_ref().is_some_and(|watch| watch.follower.has_ended())
     }
 
-    /// Takes the checksum of the first state, once. A player gets the delay that it expects to need.
+    fn is_loaded(&self) -> bool {
+        matches!(self.loading, Loading::Done)
+    }
+
+    /// Whether this player needs the save that its match resumes, and has not been given it.
+    pub fn awaits_save(&self) -> bool {
+        self.watch.is_none()
+            && matches!(self.loading, Loading::Building | Loading::AwaitingSave)
+            && self.setup.lobby().saved_match().is_some()
+    }
+
+    pub fn on_save_file(&mut self, file: Arc<Vec<u8>>) {
+        if matches!(self.loading, Loading::AwaitingSave) {
+            self.loading = Loading::Resumable(file);
+        }
+    }
+
+    /// The game has built a state, once. Returns whether that is the match's first.
+    pub fn on_built(&mut self) -> Option<bool> {
+        matches!(self.loading, Loading::Building).then_some(())?;
+        self.loading = Loading::AwaitingSave;
+        Some(!self.awaits_save())
+    }
+
+    /// Takes the first state. A player gets the delay that it expects to need.
     pub fn on_loaded(
         &mut self,
         now: Moment,
-        state: Checksum,
+        checksum: Checksum,
+        docket: &mut Docket,
         mesh: &Mesh,
-    ) -> Option<Option<Delay>> {
-        (!std::mem::replace(&mut self.is_loaded, true)).then_some(())?;
+    ) -> Option<Delay> {
+        (!matches!(std::mem::replace(&mut self.loading, Loading::Done), Loading::Done))
+            .then_some(())?;
         self.news.extend(self.has_started.then_some(News::Event(Event::Started)));
-        Some(self.played().map(|contest| contest.on_loaded(now, state, mesh)))
+        self.played().map(|contest| contest.on_loaded(now, checksum, &mut docket.state, mesh))
     }
 
     pub fn go(
@@ -127,7 +171,7 @@ impl Attendance {
         let watch =
             self.watch.get_or_insert_with(|| Watch::new(post.now, &self.setup, false, self.limits));
         watch.follower.follow(host, post);
-        if !std::mem::replace(&mut self.has_started, true) && self.is_loaded {
+        if !std::mem::replace(&mut self.has_started, true) && self.is_loaded() {
             self.news.push_back(News::Event(Event::Started));
         }
         self.news.push_back(News::Started(PeerSet::EMPTY));
@@ -135,6 +179,10 @@ impl Attendance {
 
     /// We are out of the lobby. What a player has run may be void, and what a spectator has is not.
     pub fn on_away(&mut self) {
+        if self.played().is_some() {
+            self.tape.recorder().map(Recorder::void_unsettled);
+        }
+        self.saving.discard();
         (self.contest, self.feeder) = (None, feeder(&self.setup, TickNumber(0)));
         self.watch = self.watch.take().filter(Watch::is_spectating);
         self.watch.iter_mut().for_each(|watch| watch.follower.lose_source());
@@ -200,6 +248,7 @@ impl Attendance {
             (FeedMessage::Follow(serial, after), None, Some(contest)) if contest.is_host() => {
                 self.feeder.on_follow(from, player.is_none(), serial, after)
             }
+            (FeedMessage::Seated, ..) => self.feeder.forget(from),
             (FeedMessage::Enrol(tick), None, Some(contest)) => {
                 player.into_iter().for_each(|player| contest.admit(player, tick))
             }
@@ -227,71 +276,136 @@ impl Attendance {
         Ok(())
     }
 
-    fn take_seat(&mut self, now: Moment, handover: Handover) -> Result<(), Malformed> {
+    fn take_seat(&mut self, post: &mut Post, handover: Handover) -> Result<(), Malformed> {
         let contest = self.contest.as_mut().filter(|contest| contest.view().contains(handover.to));
         let Some(contest) = contest else { return Ok(()) };
-        contest.resume(now, handover)?;
+        contest.resume(post.now, handover)?;
+        self.watch.iter().for_each(|watch| watch.follower.stop_following(post));
         let (tick, first_unrun) = (contest.standpoint().tick, contest.scheduler().unrun().start);
         (self.watch, self.feeder) = (None, feeder(&self.setup, tick));
         self.news.push_back(News::Event(Event::Rejoined { tick, first_unrun }));
         Ok(())
     }
 
-    pub fn has_chore(&self) -> bool {
+    /// The tick whose state the game holds, if that is a state of the match.
+    fn game_tick(&self) -> Option<TickNumber> {
         match (&self.watch, &self.contest) {
-            (Some(watch), _) => self.is_loaded && watch.follower.has_chore(),
-            (None, Some(contest)) => contest.scheduler().has_tick() || self.wants_snapshot(),
-            (None, None) => false,
+            _ if !self.is_loaded() => None,
+            (Some(Watch { follower, .. }), _) => follower.has_state().then(|| follower.last_run()),
+            (None, contest) => Some(contest.as_ref()?.audit().verifier().ran()),
         }
     }
 
+    pub fn has_chore(&self) -> bool {
+        self.wants_snapshot()
+            || match (&self.loading, &self.watch, &self.contest) {
+                (Loading::Resumable(_), ..) => true,
+                (Loading::Done, Some(watch), _) => watch.follower.has_chore(),
+                (Loading::Done, None, Some(contest)) => contest.has_chore(),
+                _ => false,
+            }
+    }
+
+    fn is_fit_to_follow(&self) -> bool {
+        self.watch.is_none() && self.contest.as_ref().is_some_and(Contest::is_fit_to_follow)
+    }
+
     fn wants_snapshot(&self) -> bool {
-        self.feeder.wants_snapshot() && self.phase() == Phase::Playing
+        self.feeder.wants_snapshot() && self.is_fit_to_follow()
+            || self.saving.wants_snapshot()
+            || self.tape.wants_snapshot() && self.game_tick().is_some()
     }
 
     pub fn begin_chore(&mut self, now: Moment, docket: &mut Docket) -> Option<Chore> {
         docket.requests.clear();
-        let Some(Watch { follower, .. }) = self.watch.as_mut() else {
-            return if self.wants_snapshot() {
-                Some(Chore::Snapshot)
-            } else {
-                self.contest.as_mut()?.begin_tick(now, docket)
-            };
-        };
-        self.is_loaded.then_some(())?;
-        follower.begin_restore().map(Chore::Restore).or_else(|| {
-            follower
-                .begin_tick(&mut docket.tick)
-                .map(|(mode, checksum)| Chore::Step { mode, checksum })
-        })
+        if self.wants_snapshot() {
+            return Some(Chore::Snapshot);
+        }
+        match (&self.loading, &mut self.watch) {
+            (Loading::Resumable(file), _) => Some(Chore::Resume(Arc::clone(file))),
+            (Loading::Done, None) => self.contest.as_mut()?.begin_chore(now, docket),
+            (Loading::Done, Some(Watch { follower, .. })) => follower
+                .begin_restore()
+                .map(|state| Chore::Restore(Arc::new(state)))
+                .or_else(|| {
+                    let (mode, is_compared) = follower.begin_tick(&mut docket.tick)?;
+                    let is_recorded = self.tape.is_running()
+                        && docket.tick.number.0.is_multiple_of(self.setup.rules.check_every);
+                    Some(Chore::Step { mode, checksum: is_compared || is_recorded })
+                }),
+            _ => None,
+        }
     }
 
     /// There is no `verdict` in a pause.
-    pub fn end_tick(&mut self, docket: &Docket, verdict: Option<Verdict>, post: &mut Post) {
+    pub fn end_tick(&mut self, docket: &mut Docket, verdict: Option<Verdict>, post: &mut Post) {
         let (state, last) = verdict.map_or((None, false), |verdict| (verdict.state, verdict.last));
-        if let Some(watch) = &mut self.watch {
-            return watch.follower.end_tick(state, last, post);
-        }
-        let Some(contest) =
-            self.contest.as_mut().filter(|contest| contest.scheduler().is_running_tick())
-        else {
-            return;
+        let is_ours = match (&mut self.watch, &mut self.contest) {
+            (Some(watch), _) => watch.follower.end_tick(state, last, post),
+            (None, Some(contest)) if contest.scheduler().is_running_tick() => {
+                let (handover, at) =
+                    (contest.end_tick(post.now, docket, verdict), contest.standpoint());
+                self.feeder.on_tick(post.now, at, verdict.map(|_| &docket.tick), state, last);
+                handover.into_iter().for_each(|handover| {
+                    self.feeder.note(post.now, at, Note::Handover(Box::new(handover)))
+                });
+                contest.take_save().into_iter().for_each(|played| self.saving.on_due(played));
+                true
+            }
+            (None, Some(contest)) if contest.audit().is_rerunning() => {
+                contest.end_tick(post.now, docket, verdict);
+                // The spectators have been told of no end, or of a wrong one.
+                if last {
+                    self.feeder.note(post.now, contest.standpoint(), Note::Mark(state));
+                }
+                true
+            }
+            _ => false,
         };
-        let (handover, at) = (contest.end_tick(post.now, docket, verdict), contest.standpoint());
-        self.feeder.on_tick(post.now, at, verdict.map(|_| &docket.tick), state, last);
-        if let Some(handover) = handover {
-            self.feeder.note(post.now, at, Note::Handover(Box::new(handover)));
+        if let Some(recorder) = self.tape.recorder().filter(|_| is_ours && verdict.is_some()) {
+            recorder.on_tick(&docket.tick, state);
         }
     }
 
-    pub fn on_snapshot(&mut self, snapshot: Option<(Vec<u8>, Checksum)>, post: &mut Post) {
-        if let Some(at) = self.played().map(|contest| contest.standpoint()) {
-            self.feeder.on_snapshot(at, snapshot, post);
+    /// One snapshot serves all who want one.
+    pub fn on_snapshot(&mut self, snapshot: Option<&Taken>, post: &mut Post) {
+        let is_for_feeder = self.feeder.wants_snapshot() && self.is_fit_to_follow();
+        match (
+            self.game_tick().filter(|_| self.tape.wants_snapshot()),
+            snapshot,
+            self.tape.recorder(),
+        ) {
+            (Some(tick), Some((state, checksum)), Some(recorder)) => {
+                recorder.on_snapshot(tick, *checksum, state)
+            }
+            (Some(_), ..) => {
+                self.news.extend(self.tape.fail("the game could not write a snapshot"))
+            }
+            (None, ..) => {}
+        }
+        let Some(contest) = self.contest.as_mut().filter(|_| self.watch.is_none()) else { return };
+        contest.audit_mut().on_snapshot(snapshot);
+        self.saving.on_snapshot(&self.setup, contest.standpoint(), contest.checksum(), snapshot);
+        if is_for_feeder {
+            self.feeder.on_snapshot(contest.standpoint(), snapshot, post);
         }
     }
 
-    pub fn on_restored(&mut self, checksum: Checksum) {
-        self.watch.iter_mut().for_each(|watch| watch.follower.end_restore(checksum));
+    pub fn on_restored(&mut self, (state, checksum): &Taken) {
+        let restored = match (&mut self.watch, &mut self.contest) {
+            (Some(watch), _) => watch.follower.end_restore(*checksum),
+            (None, Some(contest)) => {
+                contest.audit_mut().on_restored(*checksum).map(|(tick, since)| {
+                    self.feeder.on_repaired(since);
+                    self.news.push_back(News::Event(Event::Restored { tick }));
+                    (tick, Some(since))
+                })
+            }
+            (None, None) => None,
+        };
+        if let Some(((tick, wrong_since), recorder)) = restored.zip(self.tape.recorder()) {
+            recorder.on_restore(tick, *checksum, state, wrong_since);
+        }
     }
 
     /// `players` are those of the lobby.
@@ -299,7 +413,7 @@ impl Attendance {
         let others = players.without(self.setup.own_id());
         if let Some(handover) =
             self.watch.as_mut().and_then(|watch| watch.poll(others, &mut self.news, post))
-            && self.take_seat(post.now, *handover).is_err()
+            && self.take_seat(post, *handover).is_err()
         {
             self.news
                 .push_back(News::Failed(SessionError::HostLost(DropReason::ProtocolViolation)));
@@ -312,7 +426,53 @@ impl Attendance {
                 post,
             );
         }
+        self.settle();
+        self.tape.poll(post.now, &mut self.news);
         self.watch_waits(post);
+    }
+
+    /// Lets go of the ticks and saves that nothing can make void any more.
+    fn settle(&mut self) {
+        let contest = self.contest.as_ref().filter(|_| self.watch.is_none());
+        if let Some(recorder) = self.tape.recorder() {
+            recorder.settle(
+                contest.map_or(TickNumber(u32::MAX), |contest| {
+                    contest.scheduler().settled_game_tick()
+                }),
+            );
+        }
+        match contest {
+            Some(contest) if contest.audit().is_outvoted() => self.saving.discard(),
+            Some(contest) => self.saving.release(|at| {
+                at.clock <= contest.scheduler().settled_through() && contest.is_agreed(at.checked)
+            }),
+            None => {}
+        }
+    }
+
+    pub fn record(&mut self, recording: Recording) -> Result<(), RecordError> {
+        self.tape.start(recording, &self.setup)
+    }
+
+    pub fn tape(&mut self) -> &mut Tape {
+        &mut self.tape
+    }
+
+    /// Ends the recording and the saves. With `is_finished`, all that has run here counts.
+    pub fn wind_up(&mut self, is_finished: bool) -> Vec<News> {
+        self.settle();
+        if let Some(recorder) = self.tape.recorder().filter(|_| is_finished) {
+            recorder.settle(TickNumber(u32::MAX));
+        }
+        if let Some(contest) = self.contest.as_ref().filter(|_| is_finished) {
+            self.saving.release(|at| contest.is_agreed(at.checked));
+        }
+        self.saving.discard();
+        let saves = std::iter::from_fn(|| self.saving.poll_event().map(News::Event));
+        // The scribe must hear of what was handed to it.
+        let for_the_tape =
+            self.news.drain(..).filter(|news| matches!(news, News::Errand(_) | News::Recorded(_)));
+        saves.chain(for_the_tape).chain(self.tape.stop()).collect()
     }
 
     fn watch_waits(&mut self, post: &Post) {
@@ -347,11 +507,23 @@ impl Attendance {
             self.contest.as_ref().and_then(Contest::deadline),
             self.watch.as_ref().and_then(Watch::deadline),
         );
-        earliest([contest, watch, self.feeder.deadline(), self.waits.deadline(self.halted_since())])
+        earliest([
+            contest,
+            watch,
+            self.feeder.deadline(),
+            self.tape.deadline(),
+            self.waits.deadline(self.halted_since()),
+        ])
     }
 
     pub fn poll_news(&mut self) -> Option<News> {
-        let news = self.news.pop_front().or_else(|| self.contest.as_mut()?.poll_news())?;
+        let news = self.news.pop_front().or_else(|| self.saving.poll_event().map(News::Event));
+        let news = news.or_else(|| self.contest.as_mut()?.poll_news())?;
+        if let (News::Event(Event::Repaired(repair)), Some(recorder)) =
+            (&news, self.tape.recorder())
+        {
+            recorder.on_repair(*repair);
+        }
         self.has_started |= matches!(news, News::Started(_));
         Some(news)
     }

@@ -1,8 +1,10 @@
 //! What the engine and the game's thread hand each other.
 
-use crate::game::{Checksum, Petition, TickMode};
+use std::sync::Arc;
+
+use crate::desync::Examination;
+use crate::game::{Checksum, Petition, RawTick, TickMode};
 use crate::ids::SeatId;
-use crate::lockstep::RawTick;
 
 /// Something that only the game can do.
 pub enum Chore {
@@ -14,7 +16,10 @@ pub enum Chore {
     /// Only judge the requests, as the match is paused.
     Idle,
     Snapshot,
-    Restore(Vec<u8>),
+    Restore(Arc<Vec<u8>>),
+    /// Restore the state in this save file, as the match's first.
+    Resume(Arc<Vec<u8>>),
+    Examine(Box<Examination>),
 }
 
 /// The input of a chore, in buffers that every tick reuses.
@@ -23,6 +28,8 @@ pub struct Docket {
     pub tick: RawTick,
     /// The game takes out those that it does not permit.
     pub requests: Vec<Petition>,
+    /// The snapshot behind the last checksum. The engine may keep it, and leave another buffer.
+    pub state: Arc<Vec<u8>>,
 }
 
 /// What came of a step.
@@ -32,3 +39,6 @@ pub struct Verdict<'a> {
     pub last: bool,
     pub ejected: &'a [SeatId],
 }
+
+/// A snapshot with its checksum.
+pub type Taken = (Arc<Vec<u8>>, Checksum);

@@ -1,9 +1,11 @@
 //! What a game chooses before it opens a session.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::codec::Payload;
+use crate::desync::Recovery;
 use crate::game::Speed;
 use crate::limits::{MAX_SEATS, MAX_SPECTATORS, MAX_TEXT_BYTES, MAX_TICK_RATE};
 use crate::link::PublicKey;
@@ -11,8 +13,10 @@ use crate::lobby::{ContentHash, Edition, HostPolicy, Password, Profile, Rules, T
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
 use crate::mesh::RoomCode;
 use crate::mesh::servers::turn::Credentials;
+use crate::replay::Save;
 use crate::text::Text;
 use crate::time::millis;
+use crate::transfer::SharedFile;
 
 const TURN_MILLIS: RangeInclusive<u64> = 1..=10_000;
 const TIMEOUT_MILLIS: RangeInclusive<u64> = 100..=86_400_000;
@@ -45,6 +49,10 @@ pub struct Config {
     turn: Duration,
     turns_are_fixed: bool,
     check_every: u32,
+    recovery: Recovery,
+    trusts_host: bool,
+    desync_memory: usize,
+    save: Option<Save>,
     review_joins: bool,
     review_changes: bool,
     auto_start: bool,
@@ -92,6 +100,9 @@ pub enum ConfigError {
     /// STUN cannot carry the TURN server's user name or password.
     #[error("the TURN user name and password must be printable text, and not empty")]
     TurnCredentials,
+    /// The save to resume is another game's, or too large to be sent.
+    #[error("the save cannot be resumed: it is of another game, or over 512 MiB")]
+    UnusableSave,
     /// A name or a version is too long, or has control characters.
     #[error("{setting} must be at most {MAX_TEXT_BYTES} bytes, with no control characters")]
     #[non_exhaustive]
@@ -105,6 +116,8 @@ pub enum ConfigError {
 pub(crate) struct Settings {
     pub lobby: Terms,
     pub limits: Limits,
+    /// The file of the save that was given.
+    pub save: Option<(SharedFile, Arc<Vec<u8>>)>,
 }
 
 /// What this peer's part in a match keeps to.
@@ -114,6 +127,7 @@ pub(crate) struct Limits {
     pub hang_timeout: Duration,
     pub rejoin_timeout: Duration,
     pub upload_limit: Option<u32>,
+    pub desync_memory: usize,
 }
 
 impl Config {
@@ -133,6 +147,10 @@ impl Config {
             turn: millis(1000),
             turns_are_fixed: false,
             check_every: 1,
+            recovery: Recovery::default(),
+            trusts_host: false,
+            desync_memory: 64 * 1024 * 1024,
+            save: None,
             review_joins: false,
             review_changes: false,
             auto_start: true,
@@ -211,6 +229,33 @@ impl Config {
         Self { check_every: ticks, ..self }
     }
 
+    /// *Host.* What becomes of a peer that has desynced. By default it is repaired.
+    pub fn on_desync(self, recovery: Recovery) -> Self {
+        Self { recovery, ..self }
+    }
+
+    /// *Host.* Whether the host's state counts as right in a tie, as between two players. By
+    /// default nobody's does: the desync is reported as undecided, and the match goes on apart.
+    pub fn trust_host(self, trusts_host: bool) -> Self {
+        Self { trusts_host, ..self }
+    }
+
+    /// The bytes that this peer may spend on keeping its recent states, to name the fields of a
+    /// desync on its very first tick. That takes the states of about a second. With less, a later tick is
+    /// compared. The default is 64 MiB.
+    pub fn desync_memory(self, desync_memory: usize) -> Self {
+        Self { desync_memory, ..self }
+    }
+
+    /// A host's first match goes on from this save, with its seats, settings, seed and tick rate.
+    /// A joiner that gives the same save is spared its download.
+    ///
+    /// The game loads as for a new match, and its first [`advance`](crate::Session::advance) restores
+    /// the saved state, which an older version of the game may have written.
+    pub fn resume(self, save: Save) -> Self {
+        Self { save: Some(save), ..self }
+    }
+
     /// *Host.* Holds each joiner until the game has answered its
     /// [`JoinRequest`](crate::LobbyEvent::JoinRequest).
     pub fn review_joins(self, review: bool) -> Self {
@@ -251,7 +296,8 @@ impl Config {
         Self { hang_timeout, ..self }
     }
 
-    /// How long this peer looks for a match that it has lost. The default is three minutes.
+    /// How long this peer looks for a match that it has lost, and how long a repair may take. The
+    /// default is three minutes.
     pub fn rejoin_timeout(self, rejoin_timeout: Duration) -> Self {
         Self { rejoin_timeout, ..self }
     }
@@ -356,7 +402,13 @@ impl Config {
             return Err(ConfigError::TurnCredentials);
         }
 
-        let rate = TickRate::try_from(self.tick_rate).expect("its range was checked above");
+        let listing = |save: &Save| {
+            save.listing().filter(|_| save.game() == self.game).ok_or(ConfigError::UnusableSave)
+        };
+        let (saved, file) = self.save.as_ref().map(listing).transpose()?.unzip();
+        let rate = self.save.as_ref().map_or(self.tick_rate, |save| save.setup().tick_rate());
+        let rate = TickRate::try_from(rate)
+            .expect("its range was checked above, or when the save was read");
         let delay = Delay::from(rate.at(Speed::NORMAL).ticks_nearest(self.turn * 2));
         let turns = if self.turns_are_fixed {
             TurnPolicy::Fixed(delay)
@@ -380,10 +432,13 @@ impl Config {
             policy: HostPolicy {
                 seats: self.seats,
                 settings: self.settings,
+                resumes: saved.clone().zip(self.save.map(|save| save.setup().lobby().clone())),
                 rules: Rules {
                     rate,
                     turns,
                     check_every: self.check_every,
+                    recovery: self.recovery,
+                    trusts_host: self.trusts_host,
                     slowest: self.slowest,
                     spectators: self.spectators as u8,
                     spectator_delay: self.spectator_delay,
@@ -401,10 +456,19 @@ impl Config {
             silence_timeout: self.silence_timeout,
             rejoin_timeout: self.rejoin_timeout,
         };
-        let Self { silence_timeout, hang_timeout, rejoin_timeout, upload_limit, .. } = self;
+        let Self {
+            silence_timeout, hang_timeout, rejoin_timeout, upload_limit, desync_memory, ..
+        } = self;
         Ok(Settings {
             lobby,
-            limits: Limits { silence_timeout, hang_timeout, rejoin_timeout, upload_limit },
+            limits: Limits {
+                silence_timeout,
+                hang_timeout,
+                rejoin_timeout,
+                upload_limit,
+                desync_memory,
+            },
+            save: saved.map(|saved| saved.file().clone()).zip(file),
         })
     }
 }

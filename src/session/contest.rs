@@ -1,27 +1,31 @@
-//! A player's part in one match, from loading to the last checksum: the scheduler, the verifier and membership side
+//! A player's part in one match, from loading to the last checksum: the scheduler, the audit and membership side
 //! by side, and the messages between them and the mesh.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::chore::{Chore, Docket, Verdict};
 use super::config::Limits;
-use super::event::{Event, Finished, Phase};
+use super::event::{Event, Finished, Phase, SessionError};
 use super::news::News;
 use crate::codec::{decode_message as decode, wire::Malformed};
-use crate::game::{Checksum, DropReason};
-use crate::ids::{PeerId, PeerSet, Round, TickNumber};
+use crate::desync::{self, Audit, Task};
+use crate::game::{Checksum, DropReason, TickMode};
+use crate::ids::{PeerId, PeerSet, Round, SeatSet, TickNumber};
 use crate::link::Lane;
 use crate::lobby::{MatchSetup, Seat};
-use crate::lockstep::{self, Awaited, Delay, Duty, Scheduler, Tail, Terms, WaitReason, Wire};
+use crate::lockstep::{
+    self, Awaited, Books, Delay, Duty, Scheduler, Tail, Terms, WaitReason, Wire,
+};
 use crate::membership::{self, Member, Membership, Succession, View};
 use crate::mesh::{Beat, Mesh, Remote};
 use crate::post::{Post, Topic};
+use crate::replay::Repair;
 use crate::time::{Moment, earliest, millis};
 use crate::transfer::{FeedMessage, Handover, Standpoint};
-use crate::verify::{self, Check, Verifier};
 
 /// Once we have all last checksums, how long we stay for peers that may still lack ours.
 const COURTESY: Duration = millis(3000);
@@ -66,7 +70,7 @@ pub struct Contest {
     is_referee: bool,
     silence_timeout: Duration,
     scheduler: Scheduler,
-    verifier: Verifier,
+    audit: Audit,
     /// Its view is the host's to change until the start.
     membership: Membership<Tail>,
     excluded: Vec<(PeerId, DropReason)>,
@@ -76,7 +80,7 @@ pub struct Contest {
     /// Every peer that was still answering has compared its last checksum with ours.
     all_compared: bool,
     leave_at: Option<Moment>,
-    commands_hash: u64,
+
     news: VecDeque<News>,
 }
 
@@ -84,7 +88,9 @@ impl Contest {
     pub fn new(now: Moment, setup: &MatchSetup, limits: Limits) -> Self {
         let (view, holders) =
             (setup.lobby().view(), setup.lobby().seats().iter().map(Seat::holder));
-        let scheduler = Scheduler::new(now, terms(setup, limits), &view, holders.collect());
+        let mut books = Books::new(holders.collect());
+        setup.lobby().saved_match().inspect(|saved| books.resume(saved.tick(), saved.played));
+        let scheduler = Scheduler::new(now, terms(setup, limits), &view, books);
         Self::with(scheduler, view, setup, limits)
     }
 
@@ -94,20 +100,15 @@ impl Contest {
         Self { loaded: true, started: true, ..Self::with(scheduler, view, setup, limits) }
     }
 
-    fn with(
-        scheduler: Scheduler,
-        view: View,
-        setup: &MatchSetup,
-        Limits { silence_timeout, .. }: Limits,
-    ) -> Self {
-        let own_id = setup.own_id();
+    fn with(scheduler: Scheduler, view: View, setup: &MatchSetup, limits: Limits) -> Self {
+        let (own_id, silence_timeout) = (setup.own_id(), limits.silence_timeout);
         Self {
             round: setup.kickoff.round,
             own_id,
             is_referee: setup.lobby().referee() == Some(own_id),
             silence_timeout,
             scheduler,
-            verifier: Verifier::new(view.peers().without(own_id), setup.rules.check_every),
+            audit: Audit::new(audit_terms(setup, limits), view.peers().without(own_id)),
             membership: Membership::new(own_id, view, silence_timeout),
             excluded: Vec::new(),
             loaded: false,
@@ -115,15 +116,18 @@ impl Contest {
             stopped_at: None,
             all_compared: true,
             leave_at: None,
-            commands_hash: 0,
+
             news: VecDeque::new(),
         }
     }
 
     pub fn resume(&mut self, now: Moment, handover: Handover) -> Result<(), Malformed> {
         self.scheduler.resume(now, handover.scheduler)?;
-        self.verifier.resume(handover.verifier, self.scheduler.players());
-        self.commands_hash = handover.commands_hash;
+        self.audit.resume(
+            handover.audit,
+            self.scheduler.last_game_tick(),
+            self.scheduler.players(),
+        );
         Ok(())
     }
 
@@ -131,25 +135,42 @@ impl Contest {
     pub fn admit(&mut self, member: Member, tick: TickNumber) {
         let is_close = tick + self.scheduler.grace() + self.scheduler.grace()
             >= self.scheduler.last_game_tick();
-        if is_close && self.phase() == Phase::Playing && !self.view().peers().contains(member.peer)
-        {
+        if is_close && self.is_fit_to_follow() && !self.view().peers().contains(member.peer) {
             self.membership.admit(member);
         }
     }
 
     pub fn standpoint(&self) -> Standpoint {
-        let Self { scheduler, verifier, .. } = self;
+        let (scheduler, verifier) = (&self.scheduler, self.audit.verifier());
         Standpoint {
             clock: scheduler.last_run(),
             tick: scheduler.last_game_tick(),
-            checked: verifier.latest().tick,
+            checked: verifier.latest().check.tick,
             pace: scheduler.pace(),
         }
     }
 
     /// Whether our state on this checked tick is the one that counts. A referee's always is.
     pub fn is_agreed(&self, tick: TickNumber) -> bool {
-        self.is_referee || self.verifier.is_agreed(tick)
+        self.is_referee || self.audit.verifier().is_agreed(tick)
+    }
+
+    /// Whether the game is on the scheduler's tick, in a state that is not known to be wrong.
+    pub fn is_fit_to_follow(&self) -> bool {
+        self.phase() == Phase::Playing && !self.audit.is_outvoted() && !self.audit.is_rerunning()
+    }
+
+    pub fn audit(&self) -> &Audit {
+        &self.audit
+    }
+
+    pub fn audit_mut(&mut self) -> &mut Audit {
+        &mut self.audit
+    }
+
+    /// The played seats, if the match is to be saved after the tick that has just ended.
+    pub fn take_save(&mut self) -> Option<SeatSet> {
+        self.scheduler.take_save()
     }
 
     pub fn is_host(&self) -> bool {
@@ -165,7 +186,7 @@ impl Contest {
     }
 
     pub fn checksum(&self) -> Checksum {
-        self.verifier.latest().state
+        self.audit.verifier().latest().check.state
     }
 
     pub fn scheduler(&self) -> &Scheduler {
@@ -194,9 +215,15 @@ impl Contest {
     }
 
     /// Takes the checksum of the first state, and returns the delay that we expect to need.
-    pub fn on_loaded(&mut self, now: Moment, state: Checksum, mesh: &Mesh) -> Delay {
+    pub fn on_loaded(
+        &mut self,
+        now: Moment,
+        checksum: Checksum,
+        state: &mut Arc<Vec<u8>>,
+        mesh: &Mesh,
+    ) -> Delay {
         self.loaded = true;
-        self.verifier.record(now, Check { tick: TickNumber(0), state, commands: 0, last: false });
+        self.audit.on_loaded(now, checksum, state);
         let round_trips = self
             .others()
             .iter()
@@ -228,7 +255,7 @@ impl Contest {
         } else if self.others().contains(peer) {
             self.excluded.push((peer, reason));
             self.scheduler.exclude(peer, reason);
-            self.verifier.on_departure(peer);
+            self.audit.on_departure(peer);
             self.membership = Membership::new(
                 self.own_id,
                 self.view().without(PeerSet::only(peer)),
@@ -239,8 +266,8 @@ impl Contest {
 
     /// A peer that has compared its last checksum with ours needs no view to go.
     pub fn on_goodbye(&mut self, peer: PeerId) {
-        if self.stopped_at.is_some() && !self.verifier.unsettled().contains(peer) {
-            self.verifier.on_departure(peer);
+        if self.stopped_at.is_some() && !self.audit.verifier().unsettled().contains(peer) {
+            self.audit.on_departure(peer);
         } else if self.stopped_at.is_none() && !self.scheduler.has_heard(peer) {
             // It left before it knew of the start, and so without resigning.
             self.membership.charge(peer, DropReason::Left);
@@ -262,7 +289,10 @@ impl Contest {
     pub fn leave(mut self, reason: DropReason, post: &mut Post) {
         if self.started && self.view().peers().contains(self.own_id) {
             let now = post.now;
-            self.with_scheduler(post, |scheduler, lines| scheduler.leave(now, lines));
+            // An end to our stream would tell the games that we had left by choice.
+            if reason != DropReason::Desynced {
+                self.with_scheduler(post, |scheduler, lines| scheduler.leave(now, lines));
+            }
             self.membership.resign(reason);
             self.read_membership(post);
         }
@@ -287,7 +317,9 @@ impl Contest {
                     scheduler.on_message(from, message, lines)
                 })?;
             }
-            Topic::Verify(_) => self.verifier.on_message(from, decode(body)?),
+            Topic::Verify(_) | Topic::Inquest(_) => {
+                self.audit.on_message(post.now, from, topic, body)?
+            }
             Topic::Membership(_) if self.started => {
                 self.membership.on_message(post.now, from, decode(body)?, &mut self.scheduler);
                 self.read_membership(post);
@@ -302,33 +334,45 @@ impl Contest {
         Ok(())
     }
 
-    pub fn begin_tick(
+    pub fn has_chore(&self) -> bool {
+        self.scheduler.has_tick() || self.audit.has_task()
+    }
+
+    pub fn begin_chore(
         &mut self,
         now: Moment,
-        Docket { tick, requests }: &mut Docket,
+        Docket { tick, requests, .. }: &mut Docket,
     ) -> Option<Chore> {
-        let Duty::Step(mode) = self.scheduler.begin_tick(now, tick, requests)? else {
-            return Some(Chore::Idle);
+        let mode = match self.audit.begin_task() {
+            Some(Task::Snapshot) => return Some(Chore::Snapshot),
+            Some(Task::Examine(examination)) => return Some(Chore::Examine(examination)),
+            Some(Task::Restore(state)) => return Some(Chore::Restore(state)),
+            Some(Task::Rerun) => {
+                self.audit.fill_rerun(tick);
+                TickMode::CatchingUp
+            }
+            None => match self.scheduler.begin_tick(now, tick, requests)? {
+                Duty::Step(mode) => mode,
+                Duty::Idle => return Some(Chore::Idle),
+            },
         };
-        self.commands_hash = tick.hash_onto(self.commands_hash);
-        Some(Chore::Step { mode, checksum: self.verifier.wants(tick.number) })
+        Some(Chore::Step { mode, checksum: self.audit.wants_check(tick.number) })
     }
 
     /// There is no `verdict` in a pause. Returns what a newcomer needs, if one plays from the next tick on.
     pub fn end_tick(
         &mut self,
         now: Moment,
-        docket: &Docket,
+        docket: &mut Docket,
         verdict: Option<Verdict>,
     ) -> Option<Handover> {
-        let Verdict { state, last, ejected } =
-            verdict.unwrap_or(Verdict { state: None, last: false, ejected: &[] });
-        if let Some(state) = state {
-            self.verifier.record(
-                now,
-                Check { tick: docket.tick.number, state, commands: self.commands_hash, last },
-            );
+        if let Some(Verdict { state, last, .. }) = verdict {
+            self.audit.on_tick(now, &docket.tick, state, last, &mut docket.state);
         }
+        // The scheduler has had its answers to a tick that is run again.
+        self.scheduler.is_running_tick().then_some(())?;
+        let (last, ejected) =
+            verdict.map_or((false, &[][..]), |verdict| (verdict.last, verdict.ejected));
         for peer in ejected.iter().filter(|_| !last).filter_map(|&seat| self.scheduler.eject(seat))
         {
             match peer == self.own_id {
@@ -345,25 +389,38 @@ impl Contest {
             self.news.push_back(News::Event(Event::Pace(self.scheduler.pace())));
         }
         let to = newcomer.filter(|&member| self.view().contains(member))?;
-        self.verifier.admit(to.peer);
-        Some(Handover {
-            to,
-            scheduler: self.scheduler.footing(),
-            verifier: self.verifier.footing(),
-            commands_hash: self.commands_hash,
-        })
+        Some(Handover { to, scheduler: self.scheduler.footing(), audit: self.audit.admit(to.peer) })
     }
 
     fn stop(&mut self, now: Moment) {
         self.stopped_at = Some(now);
         self.scheduler.finish();
-        self.verifier.stop();
     }
 
-    /// A view has had time to put out whoever is silent, so whoever is left is stuck.
+    /// The audit says whether the match is over: a repair can end it, or take its end back.
+    fn follow_audit(&mut self, now: Moment) {
+        match (self.phase(), self.audit.verifier().has_stopped()) {
+            _ if self.scheduler.is_running_tick() || self.audit.is_rerunning() => {}
+            (Phase::Playing, true) => self.stop(now),
+            (Phase::Finishing, false) => {
+                (self.stopped_at, self.leave_at) = (None, None);
+                self.scheduler.go_on(now);
+            }
+            _ => {}
+        }
+    }
+
+    fn is_concluded(&self) -> bool {
+        self.stopped_at.is_some() && self.audit.verifier().is_confirmed() && self.audit.is_quiet()
+    }
+
+    /// A view has had time to put out whoever is silent, so whoever is left is stuck. But if only our
+    /// wrong state has finished, the others are waiting for our repair.
     fn gives_up_at(&self) -> Option<Moment> {
+        let is_awaited =
+            || self.audit.is_outvoted() && self.audit.verifier().stopped_peers().is_empty();
         self.stopped_at
-            .filter(|_| !self.verifier.is_confirmed())
+            .filter(|_| !self.is_concluded() && !is_awaited())
             .map(|at| at + self.silence_timeout * 2)
     }
 
@@ -375,7 +432,7 @@ impl Contest {
     pub fn awaited(&self, now: Moment) -> Vec<Awaited> {
         let mut awaited = match self.stopped_at {
             None => self.scheduler.awaited(now),
-            Some(_) => self.scheduler.explain(now, self.verifier.unsettled()),
+            Some(_) => self.scheduler.explain(now, self.audit.verifier().unsettled()),
         };
         for silent in awaited.iter_mut().filter(|awaited| awaited.reason == WaitReason::Silent) {
             silent.dropped_in = self.membership.drops_at(silent.peer).map(|at| at - now);
@@ -384,8 +441,7 @@ impl Contest {
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        let parts =
-            [self.scheduler.deadline(), self.verifier.deadline(), self.membership.deadline()];
+        let parts = [self.scheduler.deadline(), self.audit.deadline(), self.membership.deadline()];
         earliest(parts.into_iter().chain([self.gives_up_at(), self.leave_at]))
     }
 
@@ -400,39 +456,48 @@ impl Contest {
             );
             self.read_membership(post);
         }
-        let is_between_ticks = self.phase() == Phase::Playing && !self.scheduler.is_running_tick();
-        if is_between_ticks && self.verifier.was_left_behind(self.scheduler.last_game_tick()) {
-            self.stop(now);
-        }
         if self.gives_up_at().is_some_and(|at| now >= at) {
             self.all_compared =
-                self.awaited(now).iter().all(|awaited| awaited.reason == WaitReason::Silent);
-            self.verifier.unsettled().iter().for_each(|peer| self.verifier.on_departure(peer));
+                self.awaited(now).iter().all(|awaited| awaited.reason == WaitReason::Silent)
+                    && self.audit.is_quiet();
+            self.audit.give_up();
         }
         // First, so that its messages ride with a beat.
-        self.verifier.poll(now);
-        while let Some(output) = self.verifier.poll_output() {
-            match output {
-                verify::Output::Send(to, message) => {
-                    post.send_all(to, Lane::Prompt, Topic::Verify(self.round), &message)
-                }
-                verify::Output::Desync(desync) => {
-                    self.news.push_back(News::Event(Event::Desync(desync)))
-                }
-            }
-        }
+        self.poll_audit(post);
+        self.follow_audit(now);
         self.with_scheduler(post, |scheduler, lines| scheduler.poll(now, lines));
-
-        if self.verifier.is_confirmed()
-            && (now >= *self.leave_at.get_or_insert(now + COURTESY)
-                || self.verifier.all_confirmed())
+        let verifier = self.audit.verifier();
+        if self.is_concluded()
+            && (now >= *self.leave_at.get_or_insert(now + COURTESY) || verifier.all_confirmed())
         {
             self.news.push_back(News::Over(Event::Finished(Finished {
-                tick: self.scheduler.last_game_tick(),
+                tick: verifier.ran(),
                 checksum: self.checksum(),
-                agreed: self.all_compared && self.verifier.all_agree(),
+                agreed: self.all_compared && verifier.all_agree(),
                 unrun: self.scheduler.unrun(),
             })));
+        }
+    }
+
+    fn poll_audit(&mut self, post: &mut Post) {
+        let margin = self.scheduler.pace().paused_by.is_none().then(|| 2 * self.scheduler.grace());
+        self.audit.poll(self.view().host(), margin, post);
+        while let Some(output) = self.audit.poll_output() {
+            self.news.push_back(match output {
+                desync::Output::Desync(desync) => News::Event(Event::Desync(desync)),
+                desync::Output::Diagnosed(diagnosis) => News::Event(Event::Diagnosed(diagnosis)),
+                desync::Output::Repaired { peer, since, tick } => {
+                    News::Event(Event::Repaired(Repair { peer, since, tick }))
+                }
+                desync::Output::Unrepairable => News::Failed(SessionError::BadSnapshot),
+                desync::Output::Drop(peer) if peer == self.own_id => {
+                    News::Removed(DropReason::Desynced)
+                }
+                desync::Output::Drop(peer) => {
+                    self.membership.charge(peer, DropReason::Desynced);
+                    continue;
+                }
+            });
         }
     }
 
@@ -459,7 +524,7 @@ impl Contest {
         {
             return News::Removed(reason);
         }
-        succession.dropped.iter().for_each(|&(peer, _)| self.verifier.on_departure(peer));
+        succession.dropped.iter().for_each(|&(peer, _)| self.audit.on_departure(peer));
         if let Some(newcomer) = succession.admitted {
             // On both lanes, as it must come before all else on each.
             for lane in [Lane::Prompt, Lane::Bulk] {
@@ -480,6 +545,22 @@ impl Contest {
 
     pub fn poll_news(&mut self) -> Option<News> {
         self.news.pop_front()
+    }
+}
+
+fn audit_terms(setup: &MatchSetup, limits: Limits) -> desync::Terms {
+    desync::Terms {
+        own_id: setup.own_id(),
+        round: setup.kickoff.round,
+        first: setup.first_tick(),
+        tick_rate: setup.tick_rate(),
+        check_every: setup.rules.check_every,
+        recovery: setup.rules.recovery,
+        referee: setup.lobby().referee(),
+        trusts_host: setup.rules.trusts_host,
+        memory: limits.desync_memory,
+        silence_timeout: limits.silence_timeout,
+        repair_timeout: limits.rejoin_timeout,
     }
 }
 

@@ -1,11 +1,12 @@
 //! An engine joined to its driver, and shared between the game's threads and the driver's.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak, mpsc};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::config::Settings;
 use super::engine::{Engine, Opening};
+use super::errand::Errand;
 use crate::limits::MAX_DATAGRAM_BYTES;
 use crate::mesh::{Address, Datagram, Place};
 use crate::time::{Moment, earliest};
@@ -31,6 +32,11 @@ pub(crate) trait Driver: Send {
 
     /// Whether something pumps the engine while the game does not.
     fn is_tended(&self) -> bool;
+
+    /// Whether slow work may go to another thread. In virtual time it has to be done on the spot.
+    fn allows_threads(&self) -> bool {
+        true
+    }
 }
 
 struct Inner {
@@ -44,6 +50,8 @@ struct Inner {
 pub(crate) struct Endpoint {
     inner: Mutex<Inner>,
     attention: Condvar,
+    /// For the threads that run errands.
+    this: Weak<Self>,
 }
 
 /// What a driver's background task should do next.
@@ -63,13 +71,14 @@ impl Endpoint {
     ) -> Arc<Self> {
         let engine = Engine::new(driver.now(), seed, settings, place, opening);
         let inner = Mutex::new(Inner { engine, driver, blocked: false, wakers: Vec::new() });
-        let endpoint = Arc::new(Self { inner, attention: Condvar::new() });
+        let endpoint =
+            Arc::new_cyclic(|this| Self { inner, attention: Condvar::new(), this: this.clone() });
         endpoint.pump();
         endpoint
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
-        // None of the game's code runs under the lock, so only a bug of ours could poison it.
+        // No panic of the game's code gets as far as the lock, so only a bug of ours could poison it.
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -107,6 +116,14 @@ impl Endpoint {
         }
         let now = driver.now();
         engine.poll(now);
+        while let Some(errand) = engine.poll_errand() {
+            let undelegated =
+                if driver.allows_threads() { self.delegate(errand) } else { Some(errand) };
+            if let Some(news) = undelegated.and_then(Errand::run) {
+                engine.on_news(now, news);
+                engine.poll(now);
+            }
+        }
         engine.flush(now, |datagram| driver.send(datagram));
         let more_to_read = (received == DATAGRAMS_PER_PUMP).then_some(now);
         let deadline = driver.schedule(earliest([engine.deadline(), more_to_read]));
@@ -121,6 +138,21 @@ impl Endpoint {
             None if inner.engine.is_drained() => Next::Stop,
             deadline => Next::Sleep(deadline.map(|at| at - now)),
         }
+    }
+
+    /// Has a new thread run the errand, or returns it if there can be none, as in a browser.
+    fn delegate(&self, errand: Errand) -> Option<Errand> {
+        let (endpoint, (sender, receiver)) = (self.this.clone(), mpsc::channel::<Errand>());
+        let run = move || {
+            if let Some((news, endpoint)) =
+                receiver.recv().ok().and_then(Errand::run).zip(endpoint.upgrade())
+            {
+                endpoint.act(|engine, now| engine.on_news(now, news));
+            }
+        };
+        // A thread that could not be made takes the receiver with it.
+        _ = std::thread::Builder::new().name("quickmarch errand".into()).spawn(run);
+        sender.send(errand).err().map(|unsent| unsent.0)
     }
 
     /// Blocks until `done`, which may hold only when the engine needs the game, or for `timeout`.

@@ -4,23 +4,32 @@
 //! Hand it datagrams with [`Engine::receive`]. Then, after any other call, and at
 //! [`Engine::deadline`], call [`Engine::poll`] and [`Engine::flush`].
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
 use super::attendance::Attendance;
+use super::chore::Docket;
 use super::config::{Limits, Settings};
 use super::contest::Contest;
+use super::errand::Errand;
 use super::event::{Event, Events, LinkStats, Phase, SessionError, Stats};
 use super::news::News;
+use super::resumption::Resumption;
+use super::tape::RecordError;
 use crate::codec::{self, wire::Malformed};
 use crate::game::{Checksum, DropReason};
 use crate::ids::{PeerId, PeerSet};
 use crate::link::{Identity, Lane, PublicKey};
 use crate::lobby::{
-    Destination, JoinError, Lobby, LobbyError, LobbyEvent, MatchSetup, Outcome, Role, Ticket,
+    Destination, JoinError, Lobby, LobbyError, LobbyEvent, MatchSetup, Outcome, Role, SavedMatch,
+    Ticket,
 };
 use crate::mesh::{Address, Datagram, Loss, Mesh, MeshEvent, Place, Remote, RoomCode};
 use crate::post::{Post, Topic};
+use crate::replay::Recording;
 use crate::time::{Moment, earliest};
 use crate::transfer::{FeedMessage, Files};
 
@@ -50,6 +59,10 @@ pub(crate) struct Engine {
     role: Result<Role, SessionError>,
     attendance: Option<Attendance>,
     files: Files,
+    resumption: Resumption,
+    errands: VecDeque<Errand>,
+    /// How many replays have been begun and not written to their end.
+    recordings: usize,
     events: Events,
     limits: Limits,
     game_version: String,
@@ -66,7 +79,7 @@ impl Engine {
         place: Place,
         opening: Opening,
     ) -> Self {
-        let Settings { lobby: terms, limits } = settings;
+        let Settings { lobby: terms, limits, save } = settings;
         let mut rng = ChaCha20Rng::from_seed(seed);
         let identity = match &opening {
             Opening::Rejoin(ticket) => ticket.identity(),
@@ -91,6 +104,9 @@ impl Engine {
             role: Ok(role),
             attendance: None,
             files,
+            resumption: Resumption::new(save),
+            errands: VecDeque::new(),
+            recordings: 0,
             events,
             limits,
             game_version,
@@ -220,7 +236,9 @@ impl Engine {
                 }
                 self.events.push(Event::Lobby(event));
             }
-            Outcome::Load(setup) => self.attend(Attendance::from_start(now, setup, self.limits)),
+            Outcome::Load(setup) => {
+                self.attend(now, Attendance::from_start(now, setup, self.limits))
+            }
             Outcome::Underway(setup) => self.follow(now, setup, host),
             Outcome::Go { countdown, need } => {
                 if self.attendance(now).is_some_and(|(attendance, mut post)| {
@@ -255,18 +273,25 @@ impl Engine {
     }
 
     /// The host may be in a new match while we are still finishing, or watching, the last.
-    fn attend(&mut self, attendance: Attendance) {
+    fn attend(&mut self, now: Moment, attendance: Attendance) {
         let setup = attendance.setup().clone();
-        if self.attendance.replace(attendance).is_some() {
+        if self.take_attendance(now, false).is_some() {
             self.events.push(Event::Missed);
         }
+        self.attendance = Some(attendance);
         self.events.push(Event::Loading(setup));
+    }
+
+    fn take_attendance(&mut self, now: Moment, is_finished: bool) -> Option<Attendance> {
+        let mut attendance = self.attendance.take()?;
+        attendance.wind_up(is_finished).into_iter().for_each(|news| self.on_news(now, news));
+        Some(attendance)
     }
 
     fn follow(&mut self, now: Moment, setup: MatchSetup, host: PeerId) {
         if self.attendance.as_ref().is_none_or(|known| known.setup().kickoff.id != setup.kickoff.id)
         {
-            self.attend(Attendance::absent(setup.clone(), self.limits));
+            self.attend(now, Attendance::absent(setup.clone(), self.limits));
         }
         if let Some((attendance, mut post)) = self.attendance(now) {
             attendance.follow(setup, host, &mut post);
@@ -282,7 +307,7 @@ impl Engine {
         }
     }
 
-    fn on_news(&mut self, now: Moment, news: News) {
+    pub(super) fn on_news(&mut self, now: Moment, news: News) {
         let post = &mut Post { now, mesh: &mut self.mesh };
         match (news, &mut self.role, &mut self.attendance) {
             (News::Event(event), ..) => self.events.push(event),
@@ -290,6 +315,19 @@ impl Engine {
             (News::Ejected(peer), ..) => self.put_out(now, peer, DropReason::Ejected),
             (News::Over(event), ..) => self.close_match(now, event),
             (News::Failed(why), ..) => self.abandon(now, why),
+            (News::Errand(errand), ..) => self.errands.push_back(errand),
+            (News::Examined(examined), _, Some(attendance)) => {
+                if let Some(contest) = attendance.played() {
+                    contest.audit_mut().on_examined(examined)
+                }
+            }
+            (News::Recorded(result), ..) => {
+                self.recordings -= 1;
+                self.events.push(result.map_or_else(
+                    |error| Event::RecordingFailed(Arc::new(error)),
+                    |()| Event::Recorded,
+                ));
+            }
             (News::Started(voters), Ok(role), _) => {
                 role.on_match_started(voters, post.mesh);
                 self.renew_ticket();
@@ -319,8 +357,9 @@ impl Engine {
     }
 
     fn close_match(&mut self, now: Moment, event: Event) {
+        let attendance = self.take_attendance(now, matches!(event, Event::Finished(_)));
         let post = &mut Post { now, mesh: &mut self.mesh };
-        self.attendance.take().into_iter().for_each(|attendance| attendance.close(post));
+        attendance.into_iter().for_each(|attendance| attendance.close(post));
         self.events.push(event);
         match &mut self.role {
             Ok(role) => role.on_match_over(post),
@@ -345,7 +384,7 @@ impl Engine {
         if self.check_alive().is_err() {
             return;
         }
-        if let Some(attendance) = self.attendance.take() {
+        if let Some(attendance) = self.take_attendance(now, false) {
             let reason =
                 if let SessionError::Removed(reason) = why { reason } else { DropReason::Left };
             attendance.leave(reason, &mut Post { now, mesh: &mut self.mesh });
@@ -362,6 +401,7 @@ impl Engine {
             self.end(now, refusal.into());
         }
         self.read_parts(now);
+        self.get_save();
         let (lobby, post) = (
             self.role.as_ref().ok().and_then(Role::lobby),
             &mut Post { now, mesh: &mut self.mesh },
@@ -369,10 +409,45 @@ impl Engine {
         if let Some(attendance) = &mut self.attendance {
             attendance.poll(lobby.map_or(PeerSet::EMPTY, Lobby::players), post);
         }
-        lobby.inspect(|lobby| self.files.poll(lobby.files(), lobby.host(), post));
+        if let Some(lobby) = lobby {
+            let saved = lobby.saved_match().map(SavedMatch::file);
+            self.files.poll(lobby.files().iter().chain(saved), lobby.host(), post);
+        }
         self.read_parts(now);
         self.mesh.on_timeout(now);
         self.read_mesh(now);
+    }
+
+    /// Only a player of a match that has yet to start needs the save. Anybody else gets a snapshot.
+    fn get_save(&mut self) {
+        let Some((lobby, own_id)) =
+            self.role.as_ref().ok().and_then(|role| role.lobby().zip(role.own_id()))
+        else {
+            return;
+        };
+        if let Some(saved) = lobby.saved_match()
+            && lobby.players().contains(own_id)
+            && self.attendance.as_ref().is_none_or(Attendance::awaits_save)
+            && let Some(file) =
+                self.resumption.poll(saved.file(), self.attendance.is_some(), &mut self.files)
+            && let Some(attendance) = &mut self.attendance
+        {
+            attendance.on_save_file(file);
+        }
+    }
+
+    pub(super) fn poll_errand(&mut self) -> Option<Errand> {
+        self.errands.pop_front()
+    }
+
+    pub fn record(&mut self, recording: Recording) -> Result<(), RecordError> {
+        self.attendance.as_mut().ok_or(RecordError::NoMatch)?.record(recording)?;
+        self.recordings += 1;
+        Ok(())
+    }
+
+    pub fn has_written_all(&self) -> bool {
+        self.recordings == 0
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -428,18 +503,32 @@ impl Engine {
         (&mut self.files, Post { now, mesh: &mut self.mesh })
     }
 
-    pub fn on_loaded(&mut self, now: Moment, state: Checksum) -> Result<(), SessionError> {
+    /// The game has built a state with this checksum.
+    pub(super) fn on_built(
+        &mut self,
+        now: Moment,
+        checksum: Checksum,
+        docket: &mut Docket,
+    ) -> Result<(), SessionError> {
         self.check_alive()?;
-        let attendance = self.attendance.as_mut().ok_or(LobbyError::NotLoading)?;
-        let need = attendance.on_loaded(now, state, &self.mesh).ok_or(LobbyError::NotLoading)?;
-        if let (Some(need), Ok(role)) = (need, &mut self.role) {
+        if self.attendance.as_mut().and_then(Attendance::on_built).ok_or(LobbyError::NotLoading)? {
+            self.on_loaded(now, checksum, docket);
+        }
+        Ok(())
+    }
+
+    /// The game holds the match's first state.
+    pub(super) fn on_loaded(&mut self, now: Moment, checksum: Checksum, docket: &mut Docket) {
+        if let Some(attendance) = &mut self.attendance
+            && let Some(need) = attendance.on_loaded(now, checksum, docket, &self.mesh)
+            && let Ok(role) = &mut self.role
+        {
             role.on_loaded(
                 attendance.setup().kickoff.round,
                 need,
                 &mut Post { now, mesh: &mut self.mesh },
             );
         }
-        Ok(())
     }
 
     pub(super) fn events(&mut self) -> &mut Events {

@@ -5,17 +5,22 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::saving::SaveError;
 use crate::codec::Payload;
+use crate::desync::Diagnosis;
 use crate::game::{Checksum, DropReason, GameError, Pace, PaceRequest};
 use crate::ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 use crate::lobby::{JoinError, LobbyError, LobbyEvent, MatchSetup, Ticket};
 use crate::lockstep::Awaited;
 use crate::mesh::{Mesh, NetworkEvent, Remote, Route};
+use crate::replay::{Repair, Save};
 use crate::transfer::{FileEvent, SharedFile};
 use crate::verify::Desync;
 
 /// A game that never reads its events loses the oldest minor ones after so many.
 const MAX_UNREAD: usize = 4096;
+/// Each holds a whole state.
+const MAX_UNREAD_SAVES: usize = 8;
 
 /// Something that the game may want to act on or show.
 #[derive(Clone, Debug)]
@@ -57,8 +62,20 @@ pub enum Event {
     Waiting(Vec<Awaited>),
     /// The wait is over.
     WaitOver,
-    /// Our state differs from a peer's. The match goes on.
+    /// Our state differs from a peer's. For a player, a diagnosis follows.
     Desync(Desync),
+    /// The players have found out who has desynced and where. The [`Recovery`](crate::Recovery) follows.
+    Diagnosed(Diagnosis),
+    /// A player that had desynced, which may be this one, has the right state again.
+    Repaired(Repair),
+    /// The match was [saved](crate::Session::save), by any player's wish. Store this.
+    Saved(Save),
+    /// The match was to be saved, and this peer has no save of it.
+    SaveFailed(SaveError),
+    /// The whole [replay](crate::Session::record) has been written.
+    Recorded,
+    /// The recording has stopped, and the match goes on. What was written can be played.
+    RecordingFailed(Arc<std::io::Error>),
     /// Some of a seat's commands did not decode as the game's type. Every peer has skipped them.
     #[non_exhaustive]
     BadCommand {
@@ -106,7 +123,7 @@ pub enum Event {
         /// What became of it.
         reason: DropReason,
     },
-    /// The session is over. No event follows.
+    /// The session is over. Only the end of a recording may follow.
     Ended(SessionError),
 }
 
@@ -142,10 +159,10 @@ pub enum SessionError {
     Isolated,
     /// This player was let back in, and in the [time allowed](crate::Config::rejoin_timeout) did not get far enough to play.
     #[error(
-        "could not catch up with the match in time: this machine or its line is too slow, another player is out of reach, or the host has desynced"
+        "could not catch up with the match in time: this machine or its line is too slow, or another player is out of reach"
     )]
     CannotCatchUp,
-    /// The host's game wrote no snapshot, or ours did not get all of its state back from one. A
+    /// Another peer's game wrote no snapshot, or ours did not get all of its state back from one. A
     /// [`SyncTest`](crate::SyncTest) finds the cause.
     #[error("the game could not be brought to the state that the players agree on from a snapshot")]
     BadSnapshot,
@@ -260,6 +277,7 @@ impl Event {
                 | Self::Snapshot { .. }
                 | Self::File { event: FileEvent::Progress(_), .. }
                 | Self::BadCommand { .. }
+                | Self::Repaired(_)
         )
     }
 }
@@ -275,6 +293,13 @@ impl Events {
     pub fn push(&mut self, event: Event) {
         self.is_news = true;
         self.unread.pop_back_if(|last| event.outdates(last));
+        if matches!(event, Event::Saved(_)) {
+            let saves = (0..self.unread.len())
+                .filter(|&index| matches!(self.unread[index], Event::Saved(_)));
+            if let Some(oldest) = saves.rev().nth(MAX_UNREAD_SAVES - 1) {
+                self.unread.remove(oldest);
+            }
+        }
         if self.unread.len() == MAX_UNREAD {
             // Whoever floods us with messages loses its own first.
             let sender = |event: &Event| {

@@ -7,11 +7,15 @@ mod config;
 mod contest;
 mod endpoint;
 mod engine;
+mod errand;
 mod event;
 mod messages;
 mod news;
+mod resumption;
+mod saving;
 mod stepper;
 mod submitter;
+mod tape;
 mod waiting;
 mod watch;
 
@@ -26,11 +30,13 @@ use engine::Engine;
 pub(crate) use engine::Opening;
 pub use event::{Event, Finished, LinkStats, Phase, SessionError, Stats};
 pub use messages::{Delivery, SendError};
+pub use saving::SaveError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stepper::Stepper;
 pub use stepper::{Budget, Progress};
 pub use submitter::Submitter;
+pub use tape::RecordError;
 
 use crate::codec::Payload;
 use crate::game::{DropReason, PaceRequest, Simulation};
@@ -42,17 +48,20 @@ use crate::lobby::{
 use crate::lockstep::{SubmitError, Submitted};
 use crate::mesh::{Address, RoomCode};
 use crate::post::Post;
+use crate::replay::Recording;
 use crate::transfer::SharedFile;
 
 /// Longer than a closing link lingers.
 const LONGEST_GOODBYE: Duration = Duration::from_secs(3);
+/// A disk that takes longer for the end of a replay is taken to hang.
+const LONGEST_WRITE: Duration = Duration::from_secs(10);
 
 /// One peer's part in a lobby and its matches. `C` is the game's command type.
 ///
 /// Get one from [`host`](crate::host), [`join`](crate::join) or [`offline`](crate::offline). Then,
 /// once a frame, call [`advance`](Self::advance) and read the [`events`](Self::events). Only
 /// [`wait`](Self::wait), [`wait_for_match`](Self::wait_for_match) and [`close`](Self::close)
-/// block. Dropping the session leaves it.
+/// block. Dropping the session leaves it, and waits for the end of a replay to be written.
 ///
 /// ```
 /// use quickmarch::{Config, Game, Tick};
@@ -230,9 +239,7 @@ impl<C> Session<C> {
 impl<C: Serialize + DeserializeOwned> Session<C> {
     /// Says that the match of the last [`Event::Loading`] is built, with this first state.
     pub fn loaded(&mut self, game: &impl Simulation<Command = C>) -> Result<(), SessionError> {
-        let state =
-            self.stepper.checksum(game).map_err(|error| stepper::fail(self.endpoint(), error))?;
-        self.endpoint().act(|engine, now| engine.on_loaded(now, state))
+        self.stepper.on_built(&self.submitter.endpoint, game)
     }
 
     /// Gives a command for this peer's player. If this returns `Ok`, the command runs once on
@@ -278,6 +285,32 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
         self.endpoint().with(|engine, now| {
             let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
             contest.with_scheduler(&mut post, |scheduler, lines| scheduler.request(request, lines))
+        })
+    }
+
+    /// Asks to save the match. Two turns later, also in a pause, every player takes a snapshot of the
+    /// same tick, and gets [`Event::Saved`] once the others have agreed with it. Saves are at least a
+    /// second apart.
+    pub fn save(&self) -> Result<(), SubmitError> {
+        self.endpoint().with(|engine, now| {
+            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
+            contest.with_scheduler(&mut post, |scheduler, lines| scheduler.request_save(lines))
+        })
+    }
+
+    /// Records a [`Replay`](crate::Replay) of this match, from now to its end. Call it on
+    /// [`Event::Loading`] to get all of it. It ends in [`Event::Recorded`] or [`Event::RecordingFailed`].
+    pub fn record(&self, recording: Recording) -> Result<(), RecordError> {
+        self.endpoint().act(|engine, _| engine.record(recording))
+    }
+
+    /// Puts a value of any serde type, such as a line of chat, into the replay at the present tick.
+    pub fn annotate(&self, note: &impl Serialize) -> Result<(), RecordError> {
+        let note = Payload::new(note)?;
+        self.endpoint().act(|engine, now| {
+            let recorder =
+                engine.attendance(now).and_then(|(attendance, _)| attendance.tape().recorder());
+            recorder.map(|recorder| recorder.note(note)).ok_or(RecordError::NotRecording)
         })
     }
 
@@ -437,6 +470,7 @@ impl<C> Session<C> {
 impl<C> Drop for Session<C> {
     fn drop(&mut self) {
         self.leave();
+        self.endpoint().wait(LONGEST_WRITE, Engine::has_written_all);
     }
 }
 

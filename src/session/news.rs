@@ -1,6 +1,8 @@
 //! What the parts of a match tell the engine.
 
+use super::errand::Errand;
 use super::event::{Event, SessionError};
+use crate::desync::Examined;
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
 use crate::membership::Succession;
@@ -20,4 +22,8 @@ pub enum News {
     /// The match is over for this peer, as the event says.
     Over(Event),
     Failed(SessionError),
+    Errand(Errand),
+    Examined(Examined),
+    /// A recording has come to its end.
+    Recorded(std::io::Result<()>),
 }

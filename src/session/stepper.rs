@@ -1,17 +1,21 @@
 //! Runs the game's ticks. The engine is not locked while the game's own code runs, so the links
 //! stay alive however long that takes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::chore::{Chore, Docket, Verdict};
+use super::chore::{Chore, Docket, Taken, Verdict};
 use super::endpoint::Endpoint;
+use super::errand::Errand;
 use super::event::{Event, SessionError};
-use crate::codec::{self, CodecError};
-use crate::game::{Checksum, GameError, Issued, Simulation, Snapshot, Tick, TickMode};
+use super::news::News;
+use crate::codec::CodecError;
+use crate::game::{Checksum, GameError, Simulation, Snapshot, Tick, TickMode};
 use crate::ids::TickNumber;
 use crate::limits::MAX_SNAPSHOT_BYTES;
+use crate::replay::Save;
 
 /// How much one call of [`Session::advance_within`](crate::Session::advance_within) may do.
 ///
@@ -54,7 +58,8 @@ pub struct Progress {
 pub struct Stepper<C> {
     docket: Docket,
     tick: Tick<C>,
-    state: Vec<u8>,
+    /// The size of the last snapshot, which the next is given room for.
+    state_bytes: usize,
     /// Still set on the next call only if the game panicked, and somebody caught that.
     mid_tick: bool,
     spared: bool,
@@ -65,7 +70,7 @@ impl<C> Stepper<C> {
         Self {
             docket: Docket::default(),
             tick: Tick::new(TickNumber(0), []),
-            state: Vec::new(),
+            state_bytes: 0,
             mid_tick: false,
             spared: false,
         }
@@ -73,8 +78,23 @@ impl<C> Stepper<C> {
 }
 
 impl<C: DeserializeOwned> Stepper<C> {
-    pub fn checksum(&mut self, game: &impl Simulation) -> Result<Checksum, GameError> {
-        Checksum::using(game, &mut self.state)
+    fn checksum(&mut self, game: &impl Simulation) -> Result<Checksum, GameError> {
+        // The buffer may be one that is still being sent to a peer.
+        if Arc::get_mut(&mut self.docket.state).is_none() {
+            self.docket.state = Arc::default();
+        }
+        let buffer = Arc::make_mut(&mut self.docket.state);
+        Checksum::using(game, buffer)
+            .inspect(|_| self.state_bytes = self.state_bytes.max(buffer.len()))
+    }
+
+    pub fn on_built(
+        &mut self,
+        endpoint: &Endpoint,
+        game: &impl Simulation,
+    ) -> Result<(), SessionError> {
+        let checksum = self.checksum(game).map_err(|error| fail(endpoint, error))?;
+        endpoint.act(|engine, now| engine.on_built(now, checksum, &mut self.docket))
     }
 
     pub fn advance(
@@ -121,13 +141,14 @@ impl<C: DeserializeOwned> Stepper<C> {
         let state = match chore {
             Chore::Snapshot => {
                 // The state is unharmed, and so this is the failure only of whoever asked for it.
-                let snapshot = snapshot_of(game)
+                let snapshot = self
+                    .snapshot(game)
                     .inspect_err(|error| tracing::error!(%error, "no snapshot"))
                     .ok();
                 endpoint.act(|engine, now| {
-                    engine
-                        .attendance(now)
-                        .map(|(attendance, mut post)| attendance.on_snapshot(snapshot, &mut post))
+                    engine.attendance(now).map(|(attendance, mut post)| {
+                        attendance.on_snapshot(snapshot.as_ref(), &mut post)
+                    })
                 });
                 return Ok(());
             }
@@ -138,8 +159,25 @@ impl<C: DeserializeOwned> Stepper<C> {
                 ))?;
                 let checksum = self.checksum(game)?;
                 endpoint.act(|engine, now| {
-                    engine.attendance(now).map(|(attendance, _)| attendance.on_restored(checksum))
+                    engine
+                        .attendance(now)
+                        .map(|(attendance, _)| attendance.on_restored(&(bytes, checksum)))
                 });
+                return Ok(());
+            }
+            Chore::Resume(file) => {
+                game.restore(&Save::read(&file[..])?.snapshot())?;
+                let checksum = self.checksum(game)?;
+                endpoint.act(|engine, now| engine.on_loaded(now, checksum, &mut self.docket));
+                return Ok(());
+            }
+            Chore::Examine(examination) => {
+                let setup =
+                    endpoint.with(|engine, now| Some(engine.attendance(now)?.0.setup().clone()));
+                if let Some(setup) = setup {
+                    let errand = Errand::Examine(examination.prepare(game, &setup)?);
+                    endpoint.act(|engine, now| engine.on_news(now, News::Errand(errand)));
+                }
                 return Ok(());
             }
             Chore::Step { mode, checksum } => Some(self.run_tick(endpoint, game, mode, checksum)?),
@@ -156,7 +194,7 @@ impl<C: DeserializeOwned> Stepper<C> {
                 .for_each(|petition| engine.events().push(Event::Denied(petition.request)));
             if let Some((attendance, mut post)) = engine.attendance(now) {
                 attendance.end_tick(
-                    &self.docket,
+                    &mut self.docket,
                     state.map(|state| Verdict { state, last, ejected }),
                     &mut post,
                 );
@@ -173,41 +211,31 @@ impl<C: DeserializeOwned> Stepper<C> {
         wants_checksum: bool,
     ) -> Result<Option<Checksum>, GameError> {
         let (raw, tick) = (&self.docket.tick, &mut self.tick);
-        (tick.number, tick.turn, tick.mode) = (raw.number, raw.turn, mode);
-        tick.finished.set(false);
-        tick.ejected.get_mut().clear();
-        tick.changes.clone_from(&raw.changes);
-        tick.commands.clear();
-        let mut last_bad = None;
-        for encoded in &raw.commands {
-            let (seat, issue_turn) = (encoded.seat, encoded.issue_turn);
-            match codec::decode(&encoded.bytes) {
-                Ok(command) => {
-                    tick.commands.push(Issued { seat, command, issue_turn, run_turn: tick.turn })
-                }
-                Err(_) if last_bad.replace(seat) == Some(seat) => {}
-                Err(_) => endpoint.with(|engine, _| {
-                    engine.events().push(Event::BadCommand { seat, tick: tick.number })
-                }),
-            }
-        }
+        tick.fill(raw, mode, |seat| {
+            endpoint.with(|engine, _| {
+                engine.events().push(Event::BadCommand { seat, tick: raw.number })
+            })
+        });
         game.try_step(tick)?;
         (wants_checksum || tick.is_finished()).then(|| self.checksum(game)).transpose()
     }
-}
 
-fn snapshot_of(game: &impl Simulation) -> Result<(Vec<u8>, Checksum), GameError> {
-    let mut bytes = Vec::new();
-    game.snapshot(&mut bytes)?;
-    if bytes.len() > MAX_SNAPSHOT_BYTES {
-        return Err(CodecError::TooLarge { size: bytes.len(), limit: MAX_SNAPSHOT_BYTES }.into());
+    fn snapshot(&mut self, game: &impl Simulation) -> Result<Taken, GameError> {
+        let mut bytes = Vec::with_capacity(self.state_bytes + self.state_bytes / 16);
+        game.snapshot(&mut bytes)?;
+        if bytes.len() > MAX_SNAPSHOT_BYTES {
+            return Err(
+                CodecError::TooLarge { size: bytes.len(), limit: MAX_SNAPSHOT_BYTES }.into()
+            );
+        }
+        self.state_bytes = bytes.len();
+        let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(&bytes));
+        Ok((Arc::new(bytes), checksum))
     }
-    let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(&bytes));
-    Ok((bytes, checksum))
 }
 
 /// Ends the session: after a failure, the game's state can no longer be trusted.
-pub fn fail(endpoint: &Endpoint, error: GameError) -> SessionError {
+fn fail(endpoint: &Endpoint, error: GameError) -> SessionError {
     let error = SessionError::game(error);
     endpoint.act(|engine, now| engine.abandon(now, error.clone()));
     error

@@ -13,6 +13,14 @@ pub fn content_of(command: &impl Serialize) -> u64 {
     codec::hash(0, &codec::encode(command).unwrap_or_default())
 }
 
+fn digest_of<C: Serialize>(tick: &Tick<C>) -> u64 {
+    let changes = tick.changes().iter().map(|change| (0, content_of(change)));
+    let commands = tick.commands().map(|(seat, command)| (seat.0, content_of(command)));
+    changes.chain(commands).fold(tick.number().0.into(), |digest, (seat, content)| {
+        codec::hash(digest ^ u64::from(seat), &content.to_le_bytes())
+    })
+}
+
 /// An unbroken run of steps, from the start of a match or from a snapshot.
 #[derive(Clone, Debug, Default)]
 pub struct Stint {
@@ -28,19 +36,28 @@ impl Stint {
         if self.steps.is_empty() {
             self.first = tick.number();
         }
-        let mut digest = u64::from(tick.number().0);
         for change in tick.changes() {
-            digest = codec::hash(digest, &content_of(change).to_le_bytes());
             if let &Change::Dropped { seat, .. } = change {
                 self.drops.push((tick.number(), seat));
             }
         }
         for (seat, command) in tick.commands() {
-            let content = content_of(command);
-            digest = codec::hash(digest ^ u64::from(seat.0), &content.to_le_bytes());
-            self.commands.entry(seat).or_default().push(content);
+            self.commands.entry(seat).or_default().push(content_of(command));
         }
-        self.steps.push(digest);
+        self.steps.push(digest_of(tick));
+    }
+
+    fn step_of(&self, tick: TickNumber) -> Option<u64> {
+        self.steps.get(tick.0.checked_sub(self.first.0)? as usize).copied()
+    }
+
+    pub fn has_run(&self, tick: TickNumber) -> bool {
+        self.step_of(tick).is_some()
+    }
+
+    /// Whether a tick that is run again has the input that it had before.
+    pub fn is_same<C: Serialize>(&self, tick: &Tick<C>) -> bool {
+        self.step_of(tick.number()) == Some(digest_of(tick))
     }
 
     pub fn is_from_the_start(&self) -> bool {

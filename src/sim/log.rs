@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::Meter;
 use super::history::{Stint, content_of};
-use super::report::{PeerEvent, Status};
-use crate::game::{Checksum, Pace, Speed, Tick};
+use super::report::{EventKind, PeerEvent, Status};
+use crate::desync::Diagnosis;
+use crate::game::{Checksum, Pace, Speed, Tick, TickMode};
 use crate::ids::{CommandId, SeatId, TickNumber, TurnNumber};
 use crate::mesh::Route;
 
@@ -105,6 +106,7 @@ pub struct Log {
     pub(super) latencies: Vec<(Duration, Duration)>,
     pub(super) routes: BTreeMap<SeatId, Route>,
     pub(super) events: Vec<PeerEvent>,
+    pub(super) diagnoses: Vec<Diagnosis>,
 }
 
 impl Log {
@@ -146,7 +148,43 @@ impl Log {
         }
     }
 
-    pub(super) fn on_step<C: Serialize>(&mut self, now: Duration, tick: &Tick<C>) {
+    pub(super) fn record(&mut self, now: Duration, tick: TickNumber, kind: EventKind) {
+        let at_s = self.started.map_or(0.0, |started| (now - started).as_millis() as f64 / 1000.0);
+        self.events.push(PeerEvent { kind, tick, at_s });
+    }
+
+    /// All that differs on one tick is one event, at the time of the first alarm.
+    pub(super) fn on_desync(&mut self, now: Duration, tick: TickNumber, slots: Vec<SeatId>) {
+        if !self.events.iter().any(|event| event.is_desync() && event.tick == tick) {
+            self.record(now, tick, EventKind::Desync { slots, paths: Vec::new(), diagnosis: None });
+        }
+    }
+
+    pub(super) fn on_diagnosis(&mut self, now: Duration, new: Diagnosis, suspects: Vec<SeatId>) {
+        self.on_desync(now, new.tick, Vec::new());
+        for event in self.events.iter_mut().filter(|event| event.tick == new.tick) {
+            if let EventKind::Desync { slots, paths, diagnosis } = &mut event.kind {
+                slots.retain(|slot| diagnosis.is_some() && !suspects.contains(slot));
+                slots.extend(&suspects);
+                slots.sort();
+                let found = new.differences.iter().map(|difference| difference.path.clone());
+                paths.extend(found.filter(|path| !paths.contains(path)).collect::<Vec<_>>());
+                *diagnosis = Some(
+                    diagnosis.take().map_or(new.to_string(), |first| format!("{first}; {new}")),
+                );
+            }
+        }
+        self.diagnoses.push(new);
+    }
+
+    /// Returns whether the tick is new, and not one that is run again after a repair.
+    pub(super) fn on_step<C: Serialize>(&mut self, now: Duration, tick: &Tick<C>) -> bool {
+        if self.stint.has_run(tick.number()) {
+            self.duplicated +=
+                u64::from(tick.mode() != TickMode::CatchingUp || !self.stint.is_same(tick));
+            self.wait_is_explained = true;
+            return false;
+        }
         let warm_at = *self.started.get_or_insert(now) + self.warm_up;
         let mark = Mark { at: now, tick: tick.number(), bytes_sent: self.meter.bytes() };
         match self.first.and(self.last) {
@@ -167,6 +205,7 @@ impl Log {
         for (_, command) in tick.commands().filter(|&(seat, _)| Some(seat) == own_seat) {
             self.on_own_command(now, content_of(command), warm_at);
         }
+        true
     }
 
     /// The game's state is replaced, and it is not ours to say what became of our commands.

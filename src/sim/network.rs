@@ -549,4 +549,8 @@ impl Driver for Virtual {
     fn is_tended(&self) -> bool {
         true
     }
+
+    fn allows_threads(&self) -> bool {
+        false
+    }
 }

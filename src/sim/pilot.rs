@@ -11,8 +11,11 @@ use super::report::{EventKind, PeerEvent, Status};
 use super::workload::{CommandOf, Workload};
 use crate::game::{Change, Checksum, GameError, PaceRequest, Petition, Simulation, Snapshot, Tick};
 use crate::ids::{PeerId, SeatId, TickNumber};
+use crate::inspect::Inspector;
 use crate::lobby::{LobbyEvent, MatchSetup, Ticket};
+use crate::replay::Recording;
 use crate::session::{Budget, Event, Phase, Session, SessionError};
+use crate::verify::Authority;
 
 /// Players stop this long before the end, besides the delay, so that their last commands run.
 const QUIET_END: Duration = Duration::from_millis(500);
@@ -40,6 +43,7 @@ pub struct Pilot<W: Workload> {
     busy_until: Duration,
     commands: Vec<CommandOf<W>>,
     ticket: Option<Ticket>,
+    recording: Option<Recording>,
     /// From then on, it ends any pause.
     resumes_at: Option<Duration>,
     slowed_by: Option<PeerId>,
@@ -67,9 +71,15 @@ impl<W: Workload> Pilot<W> {
             busy_until: Duration::ZERO,
             commands: Vec::new(),
             ticket: None,
+            recording: None,
             resumes_at: None,
             slowed_by: None,
         }
+    }
+
+    /// Records the match, once it loads.
+    pub fn record(&mut self, recording: Recording) {
+        self.recording = Some(recording);
     }
 
     /// The session.
@@ -106,7 +116,7 @@ impl<W: Workload> Pilot<W> {
         for event in self.session.events() {
             again_at = Some(now);
             observe(&event);
-            if !self.done {
+            if !self.done || matches!(event, Event::RecordingFailed(_)) {
                 self.on_event(now, event);
             }
         }
@@ -138,7 +148,9 @@ impl<W: Workload> Pilot<W> {
     fn advance(&mut self, now: Duration) -> u32 {
         let Some(Match { game, last_tick, setup }) = &mut self.current else { return 0 };
         let budget = if self.tick_cost.is_zero() { Budget::default() } else { Budget::ticks(1) };
-        let mut watched = Watched { game, log: &mut self.log, now, last_tick: *last_tick };
+        let is_playing = matches!(self.session.phase(), Phase::Playing | Phase::Finishing);
+        let mut watched =
+            Watched { game, log: &mut self.log, now, last_tick: *last_tick, is_playing };
         // A failure comes as an event too.
         let ran =
             self.session.advance_within(&mut watched, budget).map_or(0, |progress| progress.ticks);
@@ -159,8 +171,33 @@ impl<W: Workload> Pilot<W> {
             Event::Loading(setup) => self.load(setup),
             Event::Desync(desync) => {
                 let slots = self.log.seat.into_iter().chain(self.seat_of(desync.peer)).collect();
-                self.log.record(now, desync.tick, EventKind::Desync { slots, paths: Vec::new() });
+                self.log.on_desync(now, desync.tick, slots);
             }
+            Event::Diagnosed(diagnosis) => {
+                let is_undecided = diagnosis.authority == Authority::Undecided;
+                let suspects = diagnosis
+                    .minority
+                    .iter()
+                    .chain(diagnosis.majority.iter().filter(|_| is_undecided));
+                let slots = suspects.filter_map(|&peer| self.seat_of(peer)).collect();
+                self.log.on_diagnosis(now, diagnosis, slots);
+            }
+            Event::Repaired(repair) => self.log.record(
+                now,
+                repair.tick,
+                EventKind::Resynced { slot: self.seat_of(repair.peer) },
+            ),
+            Event::Restored { tick }
+                if self.log.spectates
+                    && self.log.events.last().is_some_and(PeerEvent::is_desync) =>
+            {
+                self.log.record(now, tick, EventKind::Resynced { slot: self.log.seat });
+            }
+            Event::RecordingFailed(error) => self.log.record(
+                now,
+                self.log.tick(),
+                EventKind::RecordingFailed { error: error.to_string() },
+            ),
             Event::Finished(finished) => {
                 self.log.on_finish(&finished.unrun);
                 self.log.confirmed = Some(finished.agreed);
@@ -248,7 +285,8 @@ impl<W: Workload> Pilot<W> {
             (self.log.status, self.log.spectates) = (Status::Spectating, true);
         }
         self.log.begin(setup.own_seat().or(self.log.seat), setup.tick_rate(), self.frame, length);
-        // A failure comes as an event too.
+        // Failures come as events too.
+        _ = self.recording.take().map(|recording| self.session.record(recording));
         _ = self.session.loaded(&game);
         self.current = Some(Match { game, setup, last_tick });
     }
@@ -354,27 +392,22 @@ impl<W: Workload> std::fmt::Debug for Pilot<W> {
     }
 }
 
-impl Log {
-    fn record(&mut self, now: Duration, tick: TickNumber, kind: EventKind) {
-        let at_s = self.started.map_or(0.0, |started| (now - started).as_millis() as f64 / 1000.0);
-        self.events.push(PeerEvent { kind, tick, at_s });
-    }
-}
-
 /// The workload's game, with each step logged, and an end on the last tick.
 struct Watched<'a, G> {
     game: &'a mut G,
     log: &'a mut Log,
     now: Duration,
     last_tick: TickNumber,
+    /// So a restore is a repair, and no comeback.
+    is_playing: bool,
 }
 
 impl<G: Simulation> Simulation for Watched<'_, G> {
     type Command = G::Command;
 
     fn try_step(&mut self, tick: &Tick<G::Command>) -> Result<(), GameError> {
-        self.log.on_step(self.now, tick);
-        for change in tick.changes() {
+        let is_new = self.log.on_step(self.now, tick);
+        for change in tick.changes().iter().filter(|_| is_new) {
             let kind = match *change {
                 Change::Dropped { seat, reason } => {
                     EventKind::Dropped { slot: seat, reason: reason.to_string() }
@@ -395,7 +428,11 @@ impl<G: Simulation> Simulation for Watched<'_, G> {
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<(), GameError> {
-        self.log.on_restore();
+        if self.is_playing {
+            self.log.wait_is_explained = true
+        } else {
+            self.log.on_restore()
+        }
         self.game.restore(snapshot)
     }
 
@@ -405,6 +442,10 @@ impl<G: Simulation> Simulation for Watched<'_, G> {
 
     fn snapshot(&self, out: &mut Vec<u8>) -> Result<(), GameError> {
         self.game.snapshot(out)
+    }
+
+    fn inspector(&self) -> Option<Inspector> {
+        self.game.inspector()
     }
 
     fn checksum(&self) -> Option<Checksum> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use super::log::{Log, Mark};
+use crate::desync::Diagnosis;
 use crate::game::Checksum;
 use crate::ids::{SeatId, TickNumber};
 use crate::mesh::Route;
@@ -106,6 +107,9 @@ pub struct PeerReport {
     pub routes: BTreeMap<SeatId, Route>,
     /// What it was told.
     pub events: Vec<PeerEvent>,
+    /// What it was told about each desync.
+    #[serde(skip)]
+    pub diagnoses: Vec<Diagnosis>,
 }
 
 /// Where a player stood at the end.
@@ -143,6 +147,12 @@ pub struct PeerEvent {
     pub tick: TickNumber,
     /// When it was told, in seconds from its first tick.
     pub at_s: f64,
+}
+
+impl PeerEvent {
+    pub(super) fn is_desync(&self) -> bool {
+        matches!(self.kind, EventKind::Desync { .. })
+    }
 }
 
 /// The kinds of [`PeerEvent`].
@@ -183,10 +193,24 @@ pub enum EventKind {
     /// States differ.
     #[non_exhaustive]
     Desync {
-        /// Whose.
+        /// The minority. Until that is known, or if it is undecided, all that are involved.
         slots: Vec<SeatId>,
         /// The fields that differ, where known.
         paths: Vec<String>,
+        /// The [`Diagnosis`] in words, once there is one.
+        diagnosis: Option<String>,
+    },
+    /// A slot that had desynced has the right state again.
+    #[non_exhaustive]
+    Resynced {
+        /// The slot.
+        slot: Option<SeatId>,
+    },
+    /// Its replay ends here.
+    #[non_exhaustive]
+    RecordingFailed {
+        /// Why.
+        error: String,
     },
 }
 
@@ -336,6 +360,7 @@ impl PeerReport {
             latency_ms: Latency::of(&log.latencies),
             routes: log.routes.clone(),
             events: log.events.clone(),
+            diagnoses: log.diagnoses.clone(),
         }
     }
 }

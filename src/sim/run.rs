@@ -1,6 +1,7 @@
 //! Plays a [`Scenario`](super::Scenario): seats its pilots, runs their frames, and injects its faults.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::fault::{FaultKind, LAST_GASP};
@@ -10,6 +11,7 @@ use crate::codec;
 use crate::game::PaceRequest;
 use crate::ids::{PeerId, SeatId, TickNumber};
 use crate::mesh::RoomCode;
+use crate::replay::Recording;
 use crate::session::{Config, Phase, Session};
 
 /// A run in which no tick has run anywhere for this long is given up.
@@ -58,6 +60,7 @@ pub struct Run<W: Workload> {
     /// By slot.
     pub pilots: BTreeMap<usize, Pilot<W>>,
     pub faults: VecDeque<Fault>,
+    pub replays: Vec<(usize, PathBuf)>,
     pub started: Option<Duration>,
 }
 
@@ -122,6 +125,11 @@ impl<W: Workload> Run<W> {
         let mut pilot = Pilot::new(session, self.workload.clone(), Some(self.length), meter);
         pilot.set_frame(self.frame.unwrap_or_default());
         pilot.set_slot(SeatId(slot as u8));
+        if let Some((_, path)) = self.replays.iter().find(|&&(recorder, _)| recorder == slot) {
+            let file = std::fs::File::create(path)
+                .map_err(|error| InputError::new(format!("{}: {error}", path.display())))?;
+            pilot.record(Recording::new(file));
+        }
         self.pilots.insert(slot, pilot);
         // The golden ratio spreads the peers' frames evenly, however many they are.
         let phase = (self.seed % 1000 + 1) as f64 * slot as f64 * 0.618_033_988_749_895;

@@ -1,5 +1,6 @@
 //! A whole match in virtual time.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::fault::FaultKind;
@@ -37,6 +38,7 @@ pub struct Scenario {
     links: Vec<(usize, LinkTrace)>,
     nats: Vec<(usize, Nat)>,
     faults: Vec<Fault>,
+    replays: Vec<(usize, PathBuf)>,
 }
 
 impl Default for Scenario {
@@ -58,6 +60,7 @@ impl Scenario {
             links: Vec::new(),
             nats: Vec::new(),
             faults: Vec::new(),
+            replays: Vec::new(),
         }
     }
 
@@ -131,6 +134,12 @@ impl Scenario {
         machine
     }
 
+    /// Has a slot record a replay, in place of whatever is in that file.
+    pub fn record(mut self, slot: usize, path: impl Into<PathBuf>) -> Self {
+        self.replays.push((slot, path.into()));
+        self
+    }
+
     /// Adds a fault.
     pub fn fault(mut self, fault: Fault) -> Self {
         self.faults.push(fault);
@@ -174,6 +183,7 @@ impl Scenario {
             frame: self.fps.map(|fps| Duration::from_secs(1) / fps),
             pilots: Default::default(),
             faults: faults.into(),
+            replays: self.replays.clone(),
             started: None,
         };
         run.play()
@@ -185,7 +195,8 @@ impl Scenario {
             .iter()
             .flat_map(Fault::slots)
             .chain(self.links.iter().map(|&(slot, _)| slot))
-            .chain(self.nats.iter().map(|&(slot, _)| slot));
+            .chain(self.nats.iter().map(|&(slot, _)| slot))
+            .chain(self.replays.iter().map(|&(slot, _)| slot));
         let has_burst =
             self.faults.iter().any(|fault| matches!(fault.kind, FaultKind::Burst { .. }));
         if let Some(slot) = slots.max().filter(|&slot| slot >= self.cast.slots()) {

@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::pieces::Piece;
-use crate::game::{Checksum, Pace};
+use crate::game::{Checksum, Pace, RawTick};
 use crate::ids::TickNumber;
-use crate::lockstep::{Footing, RawTick};
+use crate::lockstep;
 use crate::membership::{Member, View};
-use crate::verify::Check;
+use crate::verify;
 
 /// Counts a follower's requests, so that what is still on its way for an old one can be ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub(crate) enum Message {
     Follow(Serial, Option<TickNumber>),
     /// To the source: this player has run this tick, and has a link to all the others.
     Enrol(TickNumber),
+    /// To the source: this player has its seats again, and needs no more.
+    Seated,
     /// From each player, before anything else of a match: this view has admitted the receiver.
     Admitted(View),
     Feed(Serial, Instalment),
@@ -64,9 +66,9 @@ pub(crate) enum Note {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Handover {
     pub to: Member,
-    pub scheduler: Footing,
-    pub verifier: (Check, u64),
-    pub commands_hash: u64,
+    pub scheduler: lockstep::Footing,
+    /// The last check, and the running hash of the commands.
+    pub audit: (verify::Footing, u64),
 }
 
 impl Entry {

@@ -10,10 +10,10 @@ use super::feed::{Entry, Instalment, Keyframe, Message, Note, Serial};
 use super::journal::{Bookmark, Journal, Page};
 use super::pieces::{self, Upload};
 use crate::codec;
-use crate::game::{Checksum, Pace};
+use crate::game::{Checksum, Pace, RawTick};
 use crate::ids::{ClockTick, PeerId, PeerSet, Round, TickNumber};
 use crate::link::Lane;
-use crate::lockstep::RawTick;
+
 use crate::post::{Post, Topic};
 use crate::time::{Moment, micros, millis};
 
@@ -153,7 +153,19 @@ impl Feeder {
         );
     }
 
-    /// The peer has left, and its id may pass to another.
+    /// Our own state was wrong from `since` on, and so is all that we have made of it.
+    pub fn on_repaired(&mut self, since: TickNumber) {
+        self.journal.void_checksums(since);
+        for reader in self
+            .readers
+            .values_mut()
+            .filter(|reader| matches!(reader.stage, Stage::Keyframe { .. }))
+        {
+            reader.stage = Stage::WantsSnapshot;
+        }
+    }
+
+    /// The peer plays again, or it has left and its id may pass to another.
     pub fn forget(&mut self, peer: PeerId) {
         self.readers.remove(&peer);
     }
@@ -169,7 +181,7 @@ impl Feeder {
     pub fn on_snapshot(
         &mut self,
         at: Standpoint,
-        snapshot: Option<(Vec<u8>, Checksum)>,
+        snapshot: Option<&(Arc<Vec<u8>>, Checksum)>,
         post: &mut Post,
     ) {
         let now = post.now;
@@ -185,12 +197,11 @@ impl Feeder {
                 &Message::NoSnapshot,
             );
         };
-        let (bytes, keyframe) =
-            (Arc::new(bytes), Keyframe { tick: at.tick, checksum, pace: at.pace });
+        let keyframe = Keyframe { tick: at.tick, checksum: *checksum, pace: at.pace };
         for reader in
             self.readers.values_mut().filter(|reader| matches!(reader.stage, Stage::WantsSnapshot))
         {
-            let upload = Upload::new(Arc::clone(&bytes), 0);
+            let upload = Upload::new(Arc::clone(bytes), 0);
             reader.stage =
                 Stage::Keyframe { keyframe, taken_at: now, at, upload, next: self.journal.end() };
         }
@@ -246,6 +257,7 @@ impl Feeder {
                 self.send(peer, &Message::Feed(reader.serial, instalment), post);
             }
         }
+
         self.readers = readers;
     }
 

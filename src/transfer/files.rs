@@ -126,7 +126,7 @@ pub(crate) struct Files {
 }
 
 impl Files {
-    fn find(&self, hash: Hash) -> Option<Arc<Vec<u8>>> {
+    pub fn find(&self, hash: Hash) -> Option<Arc<Vec<u8>>> {
         self.held.iter().find(|(held, _)| *held == hash).map(|(_, bytes)| Arc::clone(bytes))
     }
 
@@ -223,10 +223,15 @@ impl Files {
     }
 
     /// `listed` are the files of the lobby.
-    pub fn poll(&mut self, listed: &[SharedFile], host: PeerId, post: &mut Post) {
-        self.held.retain(|(hash, _)| listed.iter().any(|file| file.hash == *hash));
+    pub fn poll<'a>(
+        &mut self,
+        listed: impl Iterator<Item = &'a SharedFile> + Clone,
+        host: PeerId,
+        post: &mut Post,
+    ) {
+        self.held.retain(|(hash, _)| listed.clone().any(|file| file.hash == *hash));
         self.fetches.retain_mut(|fetch| {
-            let found = if listed.contains(&fetch.file) {
+            let found = if listed.clone().any(|file| *file == fetch.file) {
                 fetch.find_source(host, post)
             } else {
                 Err(FetchError::Withdrawn)
@@ -248,7 +253,7 @@ impl Files {
             }
             !upload.is_done()
                 && post.mesh.linked().contains(*to)
-                && listed.iter().any(|file| file.hash == *hash)
+                && listed.clone().any(|file| file.hash == *hash)
         });
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::feed::{Entry, Handover, Instalment, Keyframe, Message, Note, Serial};
 use super::pieces::Download;
 use crate::codec::{self, wire::Malformed};
-use crate::game::{Checksum, Pace, TickMode};
+use crate::game::{Checksum, Pace, RawTick, TickMode};
 use crate::ids::{PeerId, Round, TickNumber};
 use crate::limits::MAX_SNAPSHOT_BYTES;
-use crate::lockstep::{Cadence, Metronome, RawTick, TickRate};
+use crate::lockstep::{Cadence, Metronome, TickRate};
 use crate::mesh::Remote;
 use crate::post::{Post, Topic};
 use crate::time::{Moment, micros, millis};
@@ -78,6 +78,9 @@ pub(crate) struct Follower {
     starved_since: Option<Moment>,
     has_ended: bool,
     may_resync_at: Moment,
+    /// The last tick on which our checksum was the source's, and whether one has differed since.
+    agreed_on: TickNumber,
+    has_differed: bool,
     sights: VecDeque<Sight>,
 }
 
@@ -107,6 +110,8 @@ impl Follower {
             starved_since: None,
             has_ended: false,
             may_resync_at: now,
+            agreed_on: TickNumber(0),
+            has_differed: false,
             sights: VecDeque::new(),
         }
     }
@@ -153,6 +158,13 @@ impl Follower {
         );
     }
 
+    /// Tells the source that we need no more.
+    pub fn stop_following(&self, post: &mut Post) {
+        self.source.into_iter().for_each(|source| {
+            post.send(Remote::Member(source), Topic::Feed(self.round), &Message::Seated)
+        });
+    }
+
     pub fn lose_source(&mut self) {
         self.source = None;
     }
@@ -177,7 +189,11 @@ impl Follower {
             }
             Message::End => self.has_ended = true,
             Message::NoSnapshot => self.sights.push_back(Sight::BadSnapshot),
-            Message::Feed(..) | Message::Follow(..) | Message::Enrol(_) | Message::Admitted(_) => {}
+            Message::Feed(..)
+            | Message::Follow(..)
+            | Message::Enrol(_)
+            | Message::Seated
+            | Message::Admitted(_) => {}
         }
         if self.queued_bytes > MAX_QUEUED_BYTES {
             self.start_over(post);
@@ -230,6 +246,11 @@ impl Follower {
 
     fn backlog(&self) -> Duration {
         self.cadence().duration_of(self.known_through.0.saturating_sub(self.last_run.0))
+    }
+
+    /// Whether the game holds the state after the last tick that was run.
+    pub fn has_state(&self) -> bool {
+        matches!(self.state, State::Idle)
     }
 
     pub fn has_caught_up(&self) -> bool {
@@ -302,16 +323,20 @@ impl Follower {
         Some(bytes)
     }
 
-    pub fn end_restore(&mut self, checksum: Checksum) {
-        let State::Restoring(keyframe) = self.state else { return };
+    /// Returns the tick of the new state, and since when the old one may have been wrong if it was.
+    pub fn end_restore(&mut self, checksum: Checksum) -> Option<(TickNumber, Option<TickNumber>)> {
+        let State::Restoring(keyframe) = self.state else { return None };
         if checksum != keyframe.checksum {
             self.state = State::Done;
-            return self.sights.push_back(Sight::BadSnapshot);
+            self.sights.push_back(Sight::BadSnapshot);
+            return None;
         }
         (self.state, self.last_run, self.checksum, self.is_due) =
             (State::Idle, keyframe.tick, checksum, false);
         self.sights.push_back(Sight::Restored(keyframe.tick));
         self.set_pace(keyframe.pace);
+        let agreed_on = std::mem::replace(&mut self.agreed_on, keyframe.tick);
+        Some((keyframe.tick, std::mem::take(&mut self.has_differed).then_some(agreed_on + 1)))
     }
 
     /// Fills in the next tick if it is due, and returns its mode and whether it is to be checked.
@@ -336,9 +361,10 @@ impl Follower {
         }
     }
 
-    pub fn end_tick(&mut self, checksum: Option<Checksum>, last: bool, post: &mut Post) {
+    /// Returns whether the tick counts: it does not if we have started over meanwhile.
+    pub fn end_tick(&mut self, checksum: Option<Checksum>, last: bool, post: &mut Post) -> bool {
         if !matches!(self.state, State::Stepping) {
-            return;
+            return false;
         }
         (self.state, self.last_run) = (State::Idle, self.last_run + 1);
         self.checksum = checksum.unwrap_or(self.checksum);
@@ -352,15 +378,20 @@ impl Follower {
         };
         self.metronome.advance(post.now, -surplus);
         let expected = self.expected(self.last_run);
+        let differs = expected.is_some_and(|expected| Some(expected) != checksum);
+        self.has_differed |= differs;
+        if expected.is_some() && !self.has_differed {
+            self.agreed_on = self.last_run;
+        }
         if last {
             self.state = State::Done;
             self.sights.push_back(Sight::Finished { agreed: expected == checksum });
-        } else if self.hurries && expected.is_some_and(|expected| Some(expected) != checksum) {
-            // It would bring the desync into the match.
+        } else if differs && self.hurries && post.now < self.may_resync_at {
+            // Once, it may have been the source that was wrong. Twice, we would bring a desync into the match.
             self.state = State::Done;
             self.sights.push_back(Sight::BadSnapshot);
         } else if let Some(source) = self.source
-            && expected.is_some_and(|expected| Some(expected) != checksum)
+            && differs
             && post.now >= self.may_resync_at
         {
             self.may_resync_at = post.now + RESYNC_INTERVAL;
@@ -369,6 +400,7 @@ impl Follower {
                 self.start_over(post);
             }
         }
+        true
     }
 
     pub fn interpolation(&self, now: Moment) -> f32 {

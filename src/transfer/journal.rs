@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::feed::Entry;
+use super::feed::{Entry, Note};
 use crate::ids::{ClockTick, TickNumber};
 use crate::time::Moment;
 
@@ -35,6 +35,14 @@ impl Journal {
     pub fn write(&mut self, page: Page) {
         self.bytes += page.entry.size();
         self.pages.push_back(page);
+    }
+
+    pub fn void_checksums(&mut self, since: TickNumber) {
+        for page in self.pages.iter_mut().rev().take_while(|page| page.entry.tick >= since) {
+            if let Note::Mark(checksum) = &mut page.entry.note {
+                *checksum = None;
+            }
+        }
     }
 
     pub fn end(&self) -> Bookmark {

@@ -9,7 +9,7 @@ mod feeder;
 mod files;
 mod follower;
 mod journal;
-mod pieces;
+pub(crate) mod pieces;
 
 pub(crate) use feed::{Handover, Message as FeedMessage, Note};
 pub(crate) use feeder::{Feeder, Standpoint};

@@ -1,8 +1,12 @@
 use super::*;
+use crate::game::Checksum;
+
+const JUDGES: Judges = Judges { referee: None, host: PeerId(0), trusts_host: false };
 
 /// Two verifiers at 60 ticks a second. `alter` changes what the second finds.
 fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2], Vec<Desync>) {
-    let mut ends = [1, 0].map(|other| Verifier::new(PeerSet::only(PeerId(other)), check_every));
+    let mut ends =
+        [0, 1].map(|own| Verifier::new(PeerId(own), PeerSet::only(PeerId(1 - own)), TickNumber(0)));
     let mut desyncs = Vec::new();
     for tick in (0..=last).map(TickNumber) {
         let now = Moment::default() + Duration::from_secs(tick.0.into()) / 60;
@@ -13,10 +17,10 @@ fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2
                 alter(&mut check);
             }
             let end = &mut ends[side];
-            if end.was_left_behind(tick - 1) {
+            if end.was_left_behind() {
                 end.stop();
-            } else if !end.stopped && (end.wants(tick) || check.last) {
-                end.record(now, check);
+            } else if !end.stopped {
+                end.record(now, tick, (tick.0 % check_every == 0 || check.last).then_some(check));
             }
             end.poll(now);
             deliver(&mut ends, &mut desyncs);
@@ -29,8 +33,15 @@ fn deliver(ends: &mut [Verifier; 2], desyncs: &mut Vec<Desync>) {
     while let Some((side, output)) = (0..2).find_map(|side| Some((side, ends[side].poll_output()?)))
     {
         match output {
-            Output::Send(_, message) => ends[1 - side].on_message(PeerId(side as u8), message),
-            Output::Desync(desync) => desyncs.push(desync),
+            Output::Send(_, message) => {
+                ends[1 - side].on_message(Moment::default(), PeerId(side as u8), message)
+            }
+            Output::Desync(desync) => {
+                desyncs.push(desync);
+                let splits = tally(&ends[side].ballots(false).unwrap(), JUDGES);
+                ends[side].settle(&splits, false);
+            }
+            Output::Repaired { .. } => unreachable!("nobody rewrites"),
         }
     }
 }
@@ -76,4 +87,33 @@ fn a_game_that_finishes_on_one_peer_only_is_a_desync_and_ends_on_both() {
         assert_eq!(findings(&desyncs), [(45, DesyncCause::State); 2]);
         assert!(ends.iter().all(|end| end.all_confirmed() && !end.all_agree()));
     }
+}
+
+/// Each letter is what the peer in that place has. Returns the losing sides, the winning one, and why.
+fn count(states: &str, judges: Judges) -> (Vec<Vec<u8>>, Vec<u8>, Authority) {
+    let ballot = |(state, peer): (u8, u8)| {
+        (PeerId(peer), Some(Check { state: Checksum(state.into()), ..Check::default() }))
+    };
+    let mut ballots =
+        Ballots { tick: TickNumber(1), checks: states.bytes().zip(0..).map(ballot).collect() };
+    let splits = tally(&ballots, judges);
+    ballots.checks.reverse();
+    assert_eq!(splits, tally(&ballots, judges));
+    let ids = |side: PeerSet| side.iter().map(|peer| peer.0).collect();
+    (
+        splits.iter().map(|split| ids(split.minority)).collect(),
+        ids(splits[0].majority),
+        splits[0].authority,
+    )
+}
+
+#[test]
+fn the_referee_is_right_and_else_the_largest_side_and_else_a_trusted_host() {
+    let trusting = Judges { trusts_host: true, host: PeerId(1), ..JUDGES };
+    let refereed = Judges { referee: Some(PeerId(2)), ..trusting };
+    assert_eq!(count("aab", refereed), (vec![vec![0, 1]], vec![2], Authority::Referee));
+    assert_eq!(count("aba", trusting), (vec![vec![1]], vec![0, 2], Authority::Majority));
+    assert_eq!(count("abcc", trusting), (vec![vec![0], vec![1]], vec![2, 3], Authority::Majority));
+    assert_eq!(count("abba", trusting), (vec![vec![0, 3]], vec![1, 2], Authority::Host));
+    assert_eq!(count("abba", JUDGES), (vec![vec![1, 2]], vec![0, 3], Authority::Undecided));
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use quickmarch::sim::{Fault, InputError, Nat, Profile};
-use quickmarch::{Config, RoomCode};
+use quickmarch::{Config, Recovery, RoomCode};
+
+use crate::files::Files;
 
 const LONGEST_MATCH_SECONDS: f64 = 1e6;
 
@@ -38,6 +40,11 @@ pub enum Command {
     Sim(Sim),
     /// Play many simulated matches under random faults, and check the engine's promises
     Fuzz(crate::fuzz::Fuzz),
+    /// Look at a replay, or play it to check it
+    #[command(subcommand)]
+    Replay(crate::replay::Action),
+    /// Show a desync report
+    Desync(crate::desync::Desync),
     /// List the matches on the local network
     Lan(crate::lan::Lan),
     /// Run a server for room codes and STUN
@@ -52,7 +59,7 @@ pub struct Demo {
     #[command(flatten)]
     pub lag: Lag,
     #[command(flatten)]
-    pub turns: Turns,
+    pub rules: Rules,
 }
 
 #[derive(Args)]
@@ -85,7 +92,7 @@ pub struct Host {
     #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
     pub seconds: Duration,
     #[command(flatten)]
-    pub turns: Turns,
+    pub rules: Rules,
     #[command(flatten)]
     pub player: Player,
 }
@@ -141,7 +148,7 @@ pub struct Sim {
     #[arg(long, value_name = "S", default_value = "180", value_parser = seconds)]
     pub seconds: Duration,
     #[command(flatten)]
-    pub turns: Turns,
+    pub rules: Rules,
     /// Drop a player after this much silence
     #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
     pub silence_timeout: Duration,
@@ -173,6 +180,8 @@ pub struct Sim {
     /// Such as kill:1@30, restart:1@30+5, outage:1@30+5, cut:1-2@30, burst:1@30=400x16 or desync:1@30; repeatable
     #[arg(long, value_name = "F")]
     pub fault: Vec<Fault>,
+    #[command(flatten)]
+    pub files: Files,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -192,18 +201,33 @@ pub struct Lag {
 }
 
 #[derive(Args)]
-pub struct Turns {
+pub struct Rules {
     /// Ticks in a second
     #[arg(long, value_name = "HZ", default_value_t = 60)]
     tick_rate: u32,
     /// Fix the length of turns [default: they follow the network]
     #[arg(long, value_name = "MS")]
     turn_ms: Option<u64>,
+    /// What becomes of a peer that has desynced. In a tie, the host counts as right
+    #[arg(long, value_enum, value_name = "WHAT", default_value_t = OnDesync::Repair)]
+    on_desync: OnDesync,
 }
 
-impl Turns {
+#[derive(Clone, Copy, ValueEnum)]
+enum OnDesync {
+    Repair,
+    Drop,
+    Stop,
+}
+
+impl Rules {
     pub fn apply(&self, config: Config) -> Config {
-        let config = config.tick_rate(self.tick_rate);
+        let recovery = match self.on_desync {
+            OnDesync::Repair => Recovery::Repair,
+            OnDesync::Drop => Recovery::Drop,
+            OnDesync::Stop => Recovery::Stop,
+        };
+        let config = config.tick_rate(self.tick_rate).on_desync(recovery).trust_host(true);
         self.turn_ms.map(Duration::from_millis).into_iter().fold(config, Config::fixed_turns)
     }
 }
@@ -244,6 +268,8 @@ pub struct Player {
     /// The most that this peer may send
     #[arg(long, value_name = "BYTES_PER_S")]
     upload_limit: Option<u32>,
+    #[command(flatten)]
+    pub files: Files,
     #[command(flatten)]
     pub servers: Servers,
     #[command(flatten)]

@@ -117,6 +117,9 @@ impl<'a> View<'a> {
             Event::Desync(desync) => {
                 format!("desync with {} since tick {}", self.name(desync.peer), desync.tick)
             }
+            Event::Diagnosed(diagnosis) => format!("desync on {diagnosis}"),
+            Event::Repaired(repair) => format!("{} is repaired", self.name(repair.peer)),
+            Event::RecordingFailed(error) => format!("the recording has stopped: {error}"),
             Event::Waiting(awaited) => {
                 let whom = awaited
                     .iter()

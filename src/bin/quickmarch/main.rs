@@ -3,12 +3,15 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod desync;
 mod doctor;
+mod files;
 mod fuzz;
 mod lan;
 mod live;
 mod output;
 mod play;
+mod replay;
 mod serve;
 mod simulate;
 mod ticket;
@@ -40,6 +43,8 @@ fn main() -> ExitCode {
     let output = Output::new(cli.json);
     let report = match cli.command {
         Command::Demo(args) => play::demo(&args, output),
+        Command::Desync(args) => return desync::run(&args, output),
+        Command::Replay(action) => return replay::run(&action, output),
         Command::Doctor(args) => return doctor::run(&args, output),
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),

@@ -35,6 +35,12 @@ impl Output {
         }
     }
 
+    /// Prints a result as JSON, or else as lines for people.
+    pub fn show(self, value: &impl serde::Serialize, lines: &[String]) {
+        self.print_json(value);
+        lines.iter().filter(|_| !self.json).for_each(|line| self.say(line));
+    }
+
     pub fn refuse(self, problem: &str) -> ExitCode {
         self.print_json(&serde_json::json!({ "error": problem }));
         complain(problem);
@@ -105,6 +111,11 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
     for event in &peer.events {
         let what = match &event.kind {
             EventKind::Dropped { slot, reason, .. } => format!("slot {slot} {reason}"),
+            EventKind::Desync { diagnosis: Some(diagnosis), .. } => {
+                format!("desync on {diagnosis}")
+            }
+            EventKind::Resynced { slot: Some(slot), .. } => format!("slot {slot} is repaired"),
+            EventKind::RecordingFailed { error, .. } => format!("the recording stopped: {error}"),
             EventKind::Desync { slots, .. } => {
                 let slots: Vec<_> = slots.iter().map(ToString::to_string).collect();
                 format!("desync between slots {}", slots.join(" and "))

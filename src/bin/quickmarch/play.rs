@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use quickmarch::sim::{Log, Pilot, Report, Tap};
 use quickmarch::skirmish::{BotMatch, Order};
-use quickmarch::{Config, Event, Payload, Session};
+use quickmarch::{Config, Diagnosis, Event, Payload, Session};
 
+use crate::files::Files;
 use crate::lan::Herald;
 use crate::live::{Screen, View};
 use crate::output::Output;
@@ -16,19 +17,21 @@ use crate::{Refusal, args, ticket};
 /// How often the screen is refreshed when nothing else happens.
 const IDLE_FRAME: Duration = Duration::from_millis(100);
 
-fn skirmish() -> Config {
-    Config::new("skirmish", env!("CARGO_PKG_VERSION"))
+pub const GAME: &str = "skirmish";
+
+pub fn skirmish() -> Config {
+    Config::new(GAME, env!("CARGO_PKG_VERSION"))
 }
 
 /// The match's length travels as its settings, so that every peer stops on the same tick.
-fn hosting(length: Duration, turns: &args::Turns) -> Result<Config, Refusal> {
-    Ok(turns.apply(skirmish()).match_settings(Payload::new(&length)?))
+fn hosting(length: Duration, rules: &args::Rules) -> Result<Config, Refusal> {
+    Ok(rules.apply(skirmish()).match_settings(Payload::new(&length)?))
 }
 
 pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
     let [host_tap, guest_tap] = [1, 2].map(|seed| Tap::new(args.lag.net, seed));
     let host =
-        host_tap.host("127.0.0.1:0", hosting(args.seconds, &args.turns)?.player_name("Host"))?;
+        host_tap.host("127.0.0.1:0", hosting(args.seconds, &args.rules)?.player_name("Host"))?;
     let address = address_of(&host);
     let guest = guest_tap.join(&address, None, skirmish().player_name("Guest"))?;
     output.say(&format!(
@@ -53,10 +56,11 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
 }
 
 pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
+    args.player.files.check()?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let config = args
         .player
-        .apply(hosting(args.seconds, &args.turns)?)
+        .apply(hosting(args.seconds, &args.rules)?)
         .seats(args.players)
         .referee(args.dedicated)
         .spectators(args.spectators)
@@ -67,10 +71,16 @@ pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
     let herald =
         args.lan.then(|| Herald::new(&session, args.player.password.is_some())).transpose()?;
     output.say(&format!("listening on {}", address_of(&session)));
-    Ok(fly_alone(session, &tap, output, Extras { herald, ticket: args.ticket.as_deref() }))
+    Ok(fly_alone(
+        session,
+        &tap,
+        output,
+        Extras { herald, ticket: args.ticket.as_deref(), files: Some(&args.player.files) },
+    ))
 }
 
 pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
+    args.player.files.check()?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     args.ticket.as_deref().map(ticket::check).transpose()?;
     let session = tap.join(
@@ -78,17 +88,28 @@ pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
         args.listen.as_deref(),
         args.player.apply(skirmish()).spectate(args.spectate),
     )?;
-    Ok(fly_alone(session, &tap, output, Extras { herald: None, ticket: args.ticket.as_deref() }))
+    Ok(fly_alone(
+        session,
+        &tap,
+        output,
+        Extras { herald: None, ticket: args.ticket.as_deref(), files: Some(&args.player.files) },
+    ))
 }
 
 pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
+    args.player.files.check()?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let session = tap.rejoin(
         &ticket::read(&args.ticket)?,
         args.listen.as_deref(),
         args.player.apply(skirmish()),
     )?;
-    Ok(fly_alone(session, &tap, output, Extras { herald: None, ticket: Some(&args.ticket) }))
+    Ok(fly_alone(
+        session,
+        &tap,
+        output,
+        Extras { herald: None, ticket: Some(&args.ticket), files: Some(&args.player.files) },
+    ))
 }
 
 /// What a peer keeps up to date as it plays.
@@ -96,6 +117,7 @@ pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
 struct Extras<'a> {
     herald: Option<Herald>,
     ticket: Option<&'a Path>,
+    files: Option<&'a Files>,
 }
 
 fn address_of(session: &Session<Order>) -> String {
@@ -113,11 +135,12 @@ fn fly(
     session: Session<Order>,
     tap: &Tap,
     mut view: View,
-    Extras { mut herald, ticket }: Extras,
+    Extras { mut herald, ticket, mut files }: Extras,
     hopeless: impl Fn() -> bool,
 ) -> Log {
     let (mut pilot, opened) =
         (Pilot::new(session, BotMatch::default(), None, tap.meter()), Instant::now());
+    files.and_then(Files::recording).into_iter().for_each(|recording| pilot.record(recording));
     while !pilot.is_done() {
         view.refresh(&pilot);
         herald.iter_mut().for_each(|herald| herald.refresh(pilot.session()));
@@ -127,6 +150,10 @@ fn fly(
                 if let Err(error) = ticket::write(path, new) {
                     view.say(&format!("cannot store the ticket in {}: {error}", path.display()));
                 }
+            }
+            (Event::Diagnosed(Diagnosis { report: Some(report), .. }), _) => {
+                view.on_event(event);
+                files.take().and_then(|files| files.store(report)).inspect(|line| view.say(line));
             }
             _ => view.on_event(event),
         });

@@ -15,7 +15,10 @@ use crate::output::Output;
 /// Hours of any recording fit. It keeps a wrong path, such as a device, from filling memory.
 const LARGEST_TRACE_BYTES: u64 = 64 * 1024 * 1024;
 
+pub const GAME: &str = "simulation";
+
 pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
+    args.files.check()?;
     let trace: Option<CommandTrace> = args.commands.as_deref().map(read).transpose()?;
     let recorded = trace.as_ref().map(CommandTrace::players);
     let players = args.players.or(recorded).unwrap_or(
@@ -27,8 +30,12 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         ));
     }
 
-    let config =
-        args.upload_limit.into_iter().fold(Config::new("simulation", "1"), Config::upload_limit);
+    let config = if args.game == GameChoice::Skirmish {
+        crate::play::skirmish()
+    } else {
+        Config::new(GAME, "1")
+    };
+    let config = args.upload_limit.into_iter().fold(config, Config::upload_limit);
     let mut scenario = Scenario::new()
         .players(players)
         .spectators(args.spectators)
@@ -36,7 +43,7 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         .net(args.uplink_kbit.into_iter().fold(args.net, Profile::with_uplink))
         .seed(args.seed)
         .length(args.seconds)
-        .config(args.turns.apply(config).silence_timeout(args.silence_timeout));
+        .config(args.rules.apply(config).silence_timeout(args.silence_timeout));
     scenario = args.fps.into_iter().fold(scenario, Scenario::fps);
     scenario = args.fault.into_iter().fold(scenario, Scenario::fault);
     for (slot, routers) in args.nat.iter().enumerate() {
@@ -46,7 +53,8 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         scenario = scenario.link(*slot, read(path)?);
     }
 
-    Ok(match args.game {
+    scenario = args.files.record.iter().fold(scenario, |scenario, path| scenario.record(0, path));
+    let report = match args.game {
         GameChoice::Skirmish if trace.is_some() || args.state_bytes > 0 => {
             return Err("--commands and --state-bytes do not go with --game skirmish".into());
         }
@@ -55,7 +63,17 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
             let noise = Noise::default().with_state_bytes(args.state_bytes as usize);
             scenario.run(trace.into_iter().fold(noise, Noise::with_trace))?
         }
-    })
+    };
+    let examined = report
+        .peers
+        .iter()
+        .flat_map(|peer| &peer.diagnoses)
+        .filter(|diagnosis| diagnosis.report.is_some());
+    let first = examined
+        .min_by_key(|diagnosis| diagnosis.tick)
+        .and_then(|diagnosis| diagnosis.report.as_ref());
+    first.and_then(|first| args.files.store(first)).inspect(|line| output.say(line));
+    Ok(report)
 }
 
 fn read<T: FromStr<Err = InputError>>(path: &Path) -> Result<T, Refusal> {
@@ -67,5 +85,5 @@ fn read<T: FromStr<Err = InputError>>(path: &Path) -> Result<T, Refusal> {
         }
         Ok(encoding_rs::UTF_8.decode(&bytes).0.parse()?)
     };
-    parse().map_err(|problem| format!("{}: {problem}", path.display()).into())
+    parse().map_err(|problem| crate::files::about(path, problem))
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use quickmarch::Ticket;
 
 use crate::Refusal;
+use crate::files::about;
 
 /// Far more than any ticket takes.
 const LARGEST_BYTES: u64 = 1 << 20;
@@ -17,7 +18,7 @@ pub fn read(path: &Path) -> Result<Ticket, Refusal> {
         File::open(path)?.take(LARGEST_BYTES).read_to_end(&mut bytes)?;
         Ok(Ticket::from_bytes(&bytes)?)
     };
-    parse().map_err(|problem| format!("{}: {problem}", path.display()).into())
+    parse().map_err(|problem| about(path, problem))
 }
 
 /// Refuses a path that cannot be written, or that holds something else, before the match begins.
@@ -25,7 +26,7 @@ pub fn check(path: &Path) -> Result<(), Refusal> {
     if fs::metadata(path).is_ok_and(|file| file.len() > 0 || !file.is_file()) {
         read(path).map_err(|problem| format!("{problem}, and will not be overwritten"))?;
     }
-    draft(path).map(drop).map_err(|error| format!("{}: {error}", path.display()).into())
+    draft(path).map(drop).map_err(|error| about(path, error))
 }
 
 /// A crash leaves the old ticket or the new one, and only its owner can read either.

@@ -1,13 +1,15 @@
 //! A tick's input, for the layers that do not know the game's types.
+//!
+//! Replays store these types as they are, so a change to one needs a new version of that format.
 
 use serde::{Deserialize, Serialize};
 
+use super::Change;
 use crate::codec;
-use crate::game::Change;
 use crate::ids::{SeatId, TickNumber, TurnNumber};
 
 /// A command that has not been decoded yet.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RawCommand {
     pub seat: SeatId,
     pub issue_turn: TurnNumber,
@@ -15,7 +17,7 @@ pub struct RawCommand {
     pub bytes: Vec<u8>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RawTick {
     pub number: TickNumber,
     pub turn: TurnNumber,

@@ -1,0 +1,16 @@
+//! Writing a file so that a crash leaves the old one or the new one.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A rename is atomic only within one file system.
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Made by us, since a temporary file would be readable by its owner alone.
+    let mut draft =
+        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,194 @@
+//! The recent states and inputs of this peer, kept until the others have agreed with them.
+//!
+//! A checksum serialises the state anyway, so keeping it costs memory and no time. The buffers go
+//! round between here and the game's thread.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::game::RawTick;
+use crate::ids::TickNumber;
+use crate::verify::Footing;
+
+const MAX_STATES: usize = 1024;
+const MAX_INPUT_BYTES: usize = 32 * 1024 * 1024;
+/// Of the inputs that lead up to a desync, so many go into its report.
+const MAX_LEAD_UP_BYTES: usize = 512 * 1024;
+
+#[derive(Clone)]
+pub struct Exhibit {
+    pub footing: Footing,
+    pub state: Arc<Vec<u8>>,
+}
+
+impl Exhibit {
+    pub fn tick(&self) -> TickNumber {
+        self.footing.check.tick
+    }
+}
+
+pub struct Archive {
+    budget: usize,
+    /// How many ticks before a desync its report begins.
+    lead_up: u32,
+    exhibits: VecDeque<Exhibit>,
+    spare: Vec<Arc<Vec<u8>>>,
+    /// The capacity of all those buffers.
+    bytes: usize,
+    inputs: VecDeque<RawTick>,
+    input_bytes: usize,
+    /// No input after this tick has been forgotten.
+    inputs_after: TickNumber,
+}
+
+impl Archive {
+    pub fn new(budget: usize, lead_up: u32) -> Self {
+        let (exhibits, spare, inputs, inputs_after) = Default::default();
+        Self { budget, lead_up, exhibits, spare, bytes: 0, inputs, input_bytes: 0, inputs_after }
+    }
+
+    /// Keeps `state` if the budget allows, and leaves another buffer in its place.
+    pub fn offer(&mut self, footing: Footing, state: &mut Arc<Vec<u8>>, may_evict: bool) {
+        if state.is_empty() || state.capacity() > self.budget {
+            return;
+        }
+        let mut replacement = self.spare.pop().inspect(|spare| self.bytes -= spare.capacity());
+        while self.bytes + state.capacity() > self.budget || self.exhibits.len() >= MAX_STATES {
+            let Some(freed) = self
+                .spare
+                .pop()
+                .or_else(|| may_evict.then(|| self.evict_for(footing.check.tick))?)
+            else {
+                return;
+            };
+            self.bytes -= freed.capacity();
+            replacement.get_or_insert(freed);
+        }
+        let replacement = replacement
+            .unwrap_or_else(|| Arc::new(Vec::with_capacity(state.len() + state.len() / 8)));
+        self.keep(Exhibit { footing, state: std::mem::replace(state, replacement) });
+    }
+
+    /// Every peer prefers the same ticks, the round ones, so two full archives still have some in common.
+    fn evict_for(&mut self, tick: TickNumber) -> Option<Arc<Vec<u8>>> {
+        let ranks = self.exhibits.iter().map(|exhibit| exhibit.tick().0.trailing_zeros());
+        let (rank, index) = ranks.zip(0..).min()?;
+        (rank <= tick.0.trailing_zeros())
+            .then(|| self.exhibits.remove(index))?
+            .map(|exhibit| exhibit.state)
+    }
+
+    /// Keeps a state whatever the budget.
+    pub fn keep(&mut self, exhibit: Exhibit) {
+        self.bytes += exhibit.state.capacity();
+        self.exhibits.push_back(exhibit);
+    }
+
+    pub fn since(&self, tick: TickNumber) -> impl Iterator<Item = &Exhibit> {
+        self.exhibits.range(self.exhibits.partition_point(|exhibit| exhibit.tick() < tick)..)
+    }
+
+    pub fn get(&self, tick: TickNumber) -> Option<&Exhibit> {
+        self.since(tick).next().filter(|exhibit| exhibit.tick() == tick)
+    }
+
+    pub fn forget_before(&mut self, tick: TickNumber) {
+        while let Some(exhibit) = self.exhibits.pop_front_if(|exhibit| exhibit.tick() < tick) {
+            self.recycle(exhibit);
+        }
+        while let Some(input) = self.inputs.pop_front_if(|input| {
+            input.number + self.lead_up < tick || self.input_bytes > MAX_INPUT_BYTES
+        }) {
+            (self.input_bytes, self.inputs_after) = (self.input_bytes - input.size(), input.number);
+        }
+    }
+
+    /// They were wrong.
+    pub fn forget_states(&mut self) {
+        std::mem::take(&mut self.exhibits).into_iter().for_each(|exhibit| self.recycle(exhibit));
+    }
+
+    fn recycle(&mut self, Exhibit { state, .. }: Exhibit) {
+        if self.bytes > self.budget {
+            self.bytes -= state.capacity()
+        } else {
+            self.spare.push(state)
+        }
+    }
+
+    pub fn note(&mut self, input: &RawTick) {
+        if !input.is_empty() {
+            self.input_bytes += input.size();
+            self.inputs.push_back(input.clone());
+        }
+    }
+
+    /// The first tick from whose state the match can be run again.
+    pub fn rerunnable_from(&self) -> TickNumber {
+        self.inputs_after
+    }
+
+    pub fn input_of(&self, tick: TickNumber) -> Option<&RawTick> {
+        self.inputs
+            .binary_search_by_key(&tick, |input| input.number)
+            .ok()
+            .map(|index| &self.inputs[index])
+    }
+
+    /// The inputs from shortly before `first_bad` through `last`.
+    pub fn lead_up(&self, first_bad: TickNumber, last: TickNumber) -> Vec<RawTick> {
+        let mut room = MAX_LEAD_UP_BYTES;
+        let fits =
+            |input: &&RawTick| room.checked_sub(input.size()).map(|left| room = left).is_some();
+        let wanted = self
+            .inputs
+            .iter()
+            .filter(|input| (first_bad - self.lead_up..=last).contains(&input.number));
+        wanted.filter(fits).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::verify::Check;
+
+    fn play(archive: &mut Archive, ticks: std::ops::RangeInclusive<u32>, may_evict: bool) {
+        let mut buffer = Arc::new(Vec::with_capacity(1125));
+        for tick in ticks.map(TickNumber) {
+            Arc::get_mut(&mut buffer).unwrap().resize(1000, 0);
+            archive.offer(
+                Footing { check: Check { tick, ..Check::default() }, chain: 0 },
+                &mut buffer,
+                may_evict,
+            );
+            let buffers =
+                archive.exhibits.iter().map(|exhibit| &exhibit.state).chain(&archive.spare);
+            assert_eq!(buffers.map(|buffer| buffer.capacity()).sum::<usize>(), archive.bytes);
+            assert!(archive.bytes <= archive.budget);
+        }
+    }
+
+    fn held(archive: &Archive) -> Vec<u32> {
+        archive.since(TickNumber(0)).map(|exhibit| exhibit.tick().0).collect()
+    }
+
+    #[test]
+    fn a_full_archive_keeps_the_round_ticks_and_in_a_dispute_the_ones_it_has() {
+        let mut archive = Archive::new(4500, 0);
+        play(&mut archive, 1..=17, true);
+        assert_eq!(held(&archive), [4, 8, 12, 16]);
+        play(&mut archive, 18..=40, false);
+        assert_eq!(held(&archive), [4, 8, 12, 16]);
+        archive.forget_before(TickNumber(9));
+        play(&mut archive, 41..=50, false);
+        assert_eq!(held(&archive), [12, 16, 41, 42]);
+    }
+
+    #[test]
+    fn a_state_over_the_budget_is_not_kept() {
+        let mut archive = Archive::new(999, 0);
+        play(&mut archive, 1..=3, true);
+        assert!(held(&archive).is_empty());
+    }
+}

@@ -1,0 +1,424 @@
+//! One player's checks and what follows from them: wires the verifier to the parts of this module.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::appeal::{Appeal, Outlook};
+use super::archive::{Archive, Exhibit};
+use super::cases::{Cases, Ruling};
+use super::diagnosis::{Diagnosis, Findings};
+use super::examination::{Examination, Examined};
+use super::witness::Witness;
+use super::{Message, Terms};
+use crate::codec::{decode_message as decode, wire::Malformed};
+use crate::game::{Checksum, RawTick};
+use crate::ids::{PeerId, PeerSet, TickNumber};
+use crate::link::Lane;
+use crate::post::{Post, Topic};
+use crate::time::{Moment, earliest};
+use crate::verify::{self, Check, Desync, Footing, Judges, Verifier, tally};
+
+pub(crate) enum Output {
+    Desync(Desync),
+    Diagnosed(Diagnosis),
+    /// A peer that was wrong from `since` on has taken the right state of `tick`.
+    Repaired {
+        peer: PeerId,
+        since: TickNumber,
+        tick: TickNumber,
+    },
+    /// This peer, which may be us, has to go.
+    Drop(PeerId),
+    /// The right state cannot be restored here.
+    Unrepairable,
+}
+
+/// What the game has to do before its next live tick.
+pub(crate) enum Task {
+    Snapshot,
+    Examine(Box<Examination>),
+    Restore(Arc<Vec<u8>>),
+    /// Run a tick a second time.
+    Rerun,
+}
+
+pub(crate) struct Audit {
+    terms: Terms,
+    verifier: Verifier,
+    commands_hash: u64,
+    /// The last tick that the scheduler gave us. After a repair, the game is behind it.
+    live: TickNumber,
+    archive: Archive,
+    cases: Cases,
+    appeal: Option<Appeal>,
+    witness: Witness,
+    /// A game that fails to write a snapshot is asked once a tick.
+    snapshot_of: Option<TickNumber>,
+    unsent: Option<Findings>,
+    output: VecDeque<Output>,
+}
+
+/// The ticks.
+impl Audit {
+    pub fn new(terms: Terms, others: PeerSet) -> Self {
+        Self {
+            terms,
+            verifier: Verifier::new(terms.own_id, others, terms.first),
+            commands_hash: 0,
+            live: terms.first,
+            archive: Archive::new(terms.memory, terms.tick_rate),
+            cases: Cases::new(terms),
+            appeal: None,
+            witness: Witness::default(),
+            snapshot_of: None,
+            unsent: None,
+            output: VecDeque::new(),
+        }
+    }
+
+    pub fn verifier(&self) -> &Verifier {
+        &self.verifier
+    }
+
+    /// Takes in a newcomer, and returns what it goes on from.
+    pub fn admit(&mut self, peer: PeerId) -> (Footing, u64) {
+        self.verifier.admit(peer);
+        (self.verifier.latest(), self.commands_hash)
+    }
+
+    pub fn resume(
+        &mut self,
+        (footing, commands_hash): (Footing, u64),
+        tick: TickNumber,
+        players: PeerSet,
+    ) {
+        self.verifier.resume(footing, tick, players);
+        (self.commands_hash, self.live) = (commands_hash, tick);
+    }
+
+    pub fn on_departure(&mut self, peer: PeerId) {
+        self.verifier.on_departure(peer);
+        self.witness.forget(peer);
+    }
+
+    /// Whether the state must be checked after this tick. The last tick always is.
+    pub fn wants_check(&self, tick: TickNumber) -> bool {
+        tick.0.is_multiple_of(self.terms.check_every.max(1))
+    }
+
+    /// `state` is the snapshot behind the checksum, if there is one. It may be swapped for another buffer.
+    pub fn on_loaded(&mut self, now: Moment, checksum: Checksum, state: &mut Arc<Vec<u8>>) {
+        self.on_tick(
+            now,
+            &RawTick { number: self.terms.first, ..RawTick::default() },
+            Some(checksum),
+            false,
+            state,
+        );
+    }
+
+    pub fn on_tick(
+        &mut self,
+        now: Moment,
+        input: &RawTick,
+        checksum: Option<Checksum>,
+        last: bool,
+        state: &mut Arc<Vec<u8>>,
+    ) {
+        let tick = input.number;
+
+        if tick > self.live {
+            self.live = tick;
+            self.archive.note(input);
+        }
+        self.commands_hash = input.hash_onto(self.commands_hash);
+        let check = checksum.map(|state| Check { tick, state, commands: self.commands_hash, last });
+        self.verifier.record(now, tick, check);
+        let needed_from =
+            self.cases.first_tick().into_iter().fold(self.verifier.needed_from(), Ord::min);
+        self.archive.forget_before(needed_from);
+        if check.is_some() && tick >= needed_from {
+            self.archive.offer(self.verifier.latest(), state, self.is_quiet());
+        }
+    }
+
+    /// Whether nothing is in dispute.
+    pub fn is_quiet(&self) -> bool {
+        self.cases.is_empty() && self.verifier.disputed_since().is_none()
+    }
+
+    pub fn is_outvoted(&self) -> bool {
+        self.verifier.outvoted().contains(self.terms.own_id)
+    }
+
+    /// Whether the game is behind the scheduler, after a repair.
+    pub fn is_rerunning(&self) -> bool {
+        self.verifier.ran() < self.live && !self.verifier.has_stopped()
+    }
+
+    /// The input of the next tick to be run again.
+    pub fn fill_rerun(&self, tick: &mut RawTick) {
+        let (number, turn) = (self.verifier.ran() + 1, tick.turn);
+        *tick = self.archive.input_of(number).cloned().unwrap_or(RawTick {
+            number,
+            turn,
+            ..RawTick::default()
+        });
+    }
+
+    /// Waits for nobody and nothing any longer.
+    pub fn give_up(&mut self) {
+        self.verifier.settle(&[], false);
+        self.verifier.unsettled().iter().for_each(|peer| self.verifier.on_departure(peer));
+        self.output.extend(self.cases.abandon().map(Output::Diagnosed));
+        self.appeal = None;
+    }
+}
+
+/// The game's part in a desync.
+impl Audit {
+    pub fn has_task(&self) -> bool {
+        self.wants_snapshot() || self.ripe_appeal().is_some() || self.is_rerunning()
+    }
+
+    fn wants_snapshot(&self) -> bool {
+        let (ran, has_stopped) = (self.verifier.ran(), self.verifier.has_stopped());
+        let for_appeal =
+            || self.appeal.as_ref().is_some_and(|appeal| has_stopped || appeal.fallback == ran);
+        let for_witness = || {
+            !self.is_outvoted()
+                && self.witness.wants_snapshot(&self.cases, &self.archive, ran, has_stopped)
+        };
+        !self.cases.is_empty()
+            && self.snapshot_of != Some(ran)
+            && self.archive.get(ran).is_none()
+            && (for_appeal() || for_witness())
+    }
+
+    /// The appeal, if its state is here and our game has got as far.
+    fn ripe_appeal(&self) -> Option<&Appeal> {
+        self.appeal.as_ref().filter(|appeal| {
+            let is_in_vain = !appeal.wants_repair && self.verifier.has_stopped();
+            appeal.received().is_some_and(|(evidence, _)| {
+                is_in_vain || evidence.footing.check.tick <= self.verifier.ran()
+            })
+        })
+    }
+
+    pub fn begin_task(&mut self) -> Option<Task> {
+        if self.wants_snapshot() {
+            return Some(Task::Snapshot);
+        }
+        let Some(appeal) = self.ripe_appeal() else {
+            return self.is_rerunning().then_some(Task::Rerun);
+        };
+        let ((evidence, theirs), split) = (appeal.received()?, appeal.split);
+        if appeal.is_examined {
+            return Some(Task::Restore(Arc::clone(theirs)));
+        }
+        let compared = evidence.footing.check.tick;
+        let examination = self.archive.get(compared).map(|ours| Examination {
+            split,
+            compared,
+            states: [&ours.state, theirs].map(Arc::clone),
+            inputs: [self.archive.lead_up(split.tick, compared), evidence.inputs.clone()],
+        });
+        self.appeal = self.appeal.take().filter(|appeal| appeal.wants_repair);
+        self.appeal.iter_mut().for_each(|appeal| appeal.is_examined = true);
+        if examination.is_none() {
+            self.publish(Findings::none(split.tick), None);
+        }
+        examination.map(Box::new).map(Task::Examine).or_else(|| self.begin_task())
+    }
+
+    pub fn on_snapshot(&mut self, snapshot: Option<&(Arc<Vec<u8>>, Checksum)>) {
+        if self.wants_snapshot() {
+            self.snapshot_of = Some(self.verifier.ran());
+            if let Some((state, checksum)) = snapshot {
+                self.archive
+                    .keep(Exhibit { footing: self.footing(*checksum), state: Arc::clone(state) });
+            }
+        }
+    }
+
+    /// Our footing after the last tick that ran, checked or not.
+    fn footing(&self, state: Checksum) -> Footing {
+        let check = Check {
+            tick: self.verifier.ran(),
+            state,
+            commands: self.commands_hash,
+            last: self.verifier.has_finished(),
+        };
+        Footing { check, chain: self.verifier.latest().chain }
+    }
+
+    pub fn on_examined(&mut self, Examined { findings, report }: Examined) {
+        self.publish(findings, report);
+    }
+
+    fn publish(&mut self, findings: Findings, report: Option<super::DesyncReport>) {
+        self.unsent = Some(findings.clone());
+        self.cases.on_findings(self.terms.own_id, findings, report);
+    }
+
+    /// The game has restored the witness's state. Returns that state's tick, and our first wrong one.
+    pub fn on_restored(&mut self, checksum: Checksum) -> Option<(TickNumber, TickNumber)> {
+        let appeal = self.appeal.take();
+        let repair = appeal
+            .as_ref()
+            .and_then(|appeal| Some((appeal.received()?.0.footing, appeal.split.tick)));
+        let is_usable = |(Footing { check, .. }, _): &_| {
+            check.state == checksum && check.tick >= self.archive.rerunnable_from()
+        };
+        let Some((footing, since)) = repair.filter(is_usable) else {
+            self.output.push_back(Output::Unrepairable);
+            return None;
+        };
+        self.rewrite(footing, Some(since));
+        self.output.push_back(Output::Repaired {
+            peer: self.terms.own_id,
+            since,
+            tick: footing.check.tick,
+        });
+        Some((footing.check.tick, since))
+    }
+
+    fn rewrite(&mut self, footing: Footing, repaired_since: Option<TickNumber>) {
+        (self.commands_hash, self.snapshot_of) = (footing.check.commands, None);
+        self.archive.forget_states();
+        self.verifier.rewrite(footing, repaired_since);
+    }
+}
+
+/// The other peers.
+impl Audit {
+    pub fn on_message(
+        &mut self,
+        now: Moment,
+        from: PeerId,
+        topic: Topic,
+        body: &[u8],
+    ) -> Result<(), Malformed> {
+        if matches!(topic, Topic::Verify(_)) {
+            self.verifier.on_message(now, from, decode(body)?);
+            return Ok(());
+        }
+        match (decode(body)?, &mut self.appeal) {
+            (Message::Request(request), _) => self.witness.on_request(from, request),
+            (Message::Findings(findings), _) => {
+                self.cases.on_findings(from, Findings::bounded(findings), None)
+            }
+            (Message::Evidence(evidence), Some(appeal)) => appeal.on_evidence(from, evidence),
+            (Message::State(piece), Some(appeal)) => appeal.on_piece(from, &piece)?,
+            (Message::Evidence(_) | Message::State(_), None) => {}
+        }
+        Ok(())
+    }
+
+    /// A view has had time to put out whoever is silent, so whoever has not voted by then never will.
+    fn tallies_at(&self) -> Option<Moment> {
+        self.verifier.disputed_since().map(|since| since + self.terms.silence_timeout * 3 / 2)
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        earliest([self.verifier.deadline(), self.tallies_at(), self.cases.deadline()])
+    }
+
+    /// `margin` is how many ticks the others may be ahead of a message from us. There is none in a pause.
+    pub fn poll(&mut self, host: PeerId, margin: Option<u32>, post: &mut Post) {
+        self.verifier.poll(post.now);
+        if !self.is_quiet() || self.unsent.is_some() {
+            self.count_votes(post.now, host);
+            self.hear_cases(margin, post);
+        }
+        if self.is_quiet() && self.verifier.was_left_behind() {
+            self.verifier.stop();
+        }
+        self.witness.poll(
+            &mut self.cases,
+            &self.archive,
+            self.verifier.has_stopped().then(|| self.verifier.ran()),
+            Topic::Inquest(self.terms.round),
+            post,
+        );
+        while let Some(output) = self.verifier.poll_output() {
+            match output {
+                verify::Output::Send(to, message) => {
+                    post.send_all(to, Lane::Prompt, Topic::Verify(self.terms.round), &message)
+                }
+                verify::Output::Desync(desync) => self.output.push_back(Output::Desync(desync)),
+                verify::Output::Repaired { peer, since, tick } => {
+                    self.output.push_back(Output::Repaired { peer, since, tick })
+                }
+            }
+        }
+    }
+
+    fn count_votes(&mut self, now: Moment, host: PeerId) {
+        let Terms { own_id, referee, trusts_host, .. } = self.terms;
+        while let Some(ballots) =
+            self.verifier.ballots(self.tallies_at().is_some_and(|at| now >= at))
+        {
+            let splits = tally(&ballots, Judges { referee, host, trusts_host });
+            self.verifier.settle(&splits, splits.iter().any(|split| self.cases.must_yield(split)));
+            for split in splits {
+                let mending = self.cases.open(now, split);
+                // If none of a side is to be repaired, one speaks for all.
+                if mending.contains(own_id)
+                    || mending.is_empty() && split.minority.iter().next() == Some(own_id)
+                {
+                    self.appeal = Some(Appeal::new(split, mending.contains(own_id)));
+                }
+            }
+        }
+    }
+
+    fn hear_cases(&mut self, margin: Option<u32>, post: &mut Post) {
+        let (now, topic) = (post.now, Topic::Inquest(self.terms.round));
+        if margin.is_none() {
+            self.cases.postpone(now);
+        }
+        self.pursue_appeal(margin, post);
+        if let Some(findings) = self.unsent.take() {
+            post.send_all(self.verifier.peers(), Lane::Prompt, topic, &Message::Findings(findings));
+        }
+        let present = self.verifier.peers() | PeerSet::only(self.terms.own_id);
+        self.cases.poll(now, present, self.verifier.outvoted(), |ruling| match ruling {
+            Ruling::Diagnosed(diagnosis) => self.output.push_back(Output::Diagnosed(diagnosis)),
+            Ruling::Drop(peers) => self.output.extend(peers.iter().map(Output::Drop)),
+            Ruling::Stop => self.verifier.stop(),
+        });
+        self.appeal.take_if(|_| self.cases.is_empty());
+    }
+
+    fn pursue_appeal(&mut self, margin: Option<u32>, post: &mut Post) {
+        let Some(appeal) = &mut self.appeal else { return };
+        let (ran, has_stopped) = (self.verifier.ran(), self.verifier.has_stopped());
+        if appeal.wants_repair
+            && appeal.received().is_some_and(|(evidence, _)| evidence.footing.check.tick > ran)
+        {
+            self.verifier.go_on();
+        }
+        let outlook = Outlook {
+            ran,
+            horizon: margin.filter(|_| !has_stopped).map(|margin| self.live + margin),
+        };
+        let witnesses = appeal.split.majority & self.verifier.peers();
+        if appeal
+            .poll(witnesses, &self.archive, outlook, Topic::Inquest(self.terms.round), post)
+            .is_err()
+        {
+            // The right state has gone with those who had it, so ours is as good as any.
+            let tick = appeal.split.tick;
+            self.appeal = None;
+            self.publish(Findings::none(tick), None);
+            if self.is_outvoted() {
+                self.rewrite(self.footing(self.verifier.latest().check.state), None);
+            }
+        }
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.output.pop_front()
+    }
+}

@@ -1,0 +1,71 @@
+//! Comparing the two states of a desync. It takes many times as long as a checksum, so it is done
+//! away from the game's thread.
+
+use std::sync::Arc;
+
+use super::diagnosis::{Findings, MAX_DIFFERENCES};
+use super::report::{self, DesyncReport, Heading};
+use crate::game::{GameError, RawTick, Simulation, Snapshot};
+use crate::ids::TickNumber;
+use crate::inspect::{Dump, Inspector};
+use crate::lobby::MatchSetup;
+use crate::verify::Split;
+
+/// Pairs are the minority's first.
+pub(crate) struct Examination {
+    pub(super) split: Split,
+    pub(super) compared: TickNumber,
+    pub(super) states: [Arc<Vec<u8>>; 2],
+    pub(super) inputs: [Vec<RawTick>; 2],
+}
+
+pub(crate) struct Examined {
+    pub(super) findings: Findings,
+    pub(super) report: Option<DesyncReport>,
+}
+
+impl Examination {
+    /// Takes what it needs of the game, and returns the rest of the work, which any thread can do.
+    /// It fails only if it has left the game in an unknown state.
+    pub fn prepare<G: Simulation>(
+        self,
+        game: &mut G,
+        setup: &MatchSetup,
+    ) -> Result<Box<dyn FnOnce() -> Examined + Send>, GameError> {
+        let (inspector, commands) = (game.inspector(), Inspector::of_commands::<G::Command>());
+        let dumped = if inspector.is_none() {
+            self.dump_in_place(game, setup.kickoff.edition.version.as_str())?
+        } else {
+            None
+        };
+        let heading = Heading::new(setup, self.split, self.compared);
+        Ok(Box::new(move || {
+            let read = |state: &Arc<Vec<u8>>| inspector?.read(state).ok();
+            let inspected = || Some([read(&self.states[0])?, read(&self.states[1])?]);
+            let Some(dumps) = dumped.or_else(inspected) else {
+                return Examined { findings: Findings::none(self.split.tick), report: None };
+            };
+            let findings =
+                Findings::between(self.split.tick, self.compared, &dumps, MAX_DIFFERENCES);
+            Examined {
+                findings,
+                report: DesyncReport::new(heading, dumps, report::merge(&self.inputs, commands)),
+            }
+        }))
+    }
+
+    fn dump_in_place(
+        &self,
+        game: &mut impl Simulation,
+        version: &str,
+    ) -> Result<Option<[Dump; 2]>, GameError> {
+        let mut present = Vec::new();
+        game.snapshot(&mut present)?;
+        let [ours, theirs] = self.states.each_ref().map(|state| {
+            game.restore(&Snapshot::new(state, version)).ok()?;
+            Dump::of(&game.state()).ok()
+        });
+        game.restore(&Snapshot::new(&present, version))?;
+        Ok(ours.zip(theirs).map(Into::into))
+    }
+}

@@ -1,0 +1,83 @@
+//! What follows once checksums differ: the fields are named, and the minority is repaired or dropped.
+//!
+//! A peer that finds itself outvoted makes an [`Appeal`](appeal::Appeal) to one on the winning side.
+//! That [`Witness`](witness::Witness) sends its state of the first bad tick from its
+//! [`Archive`](archive::Archive). The one transfer serves twice: the minority compares the two states
+//! and tells everybody the fields, and then restores the right one and runs the ticks since then
+//! again. So the healthy peers do no work on their game's thread, and no stream is touched.
+
+mod appeal;
+mod archive;
+mod audit;
+mod cases;
+mod diagnosis;
+mod examination;
+mod report;
+mod witness;
+
+use std::time::Duration;
+
+pub(crate) use audit::{Audit, Output, Task};
+pub use diagnosis::Diagnosis;
+use diagnosis::Findings;
+pub(crate) use examination::{Examination, Examined};
+pub use report::{DesyncReport, ReportedInput};
+use serde::{Deserialize, Serialize};
+
+use crate::game::RawTick;
+use crate::ids::{PeerId, Round, TickNumber};
+use crate::transfer::pieces::Piece;
+use crate::verify::Footing;
+
+/// What becomes of a match once a desync has been [diagnosed](Diagnosis).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Recovery {
+    /// The minority gets the right state, and plays on. One that keeps diverging is dropped.
+    #[default]
+    Repair,
+    /// The minority is dropped.
+    Drop,
+    /// The match ends, also if it is undecided who is right.
+    Stop,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub own_id: PeerId,
+    pub round: Round,
+    /// The tick of the state that is loaded: 0, or a save's.
+    pub first: TickNumber,
+    pub tick_rate: u32,
+    pub check_every: u32,
+    pub recovery: Recovery,
+    pub referee: Option<PeerId>,
+    pub trusts_host: bool,
+    pub memory: usize,
+    pub silence_timeout: Duration,
+    pub repair_timeout: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Request(Request),
+    /// The pieces of the state follow.
+    Evidence(Evidence),
+    State(Piece),
+    Findings(Findings),
+}
+
+/// Asks for the first state that both hold. If there is none, the state of `fallback` or a later one.
+#[derive(Serialize, Deserialize)]
+struct Request {
+    held: Vec<TickNumber>,
+    fallback: TickNumber,
+}
+
+/// What goes with a state.
+#[derive(Clone, Serialize, Deserialize)]
+struct Evidence {
+    footing: Footing,
+    /// What the witness ran up to it.
+    inputs: Vec<RawTick>,
+}

@@ -1,0 +1,314 @@
+//! Playing a replay: forwards, to any tick, or to its end as a test.
+
+use std::io::{BufReader, Read, Seek};
+use std::ops::RangeInclusive;
+
+use super::format::{FORMAT, Keyframe, Occasion, Repair, ReplayHeader, Step, Ticks, kind};
+use super::index::{Index, Landmark};
+use crate::codec::frames::Frames;
+use crate::codec::{FileError, Payload};
+use crate::game::{Checksum, GameError, RawTick, Simulation, Snapshot, Tick, TickMode};
+use crate::ids::{TickNumber, TurnNumber};
+use crate::inspect::{self, Difference, Dump};
+
+const MAX_DIFFERENCES: usize = 8;
+
+/// Why a replay cannot be played on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReplayError {
+    /// The file cannot be read.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// The game's own step or restore failed.
+    #[error("the game failed: {0}")]
+    Game(GameError),
+    /// The game is not in the state that was recorded: its rules have changed, or it is not
+    /// deterministic, or the recording peer had desynced. The tick has run, so playback can go on.
+    #[error(
+        "after tick {tick} the checksum is {found}, and the replay has {recorded}{}",
+        hint(differences)
+    )]
+    #[non_exhaustive]
+    Mismatch {
+        /// The tick.
+        tick: TickNumber,
+        /// The checksum in the file.
+        recorded: Checksum,
+        /// The game's.
+        found: Checksum,
+        /// Only from [`Replay::verify`]: what differs at the next keyframe. `there` is the file's.
+        differences: Vec<Difference>,
+    },
+}
+
+fn hint(differences: &[Difference]) -> String {
+    differences.first().map(|first| format!("; at the next keyframe, {first}")).unwrap_or_default()
+}
+
+/// A recorded match, played into a game that the caller owns and lends.
+///
+/// It keeps one record of the file in memory at a time. One that was cut short plays up to its last
+/// whole record.
+pub struct Replay<R> {
+    frames: Frames<BufReader<R>>,
+    header: ReplayHeader,
+    body_offset: u64,
+    index: Index,
+    /// There is none until a state has been restored, or after a failure.
+    cursor: Option<Cursor>,
+    buffer: Vec<u8>,
+}
+
+struct Cursor {
+    stretch: usize,
+    tick: TickNumber,
+    turn: TurnNumber,
+    /// The rest of the record that is being played, and where the next one begins.
+    steps: std::vec::IntoIter<Step>,
+    offset: u64,
+}
+
+impl<R: Read + Seek> Replay<R> {
+    /// Reads the whole file once, to check it and to find its end. No state is decoded.
+    pub fn open(source: R) -> Result<Self, FileError> {
+        let mut frames = FORMAT.open(BufReader::new(source))?;
+        let header = ReplayHeader::next_in(&mut frames)?;
+        let (body_offset, index) = (frames.offset(), Index::scan(&mut frames)?);
+        Ok(Self { frames, header, body_offset, index, cursor: None, buffer: Vec::new() })
+    }
+
+    /// The game, the players and the settings.
+    pub fn header(&self) -> &ReplayHeader {
+        &self.header
+    }
+
+    /// The ticks of its first and last state, unless it was cut before the first.
+    pub fn ticks(&self) -> Option<RangeInclusive<TickNumber>> {
+        Some(self.index.stretches.first()?.start.tick..=self.index.stretches.last()?.end)
+    }
+
+    /// The last checksum in it.
+    pub fn last_checksum(&self) -> Option<Checksum> {
+        self.index.checksum
+    }
+
+    /// Whether the recording came to its end, and was not cut short by a crash or a full disk.
+    pub fn is_complete(&self) -> bool {
+        self.index.is_complete
+    }
+
+    /// The desyncs that were repaired in the match.
+    pub fn repairs(&self) -> &[Repair] {
+        &self.index.repairs
+    }
+
+    /// The game's [notes](crate::Session::annotate), each with the tick after which it was made.
+    pub fn notes(&mut self) -> impl Iterator<Item = Result<(TickNumber, Payload), FileError>> {
+        let mut offset = self.body_offset;
+        std::iter::from_fn(move || {
+            let found = self.next_of(kind::NOTE, offset).transpose()?;
+            offset = if found.is_ok() { self.frames.offset() } else { u64::MAX };
+            Some(found)
+        })
+    }
+
+    /// The value of the first frame of this kind from `offset` on.
+    fn next_of<T: serde::de::DeserializeOwned>(
+        &mut self,
+        kind: u8,
+        mut offset: u64,
+    ) -> Result<Option<T>, FileError> {
+        while offset < self.index.length {
+            self.frames.go_to(offset)?;
+            let head = self.frames.head()?;
+            if head.kind == kind {
+                return self.frames.body(head)?.value().map(Some);
+            }
+            self.frames.skip(head)?;
+            offset = self.frames.offset();
+        }
+        Ok(None)
+    }
+
+    /// The tick whose state the game was last brought to.
+    pub fn tick(&self) -> Option<TickNumber> {
+        self.cursor.as_ref().map(|cursor| cursor.tick)
+    }
+
+    /// Brings the game to its next state, compares that with the recorded checksum, and returns its
+    /// tick. The first call restores the first state. It returns `None` at the end.
+    ///
+    /// If the recording peer was away for a while, one call skips those ticks.
+    pub fn step(&mut self, game: &mut impl Simulation) -> Result<Option<TickNumber>, ReplayError> {
+        let next = self.cursor.as_ref().map_or(0, |cursor| cursor.stretch + 1);
+        let has_ticks = self
+            .cursor
+            .as_ref()
+            .is_some_and(|cursor| cursor.tick < self.index.stretches[cursor.stretch].end);
+        let mut recorded = if has_ticks { self.run_tick(game, TickMode::Replayed)? } else { None };
+        match self.index.stretches.get(next) {
+            Some(&stretch) if !has_ticks || self.tick() == Some(stretch.start.tick) => {
+                recorded = Some(self.restore(game, next, stretch.start)?)
+            }
+            None if !has_ticks => return Ok(None),
+            _ => {}
+        }
+        self.check(game, recorded).map(|()| self.tick())
+    }
+
+    /// Brings the game to the state after `tick`, or to the nearest one that the replay has, and
+    /// returns which that is. It runs at most the ticks since the keyframe before it.
+    pub fn seek(
+        &mut self,
+        game: &mut impl Simulation,
+        tick: TickNumber,
+    ) -> Result<TickNumber, ReplayError> {
+        let number = self.index.stretch_for(tick);
+        let stretch = *self.index.stretches.get(number).ok_or(FileError::Incomplete)?;
+        let tick = tick.clamp(stretch.start.tick, stretch.end);
+        let mut keyframe = self.index.landmark_for(&stretch, tick);
+        while let Some(later) = self
+            .keyframe_after(keyframe.offset)?
+            .filter(|later| later.tick <= tick && stretch.trusts(later.tick))
+        {
+            keyframe = later;
+        }
+        let is_on_the_way = |cursor: &Cursor| {
+            cursor.stretch == number && (keyframe.tick..=tick).contains(&cursor.tick)
+        };
+        let mut recorded = if self.cursor.as_ref().is_some_and(is_on_the_way) {
+            None
+        } else {
+            Some(self.restore(game, number, keyframe)?)
+        };
+        while self.tick() < Some(tick) {
+            recorded = self.run_tick(game, TickMode::CatchingUp)?;
+        }
+        self.check(game, recorded).map(|()| tick)
+    }
+
+    /// Plays all of the replay from its start, and shows each tick to `progress`. It fails on the
+    /// first checksum that is not the recorded one.
+    pub fn verify(
+        &mut self,
+        game: &mut impl Simulation,
+        mut progress: impl FnMut(TickNumber),
+    ) -> Result<(), ReplayError> {
+        self.cursor = None;
+        loop {
+            match self.step(game) {
+                Ok(Some(tick)) => progress(tick),
+                Ok(None) => return Ok(()),
+                Err(ReplayError::Mismatch { tick, recorded, found, .. }) => {
+                    let differences = self.differences_at_next_keyframe(game).unwrap_or_default();
+                    return Err(ReplayError::Mismatch { tick, recorded, found, differences });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn differences_at_next_keyframe(
+        &mut self,
+        game: &mut impl Simulation,
+    ) -> Option<Vec<Difference>> {
+        let (number, offset) =
+            self.cursor.as_ref().map(|cursor| (cursor.stretch, cursor.offset))?;
+        let end = self.index.stretches[number].end;
+        let keyframe = self.keyframe_from(offset).ok()?.filter(|keyframe| keyframe.tick <= end)?;
+        while self.tick() < Some(keyframe.tick) {
+            self.run_tick(game, TickMode::CatchingUp).ok()?;
+        }
+        let ours = Dump::of(&game.state()).ok()?;
+        self.restore(game, number, keyframe).ok()?;
+        Some(inspect::differences(&ours, &Dump::of(&game.state()).ok()?, MAX_DIFFERENCES).ok()?.0)
+    }
+
+    /// The keyframe that follows the one at `offset` in the same stretch.
+    fn keyframe_after(&mut self, offset: u64) -> Result<Option<Landmark>, FileError> {
+        self.next_of::<Keyframe>(kind::KEYFRAME, offset)?;
+        self.keyframe_from(self.frames.offset())
+    }
+
+    fn keyframe_from(&mut self, offset: u64) -> Result<Option<Landmark>, FileError> {
+        let keyframe = self
+            .next_of::<Keyframe>(kind::KEYFRAME, offset)?
+            .filter(|keyframe| keyframe.occasion == Occasion::Interval);
+        Ok(keyframe
+            .map(|keyframe| Landmark { tick: keyframe.tick, offset: self.frames.last_head() }))
+    }
+
+    /// Returns the state's recorded checksum.
+    fn restore(
+        &mut self,
+        game: &mut impl Simulation,
+        stretch: usize,
+        at: Landmark,
+    ) -> Result<Checksum, ReplayError> {
+        self.cursor = None;
+        self.frames.go_to(at.offset)?;
+        let keyframe: Keyframe = self.frames.expect(kind::KEYFRAME)?.value()?;
+        let state = self.frames.expect(kind::STATE)?.unpacked()?;
+        game.restore(&Snapshot::new(&state, self.header.game_version()))
+            .map_err(ReplayError::Game)?;
+        self.cursor = Some(Cursor {
+            stretch,
+            tick: at.tick,
+            turn: TurnNumber(0),
+            steps: Vec::new().into_iter(),
+            offset: self.frames.offset(),
+        });
+        Ok(keyframe.checksum)
+    }
+
+    /// Returns the tick's recorded checksum, if it has one that counts.
+    fn run_tick<G: Simulation>(
+        &mut self,
+        game: &mut G,
+        mode: TickMode,
+    ) -> Result<Option<Checksum>, ReplayError> {
+        // The index says that there is a tick, so either is missing only if the file has changed since.
+        let mut cursor = self.cursor.take().ok_or(FileError::Incomplete)?;
+        let step = loop {
+            if let Some(step) = cursor.steps.next() {
+                break step;
+            }
+            let ticks: Ticks =
+                self.next_of(kind::TICKS, cursor.offset)?.ok_or(FileError::Incomplete)?;
+            (cursor.steps, cursor.offset) = (ticks.steps.into_iter(), self.frames.offset());
+        };
+        cursor.tick = cursor.tick + 1;
+        let recorded =
+            step.checksum().filter(|_| self.index.stretches[cursor.stretch].trusts(cursor.tick));
+        let input =
+            step.input.map_or(RawTick { turn: cursor.turn, ..RawTick::default() }, |input| *input);
+        cursor.turn = input.turn;
+        let mut tick = Tick::<G::Command>::new(cursor.tick, []);
+        tick.fill(&RawTick { number: cursor.tick, ..input }, mode, drop);
+        game.try_step(&tick).map_err(ReplayError::Game)?;
+        self.cursor = Some(cursor);
+        Ok(recorded)
+    }
+
+    fn check(
+        &mut self,
+        game: &impl Simulation,
+        recorded: Option<Checksum>,
+    ) -> Result<(), ReplayError> {
+        let Some((tick, recorded)) = self.tick().zip(recorded) else { return Ok(()) };
+        let found = Checksum::using(game, &mut self.buffer).map_err(ReplayError::Game)?;
+        (found == recorded).then_some(()).ok_or(ReplayError::Mismatch {
+            tick,
+            recorded,
+            found,
+            differences: Vec::new(),
+        })
+    }
+}
+
+impl<R> std::fmt::Debug for Replay<R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Replay").field("header", &self.header).finish_non_exhaustive()
+    }
+}

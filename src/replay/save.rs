@@ -1,0 +1,117 @@
+//! A match stopped on one tick, from which a new lobby can go on.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::codec::FileError;
+use crate::codec::frames::{self, Format};
+use crate::game::Snapshot;
+use crate::ids::{SeatSet, TickNumber};
+use crate::lobby::{Lineup, MatchSetup, SavedMatch};
+use crate::transfer::SharedFile;
+
+const FORMAT: Format = Format { magic: *b"QMSV", version: 1, name: "saved match" };
+const HEADING: u8 = 1;
+const STATE: u8 = 2;
+
+/// A change to this, or to a type in it, needs a new version of the format.
+#[derive(Serialize, Deserialize)]
+struct Heading {
+    lineup: Lineup,
+    tick: TickNumber,
+    played: SeatSet,
+}
+
+/// A match as it was after one tick on which the players agreed.
+///
+/// Every player gets one after [`Session::save`](crate::Session::save), and any of them can
+/// [resume](crate::Config::resume) it.
+#[derive(Clone)]
+pub struct Save {
+    setup: Arc<MatchSetup>,
+    tick: TickNumber,
+    played: SeatSet,
+    state: Arc<Vec<u8>>,
+}
+
+impl Save {
+    pub(crate) fn new(
+        setup: &MatchSetup,
+        tick: TickNumber,
+        played: SeatSet,
+        state: Arc<Vec<u8>>,
+    ) -> Self {
+        Self { setup: Arc::new(setup.clone()), tick, played, state }
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote, in this release or an earlier one.
+    pub fn read(source: impl Read) -> Result<Self, FileError> {
+        let mut frames = FORMAT.open(source)?;
+        let frame = frames.expect(HEADING)?;
+        let Heading { lineup, tick, played } = frame.value()?;
+        let host = lineup.host();
+        let setup = lineup
+            .into_setup(host)
+            .filter(|_| tick <= SavedMatch::LAST_TICK)
+            .ok_or(frame.head.damaged())?;
+        let state = Arc::new(frames.expect(STATE)?.unpacked()?);
+        frames.expect_end().map(|()| Self { setup: Arc::new(setup), tick, played, state })
+    }
+
+    /// The file, which is the same for every player. This compresses the state, so for a large one
+    /// call it on another thread.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = FORMAT.preamble();
+        frames::put_value(
+            HEADING,
+            &Heading { lineup: Lineup::of(&self.setup), tick: self.tick, played: self.played },
+            &mut bytes,
+        );
+        frames::put_packed(STATE, &self.state, &mut bytes);
+        bytes
+    }
+
+    /// Writes the file, so that a crash or a full disk leaves whatever was there before.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn write(&self, path: impl AsRef<std::path::Path>) -> std::io::Result<()> {
+        crate::codec::atomic::write_file(path.as_ref(), &self.to_bytes())
+    }
+
+    /// The name of the game.
+    pub fn game(&self) -> &str {
+        self.setup.kickoff.edition.game.as_str()
+    }
+
+    /// The last tick that had run. A resumed match counts on from it.
+    pub fn tick(&self) -> TickNumber {
+        self.tick
+    }
+
+    /// The seed, players and settings with which the match began.
+    pub fn setup(&self) -> &MatchSetup {
+        &self.setup
+    }
+
+    /// The state, with the version of the game that wrote it.
+    pub fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot::new(&self.state, self.setup.kickoff.edition.version.as_str())
+    }
+
+    /// How a lobby lists it, and the file. There is none if that is too large to be shared.
+    pub(crate) fn listing(&self) -> Option<(SavedMatch, Arc<Vec<u8>>)> {
+        let bytes = self.to_bytes();
+        let file = SharedFile::new("saved match", &bytes)?;
+        Some((SavedMatch::new(file, &self.setup, self.tick, self.played), Arc::new(bytes)))
+    }
+}
+
+impl std::fmt::Debug for Save {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Save")
+            .field("game", &self.game())
+            .field("tick", &self.tick)
+            .finish_non_exhaustive()
+    }
+}
