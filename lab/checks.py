@@ -33,6 +33,21 @@ def pair(host, joiner, strays, binary):
         return f"{route}, linked in {linked:.2f} s, checksum {match.checksum}"
 
 
+def rollback(kind, binary):
+    """The ggrs example, between two homes with the same kind of router."""
+    with Lab(binary, kind, kind) as lab:
+        meeting = ["LAB123", f"ws://{SERVE}", SERVE, COTURN, "lab", "lab"]
+        peers = [lab.start_example("h1", "rollback", "host", *meeting)]
+        peers[0].says("^room code")
+        peers.append(lab.start_example("h2", "rollback", "join", *meeting))
+        ends = [peer.result(within=3) for peer in peers]
+        checksum, route = ends[0]["checksum"], "direct" if can_punch(kind, kind) else "turn"
+        require(all((end["checksum"], end["route"]) == (checksum, route) for end in ends), ends)
+        rollbacks = sum(end["rollbacks"] for end in ends)
+        require(rollbacks > 0, "nobody rolled back")
+        return f"{route}, {rollbacks} rollbacks, checksum {checksum}"
+
+
 def eight_players(strays, binary):
     kinds = [PORT, SYMMETRIC, FULL, PORT, SYMMETRIC, FULL, PORT, SYMMETRIC]
     with Lab(binary, "--strays", strays, *kinds) as lab:
@@ -228,6 +243,7 @@ SIDE_BY_SIDE = {
     "error: wrong room code": wrong_room_code,
     "error: wrong TURN password": wrong_turn_password,
     "a match outlives the room server": outlives_room_server,
+    **{f"rollback through two {kind} NATs": partial(rollback, kind) for kind in (PORT, SYMMETRIC)},
     **{
         f"pair: {host} hosts {joiner}, strays {strays}": partial(pair, host, joiner, strays)
         for strays, host, joiner in itertools.product(STRAYS, KINDS, KINDS)

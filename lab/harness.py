@@ -29,7 +29,7 @@ def require(condition, complaint):
 
 
 class Process:
-    """One `quickmarch --json`, with the time of each line that it says."""
+    """One program that ends by printing JSON, with the time of each line that it says."""
 
     def __init__(self, name, command, env):
         self.name, self.lines, self.ended = name, [], None
@@ -130,7 +130,16 @@ class Lab:
         return done.stdout
 
     def start(self, node, *arguments):
-        command = [NATLAB, "exec", node, self._binary, "--json", *map(str, arguments)]
+        return self._run(node, self._binary, "--json", *arguments)
+
+    def start_example(self, node, name, *arguments):
+        """Runs an example from the same build as the binary."""
+        program = Path(self._binary).with_name("examples") / name
+        require(program.is_file(), f"there is no {program}: build with --features ggrs --examples")
+        return self._run(node, program, *arguments)
+
+    def _run(self, node, *program):
+        command = [NATLAB, "exec", node, *map(str, program)]
         self._processes.append(Process(node, command, self._env))
         return self._processes[-1]
 

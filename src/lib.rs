@@ -49,6 +49,10 @@ mod verify;
 #[doc = include_str!("../docs/transports.md")]
 struct Manual;
 
+#[cfg(all(doctest, feature = "ggrs"))]
+#[doc = include_str!("../docs/rollback.md")]
+struct Rollback;
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/determinism.md")]
 struct Determinism;
@@ -62,6 +66,8 @@ pub use game::{
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 pub use inspect::{Difference, Inspector};
 pub use io::doctor;
+#[cfg(feature = "ggrs")]
+pub use io::ggrs;
 #[cfg(feature = "lan")]
 pub use io::lan;
 #[cfg(feature = "server")]

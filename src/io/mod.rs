@@ -3,6 +3,8 @@
 mod alarm;
 mod clock;
 pub mod doctor;
+#[cfg(feature = "ggrs")]
+pub mod ggrs;
 #[cfg(feature = "lan")]
 pub mod lan;
 mod offline;

@@ -10,7 +10,6 @@ const TOP: u32 = 40;
 const BOTTOM: u32 = 340;
 const LEGEND_TOP: u32 = BOTTOM + 62;
 const LEGEND_ROW: u32 = 20;
-const LEGEND_COLUMNS: usize = 2;
 /// Dots that share a square of this side are drawn as one, which bounds the file.
 const DOT_PITCH: u32 = 2;
 /// There is no background, so these all have to show on white and on black.
@@ -88,7 +87,7 @@ impl Display for Plot {
         let end = self.greatest(|point| point.0);
         let (time, delay) =
             (Axis::over(end, LEFT, RIGHT), Axis::over(self.greatest(|point| point.1), BOTTOM, TOP));
-        let height = LEGEND_TOP + LEGEND_ROW * self.series.len().div_ceil(LEGEND_COLUMNS) as u32;
+        let height = LEGEND_TOP + LEGEND_ROW * self.series.len() as u32;
         writeln!(
             f,
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="13" fill="{INK}" role="img">
@@ -100,8 +99,7 @@ impl Display for Plot {
         for (index, series) in self.series.iter().enumerate() {
             let pixels = series.points.iter().map(|&(at, ms)| (time.place(at), delay.place(ms)));
             let colour = COLOURS[index % COLOURS.len()];
-            let x = LEFT + (RIGHT - LEFT) / LEGEND_COLUMNS as u32 * (index % LEGEND_COLUMNS) as u32;
-            let y = LEGEND_TOP + LEGEND_ROW * (index / LEGEND_COLUMNS) as u32;
+            let (x, y) = (LEFT, LEGEND_TOP + LEGEND_ROW * index as u32);
             // Each path begins with its own sample in the legend.
             write!(f, r#"<path fill="none" stroke="{colour}" stroke-linecap="round" "#)?;
             match series.style {

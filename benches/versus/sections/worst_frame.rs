@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use quickmarch::{Config, Event, Session};
+use quickmarch::{Config, Event, Recording, Session};
 
 use super::army::Army;
 use crate::figures::median;
@@ -14,8 +14,10 @@ use crate::{Outcome, table};
 const STATE_BYTES: usize = 10_000_000;
 const TICK_RATE: u32 = 20;
 const INCIDENT_TICK: u32 = TICK_RATE;
-/// How long play goes on after the incident is over.
+/// How long play goes on after a case's event.
 const AFTERMATH: Duration = Duration::from_secs(2);
+/// However slow the machine, play goes on for two seconds of game time after the incident.
+const LEAST_TICKS: u32 = INCIDENT_TICK + 2 * TICK_RATE;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 struct Case {
@@ -28,7 +30,7 @@ struct Case {
     is_over: fn(&Event) -> bool,
 }
 
-const CASES: [Case; 3] = [
+const CASES: [Case; 5] = [
     Case {
         name: "plain play",
         configure: |config| config,
@@ -51,6 +53,26 @@ const CASES: [Case; 3] = [
             Ok(Some(quickmarch::rejoin(&ticket, config())?))
         },
         is_over: |event| matches!(event, Event::Rejoined { .. }),
+    },
+    Case {
+        name: "recording, a keyframe a second",
+        configure: |config| config,
+        incident: |guest, _| {
+            let recording = Recording::new(tempfile::tempfile()?);
+            guest.session.record(recording.keyframe_every(Duration::from_secs(1)))?;
+            Ok(None)
+        },
+        is_over: |event| matches!(event, Event::Started),
+    },
+    Case {
+        name: "diagnosing a desync",
+        // A tie between two is undecided, so no repair follows, whose restore is the game's own work.
+        configure: |config| config,
+        incident: |guest, _| {
+            guest.army.units.swap(0, 1);
+            Ok(None)
+        },
+        is_over: |event| matches!(event, Event::Diagnosed(_)),
     },
 ];
 
@@ -137,6 +159,7 @@ struct Peer {
     army: Army,
     frames: Vec<Frame>,
     scratch: Vec<u8>,
+    has_seen_the_end: bool,
     has_gone: bool,
 }
 
@@ -147,6 +170,7 @@ impl Peer {
             army: Army::of(stage.units),
             frames: Vec::new(),
             scratch: Vec::new(),
+            has_seen_the_end: false,
             has_gone: false,
         }
     }
@@ -162,17 +186,20 @@ impl Peer {
             }
             self.session.wait(Duration::from_millis(100));
             for event in self.session.events() {
-                if (stage.case.is_over)(&event) {
-                    stage.over_at.get_or_init(Instant::now);
+                self.has_seen_the_end |= (stage.case.is_over)(&event);
+                match event {
+                    Event::Loading(_) => self.session.loaded(&self.army)?,
+                    Event::RecordingFailed(error) => return Err(error.into()),
+                    _ => {}
                 }
-                if let Event::Loading(_) = event {
-                    self.session.loaded(&self.army)?;
-                }
+            }
+            if self.has_seen_the_end && self.session.stats().tick.0 >= LEAST_TICKS {
+                stage.over_at.get_or_init(Instant::now);
             }
             let (wall, cpu) = (Instant::now(), clock::thread_cpu());
             let ticks = self.session.advance(&mut self.army)?.ticks;
             let (cpu, wall) = (clock::thread_cpu() - cpu, wall.elapsed());
-            let serialising = (ticks > 0 && self.session.stats().tick.0 % 5 == 0)
+            let serialising = (ticks > 0 && self.session.stats().tick.0.is_multiple_of(5))
                 .then(|| clock::cpu_of(|| self.army.serialise(&mut self.scratch)));
             self.frames.push(Frame { cpu, wall, ticks, serialising });
         }
