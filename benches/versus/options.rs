@@ -2,15 +2,17 @@
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::Outcome;
 
 pub const TRACES: &str = "QUICKMARCH_TRACES";
 pub const PLOTS: &str = "QUICKMARCH_PLOTS";
 pub const USAGE: &str = "\
-cargo bench -- [SECTION...] [--seeds FIRST-LAST] [--only TEXT] [--alone]
+cargo bench -- [SECTION...] [--seeds FIRST-LAST] [--seconds S] [--only TEXT] [--alone]
 
   --seeds FIRST-LAST  the seeds of which means are taken (1-5)
+  --seconds S         the length of every match on a steady profile, from 10 to 3600 (see each table)
   --only TEXT         only the network cases with this in their name, such as \"wifi, 8\"
   --alone             leave ggrs out of the network cases
   QUICKMARCH_TRACES   a folder with links/*.csv and commands/*.csv
@@ -19,6 +21,7 @@ cargo bench -- [SECTION...] [--seeds FIRST-LAST] [--only TEXT] [--alone]
 pub struct Options {
     sections: Vec<String>,
     pub seeds: RangeInclusive<u64>,
+    pub length: Option<Duration>,
     pub only: String,
     pub alone: bool,
     pub traces: Option<PathBuf>,
@@ -31,6 +34,7 @@ impl Options {
         let mut options = Self {
             sections: Vec::new(),
             seeds: 1..=5,
+            length: None,
             only: String::new(),
             alone: false,
             traces: folder(TRACES),
@@ -43,6 +47,12 @@ impl Options {
                 "--seeds" => {
                     let seeds = args.next().as_deref().and_then(seed_range);
                     options.seeds = seeds.ok_or("--seeds takes a range such as 6-10")?;
+                }
+                "--seconds" => {
+                    let seconds = args.next().and_then(|text| text.parse().ok());
+                    let seconds = seconds.filter(|seconds| (10..=3600).contains(seconds));
+                    let seconds = seconds.ok_or("--seconds takes a number from 10 to 3600")?;
+                    options.length = Some(Duration::from_secs(seconds));
                 }
                 "--only" => options.only = args.next().ok_or("--only takes some text")?,
                 "--alone" => options.alone = true,

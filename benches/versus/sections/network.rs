@@ -12,7 +12,9 @@ use crate::rig::Mode;
 use crate::{Outcome, table};
 
 const PROFILES: [&str; 6] = ["lan", "broadband", "wifi", "intercontinental", "awful", "step"];
-const STEADY_GGRS_LENGTH: Duration = Duration::from_secs(60);
+/// Ours and ggrs's, short enough for a run of minutes. ggrs has nothing that must settle.
+const STEADY_LENGTHS: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(25)];
+const CROWDED_LENGTHS: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(10)];
 
 pub const OUR_COLUMNS: [&str; 7] =
     ["case", "latency ms", "p99", "stall %", "speed", "upload kB/s", "turn changes/min"];
@@ -20,38 +22,44 @@ const GGRS_COLUMNS: [&str; 7] =
     ["ggrs latency ms", "p99", "stall %", "speed", "upload kB/s", "delay ticks", "our upload %"];
 
 pub fn latency(options: &Options) -> Outcome {
-    println!("60 ticks a second, woken on each arrival and deadline. Matches last 180 s, but");
-    println!("ggrs's only {STEADY_GGRS_LENGTH:?} on the steady profiles.");
-    compare(options, grid(|case| case), true);
-    Ok(())
+    println!("60 ticks a second, woken on each arrival and deadline.");
+    on_every_profile(options, true, |case| case)
 }
 
 pub fn rate20(options: &Options) -> Outcome {
     println!("20 ticks a second.");
-    compare(options, grid(|case| Case { tick_rate: 20, ..case }), true);
-    Ok(())
+    on_every_profile(options, true, |case| Case { tick_rate: 20, ..case })
 }
 
 pub fn fps60(options: &Options) -> Outcome {
     println!("60 ticks a second, woken only 60 times a second.");
-    compare(options, grid(|case| Case { fps: Some(60), ..case }), false);
-    Ok(())
+    on_every_profile(options, false, |case| Case { fps: Some(60), ..case })
 }
 
 pub fn scale(options: &Options) -> Outcome {
-    let case = Case { length: Duration::from_secs(20), ..Case::new("broadband", 32) };
-    println!("32 players, for {:?}.", case.length);
-    compare(options, vec![("broadband, 32".into(), case)], true);
+    let steady = steady(options, CROWDED_LENGTHS, true);
+    compare(options, vec![("broadband, 32".into(), steady(Case::new("broadband", 32)))], true);
     Ok(())
 }
 
-fn grid(adjust: impl Fn(Case) -> Case) -> Vec<(String, Case)> {
+/// Prints how long the matches on a steady profile last, and returns what makes them so.
+fn steady(options: &Options, usual: [Duration; 2], with_ggrs: bool) -> impl Fn(Case) -> Case {
+    let [length, ggrs_length] = options.length.map_or(usual, |length| [length; 2]);
+    let theirs = format!(", and ggrs's {ggrs_length:?}");
+    let theirs = if with_ggrs && !options.alone { theirs.as_str() } else { "" };
+    println!("On a steady profile, our matches last {length:?}{theirs}.");
+    move |case| Case { length, ggrs_length: Some(ggrs_length), ..case }
+}
+
+fn on_every_profile(options: &Options, with_ggrs: bool, adjust: fn(Case) -> Case) -> Outcome {
+    let steady = steady(options, STEADY_LENGTHS, with_ggrs);
     let cells = PROFILES.into_iter().flat_map(|profile| [(profile, 2), (profile, 8)]);
     let case = |(net, players)| {
-        let ggrs_length = (net != "step").then_some(STEADY_GGRS_LENGTH);
-        (format!("{net}, {players}"), adjust(Case { ggrs_length, ..Case::new(net, players) }))
+        let case = adjust(Case::new(net, players));
+        (format!("{net}, {players}"), if net == "step" { case } else { steady(case) })
     };
-    cells.map(case).collect()
+    compare(options, cells.map(case).collect(), with_ggrs);
+    Ok(())
 }
 
 /// Prints a table with a row for each case, and returns quickmarch's reports by case.
