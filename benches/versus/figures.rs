@@ -16,6 +16,8 @@ pub struct Case {
     pub length: Duration,
     /// Where the network does not change, neither does ggrs, so a shorter match measures it.
     pub ggrs_length: Option<Duration>,
+    /// ggrs plays only the first seed, as its matches are dear and their many peers even out.
+    pub is_crowded: bool,
     /// With none, a peer is woken on each arrival and deadline.
     pub fps: Option<u32>,
     /// On slot 1.
@@ -32,6 +34,7 @@ impl Case {
             tick_rate: 60,
             length: Duration::from_secs(180),
             ggrs_length: None,
+            is_crowded: false,
             fps: None,
             link: None,
             least_speed: 0.99,

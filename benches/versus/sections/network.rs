@@ -38,7 +38,9 @@ pub fn fps60(options: &Options) -> Outcome {
 
 pub fn scale(options: &Options) -> Outcome {
     let steady = steady(options, CROWDED_LENGTHS, true);
-    compare(options, vec![("broadband, 32".into(), steady(Case::new("broadband", 32)))], true);
+    let case = Case { is_crowded: true, ..Case::new("broadband", 32) };
+    println!("ggrs plays only the first seed.");
+    compare(options, vec![("broadband, 32".into(), steady(case))], true);
     Ok(())
 }
 
@@ -72,7 +74,8 @@ pub fn compare(
     println!("Means of the seeds {} to {}.\n", seeds.start(), seeds.end());
     cases.retain(|(name, _)| name.contains(&options.only));
     let rivals = in_parallel(if with_ggrs { &cases } else { &[] }, |(_, case)| {
-        hindsight::best_from_scratch(case, Mode::Confirmed, seeds)
+        let last = if case.is_crowded { seeds.start() } else { seeds.end() };
+        hindsight::best_from_scratch(case, Mode::Confirmed, &(*seeds.start()..=*last))
     });
     let (mut rows, mut all) = (Vec::new(), Vec::new());
     for (index, (name, case)) in cases.into_iter().enumerate() {
