@@ -46,6 +46,8 @@ mod verify;
 #[doc = include_str!("../docs/connecting.md")]
 #[doc = include_str!("../docs/disconnects.md")]
 #[doc = include_str!("../docs/messages.md")]
+#[doc = include_str!("../docs/desyncs.md")]
+#[doc = include_str!("../docs/replays.md")]
 struct Manual;
 
 #[cfg(doctest)]

@@ -91,7 +91,8 @@ impl Appeal {
     }
 
     pub fn on_evidence(&mut self, from: PeerId, evidence: Evidence) {
-        if self.witness == Some(from) && matches!(self.stage, Stage::Asked { .. }) {
+        // A later answer takes the place of one that is still arriving.
+        if self.witness == Some(from) && self.received().is_none() {
             self.fallback = evidence.footing.check.tick;
             self.stage = Stage::Receiving(evidence, Download::default());
         }

@@ -16,7 +16,7 @@ use crate::ids::{PeerId, PeerSet, TickNumber};
 use crate::link::Lane;
 use crate::post::{Post, Topic};
 use crate::time::{Moment, earliest};
-use crate::verify::{self, Check, Desync, Footing, Judges, Verifier, tally};
+use crate::verify::{self, Check, Desync, Footing, Verifier};
 
 pub(crate) enum Output {
     Desync(Desync),
@@ -54,6 +54,10 @@ pub(crate) struct Audit {
     witness: Witness,
     /// A game that fails to write a snapshot is asked once a tick.
     snapshot_of: Option<TickNumber>,
+    is_examining: bool,
+    has_given_up: bool,
+    /// Since when a count has been waiting for votes.
+    counting_since: Option<Moment>,
     unsent: Option<Findings>,
     output: VecDeque<Output>,
 }
@@ -71,6 +75,9 @@ impl Audit {
             appeal: None,
             witness: Witness::default(),
             snapshot_of: None,
+            is_examining: false,
+            has_given_up: false,
+            counting_since: None,
             unsent: None,
             output: VecDeque::new(),
         }
@@ -135,7 +142,7 @@ impl Audit {
         let check = checksum.map(|state| Check { tick, state, commands: self.commands_hash, last });
         self.verifier.record(now, tick, check);
         let needed_from =
-            self.cases.first_tick().into_iter().fold(self.verifier.needed_from(), Ord::min);
+            self.cases.first_untold().into_iter().fold(self.verifier.needed_from(), Ord::min);
         self.archive.forget_before(needed_from);
         if check.is_some() && tick >= needed_from {
             self.archive.offer(self.verifier.latest(), state, self.is_quiet());
@@ -144,11 +151,14 @@ impl Audit {
 
     /// Whether nothing is in dispute.
     pub fn is_quiet(&self) -> bool {
-        self.cases.is_empty() && self.verifier.disputed_since().is_none()
+        self.has_given_up
+            || !self.verifier.is_in_dispute()
+                && self.cases.first_untold().is_none()
+                && !self.is_examining
     }
 
     pub fn is_outvoted(&self) -> bool {
-        self.verifier.outvoted().contains(self.terms.own_id)
+        self.verifier.is_outvoted()
     }
 
     /// Whether the game is behind the scheduler, after a repair.
@@ -168,10 +178,9 @@ impl Audit {
 
     /// Waits for nobody and nothing any longer.
     pub fn give_up(&mut self) {
-        self.verifier.settle(&[], false);
         self.verifier.unsettled().iter().for_each(|peer| self.verifier.on_departure(peer));
-        self.output.extend(self.cases.abandon().map(Output::Diagnosed));
-        self.appeal = None;
+        self.cases.abandon();
+        (self.appeal, self.is_examining, self.has_given_up) = (None, false, true);
     }
 }
 
@@ -185,14 +194,9 @@ impl Audit {
         let (ran, has_stopped) = (self.verifier.ran(), self.verifier.has_stopped());
         let for_appeal =
             || self.appeal.as_ref().is_some_and(|appeal| has_stopped || appeal.fallback == ran);
-        let for_witness = || {
-            !self.is_outvoted()
-                && self.witness.wants_snapshot(&self.cases, &self.archive, ran, has_stopped)
-        };
-        !self.cases.is_empty()
+        (for_appeal() || self.witness.wants_snapshot(&self.archive, &self.verifier))
             && self.snapshot_of != Some(ran)
             && self.archive.get(ran).is_none()
-            && (for_appeal() || for_witness())
     }
 
     /// The appeal, if its state is here and our game has got as far.
@@ -225,8 +229,9 @@ impl Audit {
         });
         self.appeal = self.appeal.take().filter(|appeal| appeal.wants_repair);
         self.appeal.iter_mut().for_each(|appeal| appeal.is_examined = true);
+        self.is_examining = true;
         if examination.is_none() {
-            self.publish(Findings::none(split.tick), None);
+            self.publish(Findings::none(split), None);
         }
         examination.map(Box::new).map(Task::Examine).or_else(|| self.begin_task())
     }
@@ -257,7 +262,7 @@ impl Audit {
     }
 
     fn publish(&mut self, findings: Findings, report: Option<super::DesyncReport>) {
-        self.unsent = Some(findings.clone());
+        (self.unsent, self.is_examining) = (Some(findings.clone()), false);
         self.cases.on_findings(self.terms.own_id, findings, report);
     }
 
@@ -275,6 +280,7 @@ impl Audit {
             return None;
         };
         self.rewrite(footing, Some(since));
+        self.cases.on_repaired(self.terms.own_id, since);
         self.output.push_back(Output::Repaired {
             peer: self.terms.own_id,
             since,
@@ -292,15 +298,9 @@ impl Audit {
 
 /// The other peers.
 impl Audit {
-    pub fn on_message(
-        &mut self,
-        now: Moment,
-        from: PeerId,
-        topic: Topic,
-        body: &[u8],
-    ) -> Result<(), Malformed> {
+    pub fn on_message(&mut self, from: PeerId, topic: Topic, body: &[u8]) -> Result<(), Malformed> {
         if matches!(topic, Topic::Verify(_)) {
-            self.verifier.on_message(now, from, decode(body)?);
+            self.verifier.on_message(from, decode(body)?);
             return Ok(());
         }
         match (decode(body)?, &mut self.appeal) {
@@ -317,7 +317,7 @@ impl Audit {
 
     /// A view has had time to put out whoever is silent, so whoever has not voted by then never will.
     fn tallies_at(&self) -> Option<Moment> {
-        self.verifier.disputed_since().map(|since| since + self.terms.silence_timeout * 3 / 2)
+        self.counting_since.map(|since| since + self.terms.silence_timeout * 3 / 2)
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -326,69 +326,80 @@ impl Audit {
 
     /// `margin` is how many ticks the others may be ahead of a message from us. There is none in a pause.
     pub fn poll(&mut self, host: PeerId, margin: Option<u32>, post: &mut Post) {
-        self.verifier.poll(post.now);
-        if !self.is_quiet() || self.unsent.is_some() {
-            self.count_votes(post.now, host);
-            self.hear_cases(margin, post);
+        let (now, topic) = (post.now, Topic::Inquest(self.terms.round));
+        self.read_verifier(post);
+        self.count_votes(now, host);
+        self.pursue_appeal(margin, post);
+        if let Some(findings) = self.unsent.take() {
+            post.send_all(self.verifier.peers(), Lane::Prompt, topic, &Message::Findings(findings));
         }
-        if self.is_quiet() && self.verifier.was_left_behind() {
+        if margin.is_none() {
+            self.cases.postpone(now);
+        }
+        self.hear_cases(now);
+        self.witness.poll(&self.archive, &self.verifier, topic, post);
+        if self.verifier.was_left_behind() && self.is_quiet() {
             self.verifier.stop();
         }
-        self.witness.poll(
-            &mut self.cases,
-            &self.archive,
-            self.verifier.has_stopped().then(|| self.verifier.ran()),
-            Topic::Inquest(self.terms.round),
-            post,
-        );
+        self.verifier.poll(now, !self.is_examining);
+        self.read_verifier(post);
+    }
+
+    fn read_verifier(&mut self, post: &mut Post) {
         while let Some(output) = self.verifier.poll_output() {
             match output {
                 verify::Output::Send(to, message) => {
                     post.send_all(to, Lane::Prompt, Topic::Verify(self.terms.round), &message)
                 }
-                verify::Output::Desync(desync) => self.output.push_back(Output::Desync(desync)),
+                verify::Output::Desync(desync) => {
+                    self.cases.on_alarm(self.verifier.peers());
+                    self.output.push_back(Output::Desync(desync));
+                }
                 verify::Output::Repaired { peer, since, tick } => {
-                    self.output.push_back(Output::Repaired { peer, since, tick })
+                    self.cases.on_repaired(peer, since);
+                    self.output.push_back(Output::Repaired { peer, since, tick });
                 }
             }
         }
     }
 
     fn count_votes(&mut self, now: Moment, host: PeerId) {
-        let Terms { own_id, referee, trusts_host, .. } = self.terms;
-        while let Some(ballots) =
-            self.verifier.ballots(self.tallies_at().is_some_and(|at| now >= at))
-        {
-            let splits = tally(&ballots, Judges { referee, host, trusts_host });
-            self.verifier.settle(&splits, splits.iter().any(|split| self.cases.must_yield(split)));
-            for split in splits {
-                let mending = self.cases.open(now, split);
-                // If none of a side is to be repaired, one speaks for all.
-                if mending.contains(own_id)
-                    || mending.is_empty() && split.minority.iter().next() == Some(own_id)
-                {
-                    self.appeal = Some(Appeal::new(split, mending.contains(own_id)));
-                }
-            }
+        let is_overdue = self.tallies_at().is_some_and(|at| now >= at);
+        if !self.verifier.take_news() && !is_overdue {
+            return;
+        }
+        let Some(splits) = self.verifier.count(self.terms.judges(host), is_overdue) else {
+            self.counting_since.get_or_insert(now);
+            return;
+        };
+        self.counting_since = None;
+        let present = self.verifier.peers() | PeerSet::only(self.terms.own_id);
+        if let Some((split, wants_repair)) = self.cases.on_count(now, &splits, present) {
+            self.appeal = Some(Appeal::new(split, wants_repair));
         }
     }
 
-    fn hear_cases(&mut self, margin: Option<u32>, post: &mut Post) {
-        let (now, topic) = (post.now, Topic::Inquest(self.terms.round));
-        if margin.is_none() {
-            self.cases.postpone(now);
+    fn hear_cases(&mut self, now: Moment) {
+        if self.counting_since.is_none() {
+            self.cases.read_findings(
+                self.is_examining || self.appeal.as_ref().is_some_and(|appeal| !appeal.is_examined),
+            );
         }
-        self.pursue_appeal(margin, post);
-        if let Some(findings) = self.unsent.take() {
-            post.send_all(self.verifier.peers(), Lane::Prompt, topic, &Message::Findings(findings));
+        self.cases.poll(now);
+        // While we are outvoted, what we know of the others is out of date.
+        let own = PeerSet::only(self.terms.own_id);
+        while let Some(ruling) = self.cases.poll_ruling() {
+            match ruling {
+                Ruling::Diagnosed(diagnosis) => self.output.push_back(Output::Diagnosed(diagnosis)),
+                Ruling::Drop(peers) => self.output.extend(
+                    if self.is_outvoted() { peers & own } else { peers - own }
+                        .iter()
+                        .map(Output::Drop),
+                ),
+                Ruling::Stop => self.verifier.stop(),
+            }
         }
-        let present = self.verifier.peers() | PeerSet::only(self.terms.own_id);
-        self.cases.poll(now, present, self.verifier.outvoted(), |ruling| match ruling {
-            Ruling::Diagnosed(diagnosis) => self.output.push_back(Output::Diagnosed(diagnosis)),
-            Ruling::Drop(peers) => self.output.extend(peers.iter().map(Output::Drop)),
-            Ruling::Stop => self.verifier.stop(),
-        });
-        self.appeal.take_if(|_| self.cases.is_empty());
+        self.appeal.take_if(|appeal| !appeal.wants_repair && self.cases.first_untold().is_none());
     }
 
     fn pursue_appeal(&mut self, margin: Option<u32>, post: &mut Post) {
@@ -409,9 +420,9 @@ impl Audit {
             .is_err()
         {
             // The right state has gone with those who had it, so ours is as good as any.
-            let tick = appeal.split.tick;
+            let split = appeal.split;
             self.appeal = None;
-            self.publish(Findings::none(tick), None);
+            self.publish(Findings::none(split), None);
             if self.is_outvoted() {
                 self.rewrite(self.footing(self.verifier.latest().check.state), None);
             }

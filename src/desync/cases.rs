@@ -1,6 +1,7 @@
-//! The desyncs that are open, and what is to become of each peer in them.
+//! The sides that have lost by the last count, what the game has been told of them, and what is to
+//! become of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::diagnosis::{Diagnosis, Findings};
 use super::{DesyncReport, Recovery, Terms};
@@ -12,17 +13,16 @@ use crate::verify::{Authority, Split};
 const REPAIRS: u32 = 3;
 /// After this many seconds of game time with no desync, its count starts afresh.
 const PROBATION_SECONDS: u32 = 300;
+const REMEMBERED_DIAGNOSES: usize = 64;
 
 struct Case {
     split: Split,
-    /// Those to be repaired, and those to be dropped.
+    /// Those of the minority who are to be repaired, and those who are to be dropped.
     mending: PeerSet,
     condemned: PeerSet,
-    /// Of the first, those who have not been repaired yet.
-    waiting: PeerSet,
-    answered: PeerSet,
     is_diagnosed: bool,
-    deadline: Moment,
+    /// There is none once all has been done.
+    deadline: Option<Moment>,
 }
 
 pub enum Ruling {
@@ -33,140 +33,217 @@ pub enum Ruling {
 
 pub struct Cases {
     terms: Terms,
-    open: Vec<Case>,
+    cases: Vec<Case>,
     /// The last of each peer. They may come before we have counted the votes ourselves.
     findings: BTreeMap<PeerId, (Findings, Option<DesyncReport>)>,
-    /// How often each peer has been outvoted in a row, and on which tick last.
-    strikes: BTreeMap<PeerId, (u32, TickNumber)>,
+    /// Those whose findings are believed: one each for every difference that we have seen ourselves.
+    may_report: PeerSet,
+    told: VecDeque<Split>,
+    /// How often each peer has been repaired in a row, and to which tick last.
+    repairs: BTreeMap<PeerId, (u32, TickNumber)>,
+    rulings: VecDeque<Ruling>,
+}
+
+/// A side stays the same while its members are repaired or go, one by one.
+fn is_same(a: &Split, b: &Split) -> bool {
+    let is_undecided = |split: &Split| split.authority == Authority::Undecided;
+    a.tick == b.tick && !(a.minority & b.minority).is_empty() && is_undecided(a) == is_undecided(b)
 }
 
 impl Cases {
     pub fn new(terms: Terms) -> Self {
-        Self { terms, open: Vec::new(), findings: BTreeMap::new(), strikes: BTreeMap::new() }
+        let (cases, findings, told, repairs, rulings) = Default::default();
+        Self { terms, cases, findings, may_report: PeerSet::EMPTY, told, repairs, rulings }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
+    /// The first tick of a desync that the game has yet to be told about.
+    pub fn first_untold(&self) -> Option<TickNumber> {
+        self.cases.iter().filter(|case| !case.is_diagnosed).map(|case| case.split.tick).min()
     }
 
-    /// Whether the minority has to be repaired or go.
-    pub fn must_yield(&self, split: &Split) -> bool {
-        split.authority != Authority::Undecided && self.terms.recovery != Recovery::Stop
+    pub fn on_alarm(&mut self, players: PeerSet) {
+        self.may_report = players;
     }
 
-    /// Returns those who are to be repaired.
-    pub fn open(&mut self, now: Moment, split: Split) -> PeerSet {
-        let losers = if self.must_yield(&split) { split.minority } else { PeerSet::EMPTY };
-        let is_repaired = self.terms.recovery == Recovery::Repair;
-        let mending = losers
-            .iter()
-            .filter(|&peer| is_repaired && self.strike(peer, split.tick) <= REPAIRS)
-            .collect();
-        let mut case = Case {
-            split,
-            mending,
-            condemned: losers - mending,
-            waiting: mending,
-            answered: PeerSet::EMPTY,
-            is_diagnosed: false,
-            deadline: now,
-        };
-        case.wait_from(now, &self.terms);
-        self.open.push(case);
-        mending
+    pub fn on_repaired(&mut self, peer: PeerId, since: TickNumber) {
+        self.repairs.insert(peer, (self.repairs_before(peer, since) + 1, since));
     }
 
-    fn strike(&mut self, peer: PeerId, tick: TickNumber) -> u32 {
-        let (count, last) = self.strikes.entry(peer).or_default();
-        let is_forgiven = tick > *last + PROBATION_SECONDS * self.terms.tick_rate;
-        (*count, *last) = (if is_forgiven { 1 } else { count.saturating_add(1) }, tick);
-        *count
+    fn repairs_before(&self, peer: PeerId, tick: TickNumber) -> u32 {
+        let recent = self
+            .repairs
+            .get(&peer)
+            .filter(|&&(_, last)| tick <= last + PROBATION_SECONDS * self.terms.tick_rate);
+        recent.map_or(0, |&(count, _)| count.min(REPAIRS))
     }
 
-    /// The first bad tick of a case in which `peer` has not been sent a state yet.
-    pub fn may_ask(&self, peer: PeerId) -> Option<TickNumber> {
-        self.open
-            .iter()
-            .find(|case| (case.split.minority - case.answered).contains(peer))
-            .map(|case| case.split.tick)
-    }
-
-    pub fn on_answered(&mut self, peer: PeerId) {
-        self.open.iter_mut().for_each(|case| case.answered.insert(peer));
+    /// Takes a new count. If that makes it our turn to ask for a state, returns the split and
+    /// whether we are to be repaired.
+    pub fn on_count(
+        &mut self,
+        now: Moment,
+        splits: &[Split],
+        present: PeerSet,
+    ) -> Option<(Split, bool)> {
+        let (own_id, mut old, mut appeal) =
+            (self.terms.own_id, std::mem::take(&mut self.cases), None);
+        for &split in splits {
+            let losers = if self.terms.judges(own_id).enforces(&split) {
+                split.minority
+            } else {
+                PeerSet::EMPTY
+            };
+            let is_repaired = |&peer: &PeerId| {
+                self.terms.recovery == Recovery::Repair
+                    && self.repairs_before(peer, split.tick) < REPAIRS
+            };
+            let mending: PeerSet = losers.iter().filter(is_repaired).collect();
+            let mut case = Case {
+                split,
+                mending,
+                condemned: losers - mending,
+                is_diagnosed: false,
+                deadline: None,
+            };
+            match old
+                .iter()
+                .position(|old| is_same(&old.split, &split))
+                .map(|index| old.swap_remove(index))
+            {
+                Some(old) => (case.is_diagnosed, case.deadline) = (old.is_diagnosed, old.deadline),
+                None => {
+                    case.wait_from(now, &self.terms);
+                    // If none of a side is to be repaired, one speaks for all.
+                    if mending.contains(own_id)
+                        || mending.is_empty() && split.minority.iter().next() == Some(own_id)
+                    {
+                        appeal = Some((split, mending.contains(own_id)));
+                    }
+                }
+            }
+            self.cases.push(case);
+        }
+        for gone in old
+            .into_iter()
+            .filter(|case| !case.is_diagnosed && (case.split.minority & present).is_empty())
+        {
+            let findings = gone.split.minority.iter().find_map(|peer| self.findings.remove(&peer));
+            self.tell(
+                gone.split,
+                findings.filter(|(findings, _)| findings.split.tick == gone.split.tick),
+            );
+        }
+        appeal
     }
 
     pub fn on_findings(&mut self, from: PeerId, findings: Findings, report: Option<DesyncReport>) {
-        self.findings.insert(from, (findings, report));
+        if findings.split.minority.contains(from) {
+            self.findings.insert(from, (findings, report));
+        }
     }
 
-    pub fn first_tick(&self) -> Option<TickNumber> {
-        self.open.iter().map(|case| case.split.tick).min()
+    /// Call when the votes are in. If `is_examining`, our own findings are worth waiting for, as they
+    /// come with the report.
+    pub fn read_findings(&mut self, is_examining: bool) {
+        let own_id = self.terms.own_id;
+        let is_ripe = |(peer, (findings, _)): &(&PeerId, &(Findings, _))| {
+            **peer == own_id || !(is_examining && findings.split.minority.contains(own_id))
+        };
+        let ripe: PeerSet = self.findings.iter().filter(is_ripe).map(|(&peer, _)| peer).collect();
+        let ripe = ripe & (self.may_report | PeerSet::only(own_id));
+        for peer in (ripe & PeerSet::only(own_id)).iter().chain(ripe.without(own_id).iter()) {
+            self.may_report.remove(peer);
+            let Some((findings, report)) = self.findings.remove(&peer) else { continue };
+            // We may have come in after the tick that it names.
+            let case = self.cases.iter_mut().find(|case| {
+                case.split.minority.contains(peer) && case.split.tick >= findings.split.tick
+            });
+            let ours = case.map(|case| {
+                case.is_diagnosed = true;
+                case.split
+            });
+            let is_whole = |ours: &Split| {
+                ours.tick == findings.split.tick
+                    && ours.minority.len() >= findings.split.minority.len()
+            };
+            self.tell(ours.filter(is_whole).unwrap_or(findings.split), Some((findings, report)));
+        }
+    }
+
+    fn tell(&mut self, split: Split, findings: Option<(Findings, Option<DesyncReport>)>) {
+        if !self.told.iter().any(|told| is_same(told, &split)) {
+            self.told.truncate(REMEMBERED_DIAGNOSES - 1);
+            self.told.push_front(split);
+            let (findings, report) = findings.unzip();
+            self.rulings.push_back(Ruling::Diagnosed(Diagnosis::new(
+                split,
+                findings,
+                report.flatten(),
+            )));
+        }
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        self.open.iter().map(|case| case.deadline).min()
+        self.cases.iter().filter_map(|case| case.deadline).min()
     }
 
-    /// Has every case wait its whole time from now on.
+    /// Has every open case wait its whole time from now on.
     pub fn postpone(&mut self, now: Moment) {
-        self.open.iter_mut().for_each(|case| case.wait_from(now, &self.terms));
+        self.cases
+            .iter_mut()
+            .filter(|case| case.deadline.is_some())
+            .for_each(|case| case.wait_from(now, &self.terms));
     }
 
-    /// Closes every case with what is known.
-    pub fn abandon(&mut self) -> impl Iterator<Item = Diagnosis> {
-        self.open
-            .drain(..)
-            .filter(|case| !case.is_diagnosed)
-            .map(|case| Diagnosis::new(case.split, None, None))
-    }
-
-    /// `present` are the players, and `outvoted` those whose history is still wrong.
-    pub fn poll(
-        &mut self,
-        now: Moment,
-        present: PeerSet,
-        outvoted: PeerSet,
-        mut rule: impl FnMut(Ruling),
-    ) {
-        let own_id = self.terms.own_id;
-        self.open.retain_mut(|case| {
-            let (split, is_overdue) = (case.split, now >= case.deadline);
-            // Whoever examines the states itself waits for that, which gives it the report too.
-            let sources =
-                if case.mending.contains(own_id) { PeerSet::only(own_id) } else { split.minority };
-            let is_about = |peer: &PeerId| {
-                self.findings.get(peer).is_some_and(|(findings, _)| findings.tick == split.tick)
+    /// Carries out what has been diagnosed or is overdue at `now`.
+    pub fn poll(&mut self, now: Moment) {
+        for index in 0..self.cases.len() {
+            let case = &mut self.cases[index];
+            let is_overdue = case.deadline.is_some_and(|at| now >= at);
+            if case.deadline.is_none() || !case.is_diagnosed && !is_overdue {
+                continue;
+            }
+            let (split, was_diagnosed) =
+                (case.split, std::mem::replace(&mut case.is_diagnosed, true));
+            let dropped = if is_overdue {
+                case.condemned | case.mending
+            } else {
+                std::mem::take(&mut case.condemned)
             };
-            let found = sources.iter().find(is_about).and_then(|peer| self.findings.remove(&peer));
-            let is_deserted = (split.minority & present).is_empty();
-            if !case.is_diagnosed && (found.is_some() || is_deserted || is_overdue) {
-                case.is_diagnosed = true;
-                let (findings, report) = found.unzip();
-                rule(Ruling::Diagnosed(Diagnosis::new(split, findings, report.flatten())));
-                rule(if self.terms.recovery == Recovery::Stop {
-                    Ruling::Stop
-                } else {
-                    Ruling::Drop(case.condemned & outvoted)
-                });
+            case.deadline.take_if(|_| is_overdue || case.mending.is_empty());
+            if !was_diagnosed {
+                self.tell(split, None);
             }
-            // One that is outvoted anew after its repair has a case of its own.
-            case.waiting = case.waiting & outvoted;
-            if is_overdue {
-                rule(Ruling::Drop(case.waiting));
-            }
-            !case.is_diagnosed || !is_overdue && !case.waiting.is_empty()
-        });
+            self.rulings.push_back(if self.terms.recovery == Recovery::Stop {
+                Ruling::Stop
+            } else {
+                Ruling::Drop(dropped)
+            });
+        }
+    }
+
+    /// Tells the game what is known, and closes every case.
+    pub fn abandon(&mut self) {
+        std::mem::take(&mut self.cases)
+            .into_iter()
+            .filter(|case| !case.is_diagnosed)
+            .for_each(|case| self.tell(case.split, None));
+    }
+
+    pub fn poll_ruling(&mut self) -> Option<Ruling> {
+        self.rulings.pop_front()
     }
 }
 
 impl Case {
     /// A cheat can put off its drop by withholding its findings, so those alone get little time.
     fn wait_from(&mut self, now: Moment, terms: &Terms) {
-        self.deadline = now
-            + if self.mending.is_empty() {
+        self.deadline = Some(
+            now + if self.mending.is_empty() {
                 terms.silence_timeout * 2
             } else {
                 terms.repair_timeout
-            };
+            },
+        );
     }
 }

@@ -46,7 +46,7 @@ pub struct Diagnosis {
 /// What the minority has found, for everybody.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Findings {
-    pub tick: TickNumber,
+    pub split: Split,
     compared: Option<TickNumber>,
     /// The path, the majority's value and the minority's.
     differences: Vec<[String; 3]>,
@@ -54,21 +54,21 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn none(tick: TickNumber) -> Self {
-        Self { tick, compared: None, differences: Vec::new(), has_more: false }
+    pub fn none(split: Split) -> Self {
+        Self { split, compared: None, differences: Vec::new(), has_more: false }
     }
 
     pub fn between(
-        tick: TickNumber,
+        split: Split,
         compared: TickNumber,
         [minority, majority]: &[Dump; 2],
         limit: usize,
     ) -> Self {
         let Ok((found, has_more)) = inspect::differences(majority, minority, limit) else {
-            return Self::none(tick);
+            return Self::none(split);
         };
         let differences = found.into_iter().map(|one| [one.path, one.here, one.there]).collect();
-        Self { tick, compared: Some(compared), differences, has_more }
+        Self { split, compared: Some(compared), differences, has_more }
     }
 
     /// Another peer's findings may be of any length.
@@ -85,7 +85,7 @@ impl Diagnosis {
         report: Option<DesyncReport>,
     ) -> Self {
         let Findings { compared, differences, has_more, .. } =
-            findings.unwrap_or(Findings::none(split.tick));
+            findings.unwrap_or(Findings::none(split));
         let difference = |texts: [String; 3]| {
             let [path, here, there] = texts.map(|text| printable(&text, MAX_TEXT_BYTES));
             Difference { path, here, there, reordered: false }

@@ -43,10 +43,9 @@ impl Examination {
             let read = |state: &Arc<Vec<u8>>| inspector?.read(state).ok();
             let inspected = || Some([read(&self.states[0])?, read(&self.states[1])?]);
             let Some(dumps) = dumped.or_else(inspected) else {
-                return Examined { findings: Findings::none(self.split.tick), report: None };
+                return Examined { findings: Findings::none(self.split), report: None };
             };
-            let findings =
-                Findings::between(self.split.tick, self.compared, &dumps, MAX_DIFFERENCES);
+            let findings = Findings::between(self.split, self.compared, &dumps, MAX_DIFFERENCES);
             Examined {
                 findings,
                 report: DesyncReport::new(heading, dumps, report::merge(&self.inputs, commands)),

@@ -27,7 +27,7 @@ use serde::{Deserialize, Serialize};
 use crate::game::RawTick;
 use crate::ids::{PeerId, Round, TickNumber};
 use crate::transfer::pieces::Piece;
-use crate::verify::Footing;
+use crate::verify::{Footing, Judges};
 
 /// What becomes of a match once a desync has been [diagnosed](Diagnosis).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +56,17 @@ pub(crate) struct Terms {
     pub memory: usize,
     pub silence_timeout: Duration,
     pub repair_timeout: Duration,
+}
+
+impl Terms {
+    fn judges(&self, host: PeerId) -> Judges {
+        Judges {
+            referee: self.referee,
+            host,
+            trusts_host: self.trusts_host,
+            is_enforced: self.recovery != Recovery::Stop,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -184,11 +184,7 @@ impl DesyncReport {
     /// Compares the two states, and lists up to `limit` differences.
     pub fn diagnose(&self, limit: usize) -> Diagnosis {
         let Heading { split, compared, .. } = self.0.heading;
-        Diagnosis::new(
-            split,
-            Some(Findings::between(split.tick, compared, &self.0.dumps, limit)),
-            None,
-        )
+        Diagnosis::new(split, Some(Findings::between(split, compared, &self.0.dumps, limit)), None)
     }
 
     /// What ran from a second before the desync through the tick that was compared.

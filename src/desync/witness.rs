@@ -1,28 +1,39 @@
 //! The right side's part in a desync: sends a state to those who ask for one.
+//!
+//! It answers any peer that differs from us, whatever we think of who is right, since two peers that
+//! have counted differently might otherwise wait for each other.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::archive::{Archive, Exhibit};
-use super::cases::Cases;
 use super::{Evidence, Message, Request};
 use crate::ids::{PeerId, PeerSet, TickNumber};
 use crate::link::Lane;
 use crate::post::{Post, Topic};
 use crate::transfer::pieces::{self, Upload};
+use crate::verify::Verifier;
+
+/// Each costs us a state's worth of upload. A peer needs one for a tie, and one if that is broken.
+const ANSWERS_PER_DESYNC: u32 = 3;
 
 #[derive(Default)]
 pub struct Witness {
-    /// One may come before we have counted the votes ourselves.
+    /// One may come before we know of the difference ourselves.
     requests: BTreeMap<PeerId, Request>,
     uploads: BTreeMap<PeerId, Upload>,
+    /// How often each peer has been answered about its last first bad tick.
+    answers: BTreeMap<PeerId, (TickNumber, u32)>,
 }
 
 impl Request {
-    /// `end` is the last tick that will run here, if that is known.
-    fn answer<'a>(&self, archive: &'a Archive, end: Option<TickNumber>) -> Option<&'a Exhibit> {
+    fn answer<'a>(&self, archive: &'a Archive, verifier: &Verifier) -> Option<&'a Exhibit> {
         let common = self.held.iter().find_map(|&tick| archive.get(tick));
-        common.or_else(|| archive.since(self.fallback.min(end.unwrap_or(self.fallback))).next())
+        common.or_else(|| archive.since(self.due(verifier)).next())
+    }
+
+    fn due(&self, verifier: &Verifier) -> TickNumber {
+        if verifier.has_stopped() { self.fallback.min(verifier.ran()) } else { self.fallback }
     }
 }
 
@@ -36,42 +47,34 @@ impl Witness {
         self.uploads.remove(&peer);
     }
 
-    /// Whether a request can be answered only with the state of `ran`, which the archive lacks.
-    pub fn wants_snapshot(
-        &self,
-        cases: &Cases,
-        archive: &Archive,
-        ran: TickNumber,
-        has_stopped: bool,
-    ) -> bool {
+    /// Whether a request can be answered only with the present state.
+    pub fn wants_snapshot(&self, archive: &Archive, verifier: &Verifier) -> bool {
         self.requests.iter().any(|(&peer, request)| {
-            (has_stopped || ran >= request.fallback)
-                && cases.may_ask(peer).is_some()
-                && request.answer(archive, has_stopped.then_some(ran)).is_none()
+            verifier.ran() >= request.due(verifier)
+                && verifier.parted_from(peer).is_some()
+                && request.answer(archive, verifier).is_none()
         })
     }
 
-    pub fn poll(
-        &mut self,
-        cases: &mut Cases,
-        archive: &Archive,
-        end: Option<TickNumber>,
-        topic: Topic,
-        post: &mut Post,
-    ) {
+    pub fn poll(&mut self, archive: &Archive, verifier: &Verifier, topic: Topic, post: &mut Post) {
         self.requests.retain(|&peer, request| {
-            let Some((first_bad, exhibit)) =
-                cases.may_ask(peer).and_then(|tick| Some((tick, request.answer(archive, end)?)))
+            let Some((first_bad, exhibit)) = verifier
+                .parted_from(peer)
+                .and_then(|tick| Some((tick, request.answer(archive, verifier)?)))
             else {
                 return true;
             };
-            let evidence = Evidence {
-                footing: exhibit.footing,
-                inputs: archive.lead_up(first_bad, exhibit.tick()),
-            };
-            post.send_all(PeerSet::only(peer), Lane::Bulk, topic, &Message::Evidence(evidence));
-            self.uploads.insert(peer, Upload::new(Arc::clone(&exhibit.state), 0));
-            cases.on_answered(peer);
+            let (about, count) = self.answers.entry(peer).or_default();
+            (*about, *count) =
+                (first_bad, if *about == first_bad { count.saturating_add(1) } else { 1 });
+            if *count <= ANSWERS_PER_DESYNC {
+                let evidence = Evidence {
+                    footing: exhibit.footing,
+                    inputs: archive.lead_up(first_bad, exhibit.tick()),
+                };
+                post.send_all(PeerSet::only(peer), Lane::Bulk, topic, &Message::Evidence(evidence));
+                self.uploads.insert(peer, Upload::new(Arc::clone(&exhibit.state), 0));
+            }
             false
         });
         self.uploads.retain(|&peer, upload| {

@@ -64,6 +64,8 @@ struct Cursor {
     stretch: usize,
     tick: TickNumber,
     turn: TurnNumber,
+    /// That of the state that we left the game in, if it was taken.
+    checksum: Option<Checksum>,
     /// The rest of the record that is being played, and where the next one begins.
     steps: std::vec::IntoIter<Step>,
     offset: u64,
@@ -139,7 +141,8 @@ impl<R: Read + Seek> Replay<R> {
     /// Brings the game to its next state, compares that with the recorded checksum, and returns its
     /// tick. The first call restores the first state. It returns `None` at the end.
     ///
-    /// If the recording peer was away for a while, one call skips those ticks.
+    /// The game must be as the last call left it. If the recording peer was away for a while, one
+    /// call skips those ticks.
     pub fn step(&mut self, game: &mut impl Simulation) -> Result<Option<TickNumber>, ReplayError> {
         let next = self.cursor.as_ref().map_or(0, |cursor| cursor.stretch + 1);
         let has_ticks = self
@@ -174,10 +177,19 @@ impl<R: Read + Seek> Replay<R> {
         {
             keyframe = later;
         }
-        let is_on_the_way = |cursor: &Cursor| {
+        // The game may be another than the last time, or have been changed since.
+        let is_as_left =
+            |checksum| Checksum::using(game, &mut self.buffer).is_ok_and(|found| found == checksum);
+        let is_on_the_way = |cursor: &&Cursor| {
             cursor.stretch == number && (keyframe.tick..=tick).contains(&cursor.tick)
         };
-        let mut recorded = if self.cursor.as_ref().is_some_and(is_on_the_way) {
+        let mut recorded = if self
+            .cursor
+            .as_ref()
+            .filter(is_on_the_way)
+            .and_then(|cursor| cursor.checksum)
+            .is_some_and(is_as_left)
+        {
             None
         } else {
             Some(self.restore(game, number, keyframe)?)
@@ -256,6 +268,7 @@ impl<R: Read + Seek> Replay<R> {
             stretch,
             tick: at.tick,
             turn: TurnNumber(0),
+            checksum: None,
             steps: Vec::new().into_iter(),
             offset: self.frames.offset(),
         });
@@ -278,7 +291,7 @@ impl<R: Read + Seek> Replay<R> {
                 self.next_of(kind::TICKS, cursor.offset)?.ok_or(FileError::Incomplete)?;
             (cursor.steps, cursor.offset) = (ticks.steps.into_iter(), self.frames.offset());
         };
-        cursor.tick = cursor.tick + 1;
+        (cursor.tick, cursor.checksum) = (cursor.tick + 1, None);
         let recorded =
             step.checksum().filter(|_| self.index.stretches[cursor.stretch].trusts(cursor.tick));
         let input =
@@ -298,6 +311,7 @@ impl<R: Read + Seek> Replay<R> {
     ) -> Result<(), ReplayError> {
         let Some((tick, recorded)) = self.tick().zip(recorded) else { return Ok(()) };
         let found = Checksum::using(game, &mut self.buffer).map_err(ReplayError::Game)?;
+        self.cursor.iter_mut().for_each(|cursor| cursor.checksum = Some(found));
         (found == recorded).then_some(()).ok_or(ReplayError::Mismatch {
             tick,
             recorded,

@@ -317,9 +317,7 @@ impl Contest {
                     scheduler.on_message(from, message, lines)
                 })?;
             }
-            Topic::Verify(_) | Topic::Inquest(_) => {
-                self.audit.on_message(post.now, from, topic, body)?
-            }
+            Topic::Verify(_) | Topic::Inquest(_) => self.audit.on_message(from, topic, body)?,
             Topic::Membership(_) if self.started => {
                 self.membership.on_message(post.now, from, decode(body)?, &mut self.scheduler);
                 self.read_membership(post);
@@ -458,8 +456,7 @@ impl Contest {
         }
         if self.gives_up_at().is_some_and(|at| now >= at) {
             self.all_compared =
-                self.awaited(now).iter().all(|awaited| awaited.reason == WaitReason::Silent)
-                    && self.audit.is_quiet();
+                self.awaited(now).iter().all(|awaited| awaited.reason == WaitReason::Silent);
             self.audit.give_up();
         }
         // First, so that its messages ride with a beat.

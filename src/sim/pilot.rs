@@ -373,7 +373,9 @@ impl<W: Workload> Pilot<W> {
     }
 
     pub(super) fn corrupt(&mut self) {
-        if let Some(current) = &mut self.current {
+        // After the last tick, nothing would look at the state again.
+        let has_ticks_left = !self.done && self.session.phase() != Phase::Finishing;
+        if let Some(current) = self.current.as_mut().filter(|_| has_ticks_left) {
             self.workload.corrupt(&mut current.game);
         }
     }

@@ -21,8 +21,11 @@ const LONGEST_BATCH: Duration = millis(2500);
 /// With this much in hand beyond its reserve, it skips ahead.
 const LONGEST_BACKLOG: Duration = millis(1500);
 const MAX_QUEUED_BYTES: usize = 64 * 1024 * 1024;
-/// A game that cannot reproduce the match must not have its source send snapshots without pause.
-const RESYNC_INTERVAL: Duration = millis(10_000);
+/// A game that cannot reproduce the match must not have its source send snapshots without pause. So
+/// after each it waits a second longer, up to this many.
+const LONGEST_RESYNC_SECONDS: u32 = 10;
+/// For a returning player. The first times, it may have been the source that was wrong.
+const MAX_RESYNCS: u32 = 2;
 
 /// What a follower tells the session.
 pub(crate) enum Sight {
@@ -78,6 +81,7 @@ pub(crate) struct Follower {
     starved_since: Option<Moment>,
     has_ended: bool,
     may_resync_at: Moment,
+    resyncs: u32,
     /// The last tick on which our checksum was the source's, and whether one has differed since.
     agreed_on: TickNumber,
     has_differed: bool,
@@ -110,6 +114,7 @@ impl Follower {
             starved_since: None,
             has_ended: false,
             may_resync_at: now,
+            resyncs: 0,
             agreed_on: TickNumber(0),
             has_differed: false,
             sights: VecDeque::new(),
@@ -386,15 +391,16 @@ impl Follower {
         if last {
             self.state = State::Done;
             self.sights.push_back(Sight::Finished { agreed: expected == checksum });
-        } else if differs && self.hurries && post.now < self.may_resync_at {
-            // Once, it may have been the source that was wrong. Twice, we would bring a desync into the match.
+        } else if differs && self.hurries && self.resyncs == MAX_RESYNCS {
+            // We would bring a desync into the match.
             self.state = State::Done;
             self.sights.push_back(Sight::BadSnapshot);
         } else if let Some(source) = self.source
             && differs
-            && post.now >= self.may_resync_at
+            && (self.hurries || post.now >= self.may_resync_at)
         {
-            self.may_resync_at = post.now + RESYNC_INTERVAL;
+            self.resyncs = (self.resyncs + 1).min(LONGEST_RESYNC_SECONDS);
+            self.may_resync_at = post.now + Duration::from_secs(self.resyncs.into());
             self.sights.push_back(Sight::Desync(self.last_run, source));
             if !self.has_ended {
                 self.start_over(post);

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::history::{Check, History};
+use super::history::{Dissent, History};
+use super::tally::{Ballot, Stance};
 use super::{Digest, Draft, Message};
-use crate::ids::TickNumber;
-use crate::time::Moment;
+use crate::ids::{PeerId, TickNumber};
 
 const MAX_EARLY_DIGESTS: usize = 256;
 
@@ -15,26 +15,24 @@ pub enum Standing {
     AgreedBefore(TickNumber),
     /// Different somewhere from this tick on, and its checks will show where.
     AwaitingDetails(TickNumber),
-    /// Different, and not compared any more.
-    Apart,
-    /// Wrong from this tick on. It has to rewrite its history, or go.
-    Outvoted(TickNumber),
+    /// Different, and not compared again until one of us has rewritten its history.
+    Apart(Dissent),
+    /// It has gone after the end, and we will not learn where it differed.
+    Unresolved,
 }
 
-/// A difference on which the votes have not been counted yet.
-#[derive(Clone, Copy, Debug)]
-pub struct Dissent {
-    pub tick: TickNumber,
-    pub ours: Option<Check>,
-    pub theirs: Option<Check>,
-    pub heard_at: Moment,
+/// What a peer has to say on a tick.
+pub enum Vote {
+    Cast(Ballot),
+    Awaited,
+    /// It was not there.
+    Absent,
 }
 
 pub struct Comparison {
     pub standing: Standing,
-    pub dissent: Option<Dissent>,
     /// The first tick that it has run by itself.
-    first_vote: TickNumber,
+    own_from: TickNumber,
     /// Its digests that have not been compared.
     pub early: VecDeque<Digest>,
     pub our_draft: Draft,
@@ -49,8 +47,7 @@ impl Comparison {
     pub fn starting_on(tick: TickNumber) -> Self {
         Self {
             standing: Standing::AgreedBefore(tick),
-            dissent: None,
-            first_vote: tick,
+            own_from: tick,
             early: VecDeque::new(),
             our_draft: Draft::default(),
             their_draft: Draft::default(),
@@ -65,29 +62,24 @@ impl Comparison {
     }
 
     pub fn on_rewritten(&mut self, after: TickNumber) {
-        self.start_over(after + 1);
-        self.their_draft.0 = self.their_draft.0.wrapping_add(1);
-        self.early.clear();
-        (self.first_vote, self.stopped_at, self.confirmed) = (after + 1, None, false);
+        let their_draft = Draft(self.their_draft.0.wrapping_add(1));
+        *self = Self { their_draft, our_draft: self.our_draft, ..Self::starting_on(after + 1) };
     }
 
     pub fn on_own_rewrite(&mut self, after: TickNumber) {
         self.our_draft.0 = self.our_draft.0.wrapping_add(1);
-        (self.has_our_details, self.dissent) = (false, None);
-        if !matches!(self.standing, Standing::Outvoted(_)) {
-            self.standing = Standing::AgreedBefore(after + 1);
-        }
+        self.start_over(self.own_from.max(after + 1));
     }
 
     pub fn on_digest(&mut self, digest: Digest) {
         // The chain is cumulative, so a later digest stands in for an earlier one.
-        self.early.truncate(if self.is_compared() { MAX_EARLY_DIGESTS - 1 } else { 0 });
+        self.early.truncate(if self.dissent().is_some() { 0 } else { MAX_EARLY_DIGESTS - 1 });
         self.early.push_back(digest);
         self.stopped_at = digest.last.then_some(digest.tick);
     }
 
-    /// Compares its digests through `reached`, and returns our details if one differs. That one
-    /// stays, for the case that it is we who rewrite.
+    /// Compares its digests through `reached`, and returns our details if one differs. That one stays, and
+    /// so does a last one, for the case that we rewrite our history.
     pub fn compare(&mut self, history: &History, reached: Option<TickNumber>) -> Option<Message> {
         while let Standing::AgreedBefore(from) = self.standing {
             let theirs = *self.early.front().filter(|digest| Some(digest.tick) <= reached)?;
@@ -102,52 +94,59 @@ impl Comparison {
                     return self.details(history, from);
                 }
             }
-            self.early.pop_front();
+            self.early.pop_front_if(|digest| !digest.last)?;
         }
         None
     }
 
     pub fn details(&mut self, history: &History, from: TickNumber) -> Option<Message> {
-        (!std::mem::replace(&mut self.has_our_details, true)).then(|| {
-            let (from, checks) = history.since(from);
-            Message::Details { draft: self.their_draft, from, checks: checks.collect() }
-        })
+        (!std::mem::replace(&mut self.has_our_details, true))
+            .then(|| Message::Details(self.their_draft, history.since(from)))
     }
 
-    pub fn is_compared(&self) -> bool {
-        matches!(self.standing, Standing::AgreedBefore(_) | Standing::AwaitingDetails(_))
+    pub fn dissent(&self) -> Option<&Dissent> {
+        if let Standing::Apart(dissent) = &self.standing { Some(dissent) } else { None }
     }
 
-    /// Whether it differs, and the votes on that have been counted.
-    pub fn is_judged(&self) -> bool {
-        !self.is_compared() && self.dissent.is_none()
+    pub fn agrees(&self) -> bool {
+        matches!(self.standing, Standing::AgreedBefore(_))
     }
 
     pub fn agrees_on(&self, tick: TickNumber) -> bool {
         matches!(self.standing, Standing::AgreedBefore(next) if next > tick)
     }
 
-    pub fn votes_on(&self, tick: TickNumber) -> bool {
-        self.dissent.is_some()
-            || self.is_compared()
-                && self.first_vote <= tick
-                && self.stopped_at.is_none_or(|last| last >= tick)
+    /// `first` is the first dissent of any peer.
+    pub fn vote(&self, peer: PeerId, first: &Dissent) -> Vote {
+        let with_us = Vote::Cast(Ballot { peer, stance: Stance::ours(first), counts: true });
+        match self.standing {
+            Standing::Apart(dissent) if dissent.tick == first.tick => {
+                let has_inherited = dissent.older.is_some_and(|(from, _)| from == self.own_from);
+                Vote::Cast(Ballot {
+                    peer,
+                    stance: Stance::theirs(&dissent),
+                    counts: !has_inherited,
+                })
+            }
+            _ if self.own_from > first.tick
+                || self.stopped_at.is_some_and(|last| last < first.tick) =>
+            {
+                Vote::Absent
+            }
+            Standing::Apart(_) => with_us,
+            Standing::AgreedBefore(next) if next > first.tick => with_us,
+            Standing::AgreedBefore(_) | Standing::AwaitingDetails(_) => Vote::Awaited,
+            Standing::Unresolved => Vote::Absent,
+        }
     }
 
-    /// Whether it has stopped, and nothing about it is open.
-    pub fn is_settled(&self) -> bool {
-        self.stopped_at.is_some()
-            && self.dissent.is_none()
-            && matches!(self.standing, Standing::AgreedBefore(_) | Standing::Apart)
-    }
-
+    /// The first tick whose check may still be needed for it.
     pub fn needed_from(&self) -> Option<TickNumber> {
-        let own = match self.standing {
+        match self.standing {
             Standing::AgreedBefore(tick)
             | Standing::AwaitingDetails(tick)
-            | Standing::Outvoted(tick) => Some(tick),
-            Standing::Apart => None,
-        };
-        own.into_iter().chain(self.dissent.map(|dissent| dissent.tick)).min()
+            | Standing::Apart(Dissent { tick, .. }) => Some(tick),
+            Standing::Unresolved => None,
+        }
     }
 }

@@ -29,17 +29,44 @@ pub(crate) struct Footing {
     pub chain: u64,
 }
 
+/// A peer's checks from one tick on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Details {
+    pub from: TickNumber,
+    /// The chain before that tick.
+    base: Option<u64>,
+    checks: Vec<Check>,
+}
+
+/// The first tick on which another peer's checks differ from ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dissent {
+    pub tick: TickNumber,
+    /// One of the checks is missing if only the other's game finished on that tick.
+    pub ours: Option<Check>,
+    pub theirs: Option<Check>,
+    /// The two had parted before this tick, the first that both hold, where it had this chain.
+    pub older: Option<(TickNumber, u64)>,
+}
+
 #[derive(Default)]
 pub struct History {
     footings: VecDeque<Footing>,
     /// The first tick whose check is ours, and is not forgotten.
     whole_from: TickNumber,
     ran: Option<TickNumber>,
+    /// The first tick that we have run ourselves, if we took over the ones before it.
+    own_from: Option<TickNumber>,
 }
 
 impl History {
     pub fn after(footing: Footing, tick: TickNumber) -> Self {
-        Self { footings: VecDeque::from([footing]), whole_from: tick + 1, ran: Some(tick) }
+        Self {
+            footings: VecDeque::from([footing]),
+            whole_from: tick + 1,
+            own_from: Some(tick + 1),
+            ran: Some(tick),
+        }
     }
 
     pub fn latest(&self) -> Footing {
@@ -59,12 +86,11 @@ impl History {
     pub fn record(&mut self, tick: TickNumber, check: Option<Check>) {
         self.ran = Some(tick);
         let Some(check) = check else { return };
-        let seed = self.latest().chain ^ check.commands ^ u64::from(check.last);
+        let chain = link(self.latest().chain, &check);
         if self.footings.len() == MAX_CHECKS {
             self.forget_oldest();
         }
-        self.footings
-            .push_back(Footing { check, chain: codec::hash(seed, &check.state.0.to_le_bytes()) });
+        self.footings.push_back(Footing { check, chain });
     }
 
     /// The last check before `tick` stays, as it has the chain for the unchecked ticks after it.
@@ -86,38 +112,50 @@ impl History {
         Some(self.footings[count.checked_sub(1)?].chain)
     }
 
-    /// The checks from `tick` on, or from the first tick after it from which none is missing.
-    pub fn since(&self, tick: TickNumber) -> (TickNumber, impl Iterator<Item = Check>) {
-        let from = tick.max(self.whole_from);
-        (
-            from,
-            self.footings
-                .iter()
-                .map(|footing| footing.check)
-                .filter(move |check| check.tick >= from),
-        )
+    /// Whether we had no say in a difference, as it is older than the state that we took over.
+    pub fn has_inherited(&self, dissent: &Dissent) -> bool {
+        dissent.older.is_some_and(|(from, _)| Some(from) == self.own_from)
     }
 
-    /// The first tick on which another's checks differ from ours, with our check and theirs. One
-    /// of those is missing if only the other's game finished there.
-    pub fn first_difference(
-        &self,
-        from: TickNumber,
-        theirs: &[Check],
-    ) -> (TickNumber, Option<Check>, Option<Check>) {
-        let (from, mut ours) = self.since(from);
-        let mut theirs = theirs.iter().copied().filter(|check| check.tick >= from);
-        loop {
-            let (a, b) = match (ours.next(), theirs.next()) {
-                (Some(a), Some(b)) if a == b => continue,
-                pair @ (Some(_), Some(_)) => pair,
-                pair @ ((Some(only), None) | (None, Some(only))) if only.last => pair,
-                // The difference lies before all that both still hold.
-                _ => return (from, None, Some(Check::default())),
-            };
-            let tick = a.into_iter().chain(b).map(|check| check.tick).min().unwrap_or(from);
-            let on_that_tick = |check: Option<Check>| check.filter(|check| check.tick == tick);
-            return (tick, on_that_tick(a), on_that_tick(b));
+    /// The checks from `tick` on, or from the first tick after it from which none is missing.
+    pub fn since(&self, tick: TickNumber) -> Details {
+        let from = tick.max(self.whole_from);
+        let checks = self
+            .footings
+            .iter()
+            .map(|footing| footing.check)
+            .filter(|check| check.tick >= from)
+            .collect();
+        Details {
+            from,
+            base: from.0.checked_sub(1).and_then(|before| self.chain_on(TickNumber(before))),
+            checks,
         }
     }
+
+    pub fn first_difference(&self, theirs: &Details) -> Dissent {
+        let ours = self.since(theirs.from);
+        let (skipped, their_checks) =
+            theirs.checks.split_at(theirs.checks.partition_point(|check| check.tick < ours.from));
+        let their_base =
+            skipped.iter().fold(theirs.base, |chain, check| Some(link(chain.unwrap_or(0), check)));
+        let older = their_base
+            .filter(|&base| ours.base.is_some_and(|own| own != base))
+            .map(|base| (ours.from, base));
+        let same = ours
+            .checks
+            .iter()
+            .zip(their_checks)
+            .take_while(|(a, b)| older.is_none() && a == b)
+            .count();
+        let (a, b) = (ours.checks.get(same), their_checks.get(same));
+        let tick = a.into_iter().chain(b).map(|check| check.tick).min().unwrap_or(ours.from);
+        let on_that_tick =
+            |check: Option<&Check>| check.copied().filter(|check| check.tick == tick);
+        Dissent { tick, ours: on_that_tick(a), theirs: on_that_tick(b), older }
+    }
+}
+
+fn link(chain: u64, check: &Check) -> u64 {
+    codec::hash(chain ^ check.commands ^ u64::from(check.last), &check.state.0.to_le_bytes())
 }

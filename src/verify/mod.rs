@@ -3,7 +3,10 @@
 //! Sending each tick's checksum to everybody would double the size of a beat. So the checksums
 //! are chained into one digest, which is sent twice a second. Only peers whose digests differ
 //! exchange the checksums behind them. That tells each peer what every other had on the first bad
-//! tick, so each can [`tally`] the same votes with no further message.
+//! tick, so each can count the same votes with no further message.
+//!
+//! Peers learn of a drop or a repair at different times, and may count differently for a moment. So
+//! no count is final: it is a function of what is known, and is made again whenever that changes.
 
 mod comparison;
 mod history;
@@ -14,12 +17,13 @@ mod tests;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use comparison::{Comparison, Dissent, Standing};
-use history::History;
+use comparison::{Comparison, Standing, Vote};
 pub(crate) use history::{Check, Footing};
+use history::{Details, History};
 use serde::{Deserialize, Serialize};
 pub use tally::Authority;
-pub(crate) use tally::{Ballots, Judges, Split, tally};
+use tally::{Ballot, Stance, tally};
+pub(crate) use tally::{Judges, Split};
 
 use crate::ids::{PeerId, PeerSet, TickNumber};
 use crate::time::Moment;
@@ -76,11 +80,7 @@ pub(crate) struct Draft(u32);
 pub(crate) enum Message {
     Digest(Digest),
     /// The sender's checks from a tick on, since they do not fit this draft of the receiver's.
-    Details {
-        draft: Draft,
-        from: TickNumber,
-        checks: Vec<Check>,
-    },
+    Details(Draft, Details),
     /// All that the sender has said of the ticks after this one is void.
     Rewritten {
         after: TickNumber,
@@ -110,6 +110,10 @@ pub(crate) struct Verifier {
     peers: BTreeMap<PeerId, Comparison>,
     /// Our history is wrong, so there is no point in comparing until it has been rewritten.
     is_outvoted: bool,
+    /// Peers that differ from us, and of whom nothing follows from that.
+    estranged: PeerSet,
+    /// The votes may have changed since they were counted.
+    has_news: bool,
     stopped: bool,
     confirmed: bool,
     output: VecDeque<Output>,
@@ -125,6 +129,8 @@ impl Verifier {
 
             peers: others.iter().map(|peer| (peer, Comparison::starting_on(first))).collect(),
             is_outvoted: false,
+            estranged: PeerSet::EMPTY,
+            has_news: false,
             stopped: false,
             confirmed: false,
             output: VecDeque::new(),
@@ -156,9 +162,11 @@ impl Verifier {
     /// Whether the peers have compared the check on `tick`, and ours has not lost.
     pub fn is_agreed(&self, tick: TickNumber) -> bool {
         let with_us = self.peers.values().filter(|peer| peer.agrees_on(tick)).count();
-        let is_told = |peer: &Comparison| peer.agrees_on(tick) || peer.is_judged();
+        let is_told = |(&id, peer): (&PeerId, &Comparison)| {
+            peer.agrees_on(tick) || self.estranged.contains(id)
+        };
         !self.is_outvoted
-            && (2 * (with_us + 1) > self.peers.len() + 1 || self.peers.values().all(is_told))
+            && (2 * (with_us + 1) > self.peers.len() + 1 || self.peers.iter().all(is_told))
     }
 
     /// Notes that `tick` has run, with its check if it has one.
@@ -169,7 +177,9 @@ impl Verifier {
         } else if check.is_some() {
             self.digest_at.get_or_insert(now + DIGEST_INTERVAL);
         }
-        if self.peers.values().any(|peer| !peer.early.is_empty()) || self.peers.is_empty() {
+        if self.peers.values().any(|peer| peer.agrees() && !peer.early.is_empty())
+            || self.peers.is_empty()
+        {
             self.compare();
         }
     }
@@ -178,7 +188,12 @@ impl Verifier {
         self.digest_at
     }
 
-    pub fn poll(&mut self, now: Moment) {
+    /// Unless we `may_leave`, the others are not told that they need not stay for us.
+    pub fn poll(&mut self, now: Moment, may_leave: bool) {
+        if may_leave && self.stopped && !self.confirmed && self.unsettled().is_empty() {
+            self.confirmed = true;
+            self.tell_all(Message::Confirmed);
+        }
         if self.digest_at.is_some_and(|at| now >= at) {
             self.send_digest();
         }
@@ -218,8 +233,8 @@ impl Verifier {
         match self.peers.get_mut(&id) {
             Some(peer) if self.stopped && peer.stopped_at.is_some() => {
                 peer.confirmed = true;
-                if self.is_outvoted || !matches!(peer.standing, Standing::AgreedBefore(_)) {
-                    peer.standing = Standing::Apart;
+                if self.is_outvoted || !peer.agrees() {
+                    peer.standing = Standing::Unresolved;
                 }
             }
             _ => drop(self.peers.remove(&id)),
@@ -227,35 +242,32 @@ impl Verifier {
         self.compare();
     }
 
-    pub fn on_message(&mut self, now: Moment, from: PeerId, message: Message) {
-        let is_first_dissent = self.first_dissent().is_none();
+    pub fn on_message(&mut self, from: PeerId, message: Message) {
+        let is_first_dissent = self.dissenters().is_empty();
         let Some(peer) = self.peers.get_mut(&from) else { return };
         match message {
             Message::Digest(digest) => peer.on_digest(digest),
             // It has not heard of our rewrite yet, and will start over when it does.
-            Message::Details { draft, .. } if draft != peer.our_draft => {}
-            Message::Details { from: first, checks, .. } => {
-                self.output.extend(
-                    peer.details(&self.history, first)
-                        .map(|details| Output::Send(PeerSet::only(from), details)),
-                );
-                if !self.is_outvoted && peer.is_compared() {
-                    let (tick, ours, theirs) = self.history.first_difference(first, &checks);
-                    peer.standing = Standing::Apart;
-                    peer.dissent.get_or_insert(Dissent { tick, ours, theirs, heard_at: now });
-                    let cause = DesyncCause::between(ours, theirs);
-                    self.output.push_back(Output::Desync(Desync { tick, peer: from, cause }));
-                    if is_first_dissent {
-                        // It is our vote, for those who agree with us.
-                        self.send_digest();
-                    }
+            Message::Details(draft, _) if draft != peer.our_draft => {}
+            Message::Details(_, theirs) => {
+                let ours = peer.details(&self.history, theirs.from);
+                self.output.extend(ours.map(|ours| Output::Send(PeerSet::only(from), ours)));
+                if !self.is_outvoted && peer.dissent().is_none() {
+                    let dissent = self.history.first_difference(&theirs);
+                    peer.standing = Standing::Apart(dissent);
+                    let cause = DesyncCause::between(dissent.ours, dissent.theirs);
+                    self.output.push_back(Output::Desync(Desync {
+                        tick: dissent.tick,
+                        peer: from,
+                        cause,
+                    }));
+                    // It is our vote, for those who agree with us.
+                    is_first_dissent.then(|| self.send_digest());
                 }
             }
             Message::Rewritten { after, repaired_since } => {
-                let was_wrong =
-                    self.is_outvoted || !matches!(peer.standing, Standing::AgreedBefore(_));
                 let repair = |since| Output::Repaired { peer: from, since, tick: after };
-                self.output.extend(repaired_since.filter(|_| was_wrong).map(repair));
+                self.output.extend(repaired_since.map(repair));
                 peer.on_rewritten(after);
             }
             Message::Confirmed => peer.confirmed = true,
@@ -271,64 +283,70 @@ impl Verifier {
             let details = peer.compare(&self.history, reached);
             self.output.extend(details.map(|details| Output::Send(PeerSet::only(id), details)));
         }
+        (self.estranged, self.has_news) = (self.estranged & self.dissenters(), true);
         self.history.forget_before(self.needed_from());
-        if self.stopped && !self.confirmed && self.unsettled().is_empty() {
-            self.confirmed = true;
-            self.tell_all(Message::Confirmed);
-        }
     }
 
     /// The first tick that may still turn out to be the start of a desync, or is one in dispute.
     pub fn needed_from(&self) -> TickNumber {
-        self.peers.values().filter_map(Comparison::needed_from).fold(self.ran() + 1, Ord::min)
+        let compared = self.peers.iter().filter(|&(&id, _)| !self.estranged.contains(id));
+        compared.filter_map(|(_, peer)| peer.needed_from()).fold(self.ran() + 1, Ord::min)
     }
 
-    fn first_dissent(&self) -> Option<Dissent> {
-        self.peers.values().filter_map(|peer| peer.dissent).min_by_key(|dissent| dissent.tick)
+    /// The first tick on which `peer` differs from us, if it does.
+    pub fn parted_from(&self, peer: PeerId) -> Option<TickNumber> {
+        Some(self.peers.get(&peer)?.dissent()?.tick)
     }
 
-    /// Since when a difference has been waiting for the others' votes.
-    pub fn disputed_since(&self) -> Option<Moment> {
-        self.first_dissent().map(|dissent| dissent.heard_at)
+    fn dissenters(&self) -> PeerSet {
+        self.peers_that(|peer| peer.dissent().is_some())
     }
 
-    /// What each peer had on the first tick in dispute, once all have said or if it is `overdue`.
-    pub fn ballots(&self, overdue: bool) -> Option<Ballots> {
-        let Dissent { tick, ours, .. } = self.first_dissent()?;
-        let mut checks = vec![(self.own_id, ours)];
-        for (&id, peer) in self.peers.iter().filter(|(_, peer)| peer.votes_on(tick)) {
-            match peer.dissent {
-                Some(dissent) if dissent.tick == tick => checks.push((id, dissent.theirs)),
-                Some(_) => checks.push((id, ours)),
-                None if peer.agrees_on(tick) => checks.push((id, ours)),
-                None => overdue.then_some(())?,
-            }
-        }
-        Some(Ballots { tick, checks })
+    /// Whether a difference is waiting for votes, or for a repair or a drop.
+    pub fn is_in_dispute(&self) -> bool {
+        self.is_outvoted || self.dissenters() != self.estranged
     }
 
-    /// Takes the outcome of the [`ballots`](Self::ballots). A minority that `must_yield` is awaited
-    /// until it has rewritten its history or gone, and any other is compared with no more.
-    pub fn settle(&mut self, splits: &[Split], must_yield: bool) {
-        for &Split { tick, minority, .. } in splits {
-            let is_ours = minority.contains(self.own_id);
-            self.is_outvoted |= must_yield && is_ours;
-            for (_, peer) in
-                self.peers.iter_mut().filter(|&(&id, _)| must_yield && minority.contains(id))
-            {
-                // One that disagreed and now agrees has been quicker than our count.
-                if is_ours || peer.standing == Standing::Apart {
-                    peer.standing = Standing::Outvoted(tick);
+    /// Whether [`count`](Self::count) may come out otherwise than the last time.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news) && !self.is_outvoted
+    }
+
+    /// The sides that have lost. It is `None` while votes are missing, unless those are `overdue`.
+    ///
+    /// A later difference is looked at only once the first has been mended, or if it never will be.
+    pub fn count(&mut self, judges: Judges, overdue: bool) -> Option<Vec<Split>> {
+        let (mut splits, mut estranged) = (Vec::new(), PeerSet::EMPTY);
+        loop {
+            let voters = self.peers.iter().filter(|&(&id, _)| !estranged.contains(id));
+            let dissents = voters.clone().filter_map(|(_, peer)| peer.dissent());
+            let Some(first) = dissents.clone().min_by_key(|dissent| dissent.tick) else { break };
+            let mut of_that_tick = dissents.filter(|dissent| dissent.tick == first.tick);
+            let counts = !of_that_tick.any(|dissent| self.history.has_inherited(dissent));
+            let (mut ballots, mut opponents) = (
+                vec![Ballot { peer: self.own_id, stance: Stance::ours(first), counts }],
+                PeerSet::EMPTY,
+            );
+            for (&id, peer) in voters {
+                match peer.vote(id, first) {
+                    Vote::Cast(ballot) => ballots.push(ballot),
+                    Vote::Awaited => overdue.then_some(())?,
+                    Vote::Absent => {}
                 }
+                peer.dissent()
+                    .filter(|dissent| dissent.tick == first.tick)
+                    .inspect(|_| opponents.insert(id));
             }
+            let lost = tally(first.tick, &ballots, judges);
+            splits.extend(&lost);
+            if lost.iter().any(|split| judges.enforces(split)) {
+                self.is_outvoted = lost.iter().any(|split| split.minority.contains(self.own_id));
+                break;
+            }
+            estranged = estranged | opponents;
         }
-        let tick = splits.first().map(|split| split.tick);
-        for peer in self.peers.values_mut() {
-            peer.dissent.take_if(|dissent| {
-                self.is_outvoted || Some(dissent.tick) == tick || tick.is_none()
-            });
-        }
-        self.compare();
+        self.estranged = estranged;
+        Some(splits)
     }
 
     /// Makes `footing` our history through its tick, and voids all that came after.
@@ -350,10 +368,9 @@ impl Verifier {
         self.peers.iter().filter(|(_, peer)| wanted(peer)).map(|(&id, _)| id).collect()
     }
 
-    /// The peers, this one included, that have lost a vote and not rewritten their history since.
-    pub fn outvoted(&self) -> PeerSet {
-        let own = if self.is_outvoted { PeerSet::only(self.own_id) } else { PeerSet::EMPTY };
-        own | self.peers_that(|peer| matches!(peer.standing, Standing::Outvoted(_)))
+    /// Whether we have lost a vote. That stands until we have rewritten our history.
+    pub fn is_outvoted(&self) -> bool {
+        self.is_outvoted
     }
 
     /// The peers that have said that they run no more ticks.
@@ -368,8 +385,8 @@ impl Verifier {
             && !self.is_outvoted
             && self
                 .peers
-                .values()
-                .any(|peer| peer.is_settled() && peer.stopped_at <= Some(self.ran()))
+                .iter()
+                .any(|(&id, peer)| self.is_settled(id, peer) && peer.stopped_at <= Some(self.ran()))
     }
 
     pub fn has_stopped(&self) -> bool {
@@ -392,13 +409,21 @@ impl Verifier {
 
     /// The peers whose last word we are still waiting for.
     pub fn unsettled(&self) -> PeerSet {
-        self.peers_that(|peer| !peer.is_settled() || self.is_outvoted && !peer.confirmed)
+        self.peers
+            .iter()
+            .filter(|&(&id, peer)| !self.is_settled(id, peer))
+            .map(|(&id, _)| id)
+            .collect()
+    }
+
+    /// Whether it has stopped, and nothing about it is open.
+    fn is_settled(&self, id: PeerId, peer: &Comparison) -> bool {
+        let is_told = !self.is_outvoted && (peer.agrees() || self.estranged.contains(id));
+        peer.stopped_at.is_some() && (is_told || peer.standing == Standing::Unresolved)
     }
 
     pub fn all_agree(&self) -> bool {
-        self.has_finished()
-            && !self.is_outvoted
-            && self.peers.values().all(|peer| matches!(peer.standing, Standing::AgreedBefore(_)))
+        self.has_finished() && !self.is_outvoted && self.peers.values().all(Comparison::agrees)
     }
 
     pub fn poll_output(&mut self) -> Option<Output> {

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Check, DesyncCause};
+use super::DesyncCause;
+use super::history::{Check, Dissent};
 use crate::ids::{PeerId, PeerSet, TickNumber};
 
 /// Why one side of a desync counts as right.
@@ -21,10 +22,29 @@ pub enum Authority {
     Undecided,
 }
 
-/// What each voter had on `tick`. One that did not check it had no more than that to say.
-pub(crate) struct Ballots {
-    pub tick: TickNumber,
-    pub checks: Vec<(PeerId, Option<Check>)>,
+/// Peers are on one side if they have the same of these.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stance {
+    pub check: Option<Check>,
+    pub older_chain: Option<u64>,
+}
+
+impl Stance {
+    pub fn ours(dissent: &Dissent) -> Self {
+        Self { check: dissent.ours, older_chain: None }
+    }
+
+    pub fn theirs(dissent: &Dissent) -> Self {
+        Self { check: dissent.theirs, older_chain: dissent.older.map(|(_, chain)| chain) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Ballot {
+    pub peer: PeerId,
+    pub stance: Stance,
+    /// A peer that took its state from another after the two sides had parted adds no weight to it.
+    pub counts: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +52,14 @@ pub(crate) struct Judges {
     pub referee: Option<PeerId>,
     pub host: PeerId,
     pub trusts_host: bool,
+    /// Whether a side that has lost must take the right state or go.
+    pub is_enforced: bool,
+}
+
+impl Judges {
+    pub fn enforces(self, split: &Split) -> bool {
+        self.is_enforced && split.authority != Authority::Undecided
+    }
 }
 
 /// Peers that agree with each other, and differ from those who count as right. If that is
@@ -46,27 +74,33 @@ pub(crate) struct Split {
 }
 
 /// One split for each side that has lost. The order of the ballots does not matter.
-pub(crate) fn tally(Ballots { tick, checks }: &Ballots, judges: Judges) -> Vec<Split> {
-    let mut sides: Vec<(Option<Check>, PeerSet)> = Vec::new();
-    for &(peer, check) in checks {
-        match sides.iter_mut().find(|(shared, _)| *shared == check) {
+pub fn tally(tick: TickNumber, ballots: &[Ballot], judges: Judges) -> Vec<Split> {
+    let counted: PeerSet =
+        ballots.iter().filter(|ballot| ballot.counts).map(|ballot| ballot.peer).collect();
+    let mut sides: Vec<(Stance, PeerSet)> = Vec::new();
+    for &Ballot { peer, stance, .. } in ballots {
+        match sides.iter_mut().find(|(shared, _)| *shared == stance) {
             Some((_, side)) => side.insert(peer),
-            None => sides.push((check, PeerSet::only(peer))),
+            None => sides.push((stance, PeerSet::only(peer))),
         }
     }
-    sides.sort_by_key(|(_, side)| (Reverse(side.len()), side.iter().next()));
+    let weight = |side: PeerSet| (side & counted).len();
+    sides.sort_by_key(|&(_, side)| (Reverse(weight(side)), side.iter().next()));
     let [(_, largest), (_, second), ..] = sides[..] else { return Vec::new() };
     let side_of = |peer| sides.iter().position(|(_, side)| side.contains(peer));
-    let (right, authority) = match (judges.referee.and_then(side_of), side_of(judges.host)) {
+    let (right, authority) = match (
+        judges.referee.filter(|&peer| counted.contains(peer)).and_then(side_of),
+        side_of(judges.host),
+    ) {
         (Some(side), _) => (side, Authority::Referee),
-        _ if largest.len() > second.len() => (0, Authority::Majority),
+        _ if weight(largest) > weight(second) => (0, Authority::Majority),
         (_, Some(side)) if judges.trusts_host => (side, Authority::Host),
         (_, side) => (side.unwrap_or(0), Authority::Undecided),
     };
     let (right, majority) = sides.remove(right);
-    let split = |(wrong, minority)| Split {
-        tick: *tick,
-        cause: DesyncCause::between(right, wrong),
+    let split = |(wrong, minority): (Stance, _)| Split {
+        tick,
+        cause: DesyncCause::between(right.check, wrong.check),
         minority,
         majority,
         authority,

@@ -1,7 +1,8 @@
 use super::*;
 use crate::game::Checksum;
 
-const JUDGES: Judges = Judges { referee: None, host: PeerId(0), trusts_host: false };
+const JUDGES: Judges =
+    Judges { referee: None, host: PeerId(0), trusts_host: false, is_enforced: true };
 
 /// Two verifiers at 60 ticks a second. `alter` changes what the second finds.
 fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2], Vec<Desync>) {
@@ -22,10 +23,12 @@ fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2
             } else if !end.stopped {
                 end.record(now, tick, (tick.0 % check_every == 0 || check.last).then_some(check));
             }
-            end.poll(now);
+            end.poll(now, true);
             deliver(&mut ends, &mut desyncs);
         }
     }
+    ends.iter_mut().for_each(|end| end.poll(Moment::default(), true));
+    deliver(&mut ends, &mut desyncs);
     (ends, desyncs)
 }
 
@@ -33,13 +36,13 @@ fn deliver(ends: &mut [Verifier; 2], desyncs: &mut Vec<Desync>) {
     while let Some((side, output)) = (0..2).find_map(|side| Some((side, ends[side].poll_output()?)))
     {
         match output {
-            Output::Send(_, message) => {
-                ends[1 - side].on_message(Moment::default(), PeerId(side as u8), message)
-            }
+            Output::Send(_, message) => ends[1 - side].on_message(PeerId(side as u8), message),
             Output::Desync(desync) => {
                 desyncs.push(desync);
-                let splits = tally(&ends[side].ballots(false).unwrap(), JUDGES);
-                ends[side].settle(&splits, false);
+                assert_eq!(
+                    ends[side].count(JUDGES, false).unwrap()[0].authority,
+                    Authority::Undecided
+                );
             }
             Output::Repaired { .. } => unreachable!("nobody rewrites"),
         }
@@ -89,16 +92,21 @@ fn a_game_that_finishes_on_one_peer_only_is_a_desync_and_ends_on_both() {
     }
 }
 
-/// Each letter is what the peer in that place has. Returns the losing sides, the winning one, and why.
+/// Each letter is what the peer in that place has, and a capital has inherited it. Returns
+/// the losing sides, the winning one, and why.
 fn count(states: &str, judges: Judges) -> (Vec<Vec<u8>>, Vec<u8>, Authority) {
-    let ballot = |(state, peer): (u8, u8)| {
-        (PeerId(peer), Some(Check { state: Checksum(state.into()), ..Check::default() }))
+    let check = |state: u8| {
+        Some(Check { state: Checksum(state.to_ascii_lowercase().into()), ..Check::default() })
     };
-    let mut ballots =
-        Ballots { tick: TickNumber(1), checks: states.bytes().zip(0..).map(ballot).collect() };
-    let splits = tally(&ballots, judges);
-    ballots.checks.reverse();
-    assert_eq!(splits, tally(&ballots, judges));
+    let ballot = |(state, peer): (u8, u8)| Ballot {
+        peer: PeerId(peer),
+        stance: Stance { check: check(state), older_chain: None },
+        counts: state.is_ascii_lowercase(),
+    };
+    let mut ballots: Vec<_> = states.bytes().zip(0..).map(ballot).collect();
+    let splits = tally(TickNumber(1), &ballots, judges);
+    ballots.reverse();
+    assert_eq!(splits, tally(TickNumber(1), &ballots, judges));
     let ids = |side: PeerSet| side.iter().map(|peer| peer.0).collect();
     (
         splits.iter().map(|split| ids(split.minority)).collect(),
@@ -115,5 +123,6 @@ fn the_referee_is_right_and_else_the_largest_side_and_else_a_trusted_host() {
     assert_eq!(count("aba", trusting), (vec![vec![1]], vec![0, 2], Authority::Majority));
     assert_eq!(count("abcc", trusting), (vec![vec![0], vec![1]], vec![2, 3], Authority::Majority));
     assert_eq!(count("abba", trusting), (vec![vec![0, 3]], vec![1, 2], Authority::Host));
+    assert_eq!(count("aAb", JUDGES), (vec![vec![2]], vec![0, 1], Authority::Undecided));
     assert_eq!(count("abba", JUDGES), (vec![vec![1, 2]], vec![0, 3], Authority::Undecided));
 }

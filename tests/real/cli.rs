@@ -48,7 +48,7 @@ fn the_demo_shows_both_peers_on_one_checksum_in_plain_lines() {
 }
 
 #[test]
-fn sim_prints_the_same_bytes_in_every_process_and_fails_on_a_desync() {
+fn sim_prints_the_same_bytes_in_every_process_and_fails_on_a_desync_that_stays() {
     let flags = "sim --json --players 3 --net awful --seconds 10 --game skirmish";
     let (first, second) = (run(flags), run(flags));
     assert_eq!((first.status, &first.stdout), (0, &second.stdout));
@@ -63,7 +63,7 @@ fn sim_prints_the_same_bytes_in_every_process_and_fails_on_a_desync() {
     ] {
         assert!(first.json().pointer(key).unwrap().is_number(), "{key}");
     }
-    let desynced = run("sim --json --seconds 10 --fault desync:1@3");
+    let desynced = run("sim --json --seconds 10 --fault desync:1@3 --on-desync stop");
     assert_eq!(desynced.json()["peers"][0]["events"][0]["kind"], "desync");
     assert_eq!(desynced.status, 1);
 }

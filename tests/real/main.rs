@@ -2,5 +2,6 @@
 
 mod cli;
 mod drivers;
+mod files;
 mod process;
 mod rooms;

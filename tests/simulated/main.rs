@@ -1,6 +1,8 @@
 //! Whole sessions on the simulated network, through the public API.
 
 mod desync;
+mod diagnosis;
+mod formats;
 mod lobby;
 mod matches;
 mod membership;
@@ -8,7 +10,10 @@ mod nats;
 mod pace;
 mod post;
 mod profiles;
+mod recovery;
 mod rejoin;
+mod replays;
+mod saves;
 mod spectators;
 mod table;
 mod turns;

@@ -96,13 +96,13 @@ fn a_command_trace_is_played_row_for_row() {
 }
 
 #[test]
-fn bots_play_skirmish_to_agreement_and_a_planted_desync_shows_in_the_report() {
+fn bots_play_skirmish_to_agreement_and_a_planted_desync_is_reported_and_repaired() {
     let skirmish = || scenario("wifi", 3, 30.0);
     let report = skirmish().run(BotMatch::default()).unwrap();
     assert!(report.is_success() && report.commands.issued > 50, "{report:?}");
 
     let report = skirmish().fault("desync:1@10".parse().unwrap()).run(BotMatch::default()).unwrap();
-    assert!(!report.agreed && matches!(report.peers[0].events[0].kind, EventKind::Desync { .. }));
+    assert!(report.agreed && matches!(report.peers[0].events[0].kind, EventKind::Desync { .. }));
 }
 
 #[test]

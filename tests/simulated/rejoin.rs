@@ -1,8 +1,8 @@
 //! A player who was cut off, or whose process died, comes back.
 
-use quickmarch::sim::{EventKind, Noise, PeerReport, Profile};
+use quickmarch::sim::{EventKind, Noise, PeerReport, Profile, Report};
 use quickmarch::{
-    Change, CommandId, DropReason, Event, JoinError, PaceRequest, PeerId, Phase, SeatId,
+    Change, CommandId, Diagnosis, DropReason, Event, JoinError, PaceRequest, PeerId, Phase, SeatId,
     SessionError, SubmitError, Ticket, TicketError,
 };
 
@@ -227,19 +227,18 @@ fn an_heir_that_came_back_without_the_password_lets_no_stranger_in() {
 }
 
 #[test]
-fn a_state_that_the_others_have_outvoted_is_never_passed_on_unless_it_is_the_referees() {
-    let faults = "desync:0@1 restart:1@3+1";
-    let outvoted =
-        with_faults(scenario("broadband", 4, 10.0), faults).run(Noise::default()).unwrap();
-    assert!(
-        back_at(&outvoted.peers[2]).is_none()
-            && outvoted.peers[1].checksum != outvoted.peers[0].checksum
-    );
-    let refereed =
-        with_faults(scenario("broadband", 3, 10.0).referee(true), &format!("{faults} desync:2@1"))
-            .run(Noise::default())
-            .unwrap();
-    assert_eq!(refereed.peers[1].checksum, refereed.peers[3].checksum);
+fn a_host_that_desyncs_around_a_rejoin_does_not_pass_its_state_on() {
+    let right = |report: &Report| report.peers[2].checksum;
+    let play = |faults: &str| {
+        with_faults(scenario("broadband", 4, 8.0), faults).run(Noise::default()).unwrap()
+    };
+    for tenths in 30..55 {
+        let report = play(&format!("restart:1@3+1 desync:0@{}", f64::from(tenths) / 10.0));
+        assert!(report.is_success() && back_at(&report.peers[2]).is_some(), "{tenths}: {report:?}");
+        assert!(report.peers.iter().all(|peer| peer.checksum == right(&report)));
+        let was_outvoted = |diagnosis: &Diagnosis| diagnosis.minority.contains(&PeerId(2));
+        assert!(!report.peers[2].diagnoses.iter().any(was_outvoted), "{tenths}");
+    }
 }
 
 #[test]

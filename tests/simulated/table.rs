@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use quickmarch::sim::{Machine, Network};
 use quickmarch::{
-    Change, Config, Event, Finished, Game, Issued, LobbyEvent, MatchSetup, Petition, Phase, SeatId,
-    Session, SessionError, Tick, TickNumber, Ticket,
+    Change, Config, Diagnosis, Event, Finished, Game, Issued, LobbyEvent, MatchSetup, Petition,
+    Phase, SeatId, Session, SessionError, Tick, TickNumber, Ticket,
 };
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,10 @@ pub enum Order {
     Eject(SeatId),
     BeStrict,
     Finish,
+    /// Finishes the match on a machine whose sum is this.
+    FinishOn(u64),
+    /// Ejects the seat only where the game is `quirky`.
+    EjectIfQuirky(SeatId),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,6 +27,8 @@ pub struct Recorder {
     pub sum: u64,
     /// Only whoever paused may resume, while that peer is playing.
     pub is_strict: bool,
+    #[serde(skip)]
+    pub is_quirky: bool,
     #[serde(skip)]
     pub commands: Vec<(TickNumber, Issued<Order>)>,
     #[serde(skip)]
@@ -49,6 +55,9 @@ impl Game for Recorder {
                 Order::Eject(seat) => tick.eject(*seat),
                 Order::BeStrict => self.is_strict = true,
                 Order::Finish => tick.finish(),
+                Order::FinishOn(sum) if *sum == self.sum => tick.finish(),
+                Order::EjectIfQuirky(seat) if self.is_quirky => tick.eject(*seat),
+                Order::FinishOn(_) | Order::EjectIfQuirky(_) => {}
             }
         }
     }
@@ -104,6 +113,12 @@ impl Player {
 
     pub fn lobby_events(&self) -> Vec<LobbyEvent> {
         self.find(|event| if let Event::Lobby(event) = event { Some(event.clone()) } else { None })
+    }
+
+    pub fn diagnoses(&self) -> Vec<Diagnosis> {
+        self.find(
+            |event| if let Event::Diagnosed(found) = event { Some(found.clone()) } else { None },
+        )
     }
 
     pub fn finishes(&self) -> Vec<Finished> {

@@ -2,7 +2,7 @@
 
 use super::plan::Plan;
 use crate::sim::report::miscounts;
-use crate::sim::{EventKind, Log, Status};
+use crate::sim::{Log, PeerEvent, Status};
 
 /// A broken promise: which, and how.
 pub struct Violation {
@@ -24,7 +24,7 @@ pub fn all(logs: &[Log], plan: &Plan) -> Checked {
         })?;
         on_its_own(slot, log)?;
         for (other_slot, other) in logs.iter().enumerate().skip(slot + 1) {
-            one_history(logs, (slot, log), (other_slot, other))?;
+            one_history(logs, plan, (slot, log), (other_slot, other))?;
         }
     }
     progress(logs, plan)
@@ -41,7 +41,12 @@ fn on_its_own(slot: usize, log: &Log) -> Checked {
 
 /// Two peers ran the same steps, but for what a drop has made void, and finished apart only if a
 /// lone survivor has forked the match.
-fn one_history(logs: &[Log], (a_slot, a): (usize, &Log), (b_slot, b): (usize, &Log)) -> Checked {
+fn one_history(
+    logs: &[Log],
+    plan: &Plan,
+    (a_slot, a): (usize, &Log),
+    (b_slot, b): (usize, &Log),
+) -> Checked {
     // A spectator may have gone from one fork to the other, and is mended only afterwards.
     if (a.spectates || b.spectates) && may_have_forked(logs) {
         return Ok(());
@@ -57,7 +62,10 @@ fn one_history(logs: &[Log], (a_slot, a): (usize, &Log), (b_slot, b): (usize, &L
     if a.confirmed.is_none() || b.confirmed.is_none() {
         return Ok(());
     }
-    let is_same = a.stint.parts_from(&b.stint).is_none() && a.checksum == b.checksum;
+    let is_unmended =
+        |log: &Log| log.spectates && log.confirmed == Some(false) && plan.plants_desync();
+    let is_same = a.stint.parts_from(&b.stint).is_none()
+        && (a.checksum == b.checksum || is_unmended(a) || is_unmended(b));
     require(is_same || may_have_forked(logs), "one history", || {
         format!("slots {a_slot} and {b_slot} finished apart")
     })
@@ -72,12 +80,12 @@ fn progress(logs: &[Log], plan: &Plan) -> Checked {
     let has_finished = |slot: usize| logs.get(slot).is_some_and(|log| log.confirmed == Some(true));
     let error = |slot: usize| logs.get(slot).unwrap_or(&logs[0]).error.clone().unwrap_or_default();
     for (slot, log) in logs.iter().enumerate() {
-        let desynced =
-            log.events.iter().any(|event| matches!(event.kind, EventKind::Desync { .. }))
-                || log.confirmed == Some(false);
-        let is_excused = log.spectates && may_have_forked(logs);
+        let desynced = !plan.plants_desync() && log.events.iter().any(PeerEvent::is_desync)
+            || log.confirmed == Some(false);
+        // A spectator learns late of a state that a tie has made the right one, and is told that it differs.
+        let is_excused = log.spectates && (may_have_forked(logs) || plan.plants_desync());
         require(!desynced || is_excused, "one history", || {
-            format!("slot {slot} reported a desync")
+            format!("slot {slot} reported a desync that was not planted, or not repaired")
         })?;
     }
     for &slot in &plan.innocent {
@@ -92,7 +100,12 @@ fn progress(logs: &[Log], plan: &Plan) -> Checked {
     }
     let Some(witness) = plan.innocent.first().map(|&slot| &logs[slot]) else { return Ok(()) };
     let lasted = witness.last.zip(witness.started).map(|(last, started)| last.at - started);
-    for slot in plan.due_back(lasted.unwrap_or_default()) {
+    let is_excused = |slot: usize| {
+        logs[slot].spectates && logs[slot].confirmed == Some(false) && plan.plants_desync()
+    };
+    for slot in
+        plan.due_back(lasted.unwrap_or_default()).into_iter().filter(|&slot| !is_excused(slot))
+    {
         let is_back = has_finished(slot)
             && logs[slot].checksum == witness.checksum
             && (!logs[slot].is_away || logs[slot].status == Status::Spectating);

@@ -57,7 +57,8 @@ impl FuzzReport {
 /// Plays one short match of `workload` for each seed, which picks its players, NATs, network and
 /// faults, and checks these promises:
 ///
-/// - **One history**: peers that remain together ran the same steps, and report no desync.
+/// - **One history**: peers that remain together ran the same steps, and end in the same state.
+///   They report no desync but a planted one.
 /// - **Exactly once**: no command is lost, doubled or overtaken.
 /// - **No silent wait**: every long stall is reported, and every session comes to an end.
 /// - **Progress**: while a majority suffers only passing trouble, all of it finishes.

@@ -93,6 +93,13 @@ impl Plan {
             };
             faults.push(Fault { at: dice.time(0..=4000), slot: innocent[0], kind });
         }
+        for _ in 0..pick(&[0, 0, 0, 0, 1, 1, 2], dice.rng) {
+            faults.push(Fault {
+                at: dice.moment(),
+                slot: pick(&slots, dice.rng),
+                kind: FaultKind::Desync,
+            });
+        }
         faults.sort_by_key(|fault| fault.at);
         Self {
             seed,
@@ -139,6 +146,10 @@ impl Plan {
             .collect()
     }
 
+    pub fn plants_desync(&self) -> bool {
+        self.faults.iter().any(|fault| fault.kind == FaultKind::Desync)
+    }
+
     pub fn is_very_lossy(&self) -> bool {
         VERY_LOSSY.contains(&self.net)
     }
@@ -151,7 +162,7 @@ impl Plan {
             .net(self.net.parse().expect("the listed profiles are valid"))
             .seed(self.seed)
             .length(Duration::from_secs(self.seconds))
-            .config(Config::new("simulation", "1").tick_rate(self.tick_rate));
+            .config(Config::new("simulation", "1").tick_rate(self.tick_rate).trust_host(true));
         for (slot, nat) in self.nats.iter().enumerate() {
             scenario = scenario.nat(slot, nat.parse().expect("the listed kinds are valid"));
         }
