@@ -47,6 +47,8 @@ mod verify;
 #[doc = include_str!("../docs/disconnects.md")]
 #[doc = include_str!("../docs/messages.md")]
 #[doc = include_str!("../docs/transports.md")]
+#[doc = include_str!("../docs/desyncs.md")]
+#[doc = include_str!("../docs/replays.md")]
 struct Manual;
 
 #[cfg(all(doctest, feature = "ggrs"))]
