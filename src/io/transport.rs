@@ -23,8 +23,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// Carries datagrams between peers. It may lose, repeat and reorder them.
 ///
 /// The session is locked while it calls these methods, so they must neither block nor call it. With
-/// [`Config::background_thread`] on, the calls come from that thread as well as the game's. With it
-/// off, and on WebAssembly, they come only from within the game's own calls of the session.
+/// [`Config::background_thread`] on, the calls come from the session's threads as well as the
+/// game's. With it off, and on WebAssembly, they come only from within the game's own calls of the
+/// session, which then also do its slow work, such as writing a replay.
 pub trait Transport: Send + 'static {
     /// Names a peer, such as a Steam id or a UUID.
     ///
@@ -141,6 +142,11 @@ impl<T: Transport> Driver for Custom<T> {
     }
 
     fn is_tended(&self) -> bool {
+        self.alarm.is_some()
+    }
+
+    /// A thread that has done an errand sends what follows from it, and so calls the transport.
+    fn allows_threads(&self) -> bool {
         self.alarm.is_some()
     }
 }
