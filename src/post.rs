@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::codec::{self, wire::Malformed, wire::Put, wire::Reader};
 use crate::ids::{PeerSet, Round};
-use crate::link::Lane;
+use crate::link::{Bytes, Lane};
 use crate::mesh::{Mesh, Remote};
 use crate::time::Moment;
 
@@ -36,7 +36,7 @@ impl Topic {
         }
     }
 
-    fn write(self, out: &mut Vec<u8>) {
+    fn field(self) -> u64 {
         let (kind, round) = match self {
             Self::Lobby => (0, Round(0)),
             Self::Lockstep(round) => (1, round),
@@ -48,7 +48,7 @@ impl Topic {
             Self::Message => (7, Round(0)),
             Self::Inquest(round) => (8, round),
         };
-        out.put_varint(u64::from(round.0) << 4 | kind);
+        u64::from(round.0) << 4 | kind
     }
 
     /// Splits a message into its topic and its body.
@@ -71,10 +71,10 @@ impl Topic {
         Ok((topic, reader.rest()))
     }
 
-    fn envelop(self, body: &impl Serialize) -> Vec<u8> {
-        let mut message = Vec::new();
-        self.write(&mut message);
-        message.extend(codec::encode_message(body));
+    fn envelop(self, body: &impl Serialize) -> Bytes {
+        let mut message = Bytes::new();
+        message.put_varint(self.field());
+        codec::append_message(body, &mut message);
         message
     }
 }
@@ -93,14 +93,14 @@ impl Post<'_> {
     pub fn send_all(&mut self, to: PeerSet, lane: Lane, topic: Topic, body: &impl Serialize) {
         let message = topic.envelop(body);
         for peer in to.iter() {
-            self.mesh.send(self.now, Remote::Member(peer), lane, message.clone());
+            self.mesh.send(self.now, Remote::Member(peer), lane, &message[..]);
         }
     }
 
     /// Sends once, and never again. The message must fit one datagram.
     pub fn send_once(&mut self, to: PeerSet, topic: Topic, body: &impl Serialize) {
         let message = topic.envelop(body);
-        to.iter().for_each(|peer| self.mesh.send_postcard(self.now, peer, message.clone()));
+        to.iter().for_each(|peer| self.mesh.send_postcard(self.now, peer, message.to_vec()));
     }
 
     pub fn close(&mut self, remote: Remote) {

@@ -13,8 +13,10 @@ pub(crate) mod wire;
 
 use bincode::config::{self, Config};
 use bincode::enc::write::Writer;
+use bincode::error::EncodeError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use wire::Put;
 
 pub use frames::FileError;
 pub use payload::Payload;
@@ -52,7 +54,14 @@ pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Codec
 
 /// Encodes one of the protocol's own messages.
 pub(crate) fn encode_message(message: &impl Serialize) -> Vec<u8> {
-    encode(message).expect("the protocol's types derive Serialize with no attribute that can fail")
+    let mut bytes = Vec::new();
+    append_message(message, &mut bytes);
+    bytes
+}
+
+pub(crate) fn append_message(message: &impl Serialize, out: &mut impl Put) {
+    encode_with(message, config::standard(), out)
+        .expect("the protocol's types derive Serialize with no attribute that can fail")
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
@@ -64,8 +73,49 @@ pub(crate) fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, wir
     decode(bytes).map_err(|_| wire::Malformed)
 }
 
+/// Writing into a slice is five times as quick as pushing onto a vector, since the place can stay in a
+/// register. So that is tried first, if `out` has room from an earlier state.
 pub(crate) fn encode_state(state: &impl Serialize, out: &mut Vec<u8>) -> Result<(), CodecError> {
-    encode_with(state, config::legacy(), out)
+    struct Fill<'a, 'b>(&'a mut [u8], &'b mut usize);
+
+    impl Writer for Fill<'_, '_> {
+        #[inline(always)]
+        fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+            let Some((field, rest)) = std::mem::take(&mut self.0).split_at_mut_checked(bytes.len())
+            else {
+                return Err(EncodeError::UnexpectedEnd);
+            };
+            field.copy_from_slice(bytes);
+            self.0 = rest;
+            Ok(())
+        }
+    }
+
+    // bincode takes the writer, and does not give it back.
+    impl Drop for Fill<'_, '_> {
+        #[inline]
+        fn drop(&mut self) {
+            *self.1 = self.0.len();
+        }
+    }
+
+    let (start, mut unused) = (out.len(), 0);
+    out.resize(out.capacity(), 0);
+    if bincode::serde::encode_into_writer(
+        state,
+        Fill(&mut out[start..], &mut unused),
+        config::legacy(),
+    )
+    .is_ok()
+    {
+        out.truncate(out.len() - unused);
+        return Ok(());
+    }
+    out.truncate(start);
+    encode_with(state, config::legacy(), out)?;
+    // So that a growing state is seldom written twice.
+    out.reserve_exact(out.len() / 16);
+    Ok(())
 }
 
 pub(crate) fn decode_state<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
@@ -99,14 +149,13 @@ pub(crate) fn hash(seed: u64, bytes: &[u8]) -> u64 {
 fn encode_with(
     value: &(impl Serialize + ?Sized),
     config: impl Config,
-    out: &mut Vec<u8>,
+    out: &mut impl Put,
 ) -> Result<(), CodecError> {
-    struct Append<'a>(&'a mut Vec<u8>);
-
-    impl Writer for Append<'_> {
+    struct Append<'a, P>(&'a mut P);
+    impl<P: Put> Writer for Append<'_, P> {
         #[inline]
-        fn write(&mut self, bytes: &[u8]) -> Result<(), bincode::error::EncodeError> {
-            self.0.extend_from_slice(bytes);
+        fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+            self.0.put(bytes);
             Ok(())
         }
     }

@@ -58,27 +58,36 @@ impl<'a> Reader<'a> {
 
 /// The writing half of [`Reader`].
 pub(crate) trait Put {
-    fn put_u16(&mut self, value: u16);
-    fn put_varint(&mut self, value: impl Into<u64>);
-    fn put_counted(&mut self, bytes: &[u8]);
-}
+    fn put(&mut self, bytes: &[u8]);
 
-impl Put for Vec<u8> {
     fn put_u16(&mut self, value: u16) {
-        self.extend_from_slice(&value.to_le_bytes());
+        self.put(&value.to_le_bytes());
     }
 
     fn put_varint(&mut self, value: impl Into<u64>) {
         let mut value = value.into();
         while value >= 0x80 {
-            self.push(value as u8 | 0x80);
+            self.put(&[value as u8 | 0x80]);
             value >>= 7;
         }
-        self.push(value as u8);
+        self.put(&[value as u8]);
     }
 
     fn put_counted(&mut self, bytes: &[u8]) {
         self.put_varint(bytes.len() as u64);
+        self.put(bytes);
+    }
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
+impl<A: smallvec::Array<Item = u8>> Put for smallvec::SmallVec<A> {
+    fn put(&mut self, bytes: &[u8]) {
         self.extend_from_slice(bytes);
     }
 }

@@ -15,6 +15,15 @@ const MAX_INPUT_BYTES: usize = 32 * 1024 * 1024;
 /// Of the inputs that lead up to a desync, so many go into its report.
 const MAX_LEAD_UP_BYTES: usize = 512 * 1024;
 
+fn with_room(size: usize) -> usize {
+    size + size / 8
+}
+
+/// A buffer for a state of about this size, whose pages the system has handed over already.
+pub(crate) fn warm_buffer(size: usize) -> Arc<Vec<u8>> {
+    Arc::new(vec![1; with_room(size)])
+}
+
 #[derive(Clone)]
 pub struct Exhibit {
     pub footing: Footing,
@@ -47,6 +56,15 @@ impl Archive {
         Self { budget, lead_up, exhibits, spare, bytes: 0, inputs, input_bytes: 0, inputs_after }
     }
 
+    /// Gets the buffers for so many states of this size. The first touch of fresh memory costs more than
+    /// a snapshot does, and is better paid while the game is loading.
+    pub fn prepare(&mut self, states: usize, size: usize) {
+        while self.spare.len() < states && size > 0 && self.bytes + with_room(size) <= self.budget {
+            self.spare.push(warm_buffer(size));
+            self.bytes += with_room(size);
+        }
+    }
+
     /// Keeps `state` if the budget allows, and leaves another buffer in its place.
     pub fn offer(&mut self, footing: Footing, state: &mut Arc<Vec<u8>>, may_evict: bool) {
         if state.is_empty() || state.capacity() > self.budget {
@@ -64,8 +82,8 @@ impl Archive {
             self.bytes -= freed.capacity();
             replacement.get_or_insert(freed);
         }
-        let replacement = replacement
-            .unwrap_or_else(|| Arc::new(Vec::with_capacity(state.len() + state.len() / 8)));
+        let replacement =
+            replacement.unwrap_or_else(|| Arc::new(Vec::with_capacity(with_room(state.len()))));
         self.keep(Exhibit { footing, state: std::mem::replace(state, replacement) });
     }
 

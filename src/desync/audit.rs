@@ -115,6 +115,11 @@ impl Audit {
 
     /// `state` is the snapshot behind the checksum, if there is one. It may be swapped for another buffer.
     pub fn on_loaded(&mut self, now: Moment, checksum: Checksum, state: &mut Arc<Vec<u8>>) {
+        let in_a_second = self.terms.tick_rate.div_ceil(self.terms.check_every.max(1)) + 2;
+        self.archive.prepare(
+            if self.verifier.peers().is_empty() { 0 } else { in_a_second as usize },
+            state.len(),
+        );
         self.on_tick(
             now,
             &RawTick { number: self.terms.first, ..RawTick::default() },

@@ -17,6 +17,7 @@ mod witness;
 
 use std::time::Duration;
 
+pub(crate) use archive::warm_buffer;
 pub(crate) use audit::{Audit, Output, Task};
 pub use diagnosis::Diagnosis;
 use diagnosis::Findings;

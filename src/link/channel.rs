@@ -12,8 +12,11 @@ const WINDOW: usize = 256;
 pub const FRAGMENT_HEADER_BYTES: usize = 11;
 const LONGEST_BACKOFF: Duration = millis(1000);
 
+/// A message, or a part of one. Those that a quiet match sends are small enough to need no allocation.
+pub type Bytes = smallvec::SmallVec<[u8; 24]>;
+
 struct Fragment {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     ends_message: bool,
 }
 
@@ -38,7 +41,7 @@ pub enum Sent {
 }
 
 pub struct Sender {
-    queue: VecDeque<Vec<u8>>,
+    queue: VecDeque<Bytes>,
     /// How much of the first queued message is already in fragments.
     cut: usize,
     /// Fragments from number `first` on; `None` once acknowledged.
@@ -62,7 +65,7 @@ impl Sender {
         }
     }
 
-    pub fn push(&mut self, message: Vec<u8>) {
+    pub fn push(&mut self, message: Bytes) {
         self.backlog += message.len();
         self.queue.push_back(message);
     }
@@ -111,7 +114,7 @@ impl Sender {
 
     fn cut_fragment(&mut self, now: Moment, size: usize) -> Option<usize> {
         let rest = &self.queue.front().filter(|_| self.has_new() && size > 0)?[self.cut..];
-        let bytes = rest[..rest.len().min(size)].to_vec();
+        let bytes = Bytes::from_slice(&rest[..rest.len().min(size)]);
         let ends_message = bytes.len() == rest.len();
         self.cut += bytes.len();
         self.flight_bytes += bytes.len();
@@ -151,8 +154,8 @@ pub struct Receiver {
     /// Fragments from `awaited` on.
     early: VecDeque<Option<Fragment>>,
     early_bytes: usize,
-    partial: Vec<u8>,
-    messages: VecDeque<Vec<u8>>,
+    partial: Bytes,
+    messages: VecDeque<Bytes>,
     message_limit: usize,
     unacknowledged: u32,
 }
@@ -163,7 +166,7 @@ impl Receiver {
             awaited: 0,
             early: VecDeque::new(),
             early_bytes: 0,
-            partial: Vec::new(),
+            partial: Bytes::new(),
             messages: VecDeque::new(),
             message_limit,
             unacknowledged: 0,
@@ -188,7 +191,7 @@ impl Receiver {
         }
         self.early[ahead].get_or_insert_with(|| {
             self.early_bytes += bytes.len();
-            Fragment { bytes: bytes.to_vec(), ends_message: header & 1 == 1 }
+            Fragment { bytes: Bytes::from_slice(bytes), ends_message: header & 1 == 1 }
         });
         self.assemble()
     }
@@ -223,7 +226,7 @@ impl Receiver {
         self.unacknowledged = 0;
     }
 
-    pub fn next_message(&mut self) -> Option<Vec<u8>> {
+    pub fn next_message(&mut self) -> Option<Bytes> {
         self.messages.pop_front()
     }
 }

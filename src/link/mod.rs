@@ -21,6 +21,7 @@ mod window;
 
 use std::time::Duration;
 
+pub use channel::Bytes;
 use channel::{FRAGMENT_HEADER_BYTES, Receiver, Sender};
 pub use noise::{Handshake, Identity, Keys, ParseKeyError, PublicKey, Role, Transcript};
 use pacer::Pacer;
@@ -47,12 +48,14 @@ const PROMPT_FLIGHT_BYTES: usize = 16 * 1024;
 
 /// A ping that rides with a beat costs nothing, and its echo three bytes.
 const PING_WITH_BEATS: Duration = millis(100);
+const PING_WITH_SLOW_BEATS: Duration = millis(300);
 /// Far below the 30 seconds after which the strictest NATs forget a mapping.
 const PING_WHEN_IDLE: Duration = millis(1000);
 const PING_WHEN_UNANSWERED: Duration = millis(250);
 const PINGS_BEFORE_DOUBT: u8 = 5;
+const LONGEST_DETOUR: Duration = millis(5000);
 /// The longest that anything waits for a beat to ride with.
-const LONGEST_WAIT: Duration = millis(400);
+const LONGEST_WAIT: Duration = millis(750);
 
 /// The first byte of a packet's plaintext. The parts follow in the order of these bits.
 mod flag {
@@ -166,6 +169,20 @@ impl Link {
         Some(pings.last_counted_at + self.timing.timeout())
     }
 
+    /// How far the latest round trip and the smoothed one are above the least. If the other end is heard
+    /// and has answered none of many pings, their wait counts as the round trip.
+    pub fn excess_delay(&self) -> Option<[Duration; 2]> {
+        let unanswered = self.unanswered.as_ref().filter(|pings| pings.count == PINGS_BEFORE_DOUBT);
+        self.timing
+            .excess(unanswered.map_or(Duration::ZERO, |pings| self.heard_at - pings.first_at))
+    }
+
+    /// Since when the other end may be gone. One that is heard and does not answer may have a long queue
+    /// on the way to it, and so gets some more time.
+    pub fn silent_since(&self) -> Option<Moment> {
+        self.unanswered_since().map(|since| self.heard_at.clamp(since, since + LONGEST_DETOUR))
+    }
+
     /// Bytes of messages that the other end has not acknowledged.
     pub fn backlog(&self, lane: Lane) -> usize {
         self.senders[lane as usize].backlog()
@@ -182,14 +199,14 @@ impl Link {
         self.pinged_at = now - PING_WHEN_IDLE;
     }
 
-    pub fn send(&mut self, now: Moment, lane: Lane, message: Vec<u8>) {
-        self.senders[lane as usize].push(message);
+    pub fn send(&mut self, now: Moment, lane: Lane, message: impl Into<Bytes>) {
+        self.senders[lane as usize].push(message.into());
         if lane == Lane::Prompt {
             self.owed_since.get_or_insert(now);
         }
     }
 
-    pub fn next_message(&mut self) -> Option<Vec<u8>> {
+    pub fn next_message(&mut self) -> Option<Bytes> {
         self.receivers.iter_mut().find_map(Receiver::next_message)
     }
 
@@ -242,7 +259,14 @@ impl Link {
         self.next_beat = now + interval + interval / 2;
         // The pacer has to see a queue as soon as one forms.
         let is_pacing = !self.senders[Lane::Bulk as usize].is_idle();
-        let mut plain = self.begin(now, if is_pacing { Duration::ZERO } else { PING_WITH_BEATS });
+        let mut plain = self.begin(
+            now,
+            if is_pacing {
+                Duration::ZERO
+            } else {
+                (interval * 3 / 4).clamp(PING_WITH_BEATS, PING_WITH_SLOW_BEATS)
+            },
+        );
         self.write_prompt(now, MAX_PLAIN_BYTES - beat.len(), &mut plain);
         plain[0] |= flag::BEAT;
         plain.extend_from_slice(beat);

@@ -184,7 +184,11 @@ impl CryptoResolver for Seeded {
     }
 
     fn resolve_cipher(&self, choice: &CipherChoice) -> Option<Box<dyn Cipher>> {
-        DefaultResolver.resolve_cipher(choice)
+        #[cfg(not(feature = "ring"))]
+        use DefaultResolver as Ciphers;
+        #[cfg(feature = "ring")]
+        use snow::resolvers::RingResolver as Ciphers;
+        Ciphers.resolve_cipher(choice)
     }
 }
 

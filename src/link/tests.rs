@@ -50,7 +50,7 @@ fn run(links: &mut [Link; 2], seconds: u64, loss_percent: u32, seed: u64) -> (Ve
             let (to, packet) = arrival.remove();
             assert_eq!(links[to].receive(now, &packet, &mut Vec::new()), Ok(Cargo::None));
         }
-        received.extend(std::iter::from_fn(|| links[1].next_message()));
+        received.extend(std::iter::from_fn(|| links[1].next_message()).map(Bytes::into_vec));
     }
     (received, packets)
 }
@@ -119,7 +119,7 @@ fn a_prompt_message_waits_for_the_next_beat_but_not_for_ever() {
     a.send(START, Lane::Prompt, b"hello".to_vec());
     assert_eq!(a.transmit_at(START), START + millis(24));
     b.receive(START, &beat(&mut a, b""), &mut Vec::new()).unwrap();
-    assert_eq!(b.next_message().unwrap(), b"hello");
+    assert_eq!(b.next_message().unwrap(), Bytes::from_slice(b"hello"));
 }
 
 #[test]

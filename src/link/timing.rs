@@ -51,6 +51,9 @@ impl Echo {
 
 pub struct Timing {
     smoothed: i64,
+    latest: i64,
+    /// On this route.
+    least: i64,
     variation: i64,
     /// The variation over a long time, which a queue of some seconds hardly moves.
     usual_variation: i64,
@@ -63,6 +66,8 @@ pub struct Timing {
     /// The other end's clock less ours, modulo the stamp's period.
     offset: i64,
     offset_samples: i64,
+    /// The mean round trip of those samples. The offset may be wrong by half of it.
+    offset_trip: i64,
 }
 
 impl Timing {
@@ -70,6 +75,8 @@ impl Timing {
         let guess = micros(guess);
         Self {
             smoothed: guess,
+            latest: 0,
+            least: i64::MAX,
             variation: guess / 4,
             samples: 0,
             usual_variation: 0,
@@ -78,13 +85,19 @@ impl Timing {
             hold: 0,
             offset: 0,
             offset_samples: 0,
+            offset_trip: 0,
         }
     }
 
     /// Forgets the round trips of an old route. The clocks are the same as before.
     pub fn restart(&mut self, now: Moment, guess: Duration) {
         let offset_samples = self.offset_samples.min(2);
-        *self = Self { offset: self.offset, offset_samples, ..Self::new(now, guess) };
+        *self = Self {
+            offset: self.offset,
+            offset_samples,
+            offset_trip: self.offset_trip,
+            ..Self::new(now, guess)
+        };
     }
 
     /// Takes an echo from a packet stamped `answered`, and returns its round trip.
@@ -94,6 +107,7 @@ impl Timing {
         let round_trip = (now.micros_after(sent) - held).max(0);
         self.hold = held.max(self.hold - self.hold / 16);
 
+        (self.latest, self.least) = (round_trip, self.least.min(round_trip));
         // RFC 6298, section 2.
         if self.samples > 0 {
             self.variation += ((self.smoothed - round_trip).abs() - self.variation) / 4;
@@ -113,8 +127,13 @@ impl Timing {
         // As in NTP, the two legs are taken to be equal. That is least wrong on a quick trip.
         if round_trip <= self.smoothed + STAMP_MICROS || self.offset_samples == 0 {
             let predicted = now.shifted(self.offset - round_trip / 2);
+            if round_trip * 2 + micros(millis(100)) < self.offset_trip {
+                // It was learned through a queue.
+                self.offset_samples = 0;
+            }
             self.offset_samples = (self.offset_samples + 1).min(OFFSET_MEMORY);
             self.offset += answered.expand(predicted).micros_after(predicted) / self.offset_samples;
+            self.offset_trip += (round_trip - self.offset_trip) / self.offset_samples;
         }
         from_micros(round_trip)
     }
@@ -141,6 +160,15 @@ impl Timing {
     /// Whether the round trip is further above its floor than jitter explains.
     pub fn shows_a_queue(&self) -> bool {
         self.round_trip() > self.floor() + self.usual_jitter() * 4 + millis(20)
+    }
+
+    /// How far the latest round trip and the smoothed one are above the least. An answer that has been
+    /// `awaited` for longer counts as the latest.
+    pub fn excess(&self, awaited: Duration) -> Option<[Duration; 2]> {
+        let awaited = micros(awaited) - self.hold;
+        (self.samples > 0).then(|| {
+            [self.latest, self.smoothed].map(|trip| from_micros(trip.max(awaited) - self.least))
+        })
     }
 
     /// The round trip with no queue on the way.

@@ -3,22 +3,18 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::Wire;
 use super::beat::{self, Header};
 use super::entry::Entry;
 use super::outbox::LARGEST_INLINE_ITEM;
+use super::rhythm::Rhythm;
 use super::schedule::Cadence;
 use crate::codec::wire::Malformed;
 use crate::ids::{ClockTick, PeerId, PeerSet, Round};
 use crate::link::MAX_BEAT_BYTES;
+use crate::mesh::Line;
 use crate::time::{Moment, millis};
 
-/// An empty beat on the wire, with a little for what rides along.
-const BEAT_WIRE_BYTES: u64 = 58;
-/// Bytes a second that beats may take when no upload limit is set. Up to 18 players send on
-/// every tick at 60 ticks a second, and up to 32 on every second tick.
-const DEFAULT_BEAT_BUDGET: u64 = 60_000;
-/// Of an upload limit, empty beats take at most this many percent. Commands need the rest.
-const BEAT_SHARE_PERCENT: u64 = 55;
 const HOLD: Duration = millis(3);
 
 struct Listener {
@@ -27,14 +23,14 @@ struct Listener {
     acked: u64,
     /// Its last beat had entries, so it has not seen our ack yet.
     wants_ack: bool,
-    next_beat: Moment,
+    last_beat: Moment,
     /// It joined late, and has not shown yet that it knows where in our stream it came in.
     is_adrift: bool,
 }
 
 impl Listener {
     fn new(peer: PeerId, acked: u64, is_adrift: bool) -> Self {
-        Self { peer, acked, wants_ack: false, next_beat: Moment::LONG_AGO, is_adrift }
+        Self { peer, acked, wants_ack: false, last_beat: Moment::LONG_AGO, is_adrift }
     }
 }
 
@@ -51,9 +47,10 @@ pub enum Occasion {
 pub struct Broadcast {
     round: Round,
     rate: Cadence,
-    upload_limit: Option<u32>,
-    listeners: Vec<Listener>,
-    interval: Duration,
+    listeners: VecDeque<Listener>,
+    rhythm: Rhythm,
+    /// As it was when we last looked.
+    line: Option<Line>,
     held_until: Option<Moment>,
     /// Entries that somebody lacks. The first has index `first`.
     unacked: VecDeque<Entry>,
@@ -63,35 +60,37 @@ pub struct Broadcast {
 }
 
 impl Broadcast {
-    pub fn new(round: Round, rate: Cadence, upload_limit: Option<u32>, others: PeerSet) -> Self {
-        let mut broadcast = Self {
+    pub fn new(round: Round, rate: Cadence, others: PeerSet) -> Self {
+        let listeners: VecDeque<_> =
+            others.iter().map(|peer| Listener::new(peer, 0, false)).collect();
+        let rhythm = Rhythm::new(rate, listeners.len(), None, false, Duration::ZERO);
+        Self {
             round,
             rate,
-            upload_limit,
-            listeners: others.iter().map(|peer| Listener::new(peer, 0, false)).collect(),
-            interval: Duration::ZERO,
+            listeners,
+            rhythm,
+            line: None,
             held_until: None,
             unacked: VecDeque::new(),
             first: 0,
             unacked_bytes: 0,
             scratch: Vec::new(),
-        };
-        broadcast.choose_interval();
-        broadcast
+        }
     }
 
-    fn choose_interval(&mut self) {
-        let budget = self.upload_limit.map_or(DEFAULT_BEAT_BUDGET, |limit| {
-            (u64::from(limit) * BEAT_SHARE_PERCENT / 100).clamp(1, DEFAULT_BEAT_BUDGET)
-        });
-        let on_every_tick =
-            self.listeners.len() as u64 * BEAT_WIRE_BYTES * u64::from(self.rate.ticks_in_period())
-                / Cadence::PERIOD.as_secs();
-        self.interval = self.rate.duration_of(on_every_tick.div_ceil(budget).max(1) as u32);
+    /// Fits the rhythm to the line, the players and the delay as they are now.
+    pub fn plan(&mut self, line: Option<Line>, has_bulk: bool, delay: Duration) {
+        self.rhythm = Rhythm::new(
+            self.rate,
+            self.listeners.len(),
+            line.map(|line| line.limit),
+            has_bulk,
+            delay,
+        );
     }
 
-    pub fn interval(&self) -> Duration {
-        self.interval
+    pub fn rhythm(&self) -> Rhythm {
+        self.rhythm
     }
 
     pub fn listeners(&self) -> PeerSet {
@@ -100,39 +99,51 @@ impl Broadcast {
 
     /// Spreads the listeners over the interval, so that a thin line never has all beats at once.
     pub fn start(&mut self, at: Moment) {
-        let gap = (self.interval - self.rate.tick()) / self.listeners.len().max(1) as u32;
+        let gap = self.rhythm.interval.saturating_sub(self.rate.tick())
+            / self.listeners.len().max(1) as u32;
         for (listener, place) in self.listeners.iter_mut().zip(0..) {
-            listener.next_beat = at + gap * place;
+            listener.last_beat = at + gap * place - self.rhythm.interval;
         }
     }
 
     pub fn retune(&mut self, rate: Cadence) {
         self.rate = rate;
-        self.choose_interval();
     }
 
     /// A newcomer gets all that anybody lacks, so that it can vouch for our stream like the others.
     pub fn add(&mut self, peer: PeerId) {
-        self.listeners.push(Listener::new(peer, self.first, true));
-        self.choose_interval();
+        self.listeners.push_front(Listener::new(peer, self.first, true));
     }
 
     pub fn remove(&mut self, peer: PeerId) {
         self.listeners.retain(|listener| listener.peer != peer);
-        self.choose_interval();
         self.trim();
     }
 
     /// How many more bytes of entries the beats can repeat. One tick gets only a part of that:
     /// each byte goes to every listener in every beat for a round trip, so a burst would be a storm.
-    pub fn room(&self, tick: ClockTick) -> usize {
+    pub fn room(&self, tick: ClockTick, line: Option<Line>) -> usize {
         let most = MAX_BEAT_BYTES - beat::HEADER_BYTES;
-        let share =
-            self.upload_limit.map_or(most, |limit| limit as usize / self.listeners.len().max(1));
+        let share = line.map_or(most, |line| line.limit as usize / self.listeners.len().max(1));
         let same_tick = self.unacked.iter().rev().take_while(|entry| entry.tick == tick);
         let room_in_tick =
             LARGEST_INLINE_ITEM.saturating_sub(same_tick.map(|entry| entry.item.wire_size()).sum());
-        share.clamp(LARGEST_INLINE_ITEM, most).saturating_sub(self.unacked_bytes).min(room_in_tick)
+        let room = share
+            .clamp(LARGEST_INLINE_ITEM, most)
+            .saturating_sub(self.unacked_bytes)
+            .min(room_in_tick);
+        // However large an entry is, it goes when it is the only one.
+        let on_the_line = self.rhythm.carries().filter(|_| !self.is_idle());
+        on_the_line.map_or(room, |carries| room.min(carries.saturating_sub(self.mean_lacking())))
+    }
+
+    /// The bytes of entries in the average beat.
+    fn mean_lacking(&self) -> usize {
+        let lacking = self
+            .listeners
+            .iter()
+            .flat_map(|listener| self.unacked.range((listener.acked - self.first) as usize..));
+        lacking.map(|entry| entry.item.wire_size()).sum::<usize>() / self.listeners.len().max(1)
     }
 
     pub fn push(&mut self, entry: Entry) {
@@ -185,7 +196,8 @@ impl Broadcast {
     }
 
     pub fn overdue_at(&self) -> Option<Moment> {
-        self.listeners.iter().map(|listener| listener.next_beat).min().max(self.held_until)
+        let last = self.listeners.front().map(|listener| listener.last_beat);
+        last.map(|last| self.rhythm.next_after(last, self.line)).max(self.held_until)
     }
 
     /// Sends the beats that are due. `held` says how many entries we hold of a peer's stream.
@@ -195,19 +207,23 @@ impl Broadcast {
         occasion: Occasion,
         common: Header,
         held: impl Fn(PeerId) -> u64,
-        mut send: impl FnMut(PeerId, &[u8], Duration),
+        wire: &mut impl Wire,
     ) {
         let on_tick = occasion == Occasion::TickFellDue;
         if occasion == Occasion::Overdue && self.held_until.is_some_and(|until| now < until) {
             return;
         }
         self.held_until = None;
-        let horizon = match occasion {
-            Occasion::TickFellDue => now + self.rate.tick() / 2,
-            Occasion::Overdue => now,
-            Occasion::Farewell => now + Duration::MAX,
-        };
-        for listener in self.listeners.iter_mut().filter(|listener| listener.next_beat <= horizon) {
+        let early = if on_tick { self.rate.tick() / 2 } else { Duration::ZERO };
+        // They stand in the order of their last beats, and each goes to the back when it has had one.
+        for _ in 0..self.listeners.len() {
+            self.line = wire.line();
+            let listener = &mut self.listeners[0];
+            if occasion != Occasion::Farewell
+                && self.rhythm.next_after(listener.last_beat - early, self.line) > now
+            {
+                break;
+            }
             let lacking = self.unacked.range((listener.acked - self.first) as usize..);
             let header = Header {
                 on_tick,
@@ -218,8 +234,9 @@ impl Broadcast {
             self.scratch.clear();
             header.write(self.round, &mut self.scratch);
             lacking.for_each(|entry| entry.write(common.frontier + 1, &mut self.scratch));
-            send(listener.peer, &self.scratch, self.interval);
-            listener.next_beat = now + self.interval;
+            wire.beat(listener.peer, &self.scratch, self.rhythm.longest);
+            listener.last_beat = now;
+            self.listeners.rotate_left(1);
         }
     }
 }

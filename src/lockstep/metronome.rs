@@ -16,6 +16,10 @@ const DEAD_BAND_MICROS: i64 = 1000;
 const LONGEST_CATCH_UP: Duration = millis(500);
 const SLOW_FRAME: Duration = millis(100);
 
+/// No timer is this late on average, so a peer that is gets polled only once a frame.
+const TIMER_MICROS: i64 = 2000;
+const LATENESS_MEMORY: i64 = 16;
+
 pub struct Metronome {
     rate: Cadence,
     /// When the next unrun tick falls, or fell, due.
@@ -23,15 +27,43 @@ pub struct Metronome {
     /// What rounding to microseconds has left over, in parts of `rate`.
     remainder: i64,
     last_due_at: Moment,
+    /// When we were last polled, and how long after the time before.
+    polled: (Moment, Duration),
+    /// Microseconds by which ticks are noticed late, as a running mean.
+    lateness: i64,
 }
 
 impl Metronome {
     pub fn new(rate: Cadence, first_tick_at: Moment) -> Self {
-        Self { rate, due_at: first_tick_at, remainder: 0, last_due_at: first_tick_at }
+        Self {
+            rate,
+            due_at: first_tick_at,
+            remainder: 0,
+            last_due_at: first_tick_at,
+            polled: (first_tick_at, Duration::ZERO),
+            lateness: 0,
+        }
     }
 
     pub fn retune(&mut self, rate: Cadence) {
         self.rate = rate;
+    }
+
+    pub fn on_poll(&mut self, now: Moment) {
+        if now - self.polled.0 > millis(1) {
+            self.polled = (now, now - self.polled.0);
+        }
+    }
+
+    /// The next tick has been found due.
+    pub fn on_due(&mut self, now: Moment) {
+        self.lateness +=
+            (micros((now - self.due_at).min(self.polled.1)) - self.lateness) / LATENESS_MEMORY;
+    }
+
+    /// The microseconds between polls, if ticks can run only on those.
+    fn frame(&self) -> Option<i64> {
+        (self.lateness > TIMER_MICROS).then(|| micros(self.polled.1.min(SLOW_FRAME)))
     }
 
     pub fn due_at(&self) -> Moment {
@@ -58,10 +90,18 @@ impl Metronome {
     }
 
     /// Sets the time of the next tick. `lead` is how many microseconds we are ahead of the
-    /// players' mean. Returns how many microseconds the clock moved.
-    pub fn advance(&mut self, now: Moment, lead: i64) -> i64 {
+    /// mean of so many `players`. Returns how many microseconds the clock moved.
+    pub fn advance(&mut self, now: Moment, lead: i64, players: i64) -> i64 {
         let (rate, tick) = (i64::from(self.rate.ticks_in_period()), micros(self.rate.tick()));
-        let excess = lead - lead.clamp(-DEAD_BAND_MICROS, DEAD_BAND_MICROS);
+        // Ticks that run on frames can be moved only by a whole frame, so a smaller gap has to stay.
+        // Meanwhile they are kept clear of the frames' edges, where each could go either way.
+        let dead_band = DEAD_BAND_MICROS
+            + self.frame().map_or(0, |frame| frame * (players - 1) / (2 * players));
+        let excess = match (lead - lead.clamp(-dead_band, dead_band), self.frame()) {
+            (0, Some(frame)) => self.lateness.min(frame) - frame / 2,
+            (excess, Some(frame)) => excess + excess.signum() * frame / 2,
+            (excess, None) => excess,
+        };
         let strongest = tick / STRONGEST_NUDGE;
         let nudge = (excess * tick / PACING_MICROS).clamp(-strongest, strongest);
         let length = micros(Cadence::PERIOD) + self.remainder;
@@ -92,7 +132,7 @@ mod tests {
     #[test]
     fn an_hour_of_ticks_takes_exactly_an_hour() {
         let mut clock = metronome();
-        (0..60 * 3600).for_each(|_| assert_eq!(clock.advance(clock.due_at(), 0), 0));
+        (0..60 * 3600).for_each(|_| assert_eq!(clock.advance(clock.due_at(), 0, 2), 0));
         assert_eq!(clock.due_at() - Moment::default(), Duration::from_secs(3600));
     }
 
@@ -100,14 +140,14 @@ mod tests {
     fn stalled_time_is_not_replayed() {
         let (mut clock, now) = (metronome(), Moment::default() + millis(300));
         clock.forgive(now);
-        clock.advance(now, 0);
+        clock.advance(now, 0, 2);
         assert!(clock.due_at() > now);
     }
 
     #[test]
     fn pacing_never_moves_a_tick_by_more_than_four_percent() {
         let mut clock = metronome();
-        assert_eq!(clock.advance(Moment::default(), 10_000_000), 666);
-        assert_eq!(clock.advance(Moment::default(), -10_000_000), -666);
+        assert_eq!(clock.advance(Moment::default(), 10_000_000, 2), 666);
+        assert_eq!(clock.advance(Moment::default(), -10_000_000, 2), -666);
     }
 }

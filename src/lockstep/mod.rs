@@ -19,6 +19,7 @@ mod metronome;
 mod need;
 mod outbox;
 mod partner;
+mod rhythm;
 mod schedule;
 mod seating;
 mod stamina;
@@ -55,6 +56,7 @@ use crate::ids::{
 };
 use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_BYTES};
 use crate::membership::{Cut, Member, Streams, View};
+use crate::mesh::Line;
 use crate::time::{Moment, millis};
 
 /// Besides two delays, how long a newcomer has to hear that it is playing and to catch up.
@@ -77,8 +79,11 @@ pub(crate) trait Wire {
     /// Sends a beat now. The next will follow within `interval`.
     fn beat(&mut self, to: PeerId, bytes: &[u8], interval: Duration);
     fn message(&mut self, to: PeerSet, message: &Message);
-    /// Whether more has been sent of late than the upload limit allows.
-    fn is_congested(&self) -> bool;
+    /// Our line, if it has a limit.
+    fn line(&self) -> Option<Line>;
+    /// Whether bulk data is waiting for it.
+    fn has_bulk(&self) -> bool;
+    fn now(&self) -> Moment;
 }
 
 /// The receipt for a command.
@@ -99,7 +104,6 @@ pub(crate) struct Terms {
     pub turns: TurnPolicy,
     pub slowest: Speed,
     pub referee: Option<PeerId>,
-    pub upload_limit: Option<u32>,
 }
 
 /// All that a newcomer needs besides the streams, as of the tick before its first.
@@ -163,7 +167,7 @@ impl Scheduler {
             schedule: Schedule::new(Delay::MIN),
             metronome: Metronome::new(cadence, now),
             ledger: Ledger::new(view, books),
-            voice: Voice::new(Broadcast::new(terms.round, cadence, terms.upload_limit, others)),
+            voice: Voice::new(Broadcast::new(terms.round, cadence, others)),
             partners: others.iter().map(|peer| (peer, Partner::default())).collect(),
             meter: NeedMeter::new(now, cadence, Delay::MIN),
             stamina: Stamina::new(terms.rate),
@@ -234,8 +238,9 @@ impl Scheduler {
     }
 
     /// A first guess at our need, from the slowest one-way trip seen in the lobby.
-    pub fn guess_need(&self, one_way: Duration) -> Delay {
-        self.cadence().ticks_covering(one_way + self.voice.broadcast.interval() * 2).into()
+    pub fn guess_need(&mut self, one_way: Duration, line: Option<Line>) -> Delay {
+        self.voice.broadcast.plan(line, false, Duration::ZERO);
+        self.cadence().ticks_covering(one_way + self.voice.broadcast.rhythm().usual() * 2).into()
     }
 
     /// Takes in the newcomer of the view with this number.
@@ -359,10 +364,12 @@ impl Scheduler {
     fn issue_waiting(&mut self, wire: &impl Wire) {
         if self.is_playing() && self.ledger.heeds(self.terms.own_id, self.schedule.run_tick()) {
             // However full the line, some get through in each round trip.
-            let has_room = !wire.is_congested() || self.voice.broadcast.is_idle();
+            let (broadcast, line) = (&self.voice.broadcast, wire.line());
+            let has_room =
+                !broadcast.rhythm().is_congested(wire.now(), line) || broadcast.is_idle();
             let with_orders = has_room && self.pace().paused_by.is_none();
             let (voice, schedule, stream) = self.own_parts();
-            voice.issue_waiting(with_orders, schedule, stream);
+            voice.issue_waiting(with_orders, line, schedule, stream);
         }
     }
 
@@ -417,7 +424,7 @@ impl Scheduler {
         let own =
             OwnPhase { due: self.schedule.tick(), fell_due_at: self.fell_due_at, tick_length };
         let own = (self.last_run > ClockTick(0) && self.stage != Stage::Stalled).then_some(own);
-        let interval = self.voice.broadcast.interval();
+        let interval = self.voice.broadcast.rhythm().usual();
         if let Some(staleness) =
             sent_at.and_then(|at| partner.on_beat(now, &header, at, own, interval))
         {
@@ -443,6 +450,7 @@ impl Scheduler {
 
     /// Lets the next tick fall due if it is time, and sends what is owed.
     pub fn poll(&mut self, now: Moment, wire: &mut impl Wire) {
+        self.metronome.on_poll(now);
         if self.stage == Stage::Stalled && self.ledger.lacking(self.schedule.tick()).is_empty() {
             self.stage = Stage::Ready;
             let forgiven = self.metronome.forgive(now);
@@ -451,11 +459,21 @@ impl Scheduler {
         match self.stage {
             Stage::NotDue if now >= self.metronome.due_at() => self.fall_due(now, wire),
             Stage::Unstarted | Stage::NotDue => {}
-            _ => self.send_beats(now, Occasion::Overdue, wire),
+            _ if self.voice.broadcast.overdue_at().is_some_and(|at| now >= at) => {
+                self.plan_beats(wire);
+                self.send_beats(now, Occasion::Overdue, wire);
+            }
+            _ => {}
         }
     }
 
+    fn plan_beats(&mut self, wire: &impl Wire) {
+        let (line, delay) = (wire.line(), self.delay());
+        self.voice.broadcast.plan(line, line.is_some() && wire.has_bulk(), delay);
+    }
+
     fn fall_due(&mut self, now: Moment, wire: &mut impl Wire) {
+        self.plan_beats(wire);
         self.publish(now);
         // What waited gets in before the frontier passes it by.
         self.issue_waiting(wire);
@@ -467,6 +485,7 @@ impl Scheduler {
         let (_, schedule, stream) = self.own_parts();
         stream.seal_through(schedule.frontier());
         self.fell_due_at = now;
+        self.metronome.on_due(now);
         let ready = self.ledger.lacking(self.schedule.tick()).is_empty();
         self.stage = if ready { Stage::Ready } else { Stage::Stalled };
         if ready && self.metronome.is_behind(now) {
@@ -478,8 +497,13 @@ impl Scheduler {
     }
 
     fn publish(&mut self, now: Moment) {
-        let (need, capacity) =
-            (self.terms.turns.delay_for(self.meter.need(now)), self.stamina.capacity());
+        let rhythm = self.voice.broadcast.rhythm();
+        let for_backlog = rhythm.need_for(self.voice.outbox.loose_bytes());
+        for_backlog.inspect(|&need| self.meter.raise(now, need));
+        let (need, capacity) = (
+            self.terms.turns.delay_for(self.meter.need(now, rhythm.carries().is_some())),
+            self.stamina.capacity(),
+        );
         let before = std::mem::replace(&mut self.published, (need, capacity));
         if need != before.0 {
             self.voice.publish(Item::Need(need));
@@ -498,9 +522,7 @@ impl Scheduler {
         let header =
             Header { due, frontier, on_tick: false, stalled, behind, ack: None, first_entry: None };
         let held = |peer| self.ledger.stream(peer).map_or(0, Stream::length);
-        self.voice.broadcast.send(now, occasion, header, held, |to, bytes, interval| {
-            wire.beat(to, bytes, interval)
-        });
+        self.voice.broadcast.send(now, occasion, header, held, wire);
     }
 
     fn on_clock_shift(&mut self, micros: i64) {
@@ -541,8 +563,9 @@ impl Scheduler {
     pub fn end_tick(&mut self, now: Moment, granted: &[Petition]) -> Option<Member> {
         (self.last_run, self.stage) = (self.schedule.tick(), Stage::NotDue);
         self.set_pace(now, granted);
+        let players = self.partners.len() as i64 + 1;
         let leads: i64 = self.partners.values().map(Partner::lead).sum();
-        let nudge = self.metronome.advance(now, leads / (self.partners.len() as i64 + 1));
+        let nudge = self.metronome.advance(now, leads / players, players);
         self.on_clock_shift(nudge);
         let run_by_all =
             self.partners.values().map(Partner::has_run).fold(self.last_run, ClockTick::min);
@@ -670,7 +693,7 @@ impl Scheduler {
         let explain = |peer| {
             let reason = self.partners.get(&peer)?.wait_reason(
                 now,
-                self.voice.broadcast.interval(),
+                self.voice.broadcast.rhythm().usual(),
                 longest_delay,
             );
             Some(Awaited { peer, reason, dropped_in: None })

@@ -27,6 +27,12 @@ const HOLD_AFTER_RISE: Duration = millis(8000);
 /// Neither the lobby's guess nor a step on the way down is worth holding for long.
 const HOLD_OTHERWISE: Duration = millis(2500);
 
+/// On a thin line a beat may wait its turn for as long as the delay allows, so more delay saves less
+/// than it seems to. Both amounts are so many times as large there.
+const THIN_TOLERANCE: u32 = 3;
+/// After so long in which half the need would have done, the trouble that raised it is over.
+const CALM: Duration = millis(3000);
+
 pub struct NeedMeter {
     rate: Cadence,
     /// When each slice began and its worst staleness, oldest first.
@@ -34,12 +40,22 @@ pub struct NeedMeter {
     judged_slice: Option<Moment>,
     need: Delay,
     may_fall_at: Moment,
+    calm_since: Moment,
+    tolerance: u32,
 }
 
 impl NeedMeter {
     pub fn new(now: Moment, rate: Cadence, guess: Delay) -> Self {
         let may_fall_at = now + HOLD_OTHERWISE;
-        Self { rate, peaks: VecDeque::new(), judged_slice: None, need: guess, may_fall_at }
+        Self {
+            rate,
+            peaks: VecDeque::new(),
+            judged_slice: None,
+            need: guess,
+            may_fall_at,
+            calm_since: now,
+            tolerance: 1,
+        }
     }
 
     /// The need stays as long as it was, in ticks of another length.
@@ -49,6 +65,9 @@ impl NeedMeter {
     }
 
     pub fn sample(&mut self, now: Moment, staleness: Duration) {
+        if staleness * 2 > self.rate.duration_of(self.need.ticks()) {
+            self.calm_since = now;
+        }
         match self.peaks.back_mut() {
             Some((began, peak)) if now - *began < SLICE => *peak = staleness.max(*peak),
             _ => {
@@ -58,7 +77,14 @@ impl NeedMeter {
         }
     }
 
-    pub fn need(&mut self, now: Moment) -> Delay {
+    /// Our own beats are about to make the others' word from us this stale.
+    pub fn raise(&mut self, now: Moment, need: Duration) {
+        self.need = self.need.max(self.rate.ticks_covering(need).into());
+        (self.may_fall_at, self.calm_since) = (self.may_fall_at.max(now + HOLD_OTHERWISE), now);
+    }
+
+    pub fn need(&mut self, now: Moment, is_thin: bool) -> Delay {
+        self.tolerance = if is_thin { THIN_TOLERANCE } else { 1 };
         let newest = self.peaks.back().map(|&(began, _)| began);
         if newest != self.judged_slice {
             self.judged_slice = newest;
@@ -69,14 +95,21 @@ impl NeedMeter {
 
     fn judge(&mut self, now: Moment) {
         let current = self.need.ticks();
+        if now - self.calm_since > CALM {
+            self.peaks.retain(|&(began, _)| began > self.calm_since);
+            self.may_fall_at = now;
+        }
         let may_fall = now >= self.may_fall_at && self.need > Delay::MIN && self.peaks.len() > 4;
-        if self.saving(current) > RISE_ABOVE || may_fall && self.saving(current - 1) <= SETTLE_BELOW
+        if self.saving(current) > RISE_ABOVE * self.tolerance
+            || may_fall && self.saving(current - 1) <= SETTLE_BELOW * self.tolerance
         {
             let worst = self.peaks.iter().map(|&(_, peak)| peak).max().unwrap_or_default();
             let mut candidates = (0..self.rate.ticks_covering(worst)).rev();
-            let too_short = candidates.find(|&ticks| self.saving(ticks) > SETTLE_BELOW);
+            let too_short =
+                candidates.find(|&ticks| self.saving(ticks) > SETTLE_BELOW * self.tolerance);
             self.need = Delay::from(too_short.map_or(0, |ticks| ticks + 1));
             let rose = self.need.ticks() > current;
+            self.calm_since = now;
             self.may_fall_at = now + if rose { HOLD_AFTER_RISE } else { HOLD_OTHERWISE };
         }
     }
@@ -106,7 +139,7 @@ mod tests {
         );
         let samples = (0..seconds * 1000).step_by(20).map(|ms| {
             meter.sample(start + millis(ms), millis(staleness_at(ms)));
-            meter.need(start + millis(ms)).ticks()
+            meter.need(start + millis(ms), false).ticks()
         });
         samples.collect::<Vec<_>>().into_iter().skip(49).step_by(50).collect()
     }

@@ -15,6 +15,8 @@ use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 pub const LARGEST_INLINE_ITEM: usize = 400;
 /// The beats work off this much in about the time that a parcel would take.
 const LONGEST_INLINE_QUEUE: usize = 1600;
+/// On a thin line a parcel's own datagrams cost more than the beats' repeats.
+const LONGEST_THIN_QUEUE: usize = 64 * 1024;
 
 /// Why a command was not accepted. It will not run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -79,6 +81,11 @@ impl Outbox {
         self.pending_bytes -= order.size();
     }
 
+    /// The bytes of the orders that are waiting for room in the beats.
+    pub fn loose_bytes(&self) -> usize {
+        self.loose_bytes
+    }
+
     pub fn is_empty(&self) -> bool {
         self.parcels.is_empty() && self.loose.is_empty()
     }
@@ -98,8 +105,8 @@ impl Outbox {
     }
 
     /// Packs all loose orders, if they are too much to wait for room in the beats.
-    pub fn pack(&mut self, receivers: PeerSet) -> Option<(ParcelId, Vec<Order>)> {
-        if self.loose_bytes <= LONGEST_INLINE_QUEUE
+    pub fn pack(&mut self, receivers: PeerSet, is_thin: bool) -> Option<(ParcelId, Vec<Order>)> {
+        if self.loose_bytes <= if is_thin { LONGEST_THIN_QUEUE } else { LONGEST_INLINE_QUEUE }
             && self.loose.iter().all(|item| item.wire_size() <= LARGEST_INLINE_ITEM)
         {
             return None;

@@ -67,6 +67,8 @@ struct News {
 pub struct Partner {
     news: Option<News>,
     heard_at: Option<Moment>,
+    /// The worst staleness of late, and when it ended. All that was sent before then may share its cause.
+    spike: (Duration, Moment),
     staleness: Duration,
     mean_staleness: Duration,
     /// Microseconds by which our ticks fall due before its own.
@@ -108,11 +110,19 @@ impl Partner {
             arrived: now,
         };
         // No delay would help a machine that is too slow, or a newcomer that is not playing yet.
-        let counts = |old: &News| {
-            now - old.arrived < OUTAGE + interval * 2 && !header.behind && old.due > ClockTick(0)
-        };
-        let old = self.news.replace(news).filter(counts)?;
-        self.staleness = now - old.current_as_of;
+        let old = self.news.replace(news).filter(|old| !header.behind && old.due > ClockTick(0))?;
+        let (staleness, (peak, peaked_at)) = (now - old.current_as_of, self.spike);
+        if now - old.arrived >= OUTAGE + interval * 2 {
+            self.spike = (Duration::MAX, now);
+            return None;
+        }
+        if old.current_as_of >= peaked_at || staleness > peak {
+            self.spike = (staleness, now);
+        } else if staleness < peak - peak / 8 {
+            // What was held up is arriving all at once, and the game has stalled for it only once.
+            return None;
+        }
+        self.staleness = staleness;
         self.mean_staleness = (self.mean_staleness * 31 + self.staleness) / 32;
         Some(self.staleness)
     }

@@ -10,6 +10,7 @@ use super::stream::Stream;
 use super::{Message, SubmitError, Wire};
 use crate::codec;
 use crate::ids::{PeerId, PeerSet};
+use crate::mesh::Line;
 
 /// Of requests, how many may wait for room in the beats.
 const MAX_WAITING_NOTICES: usize = 32;
@@ -39,9 +40,15 @@ impl Voice {
     }
 
     /// Issues what there is room for: orders only `with_orders`.
-    pub fn issue_waiting(&mut self, with_orders: bool, schedule: &Schedule, stream: &mut Stream) {
-        loop {
-            let room = self.broadcast.room(schedule.run_tick());
+    pub fn issue_waiting(
+        &mut self,
+        with_orders: bool,
+        line: Option<Line>,
+        schedule: &Schedule,
+        stream: &mut Stream,
+    ) {
+        while !(self.notices.is_empty() && self.outbox.is_empty()) {
+            let room = self.broadcast.room(schedule.run_tick(), line);
             let next = match self.notices.is_empty() {
                 true if with_orders => self.outbox.pop(room),
                 _ => self.notices.pop_front_if(|item| item.wire_size() <= room),
@@ -61,7 +68,9 @@ impl Voice {
     /// Sends ahead whatever is too much for the beats.
     pub fn send_parcel(&mut self, stream: &mut Stream, wire: &mut impl Wire) {
         let receivers = self.broadcast.listeners();
-        if let Some((id, orders)) = self.outbox.pack(receivers) {
+        if let Some((id, orders)) =
+            self.outbox.pack(receivers, self.broadcast.rhythm().carries().is_some())
+        {
             post(receivers, id, &orders, wire);
             stream.store_parcel(id, orders).expect("the outbox keeps to the limits");
         }

@@ -189,10 +189,15 @@ impl Connection {
         if around.in_doubt {
             shared.servers.hurry(now);
         }
-        let mut actions = Vec::new();
+        let (mut actions, in_doubt) = (Vec::new(), around.in_doubt);
         step(&mut self.router, &mut around, &mut actions);
         for action in actions {
             match action {
+                // On a full line every path looks dead, and a search for another would keep it full.
+                Action::Send(path, _)
+                    if shared.outlet.is_overdrawn(now)
+                        && (in_doubt
+                            || !matches!(path, Path::Hop(_)) && self.as_neighbour().is_some()) => {}
                 Action::Send(path, note) => self.send_note(now, path, &note, &mut shared.outlet),
                 Action::Open { address, hop_limit } => {
                     shared.outlet.open_towards(now, Hop::Direct(address), hop_limit)

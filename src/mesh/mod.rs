@@ -11,6 +11,7 @@ mod address;
 mod allowance;
 mod connection;
 mod diagnosis;
+mod gauge;
 mod handshake;
 mod outlet;
 mod packet;
@@ -31,6 +32,7 @@ use allowance::Allowances;
 use connection::Shared;
 pub(crate) use connection::{Remote, StrangerId};
 pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
+use gauge::{Gauge, Reading};
 use handshake::{Callee, Greeting, HostPaths};
 pub use outlet::Datagram;
 #[cfg(feature = "sim")]
@@ -55,21 +57,21 @@ use switchboard::{Origin, Switchboard};
 use crate::codec;
 use crate::ids::{PeerId, PeerSet};
 use crate::limits::{MAX_DATAGRAM_BYTES, MAX_PEERS};
-use crate::link::{Cargo, Identity, Lane, Link, PublicKey, Rejected};
+use crate::link::{Bytes, Cargo, Identity, Lane, Link, PublicKey, Rejected};
 use crate::text::Text;
 use crate::time::{Moment, earliest};
 
 /// A peer that acknowledges nothing while this much piles up is not following the protocol.
 const MAX_BACKLOG_BYTES: usize = 16 * 1024 * 1024;
 const PROMPT_ANSWER: Duration = Duration::from_millis(1200);
-/// How far ahead of the upload limit we may be before new commands have to wait.
-const TOLERATED_EXCESS: Duration = Duration::from_millis(60);
+/// Longer than the gap between beats on a thin line.
+const RECENTLY: Duration = Duration::from_millis(1200);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum MeshEvent {
     /// The host that we called has answered, and messages can be sent to it.
     HostAnswered(StrangerId),
-    Message(Remote, Vec<u8>),
+    Message(Remote, Bytes),
     /// The link is gone, and not because we closed it.
     Lost(Remote, Loss),
     /// The host that we called speaks this other version of the protocol.
@@ -94,6 +96,15 @@ pub(crate) struct Beat<'a> {
     pub sent_at: Option<Moment>,
 }
 
+/// A line that can send only so much.
+#[derive(Clone, Copy)]
+pub(crate) struct Line {
+    /// Bytes a second.
+    pub limit: u64,
+    /// When all that was sent fits the limit again.
+    pub free_at: Moment,
+}
+
 /// Where on the network a peer is.
 #[derive(Default)]
 pub(crate) struct Place {
@@ -113,6 +124,8 @@ pub(crate) struct Mesh {
     readable: Option<LinkId>,
     room: Room,
     /// Members that are never asked to pass packets on.
+    gauge: Gauge,
+    beat_at: Moment,
     onlookers: PeerSet,
     /// The packet that the last datagram was carrying for us.
     carried: Option<(Origin, Vec<u8>)>,
@@ -145,6 +158,8 @@ impl Mesh {
             readable: None,
             room: Room::new(place.has_room),
             onlookers: PeerSet::EMPTY,
+            gauge: Gauge::default(),
+            beat_at: Moment::LONG_AGO,
             relayed: Vec::new(),
             carried: None,
             closing: false,
@@ -309,19 +324,20 @@ impl Mesh {
 
     /// The members whose links have answered within the last second or so.
     pub fn answering(&self, now: Moment) -> PeerSet {
-        self.linked()
-            - self
-                .silences()
-                .filter(|&(_, since)| now - since > PROMPT_ANSWER)
-                .map(|(peer, _)| peer)
-                .collect()
+        let is_prompt =
+            |link: &Link| link.unanswered_since().is_none_or(|since| now - since <= PROMPT_ANSWER);
+        self.slots
+            .members()
+            .filter(|(_, connection)| is_prompt(&connection.link))
+            .map(|(peer, _)| peer)
+            .collect()
     }
 
     /// Each member whose link is not answering, and since when.
     pub fn silences(&self) -> impl Iterator<Item = (PeerId, Moment)> {
         self.slots
             .members()
-            .filter_map(|(peer, connection)| Some((peer, connection.link.unanswered_since()?)))
+            .filter_map(|(peer, connection)| Some((peer, connection.link.silent_since()?)))
     }
 
     /// Bytes that `to` has not acknowledged, if there is a link.
@@ -337,7 +353,7 @@ impl Mesh {
     }
 
     /// Queues a message. With no link to `to`, it goes nowhere.
-    pub fn send(&mut self, now: Moment, to: Remote, lane: Lane, message: Vec<u8>) {
+    pub fn send(&mut self, now: Moment, to: Remote, lane: Lane, message: impl Into<Bytes>) {
         let Some(connection) = self.slots.to_mut(to) else { return };
         connection.link.send(now, lane, message);
         if connection.link.backlog(lane) > MAX_BACKLOG_BYTES {
@@ -348,6 +364,7 @@ impl Mesh {
 
     /// Sends a beat now, promises the next within `interval`, and returns the bytes on the wire.
     pub fn send_beat(&mut self, now: Moment, to: PeerId, beat: &[u8], interval: Duration) -> usize {
+        self.beat_at = now;
         let connection = self.slots.to_mut(Remote::Member(to));
         connection.map_or(0, |to| to.send_beat(now, beat, interval, &mut self.shared.outlet))
     }
@@ -564,7 +581,7 @@ impl Mesh {
                         self.on_cargo(now, remote, note, arrival)
                     }
                     Ok(Note::Postcard(message)) => {
-                        self.events.push_back(MeshEvent::Message(remote, message))
+                        self.events.push_back(MeshEvent::Message(remote, message.into()))
                     }
                     Ok(note) => {
                         let relays = self.relays_to(Some(remote));
@@ -654,6 +671,7 @@ impl Mesh {
             .servers
             .on_timeout(now, |event| self.events.push_back(MeshEvent::Network(event)));
         self.tend_room(now);
+        self.read_gauge(now);
         self.make_way_for_players();
         for id in self.slots.ids() {
             self.tend(now, id);
@@ -661,6 +679,23 @@ impl Mesh {
         if self.closing && !self.has_links() {
             self.shared.servers.shut_down(now);
         }
+    }
+
+    fn read_gauge(&mut self, now: Moment) {
+        // Only beats can be sent less often.
+        if !self.gauge.is_due(now) || now - self.beat_at > RECENTLY {
+            return;
+        }
+        let players = self.slots.members().filter(|&(peer, _)| !self.onlookers.contains(peer));
+        let heard = players
+            .map(|(_, connection)| &connection.link)
+            .filter(|link| now - link.heard_at() < RECENTLY);
+        let excess = heard.filter_map(Link::excess_delay);
+        let reading = excess
+            .min()
+            .map(|[latest, smoothed]| Reading { latest, lasting: latest.min(smoothed) });
+        self.gauge.read(now, self.shared.outlet.total(), reading);
+        self.shared.outlet.set_found_limit(self.gauge.limit());
     }
 
     /// A queue towards every player is on our own line, and onlookers must not add to it.
@@ -724,9 +759,17 @@ impl Mesh {
         Some(())
     }
 
-    /// Whether more has been sent of late than the upload limit allows.
-    pub fn is_congested(&self, now: Moment) -> bool {
-        self.shared.outlet.line_free_at() > now + TOLERATED_EXCESS
+    /// Our line, if it has been said or found to have a limit.
+    pub fn line(&self) -> Option<Line> {
+        Some(Line {
+            limit: self.shared.outlet.limit()?,
+            free_at: self.shared.outlet.line_free_at(),
+        })
+    }
+
+    /// Whether bulk data is waiting for any member.
+    pub fn has_bulk(&self) -> bool {
+        self.slots.members().any(|(_, connection)| connection.link.backlog(Lane::Bulk) > 0)
     }
 
     /// Hands over the datagrams that are ready to go.

@@ -13,6 +13,7 @@ pub const IP_HEADER_BYTES: usize = 28;
 const CHANNEL_HEADER_BYTES: usize = 4;
 /// How far bulk data may run ahead of an upload limit.
 const BULK_BURST: Duration = millis(20);
+const OVERDRAFT: Duration = millis(100);
 /// A line drops what it cannot send within about this time, so no older excess is still in the way.
 const LONGEST_QUEUE: Duration = millis(2000);
 
@@ -50,7 +51,10 @@ pub struct Outlet {
     queue: Vec<Queued>,
     /// Packets for a carrier and their receivers, which have yet to be put inside its link.
     carried: Vec<(PeerId, PeerId, Vec<u8>)>,
+    /// What the game has said, and the lower of that and what has been found.
+    told_limit: Option<u32>,
     upload_limit: Option<RateLimit>,
+    total: u64,
     /// Those whose bulk data has to make way just now.
     yielding: PeerSet,
 }
@@ -64,6 +68,8 @@ impl Outlet {
             queue: Vec::new(),
             carried: Vec::new(),
             yielding: PeerSet::EMPTY,
+            told_limit: upload_limit,
+            total: 0,
             upload_limit: upload_limit.map(|limit| RateLimit::new(limit.into(), BULK_BURST)),
         }
     }
@@ -89,6 +95,29 @@ impl Outlet {
     /// When all that was sent fits the upload limit again, so that bulk data may follow.
     pub fn line_free_at(&self) -> Moment {
         self.upload_limit.as_ref().map_or(Moment::LONG_AGO, RateLimit::allowed_at)
+    }
+
+    /// Whether much more has been sent of late than the limit allows.
+    pub fn is_overdrawn(&self, now: Moment) -> bool {
+        self.line_free_at() > now + OVERDRAFT
+    }
+
+    pub fn limit(&self) -> Option<u64> {
+        self.upload_limit.as_ref().map(RateLimit::rate)
+    }
+
+    pub fn set_found_limit(&mut self, found: Option<u64>) {
+        let limit = found.into_iter().chain(self.told_limit.map(u64::from)).min();
+        self.upload_limit = limit.map(|limit| {
+            let mut meter = self.upload_limit.take().unwrap_or(RateLimit::new(limit, BULK_BURST));
+            meter.set_rate(limit);
+            meter
+        });
+    }
+
+    /// All bytes that have been sent.
+    pub fn total(&self) -> u64 {
+        self.total
     }
 
     pub fn set_yielding(&mut self, peers: PeerSet) {
@@ -154,6 +183,7 @@ impl Outlet {
         if end - start > MAX_DATAGRAM_BYTES - CHANNEL_HEADER_BYTES {
             return self.bytes.truncate(start);
         }
+        self.total += (end - start + IP_HEADER_BYTES) as u64;
         if let Some(limit) = &mut self.upload_limit {
             limit.spend(now, end - start + IP_HEADER_BYTES);
             limit.cap_debt(now, LONGEST_QUEUE);

@@ -21,7 +21,7 @@ use crate::lockstep::{
     self, Awaited, Books, Delay, Duty, Scheduler, Tail, Terms, WaitReason, Wire,
 };
 use crate::membership::{self, Member, Membership, Succession, View};
-use crate::mesh::{Beat, Mesh, Remote};
+use crate::mesh::{Beat, Line, Mesh, Remote};
 use crate::post::{Post, Topic};
 use crate::replay::Repair;
 use crate::time::{Moment, earliest, millis};
@@ -51,8 +51,16 @@ impl Wire for Lines<'_, '_> {
         self.post.send_all(to, lane, Topic::Lockstep(self.round), message);
     }
 
-    fn is_congested(&self) -> bool {
-        self.post.mesh.is_congested(self.post.now)
+    fn line(&self) -> Option<Line> {
+        self.post.mesh.line()
+    }
+
+    fn has_bulk(&self) -> bool {
+        self.post.mesh.has_bulk()
+    }
+
+    fn now(&self) -> Moment {
+        self.post.now
     }
 }
 
@@ -90,13 +98,13 @@ impl Contest {
             (setup.lobby().view(), setup.lobby().seats().iter().map(Seat::holder));
         let mut books = Books::new(holders.collect());
         setup.lobby().saved_match().inspect(|saved| books.resume(saved.tick(), saved.played));
-        let scheduler = Scheduler::new(now, terms(setup, limits), &view, books);
+        let scheduler = Scheduler::new(now, terms(setup), &view, books);
         Self::with(scheduler, view, setup, limits)
     }
 
     /// For the newcomer of `view`. It votes from now on, and plays from [`resume`](Self::resume) on.
     pub fn arriving(now: Moment, view: View, setup: &MatchSetup, limits: Limits) -> Self {
-        let scheduler = Scheduler::arriving(now, terms(setup, limits), &view);
+        let scheduler = Scheduler::arriving(now, terms(setup), &view);
         Self { loaded: true, started: true, ..Self::with(scheduler, view, setup, limits) }
     }
 
@@ -228,7 +236,9 @@ impl Contest {
             .others()
             .iter()
             .filter_map(|peer| Some(mesh.link(Remote::Member(peer))?.timing().round_trip()));
-        round_trips.max().map_or(Delay::MIN, |longest| self.scheduler.guess_need(longest / 2))
+        round_trips
+            .max()
+            .map_or(Delay::MIN, |longest| self.scheduler.guess_need(longest / 2, mesh.line()))
     }
 
     pub fn go(
@@ -561,7 +571,7 @@ fn audit_terms(setup: &MatchSetup, limits: Limits) -> desync::Terms {
     }
 }
 
-fn terms(setup: &MatchSetup, Limits { upload_limit, .. }: Limits) -> Terms {
+fn terms(setup: &MatchSetup) -> Terms {
     let (own_id, round, rules) = (setup.own_id(), setup.kickoff.round, setup.rules);
     Terms {
         own_id,
@@ -570,6 +580,5 @@ fn terms(setup: &MatchSetup, Limits { upload_limit, .. }: Limits) -> Terms {
         turns: rules.turns,
         slowest: rules.slowest,
         referee: setup.lobby().referee(),
-        upload_limit,
     }
 }

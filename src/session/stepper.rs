@@ -12,6 +12,7 @@ use super::errand::Errand;
 use super::event::{Event, SessionError};
 use super::news::News;
 use crate::codec::CodecError;
+use crate::desync::warm_buffer;
 use crate::game::{Checksum, GameError, Simulation, Snapshot, Tick, TickMode};
 use crate::ids::TickNumber;
 use crate::limits::MAX_SNAPSHOT_BYTES;
@@ -58,8 +59,8 @@ pub struct Progress {
 pub struct Stepper<C> {
     docket: Docket,
     tick: Tick<C>,
-    /// The size of the last snapshot, which the next is given room for.
-    state_bytes: usize,
+    /// The last snapshot that was not for a checksum. Its buffer serves again once nobody else has it.
+    snapshot: Arc<Vec<u8>>,
     /// Still set on the next call only if the game panicked, and somebody caught that.
     mid_tick: bool,
     spared: bool,
@@ -70,7 +71,7 @@ impl<C> Stepper<C> {
         Self {
             docket: Docket::default(),
             tick: Tick::new(TickNumber(0), []),
-            state_bytes: 0,
+            snapshot: Arc::default(),
             mid_tick: false,
             spared: false,
         }
@@ -79,13 +80,7 @@ impl<C> Stepper<C> {
 
 impl<C: DeserializeOwned> Stepper<C> {
     fn checksum(&mut self, game: &impl Simulation) -> Result<Checksum, GameError> {
-        // The buffer may be one that is still being sent to a peer.
-        if Arc::get_mut(&mut self.docket.state).is_none() {
-            self.docket.state = Arc::default();
-        }
-        let buffer = Arc::make_mut(&mut self.docket.state);
-        Checksum::using(game, buffer)
-            .inspect(|_| self.state_bytes = self.state_bytes.max(buffer.len()))
+        Checksum::using(game, reuse(&mut self.docket.state))
     }
 
     pub fn on_built(
@@ -94,6 +89,7 @@ impl<C: DeserializeOwned> Stepper<C> {
         game: &impl Simulation,
     ) -> Result<(), SessionError> {
         let checksum = self.checksum(game).map_err(|error| fail(endpoint, error))?;
+        self.snapshot = warm_buffer(self.docket.state.len());
         endpoint.act(|engine, now| engine.on_built(now, checksum, &mut self.docket))
     }
 
@@ -221,17 +217,26 @@ impl<C: DeserializeOwned> Stepper<C> {
     }
 
     fn snapshot(&mut self, game: &impl Simulation) -> Result<Taken, GameError> {
-        let mut bytes = Vec::with_capacity(self.state_bytes + self.state_bytes / 16);
-        game.snapshot(&mut bytes)?;
+        let bytes = reuse(&mut self.snapshot);
+        game.snapshot(bytes)?;
         if bytes.len() > MAX_SNAPSHOT_BYTES {
             return Err(
                 CodecError::TooLarge { size: bytes.len(), limit: MAX_SNAPSHOT_BYTES }.into()
             );
         }
-        self.state_bytes = bytes.len();
-        let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(&bytes));
-        Ok((Arc::new(bytes), checksum))
+        let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(bytes));
+        Ok((Arc::clone(&self.snapshot), checksum))
     }
+}
+
+/// The buffer, emptied, or a new one of its size if it is still being sent or written.
+fn reuse(buffer: &mut Arc<Vec<u8>>) -> &mut Vec<u8> {
+    if Arc::get_mut(buffer).is_none() {
+        *buffer = Arc::new(Vec::with_capacity(buffer.capacity()));
+    }
+    let bytes = Arc::make_mut(buffer);
+    bytes.clear();
+    bytes
 }
 
 /// Ends the session: after a failure, the game's state can no longer be trusted.

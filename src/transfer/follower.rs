@@ -381,7 +381,7 @@ impl Follower {
         } else {
             micros(self.backlog()) - micros(RESERVE + self.batch_span / 2)
         };
-        self.metronome.advance(post.now, -surplus);
+        self.metronome.advance(post.now, -surplus, 1);
         let expected = self.expected(self.last_run);
         let differs = expected.is_some_and(|expected| Some(expected) != checksum);
         self.has_differed |= differs;

@@ -180,6 +180,9 @@ pub struct Sim {
     /// Such as kill:1@30, restart:1@30+5, outage:1@30+5, cut:1-2@30, burst:1@30=400x16 or desync:1@30; repeatable
     #[arg(long, value_name = "F")]
     pub fault: Vec<Fault>,
+    /// Draw the delay against time into this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub files: Files,
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::str::FromStr;
 
 use quickmarch::Config;
-use quickmarch::sim::{CommandTrace, InputError, Noise, Profile, Report, Scenario};
+use quickmarch::sim::{CommandTrace, InputError, Noise, Plot, Profile, Report, Scenario};
 use quickmarch::skirmish::BotMatch;
 
 use crate::Refusal;
 use crate::args::{GameChoice, Sim};
+use crate::files::{about, check_target};
 use crate::output::Output;
 
 /// Hours of any recording fit. It keeps a wrong path, such as a device, from filling memory.
@@ -19,6 +20,7 @@ pub const GAME: &str = "simulation";
 
 pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
     args.files.check()?;
+    args.plot.iter().try_for_each(|path| check_target(path, is_a_plot))?;
     let trace: Option<CommandTrace> = args.commands.as_deref().map(read).transpose()?;
     let recorded = trace.as_ref().map(CommandTrace::players);
     let players = args.players.or(recorded).unwrap_or(
@@ -73,7 +75,19 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         .min_by_key(|diagnosis| diagnosis.tick)
         .and_then(|diagnosis| diagnosis.report.as_ref());
     first.and_then(|first| args.files.store(first)).inspect(|line| output.say(line));
+    if let Some(path) = &args.plot {
+        let plot = Plot::new("Command delay")
+            .dots("each command", &report.latencies_ms)
+            .steps("two turns", &report.delay_ms);
+        std::fs::write(path, plot.to_string()).map_err(|error| about(path, error))?;
+    }
     Ok(report)
+}
+
+fn is_a_plot(file: std::fs::File) -> Result<(), Refusal> {
+    let mut start = Vec::new();
+    file.take(4).read_to_end(&mut start)?;
+    if start == b"<svg" { Ok(()) } else { Err("this is not a plot".into()) }
 }
 
 fn read<T: FromStr<Err = InputError>>(path: &Path) -> Result<T, Refusal> {
@@ -85,5 +99,5 @@ fn read<T: FromStr<Err = InputError>>(path: &Path) -> Result<T, Refusal> {
         }
         Ok(encoding_rs::UTF_8.decode(&bytes).0.parse()?)
     };
-    parse().map_err(|problem| crate::files::about(path, problem))
+    parse().map_err(|problem| about(path, problem))
 }
