@@ -13,6 +13,8 @@
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
+// A browser has no UDP driver, which is the only caller of some of the protocol.
+#![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
 
 mod codec;
 mod desync;
@@ -60,14 +62,15 @@ pub use game::{
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 pub use inspect::{Difference, Inspector};
-pub use io::doctor;
 #[cfg(feature = "lan")]
 pub use io::lan;
 #[cfg(feature = "server")]
 pub use io::server;
 #[cfg(feature = "tokio")]
 pub use io::tokio;
-pub use io::{DEFAULT_PORT, OpenError, host, join, join_from, offline, rejoin};
+#[cfg(not(target_family = "wasm"))]
+pub use io::{DEFAULT_PORT, doctor, host, join, join_from, rejoin};
+pub use io::{OpenError, offline};
 pub use link::{ParseKeyError, PublicKey};
 pub use lobby::{
     JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, MemberKind,

@@ -1,6 +1,11 @@
 //! The real clock.
 
+#[cfg(not(target_family = "wasm"))]
 use std::time::Instant;
+
+// The standard clock panics in a browser.
+#[cfg(target_family = "wasm")]
+use web_time::Instant;
 
 use crate::time::Moment;
 

@@ -1,26 +1,33 @@
 //! Drivers: the clocks, sockets and threads that the protocol itself never touches.
 
 mod clock;
+#[cfg(not(target_family = "wasm"))]
 pub mod doctor;
 #[cfg(feature = "lan")]
 pub mod lan;
 mod offline;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) mod plan;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) mod resolve;
 #[cfg(feature = "rooms")]
 mod room;
 #[cfg(feature = "server")]
 pub mod server;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) mod socket;
 #[cfg(feature = "tokio")]
 pub mod tokio;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) mod udp;
 
 use std::io;
 use std::net::SocketAddr;
 
 pub use offline::offline;
+#[cfg(not(target_family = "wasm"))]
 pub use resolve::DEFAULT_PORT;
+#[cfg(not(target_family = "wasm"))]
 pub use udp::{host, join, join_from, rejoin};
 
 use crate::session::ConfigError;
