@@ -45,8 +45,12 @@ pub(crate) const fn millis(millis: u64) -> Duration {
 }
 
 /// The first of some deadlines, any of which may be unset.
+#[inline]
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Moment>>) -> Option<Moment> {
-    deadlines.into_iter().flatten().min()
+    let first = deadlines
+        .into_iter()
+        .fold(Moment::NEVER, |first, at| first.min(at.unwrap_or(Moment::NEVER)));
+    (first != Moment::NEVER).then_some(first)
 }
 
 impl Add<Duration> for Moment {

@@ -7,6 +7,7 @@
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod atomic;
 mod bounded;
+mod fill;
 pub(crate) mod frames;
 mod payload;
 pub(crate) mod wire;
@@ -73,48 +74,18 @@ pub(crate) fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, wir
     decode(bytes).map_err(|_| wire::Malformed)
 }
 
-/// Writing into a slice is five times as quick as pushing onto a vector, since the place can stay in a
-/// register. So that is tried first, if `out` has room from an earlier state.
+/// It is several times as quick if `out` has room from an earlier state.
 pub(crate) fn encode_state(state: &impl Serialize, out: &mut Vec<u8>) -> Result<(), CodecError> {
-    struct Fill<'a, 'b>(&'a mut [u8], &'b mut usize);
-
-    impl Writer for Fill<'_, '_> {
-        #[inline(always)]
-        fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
-            let Some((field, rest)) = std::mem::take(&mut self.0).split_at_mut_checked(bytes.len())
-            else {
-                return Err(EncodeError::UnexpectedEnd);
-            };
-            field.copy_from_slice(bytes);
-            self.0 = rest;
-            Ok(())
-        }
-    }
-
-    // bincode takes the writer, and does not give it back.
-    impl Drop for Fill<'_, '_> {
-        #[inline]
-        fn drop(&mut self) {
-            *self.1 = self.0.len();
-        }
-    }
-
-    let (start, mut unused) = (out.len(), 0);
+    let start = out.len();
     out.resize(out.capacity(), 0);
-    if bincode::serde::encode_into_writer(
-        state,
-        Fill(&mut out[start..], &mut unused),
-        config::legacy(),
-    )
-    .is_ok()
-    {
-        out.truncate(out.len() - unused);
-        return Ok(());
+    let filled = fill::fill(state, &mut out[start..]);
+    out.truncate(start + filled.unwrap_or(0));
+    if filled.is_none() {
+        encode_with(state, config::legacy(), out)?;
+        // All of the room is cleared each time, so there is to be a little and no more.
+        out.reserve_exact(out.len() / 8);
+        out.shrink_to(out.len() + out.len() / 8);
     }
-    out.truncate(start);
-    encode_with(state, config::legacy(), out)?;
-    // So that a growing state is seldom written twice.
-    out.reserve_exact(out.len() / 16);
     Ok(())
 }
 

@@ -59,6 +59,7 @@ impl Archive {
     /// Gets the buffers for so many states of this size. The first touch of fresh memory costs more than
     /// a snapshot does, and is better paid while the game is loading.
     pub fn prepare(&mut self, states: usize, size: usize) {
+        self.exhibits.reserve(states);
         while self.spare.len() < states && size > 0 && self.bytes + with_room(size) <= self.budget {
             self.spare.push(warm_buffer(size));
             self.bytes += with_room(size);

@@ -83,6 +83,8 @@ pub enum Cargo<'a> {
     Beat {
         bytes: &'a [u8],
         sent_at: Option<Moment>,
+        /// Nothing came with it that the next beat cannot answer.
+        is_plain: bool,
     },
     Note(&'a [u8]),
 }
@@ -212,15 +214,21 @@ impl Link {
 
     /// When the link next needs a packet of its own. Bulk data waits for `line_free_at` too.
     pub fn transmit_at(&self, line_free_at: Moment) -> Moment {
-        let [prompt, _] = &self.senders;
         let ping_at = self.pinged_at + self.ping_interval();
-        let can_wait = earliest([self.owed_since, prompt.resend_at(self.timing.timeout())])
+        let can_wait = earliest([self.owed_since, self.resend_at(Lane::Prompt)])
             .map_or(ping_at, |at| at.min(ping_at));
         // Like TCP, ack every second fragment at once: the sender's pacing needs the round trips.
         let bulk_ack =
             (self.receivers[Lane::Bulk as usize].unacknowledged() >= 2).then_some(self.heard_at);
         let with_beat = self.next_beat.clamp(can_wait, can_wait + LONGEST_WAIT);
         earliest([bulk_ack, self.bulk_at(line_free_at)]).map_or(with_beat, |at| at.min(with_beat))
+    }
+
+    #[inline]
+    fn resend_at(&self, lane: Lane) -> Option<Moment> {
+        Some(&self.senders[lane as usize])
+            .filter(|sender| !sender.is_idle())?
+            .resend_at(self.timing.timeout())
     }
 
     fn ping_interval(&self) -> Duration {
@@ -232,8 +240,7 @@ impl Link {
 
     fn bulk_at(&self, line_free_at: Moment) -> Option<Moment> {
         let [_, bulk] = &self.senders;
-        let ready_at =
-            if bulk.has_new() { Moment::LONG_AGO } else { bulk.resend_at(self.timing.timeout())? };
+        let ready_at = if bulk.has_new() { Moment::LONG_AGO } else { self.resend_at(Lane::Bulk)? };
         Some(ready_at.max(self.pacer.allowed_at(line_free_at)))
     }
 
@@ -411,7 +418,8 @@ impl Link {
         match (has(flag::BEAT), has(flag::NOTE), reader.rest()) {
             (false, false, []) => Ok(Cargo::None),
             (true, false, bytes) => {
-                Ok(Cargo::Beat { bytes, sent_at: self.timing.sent_at(now, stamp) })
+                let is_plain = !has(!(flag::PING | flag::ECHO | flag::BEAT));
+                Ok(Cargo::Beat { bytes, sent_at: self.timing.sent_at(now, stamp), is_plain })
             }
             (false, true, bytes) => Ok(Cargo::Note(bytes)),
             _ => Err(Malformed),

@@ -81,7 +81,10 @@ fn a_replayed_packet_is_rejected_and_a_late_one_is_not() {
     let [mut a, mut b] = pair();
     let (first, second, plain) = (beat(&mut a, b"1"), beat(&mut a, b"2"), &mut Vec::new());
     assert!(b.receive(START, &second, plain).is_ok());
-    assert_eq!(b.receive(START, &first, plain), Ok(Cargo::Beat { bytes: b"1", sent_at: None }));
+    assert_eq!(
+        b.receive(START, &first, plain),
+        Ok(Cargo::Beat { bytes: b"1", sent_at: None, is_plain: true })
+    );
     assert_eq!(b.receive(START, &first, plain), Err(Rejected::Unauthentic));
 }
 

@@ -529,6 +529,11 @@ impl Scheduler {
         self.partners.values_mut().for_each(|partner| partner.on_own_shift(micros));
     }
 
+    /// Whether the next tick has yet to fall due, and will by then.
+    pub fn is_due_by(&self, time: Moment) -> bool {
+        self.stage == Stage::NotDue && self.metronome.due_at() <= time
+    }
+
     pub fn has_tick(&self) -> bool {
         self.stage == Stage::Ready
     }

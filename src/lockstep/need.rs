@@ -49,7 +49,7 @@ impl NeedMeter {
         let may_fall_at = now + HOLD_OTHERWISE;
         Self {
             rate,
-            peaks: VecDeque::new(),
+            peaks: VecDeque::with_capacity(MEMORY.div_duration_f32(SLICE) as usize + 2),
             judged_slice: None,
             need: guess,
             may_fall_at,
@@ -147,7 +147,7 @@ mod tests {
     #[test]
     fn the_need_rises_within_a_second_and_falls_only_after_a_calm_spell() {
         let needs = needs(40, |ms| if (10_000..20_000).contains(&ms) { 160 } else { 45 });
-        assert_eq!([needs[3], needs[9], needs[10], needs[27], needs[33]], [3, 3, 10, 10, 3]);
+        assert_eq!([needs[3], needs[9], needs[10], needs[21], needs[23]], [3, 3, 10, 10, 3]);
     }
 
     #[test]

@@ -70,7 +70,7 @@ pub struct Partner {
     /// The worst staleness of late, and when it ended. All that was sent before then may share its cause.
     spike: (Duration, Moment),
     staleness: Duration,
-    mean_staleness: Duration,
+    mean_staleness: i64,
     /// Microseconds by which our ticks fall due before its own.
     lead: i64,
 }
@@ -112,7 +112,7 @@ impl Partner {
         // No delay would help a machine that is too slow, or a newcomer that is not playing yet.
         let old = self.news.replace(news).filter(|old| !header.behind && old.due > ClockTick(0))?;
         let (staleness, (peak, peaked_at)) = (now - old.current_as_of, self.spike);
-        if now - old.arrived >= OUTAGE + interval * 2 {
+        if now - old.arrived >= OUTAGE + interval + interval {
             self.spike = (Duration::MAX, now);
             return None;
         }
@@ -123,7 +123,7 @@ impl Partner {
             return None;
         }
         self.staleness = staleness;
-        self.mean_staleness = (self.mean_staleness * 31 + self.staleness) / 32;
+        self.mean_staleness += (micros(staleness) - self.mean_staleness) / 32;
         Some(self.staleness)
     }
 
@@ -143,7 +143,8 @@ impl Partner {
         self.heard_at.is_some()
     }
 
-    pub fn mean_staleness(&self) -> Duration {
+    /// In microseconds.
+    pub fn mean_staleness(&self) -> i64 {
         self.mean_staleness
     }
 

@@ -94,6 +94,8 @@ pub(crate) struct Beat<'a> {
     pub bytes: &'a [u8],
     /// By our own clock, once that can be told.
     pub sent_at: Option<Moment>,
+    /// The mesh has nothing to do about its packet.
+    pub is_plain: bool,
 }
 
 /// A line that can send only so much.
@@ -567,11 +569,14 @@ impl Mesh {
             Err(Rejected::Unauthentic) => return None,
             Err(Rejected::Nonsense) => return self.lose(id, Loss::Nonsense).and(None),
         };
+        let is_usual_path = connection.is_confirmed() && connection.router.recognises(arrival.path);
         connection.on_packet(now, arrival, &mut self.shared);
         self.readable = Some(id);
         match (cargo, connection.remote) {
-            (Cargo::Beat { bytes, sent_at }, Remote::Member(from)) if !connection.is_closing() => {
-                Some(Beat { from, bytes, sent_at })
+            (Cargo::Beat { bytes, sent_at, is_plain }, Remote::Member(from))
+                if !connection.is_closing() =>
+            {
+                Some(Beat { from, bytes, sent_at, is_plain: is_plain && is_usual_path })
             }
             (Cargo::Note(note), remote) => {
                 match codec::decode(note) {

@@ -187,7 +187,8 @@ impl Router {
     }
 
     fn rank(&self, arrival: Arrival) -> Rank {
-        let is_relayed = |address| self.candidates.contains(&Candidate { address, relayed: true });
+        let is_relayed =
+            |address| self.candidates.iter().any(|known| known.relayed && known.address == address);
         match arrival.path {
             Path::Hop(Hop::Direct(address)) if !is_relayed(address) => Rank::Direct,
             Path::Hop(_) => Rank::Turn,

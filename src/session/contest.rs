@@ -550,6 +550,10 @@ impl Contest {
         News::Installed(succession)
     }
 
+    pub fn has_news(&self) -> bool {
+        !self.news.is_empty() || !self.audit.is_quiet()
+    }
+
     pub fn poll_news(&mut self) -> Option<News> {
         self.news.pop_front()
     }

@@ -42,6 +42,11 @@ pub(crate) trait Driver: Send {
 struct Inner {
     engine: Engine,
     driver: Box<dyn Driver>,
+    /// The engine's two, as of its last poll. There are none if it has been changed since.
+    deadlines: Option<[Option<Moment>; 2]>,
+    pumped_at: Moment,
+    /// One byte more than any datagram of ours, so that one that is too long shows as such.
+    buffer: Box<[u8; MAX_DATAGRAM_BYTES + 1]>,
     /// The game is waiting on the condition variable, or in an async task.
     blocked: bool,
     wakers: Vec<Waker>,
@@ -70,7 +75,15 @@ impl Endpoint {
         opening: Opening,
     ) -> Arc<Self> {
         let engine = Engine::new(driver.now(), seed, settings, place, opening);
-        let inner = Mutex::new(Inner { engine, driver, blocked: false, wakers: Vec::new() });
+        let inner = Mutex::new(Inner {
+            engine,
+            driver,
+            deadlines: None,
+            pumped_at: Moment::LONG_AGO,
+            buffer: Box::new([0; _]),
+            blocked: false,
+            wakers: Vec::new(),
+        });
         let endpoint =
             Arc::new_cyclic(|this| Self { inner, attention: Condvar::new(), this: this.clone() });
         endpoint.pump();
@@ -94,8 +107,27 @@ impl Endpoint {
         let mut inner = self.lock();
         let now = inner.driver.now();
         let result = act(&mut inner.engine, now);
+        inner.deadlines = None;
         self.pump_locked(&mut inner);
         result
+    }
+
+    /// As [`act`](Self::act), for the end of a tick, of which nothing usually follows before the next.
+    pub fn end_tick(&self, act: impl FnOnce(&mut Engine, Moment)) {
+        let mut inner = self.lock();
+        let now = inner.driver.now();
+        act(&mut inner.engine, now);
+        inner.deadlines =
+            inner.deadlines.map(|[background, _]| [background, inner.engine.match_deadline()]);
+        self.pump_locked(&mut inner);
+    }
+
+    /// Takes in what has arrived, does what is due, and then looks at the engine.
+    pub fn after_pump<T>(&self, look: impl FnOnce(&mut Engine, Moment) -> T) -> T {
+        let mut inner = self.lock();
+        self.pump_locked(&mut inner);
+        let now = inner.pumped_at;
+        look(&mut inner.engine, now)
     }
 
     /// Takes in what has arrived, and does what is due.
@@ -104,30 +136,27 @@ impl Endpoint {
     }
 
     fn pump_locked(&self, inner: &mut Inner) -> Next {
-        let Inner { engine, driver, .. } = inner;
-        // One byte more, so that a datagram that is too long shows as such.
-        let mut buffer = [0; MAX_DATAGRAM_BYTES + 1];
-        let mut received = 0;
+        let Inner { engine, driver, deadlines, buffer, pumped_at, .. } = inner;
+        let (mut received, mut has_news, mut last_received_at) = (0, false, None);
         while received < DATAGRAMS_PER_PUMP
-            && let Some((length, from)) = driver.receive(&mut buffer)
+            && let Some((length, from)) = driver.receive(&mut buffer[..])
         {
-            engine.receive(driver.now(), from, &buffer[..length]);
+            has_news |=
+                engine.receive(*last_received_at.insert(driver.now()), from, &buffer[..length]);
             received += 1;
         }
-        let now = driver.now();
-        engine.poll(now);
-        while let Some(errand) = engine.poll_errand() {
-            let undelegated =
-                if driver.allows_threads() { self.delegate(errand) } else { Some(errand) };
-            if let Some(news) = undelegated.and_then(Errand::run) {
-                engine.on_news(now, news);
-                engine.poll(now);
-            }
+        let now = last_received_at.unwrap_or_else(|| driver.now());
+        *pumped_at = now;
+        // A poll costs several times what a beat does, and most beats need none.
+        let is_due =
+            deadlines.is_none_or(|deadlines| earliest(deadlines).is_some_and(|at| now >= at));
+        if has_news || is_due || !engine.is_between_ticks(now) {
+            self.poll(engine, now, driver.allows_threads());
+            engine.flush(now, |datagram| driver.send(datagram));
+            *deadlines = Some([engine.background_deadline(), engine.match_deadline()]);
         }
-        engine.flush(now, |datagram| driver.send(datagram));
         let more_to_read = (received == DATAGRAMS_PER_PUMP).then_some(now);
-        let deadline = driver.schedule(earliest([engine.deadline(), more_to_read]));
-
+        let deadline = driver.schedule(earliest([deadlines.and_then(earliest), more_to_read]));
         if engine.needs_the_game() {
             inner.wakers.drain(..).for_each(Waker::wake);
             if inner.blocked {
@@ -137,6 +166,17 @@ impl Endpoint {
         match deadline {
             None if inner.engine.is_drained() => Next::Stop,
             deadline => Next::Sleep(deadline.map(|at| at - now)),
+        }
+    }
+
+    fn poll(&self, engine: &mut Engine, now: Moment, allows_threads: bool) {
+        engine.poll(now);
+        while let Some(errand) = engine.poll_errand() {
+            let undelegated = if allows_threads { self.delegate(errand) } else { Some(errand) };
+            if let Some(news) = undelegated.and_then(Errand::run) {
+                engine.on_news(now, news);
+                engine.poll(now);
+            }
         }
     }
 

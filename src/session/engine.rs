@@ -2,10 +2,11 @@
 //! decides on it, and carries the results between the parts.
 //!
 //! Hand it datagrams with [`Engine::receive`]. Then, after any other call, and at
-//! [`Engine::deadline`], call [`Engine::poll`] and [`Engine::flush`].
+//! either of its deadlines, call [`Engine::poll`] and [`Engine::flush`].
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
@@ -32,6 +33,9 @@ use crate::post::{Post, Topic};
 use crate::replay::Recording;
 use crate::time::{Moment, earliest};
 use crate::transfer::{FeedMessage, Files};
+
+/// Whatever a plain beat may lead to can wait this long.
+const MOMENT: Duration = Duration::from_millis(50);
 
 /// How a session begins. Entering a room is the driver's part.
 pub(crate) enum Opening {
@@ -115,15 +119,26 @@ impl Engine {
         }
     }
 
-    pub fn receive(&mut self, now: Moment, from: Address, datagram: &[u8]) {
+    /// Returns whether the datagram may have brought something that cannot wait for the next tick.
+    pub fn receive(&mut self, now: Moment, from: Address, datagram: &[u8]) -> bool {
         if let Some(beat) = self.mesh.receive(now, from, datagram, &mut self.plain)
             && let Some(contest) = self.attendance.as_mut().and_then(Attendance::contest)
-            && contest.on_beat(now, &beat).is_err()
         {
-            let sender = Remote::Member(beat.from);
-            self.on_nonsense(now, sender);
+            match (contest.on_beat(now, &beat), beat.from) {
+                (Ok(()), _) if beat.is_plain => return false,
+                (Ok(()), _) => {}
+                (Err(Malformed), sender) => self.on_nonsense(now, Remote::Member(sender)),
+            }
         }
         self.read_mesh(now);
+        true
+    }
+
+    /// Whether a tick will fall due in a moment, and with it a poll, and nothing is left to report.
+    pub fn is_between_ticks(&mut self, now: Moment) -> bool {
+        self.attendance.as_mut().and_then(Attendance::played).is_some_and(|contest| {
+            contest.scheduler().is_due_by(now + MOMENT) && !contest.has_news()
+        })
     }
 
     fn read_mesh(&mut self, now: Moment) {
@@ -450,13 +465,14 @@ impl Engine {
         self.recordings == 0
     }
 
-    pub fn deadline(&self) -> Option<Moment> {
+    /// That of the lobby and the mesh. A tick of the game does not move it.
+    pub fn background_deadline(&self) -> Option<Moment> {
         let lobby = self.role.as_ref().ok().and_then(|role| role.deadline(&self.mesh));
-        earliest([
-            lobby,
-            self.mesh.deadline(),
-            self.attendance.as_ref().and_then(Attendance::deadline),
-        ])
+        earliest([lobby, self.mesh.deadline()])
+    }
+
+    pub fn match_deadline(&self) -> Option<Moment> {
+        self.attendance.as_ref()?.deadline()
     }
 
     pub fn flush(&mut self, now: Moment, send: impl FnMut(Datagram<'_>)) {

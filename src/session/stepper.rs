@@ -102,14 +102,20 @@ impl<C: DeserializeOwned> Stepper<C> {
         if self.mid_tick {
             return Err(fail(endpoint, "it panicked in the middle of a tick".into()));
         }
-        let (alive, began, has_news) =
-            endpoint.act(|engine, now| (engine.check_alive(), now, !engine.events().is_empty()));
+        let (alive, began, has_news, has_chore) = endpoint.after_pump(|engine, now| {
+            let has_chore =
+                engine.attendance(now).is_some_and(|(attendance, _)| attendance.has_chore());
+            (engine.check_alive(), now, !engine.events().is_empty(), has_chore)
+        });
         // The result of a match may be waiting just before the end of the session. A game that
         // gives up on the first error still gets one frame to read it.
         if alive.is_err() && (!has_news || std::mem::replace(&mut self.spared, true)) {
             alive?;
         }
         let (mut progress, mut has_worked) = (Progress::default(), false);
+        if !has_chore {
+            return Ok(progress);
+        }
         loop {
             let chore = endpoint.with(|engine, now| {
                 let (attendance, _) = engine.attendance(now)?;
@@ -182,7 +188,7 @@ impl<C: DeserializeOwned> Stepper<C> {
         let denied: Vec<_> =
             self.docket.requests.extract_if(.., |petition| !game.permits(petition)).collect();
         let (last, ejected) = (self.tick.is_finished(), &self.tick.ejected.get_mut()[..]);
-        endpoint.act(|engine, now| {
+        endpoint.end_tick(|engine, now| {
             let own_id = engine.own_id();
             denied
                 .iter()

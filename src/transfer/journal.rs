@@ -8,6 +8,9 @@ use crate::time::Moment;
 
 const MAX_BYTES: usize = 32 * 1024 * 1024;
 
+/// More than a match with no commands keeps, so that its ticks allocate nothing.
+const QUIET_PAGES: usize = 640;
+
 pub struct Page {
     pub written_at: Moment,
     pub clock: ClockTick,
@@ -29,7 +32,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn starting_after(tick: TickNumber) -> Self {
-        Self { whole_after: tick, ..Self::default() }
+        Self { whole_after: tick, pages: VecDeque::with_capacity(QUIET_PAGES), ..Self::default() }
     }
 
     pub fn write(&mut self, page: Page) {

@@ -10,6 +10,7 @@ use crate::ids::TickNumber;
 
 /// Checks are kept until every peer's digest has covered them: over a minute's at the least.
 const MAX_CHECKS: usize = 8192;
+const USUAL_CHECKS: usize = 128;
 
 /// What one peer found after one tick.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,7 +50,6 @@ pub struct Dissent {
     pub older: Option<(TickNumber, u64)>,
 }
 
-#[derive(Default)]
 pub struct History {
     footings: VecDeque<Footing>,
     /// The first tick whose check is ours, and is not forgotten.
@@ -57,6 +57,17 @@ pub struct History {
     ran: Option<TickNumber>,
     /// The first tick that we have run ourselves, if we took over the ones before it.
     own_from: Option<TickNumber>,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            footings: VecDeque::with_capacity(USUAL_CHECKS),
+            whole_from: TickNumber(0),
+            ran: None,
+            own_from: None,
+        }
+    }
 }
 
 impl History {

@@ -2,6 +2,7 @@
 
 mod desync;
 mod diagnosis;
+mod figures;
 mod formats;
 mod lobby;
 mod matches;

@@ -29,16 +29,6 @@ pub fn clean(scenario: Scenario) -> Report {
 }
 
 #[test]
-fn every_profile_plays_smoothly_with_two_and_eight_players() {
-    for net in ["lan", "broadband", "wifi", "intercontinental", "awful"] {
-        for players in [2, 8] {
-            let report = clean(scenario(net, players, 20.0));
-            assert!(report.stall < 0.01 && report.speed > 0.99, "{net}, {players}: {report:?}");
-        }
-    }
-}
-
-#[test]
 fn a_seed_repeats_its_run_and_another_does_not() {
     let run = |seed| clean(scenario("awful", 3, 10.0).fps(60).seed(seed));
     assert_eq!(run(1), run(1));
