@@ -4,6 +4,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A rename would replace a link or a device, and not write to it.
+    let path = &match (path.canonicalize(), path.metadata()) {
+        (_, Ok(found)) if !found.is_file() => return std::fs::write(path, bytes),
+        (Ok(target), _) => target,
+        _ => path.to_owned(),
+    };
     // A rename is atomic only within one file system.
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));

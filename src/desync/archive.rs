@@ -11,6 +11,8 @@ use crate::ids::TickNumber;
 use crate::verify::Footing;
 
 const MAX_STATES: usize = 1024;
+/// One for our own appeal, and one for another's.
+const EXTRA_STATES: usize = 2;
 const MAX_INPUT_BYTES: usize = 32 * 1024 * 1024;
 /// Of the inputs that lead up to a desync, so many go into its report.
 const MAX_LEAD_UP_BYTES: usize = 512 * 1024;
@@ -97,8 +99,13 @@ impl Archive {
             .map(|exhibit| exhibit.state)
     }
 
-    /// Keeps a state whatever the budget.
+    /// Keeps a state that a diagnosis needs, even if it is over the budget.
     pub fn keep(&mut self, exhibit: Exhibit) {
+        while self.bytes > self.budget.saturating_add(EXTRA_STATES * exhibit.state.capacity())
+            && let Some(newest) = self.exhibits.pop_back()
+        {
+            self.bytes -= newest.state.capacity();
+        }
         self.bytes += exhibit.state.capacity();
         self.exhibits.push_back(exhibit);
     }
@@ -202,6 +209,18 @@ mod tests {
         archive.forget_before(TickNumber(9));
         play(&mut archive, 41..=50, false);
         assert_eq!(held(&archive), [12, 16, 41, 42]);
+    }
+
+    #[test]
+    fn however_many_states_are_asked_for_only_a_few_are_kept_past_the_budget() {
+        let mut archive = Archive::new(0, 0);
+        for tick in (1..100).map(TickNumber) {
+            archive.keep(Exhibit {
+                footing: Footing { check: Check { tick, ..Check::default() }, chain: 0 },
+                state: Arc::new(vec![0; 1000]),
+            });
+        }
+        assert_eq!(held(&archive), [1, 2, 99]);
     }
 
     #[test]

@@ -162,6 +162,11 @@ impl Audit {
                 && !self.is_examining
     }
 
+    /// Whether a diagnosis, a repair or a drop is being waited for.
+    pub fn has_open_case(&self) -> bool {
+        self.cases.deadline().is_some()
+    }
+
     pub fn is_outvoted(&self) -> bool {
         self.verifier.is_outvoted()
     }

@@ -1,6 +1,7 @@
 //! Comparing the two states of a desync. It takes many times as long as a checksum, so it is done
 //! away from the game's thread.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::diagnosis::{Findings, MAX_DIFFERENCES};
@@ -39,17 +40,20 @@ impl Examination {
             None
         };
         let heading = Heading::new(setup, self.split, self.compared);
-        Ok(Box::new(move || {
+        let nothing = Examined { findings: Findings::none(self.split), report: None };
+        let examine = move || {
             let read = |state: &Arc<Vec<u8>>| inspector?.read(state).ok();
-            let inspected = || Some([read(&self.states[0])?, read(&self.states[1])?]);
-            let Some(dumps) = dumped.or_else(inspected) else {
-                return Examined { findings: Findings::none(self.split), report: None };
-            };
+            let dumps =
+                dumped.or_else(|| Some([read(&self.states[0])?, read(&self.states[1])?]))?;
             let findings = Findings::between(self.split, self.compared, &dumps, MAX_DIFFERENCES);
-            Examined {
+            Some(Examined {
                 findings,
                 report: DesyncReport::new(heading, dumps, report::merge(&self.inputs, commands)),
-            }
+            })
+        };
+        // The game's own serde code runs in there, and its panic must not leave the others waiting.
+        Ok(Box::new(move || {
+            catch_unwind(AssertUnwindSafe(examine)).ok().flatten().unwrap_or(nothing)
         }))
     }
 

@@ -22,8 +22,17 @@ pub struct Witness {
     /// One may come before we know of the difference ourselves.
     requests: BTreeMap<PeerId, Request>,
     uploads: BTreeMap<PeerId, Upload>,
-    /// How often each peer has been answered about its last first bad tick.
-    answers: BTreeMap<PeerId, (TickNumber, u32)>,
+    answers: Answers,
+}
+
+/// How often each peer has been answered about its last desync, by that one's first bad tick.
+#[derive(Default)]
+struct Answers(BTreeMap<PeerId, (TickNumber, u32)>);
+
+impl Answers {
+    fn count(&self, peer: PeerId, first_bad: TickNumber) -> u32 {
+        self.0.get(&peer).filter(|(about, _)| *about == first_bad).map_or(0, |&(_, count)| count)
+    }
 }
 
 impl Request {
@@ -51,7 +60,9 @@ impl Witness {
     pub fn wants_snapshot(&self, archive: &Archive, verifier: &Verifier) -> bool {
         self.requests.iter().any(|(&peer, request)| {
             verifier.ran() >= request.due(verifier)
-                && verifier.parted_from(peer).is_some()
+                && verifier
+                    .parted_from(peer)
+                    .is_some_and(|tick| self.answers.count(peer, tick) < ANSWERS_PER_DESYNC)
                 && request.answer(archive, verifier).is_none()
         })
     }
@@ -64,10 +75,9 @@ impl Witness {
             else {
                 return true;
             };
-            let (about, count) = self.answers.entry(peer).or_default();
-            (*about, *count) =
-                (first_bad, if *about == first_bad { count.saturating_add(1) } else { 1 });
-            if *count <= ANSWERS_PER_DESYNC {
+            let count = self.answers.count(peer, first_bad);
+            if count < ANSWERS_PER_DESYNC {
+                self.answers.0.insert(peer, (first_bad, count + 1));
                 let evidence = Evidence {
                     footing: exhibit.footing,
                     inputs: archive.lead_up(first_bad, exhibit.tick()),

@@ -216,7 +216,11 @@ impl Guest {
             Notice::Load(kickoff) => {
                 self.accept(kickoff.lobby.clone(), post)?;
                 self.round = kickoff.round;
-                Outcome::Load(MatchSetup { kickoff, rules: self.rules, own_id: self.own_id })
+                Outcome::Load(MatchSetup {
+                    kickoff: kickoff.into(),
+                    rules: self.rules,
+                    own_id: self.own_id,
+                })
             }
             Notice::Go { need, countdown } => {
                 let link = post.mesh.link(Remote::Member(host));

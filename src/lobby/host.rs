@@ -251,7 +251,8 @@ impl Host {
         post: &mut Post,
     ) {
         post.mesh.adopt(post.now, stranger, newcomer, &application.candidates);
-        let underway = current.map(|current| (current.kickoff.clone(), current.has_started));
+        let underway =
+            current.map(|current| (Box::new(current.kickoff.clone()), current.has_started));
         let welcome = Welcome {
             you: newcomer,
             lobby: self.lobby.clone(),
@@ -524,7 +525,7 @@ impl Host {
         };
         notify(self.guest_set(), Notice::Load(kickoff.clone()), post);
         self.outcomes.push_back(Outcome::Load(MatchSetup {
-            kickoff,
+            kickoff: kickoff.into(),
             rules: self.policy.rules,
             own_id: self.lobby.host(),
         }));

@@ -59,6 +59,6 @@ impl Lineup {
         let edition = Edition { game: self.game, version: self.version, ..Edition::default() };
         let kickoff =
             Kickoff { id: MatchId([0; 16]), round: Round(0), seed: self.seed, edition, lobby };
-        Some(MatchSetup { kickoff, rules: Rules::at(self.rate), own_id })
+        Some(MatchSetup { kickoff: kickoff.into(), rules: Rules::at(self.rate), own_id })
     }
 }

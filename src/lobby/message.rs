@@ -28,7 +28,7 @@ pub(super) struct Welcome {
     pub lobby: Lobby,
     pub rules: Rules,
     /// The match that is loading or running, and whether it has started.
-    pub underway: Option<(Kickoff, bool)>,
+    pub underway: Option<(Box<Kickoff>, bool)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -102,7 +102,7 @@ pub(crate) struct Kickoff {
 /// [`own_id`](Self::own_id) and [`own_seat`](Self::own_seat).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MatchSetup {
-    pub(crate) kickoff: Kickoff,
+    pub(crate) kickoff: Box<Kickoff>,
     pub(crate) rules: Rules,
     own_id: PeerId,
 }

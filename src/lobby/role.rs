@@ -282,7 +282,7 @@ impl Role {
         let round = underway.as_ref().map_or(Round(0), |(kickoff, _)| kickoff.round);
         self.part = Part::Guest(Box::new(Guest::new(you, lobby, rules, round)));
         if let Some((kickoff, has_started)) = underway {
-            self.current.get_or_insert_with(|| Current::new(kickoff.clone())).has_started =
+            self.current.get_or_insert_with(|| Current::new((*kickoff).clone())).has_started =
                 has_started;
             let setup = MatchSetup { kickoff, rules, own_id: you };
             self.outcomes.push_back(if has_started {
@@ -508,7 +508,7 @@ impl Role {
             Part::Host(host) => host.poll_outcome(),
         })?;
         if let Outcome::Load(setup) = &outcome {
-            self.current = Some(Current::new(setup.kickoff.clone()));
+            self.current = Some(Current::new((*setup.kickoff).clone()));
         }
         Some(outcome)
     }

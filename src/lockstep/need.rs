@@ -15,11 +15,16 @@ use crate::time::{Moment, millis};
 
 /// Only the worst sample of each slice is kept: samples that close would be one stall.
 const SLICE: Duration = millis(100);
-const MEMORY: Duration = millis(10_000);
+/// Amounts of stall are for so long a time. A long step up is judged on no more than that.
+const RECENT: Duration = millis(10_000);
+/// Other steps are judged on this long, so that chance moves the need less often.
+const MEMORY: Duration = millis(20_000);
 /// The "little more" of delay. One hiccup, however long, can save no more than this.
 const STEP: Duration = millis(16);
 /// The need rises when a step would have saved over this much stall...
 const RISE_ABOVE: Duration = millis(50);
+/// ...or if it would have saved over this much on top of a quarter more delay...
+const LEAP_ABOVE: Duration = millis(40);
 /// ...and then goes, or later falls, to where a step would have saved at most this.
 const SETTLE_BELOW: Duration = millis(24);
 /// Players prefer a steady delay to a jumpy one.
@@ -27,11 +32,11 @@ const HOLD_AFTER_RISE: Duration = millis(8000);
 /// Neither the lobby's guess nor a step on the way down is worth holding for long.
 const HOLD_OTHERWISE: Duration = millis(2500);
 
-/// On a thin line a beat may wait its turn for as long as the delay allows, so more delay saves less
-/// than it seems to. Both amounts are so many times as large there.
-const THIN_TOLERANCE: u32 = 3;
+/// On a thin line a beat may wait its turn for as long as the delay allows, so more delay saves only
+/// this much of what it seems to.
+const THIN_PERCENT: u32 = 38;
 /// After so long in which half the need would have done, the trouble that raised it is over.
-const CALM: Duration = millis(3000);
+const CALM: Duration = millis(4000);
 
 pub struct NeedMeter {
     rate: Cadence,
@@ -41,7 +46,7 @@ pub struct NeedMeter {
     need: Delay,
     may_fall_at: Moment,
     calm_since: Moment,
-    tolerance: u32,
+    is_thin: bool,
 }
 
 impl NeedMeter {
@@ -49,12 +54,12 @@ impl NeedMeter {
         let may_fall_at = now + HOLD_OTHERWISE;
         Self {
             rate,
-            peaks: VecDeque::with_capacity(MEMORY.div_duration_f32(SLICE) as usize + 2),
+            peaks: VecDeque::with_capacity((MEMORY.as_millis() / SLICE.as_millis()) as usize + 2),
             judged_slice: None,
             need: guess,
             may_fall_at,
             calm_since: now,
-            tolerance: 1,
+            is_thin: false,
         }
     }
 
@@ -84,7 +89,7 @@ impl NeedMeter {
     }
 
     pub fn need(&mut self, now: Moment, is_thin: bool) -> Delay {
-        self.tolerance = if is_thin { THIN_TOLERANCE } else { 1 };
+        self.is_thin = is_thin;
         let newest = self.peaks.back().map(|&(began, _)| began);
         if newest != self.judged_slice {
             self.judged_slice = newest;
@@ -100,28 +105,34 @@ impl NeedMeter {
             self.may_fall_at = now;
         }
         let may_fall = now >= self.may_fall_at && self.need > Delay::MIN && self.peaks.len() > 4;
-        if self.saving(current) > RISE_ABOVE * self.tolerance
-            || may_fall && self.saving(current - 1) <= SETTLE_BELOW * self.tolerance
+        let long_step = current + current / 4;
+        let span = if self.saving(long_step.max(current + 1), now, RECENT) > LEAP_ABOVE {
+            RECENT
+        } else if self.saving(current, now, MEMORY) > RISE_ABOVE
+            || may_fall && self.saving(current - 1, now, MEMORY) <= SETTLE_BELOW
         {
-            let worst = self.peaks.iter().map(|&(_, peak)| peak).max().unwrap_or_default();
-            let mut candidates = (0..self.rate.ticks_covering(worst)).rev();
-            let too_short =
-                candidates.find(|&ticks| self.saving(ticks) > SETTLE_BELOW * self.tolerance);
-            self.need = Delay::from(too_short.map_or(0, |ticks| ticks + 1));
-            let rose = self.need.ticks() > current;
-            self.calm_since = now;
-            self.may_fall_at = now + if rose { HOLD_AFTER_RISE } else { HOLD_OTHERWISE };
-        }
+            MEMORY
+        } else {
+            return;
+        };
+        let worst = self.peaks.iter().map(|&(_, peak)| peak).max().unwrap_or_default();
+        let mut candidates = (0..self.rate.ticks_covering(worst)).rev();
+        let too_short = candidates.find(|&ticks| self.saving(ticks, now, span) > SETTLE_BELOW);
+        self.need = Delay::from(too_short.map_or(0, |ticks| ticks + 1));
+        let hold = if self.need.ticks() > current { HOLD_AFTER_RISE } else { HOLD_OTHERWISE };
+        (self.may_fall_at, self.calm_since) = (now + hold, now);
     }
 
-    /// The stall that one [`STEP`] more than this delay would have saved.
-    fn saving(&self, ticks: u32) -> Duration {
+    /// The stall that one [`STEP`] more than this delay would have saved in a [`RECENT`] time, going by
+    /// the last `span`.
+    fn saving(&self, ticks: u32, now: Moment, span: Duration) -> Duration {
         let delay = self.rate.duration_of(ticks);
-        self.peaks
-            .iter()
-            .filter(|&&(_, peak)| peak > delay)
-            .map(|&(_, peak)| (peak - delay).min(STEP))
-            .sum()
+        let peaks = self.peaks.iter().filter(|&&(began, peak)| peak > delay && now - began <= span);
+        let saved: Duration = peaks.map(|&(_, peak)| (peak - delay).min(STEP)).sum();
+        let known =
+            self.peaks.front().map_or(RECENT, |&(first, _)| (now - first).clamp(RECENT, span));
+        let percent = if self.is_thin { THIN_PERCENT } else { 100 };
+        saved * percent * RECENT.as_secs() as u32 / (known.as_millis() as u32 / 10)
     }
 }
 
@@ -147,7 +158,7 @@ mod tests {
     #[test]
     fn the_need_rises_within_a_second_and_falls_only_after_a_calm_spell() {
         let needs = needs(40, |ms| if (10_000..20_000).contains(&ms) { 160 } else { 45 });
-        assert_eq!([needs[3], needs[9], needs[10], needs[21], needs[23]], [3, 3, 10, 10, 3]);
+        assert_eq!([needs[3], needs[9], needs[10], needs[22], needs[24]], [3, 3, 10, 10, 3]);
     }
 
     #[test]

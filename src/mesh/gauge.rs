@@ -80,32 +80,27 @@ impl Gauge {
             || self.limit.is_some() && latest.saturating_sub(self.excused) > LONG_QUEUE;
         self.long = if is_long { self.long + 1 } else { 0 };
         let since_cut = self.cut_at.map_or(Duration::MAX, |at| now - at);
-        match self.limit {
-            Some(LEAST_LIMIT) if queue > LONG_QUEUE => {
-                if since_cut > PATIENCE {
-                    (self.excused, self.knee) = (lasting, None);
-                }
+        let is_queueing =
+            self.long >= LONG_WINDOWS && (self.limit.is_some() || self.growing >= GROWING_WINDOWS);
+        if self.limit == Some(LEAST_LIMIT) && queue > LONG_QUEUE {
+            if since_cut > PATIENCE {
+                (self.excused, self.knee) = (lasting, None);
             }
-            _ if self.full >= FULL_WINDOWS => {
-                self.knee = None;
-                self.cut(now, self.rate() * 3 / 10);
+        } else if self.full >= FULL_WINDOWS {
+            self.knee = None;
+            self.cut(now, self.rate() * 3 / 10);
+        } else if is_queueing {
+            // A queue that has stopped growing needs only time.
+            if since_cut > HOLD && self.growing > 0 {
+                let knee = self.calm_rate.take().unwrap_or(u64::MAX).min(self.rate());
+                self.knee = Some(knee).filter(|&knee| knee > LEAST_LIMIT * 5 / 4);
+                self.cut(now, knee * 85 / 100);
             }
-            limit
-                if self.long >= LONG_WINDOWS
-                    && (limit.is_some() || self.growing >= GROWING_WINDOWS) =>
-            {
-                // A queue that has stopped growing needs only time.
-                if since_cut > HOLD && self.growing > 0 {
-                    let knee = self.calm_rate.take().unwrap_or(u64::MAX).min(self.rate());
-                    self.knee = Some(knee).filter(|&knee| knee > LEAST_LIMIT * 5 / 4);
-                    self.cut(now, knee * 85 / 100);
-                }
-            }
-            Some(limit) if latest.saturating_sub(self.excused) < SHORT_QUEUE => {
-                self.calm_rate = Some(self.rate());
-                self.raise(limit);
-            }
-            _ => {}
+        } else if let Some(limit) =
+            self.limit.filter(|_| latest.saturating_sub(self.excused) < SHORT_QUEUE)
+        {
+            self.calm_rate = Some(self.rate());
+            self.raise(limit);
         }
     }
 

@@ -37,7 +37,9 @@ pub enum ReplayError {
         recorded: Checksum,
         /// The game's.
         found: Checksum,
-        /// Only from [`Replay::verify`]: what differs at the next keyframe. `there` is the file's.
+        /// Only from [`Replay::verify`]: the tick of the next keyframe, if there is one.
+        compared: Option<TickNumber>,
+        /// What differs on that tick. `there` is the file's.
         differences: Vec<Difference>,
     },
 }
@@ -213,8 +215,16 @@ impl<R: Read + Seek> Replay<R> {
                 Ok(Some(tick)) => progress(tick),
                 Ok(None) => return Ok(()),
                 Err(ReplayError::Mismatch { tick, recorded, found, .. }) => {
-                    let differences = self.differences_at_next_keyframe(game).unwrap_or_default();
-                    return Err(ReplayError::Mismatch { tick, recorded, found, differences });
+                    let differences = self.differences_at_next_keyframe(game);
+                    let (compared, differences) =
+                        (differences.as_ref().and(self.tick()), differences.unwrap_or_default());
+                    return Err(ReplayError::Mismatch {
+                        tick,
+                        recorded,
+                        found,
+                        compared,
+                        differences,
+                    });
                 }
                 Err(error) => return Err(error),
             }
@@ -316,6 +326,7 @@ impl<R: Read + Seek> Replay<R> {
             tick,
             recorded,
             found,
+            compared: None,
             differences: Vec::new(),
         })
     }

@@ -66,6 +66,8 @@ pub(crate) struct Recorder {
     /// A drop may still make these void.
     unsettled: VecDeque<(TickNumber, Pending)>,
     ready: Vec<Record>,
+    /// Those made before the first keyframe, whose tick they get.
+    early_notes: Vec<Payload>,
     repairs: usize,
     splices: usize,
     write_at: Moment,
@@ -91,6 +93,7 @@ impl Recorder {
             at: None,
             unsettled: VecDeque::new(),
             ready,
+            early_notes: Vec::new(),
             repairs: 0,
             splices: 0,
             write_at: Moment::LONG_AGO,
@@ -128,6 +131,7 @@ impl Recorder {
 
     fn add_keyframe(&mut self, keyframe: Keyframe, state: &Arc<Vec<u8>>) {
         self.at = Some((keyframe.tick, keyframe.tick));
+        self.ready.extend(self.early_notes.drain(..).map(|note| Record::Note(keyframe.tick, note)));
         self.unsettled.push_back((keyframe.tick, Pending::Keyframe(keyframe, Arc::clone(state))));
     }
 
@@ -143,7 +147,10 @@ impl Recorder {
     }
 
     pub fn note(&mut self, note: Payload) {
-        self.ready.push(Record::Note(self.at.map_or(TickNumber(0), |(tick, _)| tick), note));
+        match self.at {
+            Some((tick, _)) => self.ready.push(Record::Note(tick, note)),
+            None => self.early_notes.push(note),
+        }
     }
 
     pub fn on_repair(&mut self, repair: Repair) {

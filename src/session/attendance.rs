@@ -444,7 +444,9 @@ impl Attendance {
         match contest {
             Some(contest) if contest.audit().is_outvoted() => self.saving.discard(),
             Some(contest) => self.saving.release(|at| {
-                at.clock <= contest.scheduler().settled_through() && contest.is_agreed(at.checked)
+                contest
+                    .is_confirmed(at.checked)
+                    .filter(|_| at.clock <= contest.scheduler().settled_through())
             }),
             None => {}
         }
@@ -452,6 +454,13 @@ impl Attendance {
 
     pub fn record(&mut self, recording: Recording) -> Result<(), RecordError> {
         self.tape.start(recording, &self.setup)
+    }
+
+    pub fn stop_recording(&mut self) -> Result<(), RecordError> {
+        self.tape.is_running().then_some(()).ok_or(RecordError::NotRecording)?;
+        self.settle();
+        self.news.extend(self.tape.stop());
+        Ok(())
     }
 
     pub fn tape(&mut self) -> &mut Tape {
@@ -465,7 +474,7 @@ impl Attendance {
             recorder.settle(TickNumber(u32::MAX));
         }
         if let Some(contest) = self.contest.as_ref().filter(|_| is_finished) {
-            self.saving.release(|at| contest.is_agreed(at.checked));
+            self.saving.release(|at| contest.is_confirmed(at.checked));
         }
         self.saving.discard();
         let saves = std::iter::from_fn(|| self.saving.poll_event().map(News::Event));

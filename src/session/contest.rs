@@ -85,6 +85,7 @@ pub struct Contest {
     loaded: bool,
     started: bool,
     stopped_at: Option<Moment>,
+    case_open_at: Moment,
     /// Every peer that was still answering has compared its last checksum with ours.
     all_compared: bool,
     leave_at: Option<Moment>,
@@ -122,6 +123,7 @@ impl Contest {
             loaded: false,
             started: false,
             stopped_at: None,
+            case_open_at: Moment::LONG_AGO,
             all_compared: true,
             leave_at: None,
 
@@ -161,6 +163,11 @@ impl Contest {
     /// Whether our state on this checked tick is the one that counts. A referee's always is.
     pub fn is_agreed(&self, tick: TickNumber) -> bool {
         self.is_referee || self.audit.verifier().is_agreed(tick)
+    }
+
+    /// Whether our state on this checked tick is worth saving, once that is known. It is not in a tie.
+    pub fn is_confirmed(&self, tick: TickNumber) -> Option<bool> {
+        self.is_agreed(tick).then(|| self.is_referee || self.audit.verifier().has_majority(tick))
     }
 
     /// Whether the game is on the scheduler's tick, in a state that is not known to be wrong.
@@ -422,18 +429,19 @@ impl Contest {
         self.stopped_at.is_some() && self.audit.verifier().is_confirmed() && self.audit.is_quiet()
     }
 
-    /// A view has had time to put out whoever is silent, so whoever is left is stuck. But if only our
-    /// wrong state has finished, the others are waiting for our repair.
+    /// A view has had time to put out whoever is silent, so whoever is left is stuck. A desync has
+    /// deadlines of its own, and the time runs from its end.
     fn gives_up_at(&self) -> Option<Moment> {
-        let is_awaited =
-            || self.audit.is_outvoted() && self.audit.verifier().stopped_peers().is_empty();
+        let is_waiting = self.audit.verifier().has_stopped()
+            && !self.is_concluded()
+            && !self.audit.has_open_case();
         self.stopped_at
-            .filter(|_| !self.is_concluded() && !is_awaited())
-            .map(|at| at + self.silence_timeout * 2)
+            .filter(|_| is_waiting)
+            .map(|at| at.max(self.case_open_at) + self.silence_timeout * 2)
     }
 
     pub fn halted_since(&self) -> Option<Moment> {
-        self.scheduler.stalled_since().or(self.gives_up_at().and(self.stopped_at))
+        self.scheduler.stalled_since().or(self.stopped_at.filter(|_| !self.is_concluded()))
     }
 
     /// Whom we are waiting for: to run a tick, or to compare the last one.
@@ -488,6 +496,9 @@ impl Contest {
 
     fn poll_audit(&mut self, post: &mut Post) {
         let margin = self.scheduler.pace().paused_by.is_none().then(|| 2 * self.scheduler.grace());
+        if self.audit.has_open_case() || self.audit.is_rerunning() {
+            self.case_open_at = post.now;
+        }
         self.audit.poll(self.view().host(), margin, post);
         while let Some(output) = self.audit.poll_output() {
             self.news.push_back(match output {

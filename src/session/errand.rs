@@ -1,7 +1,7 @@
 //! Work that is too slow for the engine's lock and for the game's frame.
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 use std::sync::Arc;
 
 use super::news::News;
@@ -14,18 +14,16 @@ pub enum Errand {
 }
 
 impl Errand {
-    /// Both run code of the game's, whose panic must not leave the engine waiting.
     pub fn run(self) -> Option<News> {
         match self {
             Self::Write(scribe) => {
+                // The writer is the game's, and its panic must not leave the engine waiting.
                 let panicked = |_| {
                     scribe.close().then(|| Err(io::Error::other("the replay's writer panicked")))
                 };
                 catch_unwind(|| scribe.work()).unwrap_or_else(panicked).map(News::Recorded)
             }
-            Self::Examine(examine) => {
-                catch_unwind(AssertUnwindSafe(examine)).ok().map(News::Examined)
-            }
+            Self::Examine(examine) => Some(News::Examined(examine())),
         }
     }
 }

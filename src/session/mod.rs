@@ -92,6 +92,8 @@ pub struct Session<C> {
     submitter: Submitter<C>,
     stepper: Stepper<C>,
     address: Option<Address>,
+    /// A drop is to wait for the end of a replay.
+    blocks: bool,
 }
 
 /// The lobby.
@@ -304,6 +306,13 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
         self.endpoint().act(|engine, _| engine.record(recording))
     }
 
+    /// Ends the replay here, before the match ends.
+    pub fn stop_recording(&self) -> Result<(), RecordError> {
+        self.endpoint().act(|engine, now| {
+            engine.attendance(now).ok_or(RecordError::NotRecording)?.0.stop_recording()
+        })
+    }
+
     /// Puts a value of any serde type, such as a line of chat, into the replay at the present tick.
     pub fn annotate(&self, note: &impl Serialize) -> Result<(), RecordError> {
         let note = Payload::new(note)?;
@@ -357,7 +366,7 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
 /// In every phase.
 impl<C> Session<C> {
     pub(crate) fn new(endpoint: Arc<Endpoint>, address: Option<Address>) -> Self {
-        Self { submitter: Submitter::new(endpoint), stepper: Stepper::new(), address }
+        Self { submitter: Submitter::new(endpoint), stepper: Stepper::new(), address, blocks: true }
     }
 
     fn endpoint(&self) -> &Endpoint {
@@ -460,17 +469,21 @@ impl<C> Session<C> {
     }
 
     /// The async form of [`close`](Self::close), for a session with a background task or thread.
-    pub fn closed(self) -> impl Future<Output = ()> + Send + use<C> {
+    pub fn closed(mut self) -> impl Future<Output = ()> + Send + use<C> {
         let endpoint = Arc::clone(&self.submitter.endpoint);
+        self.blocks = false;
         drop(self);
-        poll_fn(move |context| endpoint.poll_until(context.waker(), Engine::is_drained))
+        let is_over = |engine: &Engine| engine.is_drained() && engine.has_written_all();
+        poll_fn(move |context| endpoint.poll_until(context.waker(), is_over))
     }
 }
 
 impl<C> Drop for Session<C> {
     fn drop(&mut self) {
         self.leave();
-        self.endpoint().wait(LONGEST_WRITE, Engine::has_written_all);
+        if self.blocks {
+            self.endpoint().wait(LONGEST_WRITE, Engine::has_written_all);
+        }
     }
 }
 

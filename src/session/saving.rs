@@ -63,9 +63,11 @@ impl Saving {
         }
     }
 
-    pub fn release(&mut self, is_agreed: impl Fn(Standpoint) -> bool) {
-        while let Some((_, save)) = self.unagreed.pop_front_if(|(at, _)| is_agreed(*at)) {
-            self.results.push_back(Ok(save));
+    /// `verdict` says whether a save is good, once that is known.
+    pub fn release(&mut self, verdict: impl Fn(Standpoint) -> Option<bool>) {
+        while let Some((at, save)) = self.unagreed.pop_front_if(|(at, _)| verdict(*at).is_some()) {
+            self.results
+                .push_back((verdict(at) == Some(true)).then_some(save).ok_or(SaveError::NotAgreed));
         }
     }
 

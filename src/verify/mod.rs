@@ -35,7 +35,8 @@ const DIGEST_INTERVAL: Duration = Duration::from_millis(450);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Desync {
-    /// The first checked tick on which they differ. Tick 0 is the state that each loaded.
+    /// The first checked tick on which they differ. Tick 0 is the state that each loaded. A spectator
+    /// checks ten ticks a second.
     pub tick: TickNumber,
     /// The other peer. Which of the two is right takes a [`Diagnosis`](crate::Diagnosis).
     pub peer: PeerId,
@@ -161,12 +162,16 @@ impl Verifier {
 
     /// Whether the peers have compared the check on `tick`, and ours has not lost.
     pub fn is_agreed(&self, tick: TickNumber) -> bool {
-        let with_us = self.peers.values().filter(|peer| peer.agrees_on(tick)).count();
         let is_told = |(&id, peer): (&PeerId, &Comparison)| {
             peer.agrees_on(tick) || self.estranged.contains(id)
         };
-        !self.is_outvoted
-            && (2 * (with_us + 1) > self.peers.len() + 1 || self.peers.iter().all(is_told))
+        self.has_majority(tick) || !self.is_outvoted && self.peers.iter().all(is_told)
+    }
+
+    /// Whether more than half of the players have our check on `tick`.
+    pub fn has_majority(&self, tick: TickNumber) -> bool {
+        let with_us = 1 + self.peers.values().filter(|peer| peer.agrees_on(tick)).count();
+        !self.is_outvoted && 2 * with_us > self.peers.len() + 1
     }
 
     /// Notes that `tick` has run, with its check if it has one.
@@ -371,11 +376,6 @@ impl Verifier {
     /// Whether we have lost a vote. That stands until we have rewritten our history.
     pub fn is_outvoted(&self) -> bool {
         self.is_outvoted
-    }
-
-    /// The peers that have said that they run no more ticks.
-    pub fn stopped_peers(&self) -> PeerSet {
-        self.peers_that(|peer| peer.stopped_at.is_some())
     }
 
     /// Whether a peer has stopped for good on a tick that we ran without finishing. It will send no

@@ -142,3 +142,19 @@ fn a_save_replaces_the_old_file_whole_or_not_at_all() {
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 3);
 }
+
+#[test]
+#[cfg(unix)]
+fn a_save_goes_through_a_link_and_replaces_nothing_but_a_plain_file() {
+    let (folder, save) = (tempfile::tempdir().unwrap(), Save::read(SAVE).unwrap());
+    let [target, link, socket] = ["target", "link", "socket"].map(|name| folder.path().join(name));
+    std::fs::write(&target, "old").unwrap();
+    std::os::unix::fs::symlink(&target, &link).unwrap();
+    let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    assert!(
+        save.write(&link).is_ok()
+            && link.is_symlink()
+            && std::fs::read(&target).unwrap() == save.to_bytes()
+    );
+    assert!(save.write(&socket).is_err() && !socket.is_file());
+}

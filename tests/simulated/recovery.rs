@@ -7,7 +7,7 @@ use quickmarch::{
 };
 
 use crate::profiles::{scenario, with_faults};
-use crate::table::{Order, Player, Table, config};
+use crate::table::{Order, Player, Table, config, secs};
 
 /// A match in which `culprits` have just been altered in the same way.
 fn desynced(players: usize, config: Config, culprits: &[usize]) -> Table {
@@ -204,6 +204,21 @@ fn a_repair_outlives_the_peers_that_were_sending_the_state() {
             report.peers
         );
     }
+}
+
+#[test]
+fn the_end_of_a_match_waits_for_a_slow_repair() {
+    let scenario = scenario("lan", 3, 3.0)
+        .net(Profile::default().with_uplink(300_000))
+        .config(config().silence_timeout(secs(2.0)));
+    let report = with_faults(scenario, "desync:1@2.5")
+        .run(Noise::default().with_state_bytes(300_000))
+        .unwrap();
+    assert!(
+        report.is_success() && report.peers[0].events.last().unwrap().at_s > 10.0,
+        "{:?}",
+        report.peers
+    );
 }
 
 #[test]

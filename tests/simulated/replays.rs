@@ -128,6 +128,23 @@ fn a_player_and_a_spectator_record_from_the_loading_screen_with_metadata_and_not
 }
 
 #[test]
+fn a_part_of_a_match_can_be_recorded_and_a_first_note_gets_its_tick() {
+    let mut table = Table::playing("wifi", 1, 2, config());
+    table.chatter(2, 1);
+    let (disk, first) = (table.record(0), table[0].stats().tick);
+    table[0].annotate(&"from here").unwrap();
+    table.chatter(2, 1);
+    table[0].stop_recording().unwrap();
+    table.chatter(2, 1);
+    let mut replay = disk.replay();
+    assert!(replay.is_complete() && (50..=60).contains(&(disk.verified().0.0 - first.0)));
+    assert_eq!(
+        (replay.notes().next().unwrap().unwrap().0, table[0].stop_recording()),
+        (first, Err(RecordError::NotRecording))
+    );
+}
+
+#[test]
 fn a_crash_loses_less_than_a_second() {
     for (net, seed) in [("lan", 1), ("wifi", 2), ("awful", 3)] {
         let mut table = Table::playing(net, seed, 3, config());

@@ -143,6 +143,18 @@ fn a_peer_that_has_desynced_gets_no_save_of_its_wrong_state() {
 }
 
 #[test]
+fn after_an_undecided_desync_nobody_gets_a_save() {
+    let mut table = Table::playing("wifi", 1, 2, config());
+    table.players[1].game.sum += 1;
+    table.run(3.0);
+    table[0].save().unwrap();
+    table.run(2.0);
+    assert!(table.players.iter().all(|player| {
+        player.has(|event| matches!(event, Event::SaveFailed(SaveError::NotAgreed)))
+    }));
+}
+
+#[test]
 fn another_games_save_is_refused() {
     let (save, mut network) = (saved(&mut underway()), Network::new(Profile::default(), 1));
     let machine = network.add_machine();

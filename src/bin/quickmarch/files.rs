@@ -11,7 +11,7 @@ use crate::Refusal;
 
 #[derive(Args, Default)]
 pub struct Files {
-    /// Record a replay in this file
+    /// Record a replay in this file; in `sim`, as slot 0 sees the match
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
     /// Write the report of the first desync that is examined here into this file
@@ -27,7 +27,9 @@ impl Files {
             ) => Err(error.into()),
             _ => Ok(()),
         };
-        if self.record.is_some() && self.record == self.desync_report {
+        if self.record.is_some()
+            && self.record.as_deref().map(resolved) == self.desync_report.as_deref().map(resolved)
+        {
             return Err("the replay and the desync report need a file each".into());
         }
         self.record.iter().try_for_each(|path| {
@@ -43,13 +45,26 @@ impl Files {
     }
 
     /// Returns a line that says what became of it, if a report is wanted.
-    pub fn store(&self, report: &DesyncReport) -> Option<String> {
+    pub fn store(&self, report: Option<&DesyncReport>) -> Option<String> {
         let path = self.desync_report.as_ref()?;
+        let Some(report) = report else {
+            return Some(
+                "no desync report was written: only a player who has desynced gets one".into(),
+            );
+        };
         Some(match report.write(path) {
             Ok(()) => format!("the desync report is in {}", path.display()),
             Err(error) => format!("cannot write the desync report to {}: {error}", path.display()),
         })
     }
+}
+
+/// The same for any two ways to name one file, which may not exist yet.
+fn resolved(path: &Path) -> PathBuf {
+    let in_its_folder = || {
+        Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    path.canonicalize().ok().or_else(in_its_folder).unwrap_or(path.into())
 }
 
 /// Refuses, before the match begins, a path that cannot be written or whose file is not `replaceable`.

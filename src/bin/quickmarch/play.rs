@@ -153,7 +153,10 @@ fn fly(
             }
             (Event::Diagnosed(Diagnosis { report: Some(report), .. }), _) => {
                 view.on_event(event);
-                files.take().and_then(|files| files.store(report)).inspect(|line| view.say(line));
+                files
+                    .take()
+                    .and_then(|files| files.store(Some(report)))
+                    .inspect(|line| view.say(line));
             }
             _ => view.on_event(event),
         });
@@ -165,6 +168,7 @@ fn fly(
             pilot.give_up(reason);
         }
     }
+    files.and_then(|files| files.store(None)).inspect(|line| view.say(line));
     let (session, log) = pilot.into_parts();
     session.close();
     log

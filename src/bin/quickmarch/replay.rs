@@ -49,7 +49,8 @@ pub fn run(action: &Action, output: Output) -> ExitCode {
         Err(error) => return output.refuse(&about(path, error).to_string()),
     };
     let mut summary = Summary::of(&mut replay);
-    if matches!(action, Action::Verify { .. }) {
+    // One that was cut before its first state has nothing that could be called verified.
+    if matches!(action, Action::Verify { .. }) && replay.ticks().is_some() {
         let verdict = match replay.header().game() {
             play::GAME => verify(&mut replay, BotMatch::default()),
             simulate::GAME => verify(&mut replay, Noise::default()),

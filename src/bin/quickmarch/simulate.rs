@@ -74,7 +74,7 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
     let first = examined
         .min_by_key(|diagnosis| diagnosis.tick)
         .and_then(|diagnosis| diagnosis.report.as_ref());
-    first.and_then(|first| args.files.store(first)).inspect(|line| output.say(line));
+    args.files.store(first).inspect(|line| output.say(line));
     if let Some(path) = &args.plot {
         let plot = Plot::new("Command delay")
             .dots("each command", &report.latencies_ms)
