@@ -48,6 +48,7 @@ mod verify;
 #[doc = include_str!("../docs/connecting.md")]
 #[doc = include_str!("../docs/disconnects.md")]
 #[doc = include_str!("../docs/messages.md")]
+#[doc = include_str!("../docs/latency.md")]
 #[doc = include_str!("../docs/transports.md")]
 #[doc = include_str!("../docs/desyncs.md")]
 #[doc = include_str!("../docs/replays.md")]
@@ -86,11 +87,11 @@ pub use lobby::{
     JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, MemberKind,
     Occupant, RequestId, SavedMatch, Seat, Ticket, TicketError,
 };
-pub use lockstep::{Awaited, SubmitError, Submitted, WaitReason};
+pub use lockstep::{Awaited, Pending, SubmitError, Submitted, WaitReason};
 pub use mesh::{Address, NetworkEvent, NoRoute, Obstacle, ParseCodeError, RoomCode, Route, Side};
 pub use replay::{Recording, Repair, Replay, ReplayError, ReplayHeader, Save};
 pub use session::{
-    Budget, Config, ConfigError, Delivery, Event, Finished, LinkStats, Phase, Progress,
+    Budget, Config, ConfigError, Delivery, Event, Finished, LinkStats, Phase, Prediction, Progress,
     RecordError, SaveError, SendError, Session, SessionError, Stats, Submitter,
 };
 pub use synctest::{SyncCause, SyncError, SyncTest};

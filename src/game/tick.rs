@@ -48,6 +48,8 @@ pub enum TickMode {
     CatchingUp,
     /// The tick comes from a [`Replay`](crate::Replay), and the viewer will see it.
     Replayed,
+    /// The tick is a [guess](crate::Prediction), on a copy of the state. It will be run many times.
+    Predicted,
 }
 
 /// A change in who holds a seat, or in the match's clock. It applies before the commands of its tick.

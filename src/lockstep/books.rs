@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::entry::Order;
-
 use super::seating::Seating;
 use crate::game::{Change, DropReason, Pace, PaceRequest, RawCommand, RawTick, Speed};
 use crate::ids::{ClockTick, CommandId, PeerId, PeerSet, SeatId, SeatSet, TickNumber, TurnNumber};
@@ -83,6 +82,12 @@ impl Books {
     /// The first of this peer's commands that has not run.
     pub fn first_unrun(&self, peer: PeerId) -> CommandId {
         self.tallies.get(&peer).map_or(CommandId(0), |tally| tally.run)
+    }
+
+    /// This peer's commands that a pause is holding. `None` stands for one that will be skipped.
+    pub fn held_for(&self, peer: PeerId) -> impl Iterator<Item = Option<(SeatId, &[u8])>> {
+        let own = self.commands.iter().filter(move |(sender, _)| *sender == peer);
+        own.map(|(_, command)| command.as_ref().map(|command| (command.seat, &command.bytes[..])))
     }
 
     pub fn on_drop(&mut self, peer: PeerId, reason: DropReason) {

@@ -20,6 +20,13 @@ pub enum Order {
 }
 
 impl Order {
+    pub fn as_command(&self) -> Option<(SeatId, &[u8])> {
+        match self {
+            Self::Command { seat, bytes } => Some((*seat, bytes)),
+            Self::HandOver { .. } => None,
+        }
+    }
+
     pub fn size(&self) -> usize {
         match self {
             Self::Command { bytes, .. } => bytes.len(),
@@ -76,6 +83,10 @@ pub struct Entry {
 }
 
 impl Item {
+    pub fn as_order(&self) -> Option<&Order> {
+        if let Self::Order(order) = self { Some(order) } else { None }
+    }
+
     /// The most bytes that this takes in a beat.
     pub fn wire_size(&self) -> usize {
         const TICK_AND_KIND: usize = 3 + 1;

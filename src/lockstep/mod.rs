@@ -13,12 +13,12 @@ mod beat;
 mod books;
 mod broadcast;
 mod entry;
-
 mod ledger;
 mod metronome;
 mod need;
 mod outbox;
 mod partner;
+mod pending;
 mod rhythm;
 mod schedule;
 mod seating;
@@ -33,13 +33,13 @@ use beat::Header;
 pub(crate) use books::Books;
 use broadcast::{Broadcast, Occasion};
 use entry::{Item, Order, ParcelId};
-
 use ledger::{Ledger, Standing};
 pub(crate) use metronome::Metronome;
 use need::NeedMeter;
 pub use outbox::SubmitError;
 pub use partner::{Awaited, WaitReason};
 use partner::{OwnPhase, Partner};
+pub use pending::Pending;
 use schedule::Schedule;
 pub(crate) use schedule::{Cadence, Delay, TickRate, TurnPolicy};
 use serde::{Deserialize, Serialize};
@@ -670,6 +670,28 @@ impl Scheduler {
     /// The commands that were accepted and have not run.
     pub fn unrun(&self) -> std::ops::Range<CommandId> {
         self.ledger.books.first_unrun(self.terms.own_id)..self.next_command
+    }
+
+    /// The same commands, wherever they have got to, but for those that are known to be skipped.
+    pub fn pending(&self) -> impl Iterator<Item = Pending<&[u8]>> {
+        let (own_id, last) = (self.terms.own_id, self.last_game_tick());
+        let stream = self.ledger.stream(own_id);
+        let held = self.ledger.books.held_for(own_id).map(move |held| (held, Some(last + 1)));
+        let issued = stream.into_iter().flat_map(Stream::unrun).filter_map(move |(tick, order)| {
+            Some((Some(order.as_command()?), Some(last + tick.0.saturating_sub(self.last_run.0))))
+        });
+        let parcelled = stream.into_iter().flat_map(Stream::parcels).flat_map(|(_, orders)| orders);
+        let waiting = parcelled.chain(self.voice.outbox.loose()).filter_map(Order::as_command);
+        let all = held.chain(issued).chain(waiting.map(|command| (Some(command), None)));
+        all.zip(0..).filter_map(|((command, tick), place)| {
+            let id = CommandId(self.unrun().start.0.wrapping_add(place));
+            command.map(|(seat, command)| Pending { id, seat, command, tick })
+        })
+    }
+
+    /// How many ticks a command waits that is issued now.
+    pub fn ticks_ahead(&self) -> u32 {
+        self.schedule.run_tick().0 - self.schedule.tick().0
     }
 
     pub fn interpolation(&self, now: Moment) -> f32 {

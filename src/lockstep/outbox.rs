@@ -86,6 +86,10 @@ impl Outbox {
         self.loose_bytes
     }
 
+    pub fn loose(&self) -> impl Iterator<Item = &Order> {
+        self.loose.iter().filter_map(Item::as_order)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.parcels.is_empty() && self.loose.is_empty()
     }

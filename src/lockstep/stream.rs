@@ -178,6 +178,11 @@ impl Stream {
         }
     }
 
+    /// The orders that have been issued and have not run, with their ticks.
+    pub fn unrun(&self) -> impl Iterator<Item = (ClockTick, &Order)> {
+        self.unrun.iter().filter_map(|entry| Some((entry.tick, entry.item.as_order()?)))
+    }
+
     pub fn parcels(&self) -> impl Iterator<Item = &(ParcelId, Vec<Order>)> {
         self.parcels.iter()
     }
@@ -205,7 +210,7 @@ impl Stream {
 }
 
 fn cost(item: &Item) -> usize {
-    ENTRY_OVERHEAD + if let Item::Order(order) = item { order.size() } else { 0 }
+    ENTRY_OVERHEAD + item.as_order().map_or(0, Order::size)
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use super::config::Limits;
 use super::contest::Contest;
 use super::event::{Event, Phase, SessionError, Stats};
 use super::news::News;
+use super::prediction::Outlook;
 use super::saving::Saving;
 use super::tape::{RecordError, Tape};
 use super::waiting::WaitReporter;
@@ -18,7 +19,7 @@ use crate::codec::{self, wire::Malformed};
 use crate::game::{Checksum, DropReason};
 use crate::ids::{PeerId, PeerSet, TickNumber};
 use crate::lobby::{Lobby, MatchSetup};
-use crate::lockstep::{Awaited, Delay};
+use crate::lockstep::{Awaited, Delay, Scheduler};
 use crate::membership::{Succession, View};
 use crate::mesh::Mesh;
 use crate::post::{Post, Topic};
@@ -535,6 +536,22 @@ impl Attendance {
         }
         self.has_started |= matches!(news, News::Started(_));
         Some(news)
+    }
+
+    pub fn outlook(&self) -> Outlook {
+        let tick = self.game_tick().unwrap_or_default();
+        let contest = self.contest.as_ref().filter(|contest| {
+            self.watch.is_none()
+                && self.is_loaded()
+                && contest.phase() != Phase::Finishing
+                && !contest.audit().is_rerunning()
+        });
+        let scheduler = contest.map(Contest::scheduler);
+        Outlook {
+            tick,
+            ticks_ahead: scheduler.map_or(0, Scheduler::ticks_ahead),
+            next_command: scheduler.map(|scheduler| scheduler.unrun().end),
+        }
     }
 
     pub fn interpolation(&self, now: Moment) -> f32 {

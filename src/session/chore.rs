@@ -22,6 +22,12 @@ pub enum Chore {
     Examine(Box<Examination>),
 }
 
+impl Chore {
+    pub fn changes_the_state(&self) -> bool {
+        matches!(self, Self::Step { .. } | Self::Restore(_) | Self::Resume(_))
+    }
+}
+
 /// The input of a chore, in buffers that every tick reuses.
 #[derive(Default)]
 pub struct Docket {

@@ -11,6 +11,7 @@ mod errand;
 mod event;
 mod messages;
 mod news;
+mod prediction;
 mod resumption;
 mod saving;
 mod stepper;
@@ -20,7 +21,7 @@ mod waiting;
 mod watch;
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 pub use config::{Config, ConfigError};
@@ -30,6 +31,8 @@ use engine::Engine;
 pub(crate) use engine::Opening;
 pub use event::{Event, Finished, LinkStats, Phase, SessionError, Stats};
 pub use messages::{Delivery, SendError};
+use prediction::Outlook;
+pub use prediction::Prediction;
 pub use saving::SaveError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -38,14 +41,14 @@ pub use stepper::{Budget, Progress};
 pub use submitter::Submitter;
 pub use tape::RecordError;
 
-use crate::codec::Payload;
+use crate::codec::{self, Payload};
 use crate::game::{DropReason, PaceRequest, Simulation};
 use crate::ids::{PeerId, SeatId};
 use crate::link::PublicKey;
 use crate::lobby::{
     Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, RequestId, Role, Ticket,
 };
-use crate::lockstep::{SubmitError, Submitted};
+use crate::lockstep::{Pending, SubmitError, Submitted};
 use crate::mesh::{Address, RoomCode};
 use crate::post::Post;
 use crate::replay::Recording;
@@ -90,7 +93,8 @@ const LONGEST_WRITE: Duration = Duration::from_secs(10);
 /// ```
 pub struct Session<C> {
     submitter: Submitter<C>,
-    stepper: Stepper<C>,
+    /// The lock is what makes a session `Sync`. Nothing ever waits for it.
+    stepper: Mutex<Stepper<C>>,
     address: Option<Address>,
     /// A drop is to wait for the end of a replay.
     blocks: bool,
@@ -241,7 +245,7 @@ impl<C> Session<C> {
 impl<C: Serialize + DeserializeOwned> Session<C> {
     /// Says that the match of the last [`Event::Loading`] is built, with this first state.
     pub fn loaded(&mut self, game: &impl Simulation<Command = C>) -> Result<(), SessionError> {
-        self.stepper.on_built(&self.submitter.endpoint, game)
+        exclusive(&mut self.stepper).on_built(&self.submitter.endpoint, game)
     }
 
     /// Gives a command for this peer's player. If this returns `Ok`, the command runs once on
@@ -254,6 +258,19 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     /// or its player [rejoins](crate::Change::Rejoined), those still on their way are skipped.
     pub fn submit_for(&self, seat: SeatId, command: C) -> Result<Submitted, SubmitError> {
         self.submitter.submit_for(seat, command)
+    }
+
+    /// This peer's commands that have been accepted and have not run, in their order. Draw a marker for
+    /// each, or see [`Prediction`].
+    pub fn pending(&self) -> Vec<Pending<C>> {
+        let encoded: Vec<_> = self.endpoint().with(|engine, now| {
+            let contest = engine.contest(now).map(|(contest, _)| &*contest);
+            let pending = contest.into_iter().flat_map(|contest| contest.scheduler().pending());
+            pending.filter_map(|pending| pending.try_map(|bytes| Some(bytes.to_vec()))).collect()
+        });
+        // Decoding runs the game's code, so the engine is not locked for it.
+        let decode = |bytes: Vec<u8>| codec::decode(&bytes).ok();
+        encoded.into_iter().filter_map(|pending| pending.try_map(decode)).collect()
     }
 
     /// A handle through which another thread can submit commands.
@@ -351,7 +368,7 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
         game: &mut impl Simulation<Command = C>,
         budget: Budget,
     ) -> Result<Progress, SessionError> {
-        self.stepper.advance(&self.submitter.endpoint, game, budget)
+        exclusive(&mut self.stepper).advance(&self.submitter.endpoint, game, budget)
     }
 
     /// How much of the time from the last tick to the next has gone, from 0 to 1. Draw each unit
@@ -366,11 +383,26 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
 /// In every phase.
 impl<C> Session<C> {
     pub(crate) fn new(endpoint: Arc<Endpoint>, address: Option<Address>) -> Self {
-        Self { submitter: Submitter::new(endpoint), stepper: Stepper::new(), address, blocks: true }
+        let stepper = Mutex::new(Stepper::new());
+        Self { submitter: Submitter::new(endpoint), stepper, address, blocks: true }
     }
 
     fn endpoint(&self) -> &Endpoint {
         &self.submitter.endpoint
+    }
+
+    fn revision(&self) -> u64 {
+        self.stepper.lock().unwrap_or_else(PoisonError::into_inner).revision()
+    }
+
+    fn outlook(&self) -> Outlook {
+        self.endpoint().with(|engine, now| {
+            engine.attendance(now).map(|(attendance, _)| attendance.outlook()).unwrap_or_default()
+        })
+    }
+
+    fn game_version(&self) -> String {
+        self.endpoint().with(|engine, _| engine.game_version().to_owned())
     }
 
     /// What has happened since the last call. The session may be used while going through these,
@@ -476,6 +508,10 @@ impl<C> Session<C> {
         let is_over = |engine: &Engine| engine.is_drained() && engine.has_written_all();
         poll_fn(move |context| endpoint.poll_until(context.waker(), is_over))
     }
+}
+
+fn exclusive<T>(lock: &mut Mutex<T>) -> &mut T {
+    lock.get_mut().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<C> Drop for Session<C> {

@@ -64,6 +64,8 @@ pub struct Stepper<C> {
     /// Still set on the next call only if the game panicked, and somebody caught that.
     mid_tick: bool,
     spared: bool,
+    /// Goes up whenever the game's state may have changed.
+    revision: u64,
 }
 
 impl<C> Stepper<C> {
@@ -74,7 +76,12 @@ impl<C> Stepper<C> {
             snapshot: Arc::default(),
             mid_tick: false,
             spared: false,
+            revision: 0,
         }
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 }
 
@@ -89,6 +96,7 @@ impl<C: DeserializeOwned> Stepper<C> {
         game: &impl Simulation,
     ) -> Result<(), SessionError> {
         let checksum = self.checksum(game).map_err(|error| fail(endpoint, error))?;
+        self.revision += 1;
         self.snapshot = warm_buffer(self.docket.state.len());
         endpoint.act(|engine, now| engine.on_built(now, checksum, &mut self.docket))
     }
@@ -127,6 +135,7 @@ impl<C: DeserializeOwned> Stepper<C> {
             let Some(chore) = chore else { return Ok(progress) };
             (progress.ticks, has_worked) =
                 (progress.ticks + u32::from(matches!(chore, Chore::Step { .. })), true);
+            self.revision += u64::from(chore.changes_the_state());
             self.mid_tick = true;
             let done = self.do_chore(chore, endpoint, game);
             self.mid_tick = false;

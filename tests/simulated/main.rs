@@ -10,6 +10,7 @@ mod membership;
 mod nats;
 mod pace;
 mod post;
+mod prediction;
 mod profiles;
 mod recovery;
 mod rejoin;
