@@ -36,7 +36,7 @@ const HOLD_OTHERWISE: Duration = millis(2500);
 /// this much of what it seems to.
 const THIN_PERCENT: u32 = 38;
 /// After so long in which half the need would have done, the trouble that raised it is over.
-const CALM: Duration = millis(4000);
+const CALM: Duration = millis(3500);
 
 pub struct NeedMeter {
     rate: Cadence,
@@ -106,21 +106,22 @@ impl NeedMeter {
         }
         let may_fall = now >= self.may_fall_at && self.need > Delay::MIN && self.peaks.len() > 4;
         let long_step = current + current / 4;
-        let span = if self.saving(long_step.max(current + 1), now, RECENT) > LEAP_ABOVE {
-            RECENT
+        let (span, spared) = if self.saving(long_step.max(current + 1), now, RECENT) > LEAP_ABOVE {
+            // A bad spell tends to get worse, so none of it is left uncovered.
+            (RECENT, STEP / 2)
         } else if self.saving(current, now, MEMORY) > RISE_ABOVE
             || may_fall && self.saving(current - 1, now, MEMORY) <= SETTLE_BELOW
         {
-            MEMORY
+            (MEMORY, SETTLE_BELOW)
         } else {
             return;
         };
         let worst = self.peaks.iter().map(|&(_, peak)| peak).max().unwrap_or_default();
         let mut candidates = (0..self.rate.ticks_covering(worst)).rev();
-        let too_short = candidates.find(|&ticks| self.saving(ticks, now, span) > SETTLE_BELOW);
+        let too_short = candidates.find(|&ticks| self.saving(ticks, now, span) > spared);
         self.need = Delay::from(too_short.map_or(0, |ticks| ticks + 1));
         let hold = if self.need.ticks() > current { HOLD_AFTER_RISE } else { HOLD_OTHERWISE };
-        (self.may_fall_at, self.calm_since) = (now + hold, now);
+        self.may_fall_at = now + hold;
     }
 
     /// The stall that one [`STEP`] more than this delay would have saved in a [`RECENT`] time, going by
