@@ -329,7 +329,8 @@ impl Config {
     }
 
     /// The bytes a second that this peer's line can send, with IP headers. The engine sends less
-    /// often to stay within it, which costs delay.
+    /// often to stay within it, which costs delay. Without this it finds a thin line by the queue that
+    /// forms on it, which costs stalls too.
     pub fn upload_limit(self, bytes_per_second: u32) -> Self {
         Self { upload_limit: Some(bytes_per_second), ..self }
     }

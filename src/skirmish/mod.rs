@@ -34,6 +34,7 @@ mod map;
 mod movement;
 mod orders;
 mod roster;
+mod squad;
 #[cfg(test)]
 mod tests;
 mod units;

@@ -9,7 +9,7 @@ use super::map::FieldId;
 use super::roster::{Member, Roster};
 use super::units::{Target, Task, UnitId, UnitKind};
 use super::world::{Player, World};
-use super::{economy, formation};
+use super::{economy, formation, squad};
 use crate::SeatId;
 use crate::math::Vec2;
 
@@ -19,6 +19,7 @@ pub enum Order {
     /// Go to a point in formation, past any enemy.
     Move {
         /// Who goes.
+        #[serde(with = "squad")]
         units: Vec<UnitId>,
         /// The centre of the formation.
         to: Vec2,
@@ -26,6 +27,7 @@ pub enum Order {
     /// Go to a point in formation, and fight any enemy on the way.
     AttackMove {
         /// Who goes.
+        #[serde(with = "squad")]
         units: Vec<UnitId>,
         /// The centre of the formation.
         to: Vec2,
@@ -33,6 +35,7 @@ pub enum Order {
     /// Chase one enemy until it is destroyed.
     Attack {
         /// The fighters.
+        #[serde(with = "squad")]
         units: Vec<UnitId>,
         /// The enemy.
         target: Target,
@@ -40,6 +43,7 @@ pub enum Order {
     /// Work a field, and then those beside it.
     Harvest {
         /// The harvesters.
+        #[serde(with = "squad")]
         units: Vec<UnitId>,
         /// The field.
         field: FieldId,
@@ -47,6 +51,7 @@ pub enum Order {
     /// Put up a building, or carry on with one's own unfinished building at that very point.
     Build {
         /// The harvesters.
+        #[serde(with = "squad")]
         units: Vec<UnitId>,
         /// What to build.
         kind: BuildingKind,
@@ -63,6 +68,7 @@ pub enum Order {
     /// Drop the present task.
     Stop {
         /// Who stops.
+        #[serde(with = "squad")]
         units: Vec<UnitId>,
     },
 }

@@ -10,6 +10,16 @@ use crate::sim::Workload;
 #[derive(Clone, Debug, Default)]
 pub struct BotMatch {
     bot: Option<Bot>,
+    rules: Rules,
+}
+
+impl BotMatch {
+    /// Each seat starts with so many fighters.
+    #[must_use]
+    pub fn with_army(mut self, fighters: u32) -> Self {
+        self.rules.starting_army = fighters;
+        self
+    }
 }
 
 impl Workload for BotMatch {
@@ -17,7 +27,7 @@ impl Workload for BotMatch {
 
     fn build(&mut self, setup: &MatchSetup) -> World {
         self.bot = setup.own_seat().map(|seat| Bot::new(seat, setup.seed()));
-        let rules = Rules { tick_rate: setup.tick_rate(), ..Rules::default() };
+        let rules = Rules { tick_rate: setup.tick_rate(), ..self.rules };
         World::new(setup.seed(), &setup.played_seats().collect::<Vec<_>>(), &rules)
     }
 
@@ -31,7 +41,7 @@ impl Workload for BotMatch {
     }
 
     fn filler(&mut self, bytes: usize) -> Option<Order> {
-        // No unit has this id, and it takes five bytes.
-        Some(Order::Stop { units: vec![u32::MAX.into(); bytes / 5] })
+        // No unit has this id, and each repeat of it takes two bytes.
+        Some(Order::Stop { units: vec![u32::MAX.into(); bytes / 2] })
     }
 }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use quickmarch::math::Rng;
 use quickmarch::sim::{LinkTrace, Noise, Profile, Report};
+use quickmarch::skirmish::BotMatch;
 
 use crate::profiles::{clean, scenario};
 use crate::table::config;
@@ -75,6 +76,17 @@ fn thirty_two_players_are_quick_and_thrifty() {
     let report = clean(scenario("broadband", 32, 12.0));
     assert_smooth(&report, 105.0, 32);
     assert!(report.upload_bytes_per_s <= 64_000);
+}
+
+#[test]
+fn large_armies_take_hardly_more_upload_than_small_ones() {
+    let [small, large] = [10, 200].map(|army| {
+        let battle = scenario("broadband", 8, 15.0).config(config().tick_rate(20));
+        battle.run(BotMatch::default().with_army(army)).unwrap()
+    });
+    let uploads = (small.upload_bytes_per_s, large.upload_bytes_per_s);
+    assert!(large.is_success() && uploads.1 * 4 <= uploads.0 * 5, "{uploads:?}");
+    assert!(large.commands.issued * 10 >= small.commands.issued * 9);
 }
 
 /// A radio link that holds everything back during each outage, and then delivers it at once.

@@ -1,6 +1,7 @@
 //! The benchmark's sections. Each prints what it measures, and a table.
 
 mod army;
+mod battle;
 mod checksum;
 mod cost;
 mod network;
@@ -13,7 +14,7 @@ use crate::options::Options;
 
 type Section = fn(&Options) -> Outcome;
 
-pub const ALL: [(&str, Section); 11] = [
+pub const ALL: [(&str, Section); 12] = [
     ("latency", network::latency),
     ("rate20", network::rate20),
     ("fps60", network::fps60),
@@ -24,5 +25,6 @@ pub const ALL: [(&str, Section); 11] = [
     ("memory", cost::memory),
     ("checksum", checksum::section),
     ("worst-frame", worst_frame::section),
+    ("battle", battle::section),
     ("plots", plots::section),
 ];

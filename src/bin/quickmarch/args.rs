@@ -164,6 +164,9 @@ pub struct Sim {
     /// What is played
     #[arg(long, value_enum, default_value_t = GameChoice::Noise)]
     pub game: GameChoice,
+    /// The fighters that each bot of skirmish starts with
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=497))]
+    pub army: Option<u32>,
     /// Replay a trace with the columns time_ms,player,bytes
     #[arg(long, value_name = "FILE")]
     pub commands: Option<PathBuf>,

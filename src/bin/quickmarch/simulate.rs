@@ -60,7 +60,12 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         GameChoice::Skirmish if trace.is_some() || args.state_bytes > 0 => {
             return Err("--commands and --state-bytes do not go with --game skirmish".into());
         }
-        GameChoice::Skirmish => scenario.run(BotMatch::default())?,
+        GameChoice::Skirmish => {
+            scenario.run(args.army.into_iter().fold(BotMatch::default(), BotMatch::with_army))?
+        }
+        GameChoice::Noise if args.army.is_some() => {
+            return Err("--army goes only with --game skirmish".into());
+        }
         GameChoice::Noise => {
             let noise = Noise::default().with_state_bytes(args.state_bytes as usize);
             scenario.run(trace.into_iter().fold(noise, Noise::with_trace))?
