@@ -63,7 +63,7 @@ struct Rollback;
 struct Determinism;
 
 pub use codec::{CodecError, FileError, Payload};
-pub use desync::{DesyncReport, Diagnosis, Recovery, ReportedInput};
+pub use desync::{DesyncReport, Diagnosis, ReportedInput};
 pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Petition, Simulation,
     Snapshot, Speed, Tick, TickMode,
@@ -96,4 +96,4 @@ pub use session::{
 };
 pub use synctest::{SyncCause, SyncError, SyncTest};
 pub use transfer::{FetchError, FileEvent, SharedFile};
-pub use verify::{Authority, Desync, DesyncCause};
+pub use verify::{Authority, Desync, DesyncCause, Recovery};

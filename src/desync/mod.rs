@@ -28,20 +28,7 @@ use serde::{Deserialize, Serialize};
 use crate::game::RawTick;
 use crate::ids::{PeerId, Round, TickNumber};
 use crate::transfer::pieces::Piece;
-use crate::verify::{Footing, Judges};
-
-/// What becomes of a match once a desync has been [diagnosed](Diagnosis).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Recovery {
-    /// The minority gets the right state, and plays on. One that keeps diverging is dropped.
-    #[default]
-    Repair,
-    /// The minority is dropped.
-    Drop,
-    /// The match ends, also if it is undecided who is right.
-    Stop,
-}
+use crate::verify::{Footing, Judges, Recovery};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Terms {

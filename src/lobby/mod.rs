@@ -33,11 +33,11 @@ use serde::{Deserialize, Serialize};
 pub use ticket::{Ticket, TicketError};
 
 use crate::codec::Payload;
-use crate::desync::Recovery;
 use crate::game::{DropReason, Speed};
 use crate::ids::{PeerId, Round, SeatId, TickNumber};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
 use crate::text::Text;
+use crate::verify::Recovery;
 
 /// What a peer says of itself.
 #[derive(Clone, Debug, Default)]

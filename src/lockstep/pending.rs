@@ -1,12 +1,23 @@
 //! Our own commands that have been accepted and have not run.
 
-use crate::ids::{CommandId, SeatId, TickNumber};
+use crate::ids::{CommandId, SeatId, TickNumber, TurnNumber};
+
+/// The receipt for a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Submitted {
+    /// Its place among this peer's commands.
+    pub id: CommandId,
+    /// The turn in which it was issued. It runs two turns later. `None` if it has to wait first:
+    /// it is large, it is part of a burst, or the match has not begun.
+    pub issue_turn: Option<TurnNumber>,
+}
 
 /// A command of this peer's that has been accepted and has not run yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pending<C> {
-    /// As in its [receipt](crate::Submitted).
+    /// As in its [receipt](Submitted).
     pub id: CommandId,
     /// The seat that it was given for.
     pub seat: SeatId,

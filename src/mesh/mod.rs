@@ -13,36 +13,40 @@ mod connection;
 mod diagnosis;
 mod gauge;
 mod handshake;
+mod inbox;
 mod outlet;
 mod packet;
+mod reception;
 mod relay;
 mod room;
 mod router;
 pub(crate) mod servers;
 mod slots;
 mod switchboard;
+mod upkeep;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 pub(crate) use address::Candidate;
 pub use address::{Address, Route};
-use address::{Arrival, Hop, Path};
+use address::{Hop, Path};
 use allowance::Allowances;
 use connection::Shared;
 pub(crate) use connection::{Remote, StrangerId};
 pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
 use gauge::{Gauge, Reading};
-use handshake::{Callee, Greeting, HostPaths};
+use handshake::{Callee, HostPaths};
+use inbox::Inbox;
+pub(crate) use inbox::{Loss, MeshEvent};
 pub use outlet::Datagram;
 #[cfg(feature = "sim")]
 pub(crate) use outlet::IP_HEADER_BYTES;
 use outlet::Outlet;
 pub(crate) use packet::PROTOCOL_VERSION;
-use packet::{LinkId, Packet};
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
-use relay::Relays;
+use reception::Reception;
+pub(crate) use reception::{Beat, Buffers};
 pub(crate) use room::{Claim, Room, RoomFailure};
 pub use room::{ParseCodeError, RoomCode};
 #[cfg(any(feature = "rooms", feature = "sim"))]
@@ -52,12 +56,11 @@ pub(crate) use servers::ServerList;
 use servers::Servers;
 use slots::{Slot, Slots};
 pub(crate) use switchboard::Contact;
-use switchboard::{Origin, Switchboard};
+use switchboard::Switchboard;
 
-use crate::codec;
 use crate::ids::{PeerId, PeerSet};
-use crate::limits::{MAX_DATAGRAM_BYTES, MAX_PEERS};
-use crate::link::{Bytes, Cargo, Identity, Lane, Link, PublicKey, Rejected};
+use crate::limits::MAX_PEERS;
+use crate::link::{Bytes, Identity, Lane, Link, PublicKey};
 use crate::text::Text;
 use crate::time::{Moment, earliest};
 
@@ -66,37 +69,6 @@ const MAX_BACKLOG_BYTES: usize = 16 * 1024 * 1024;
 const PROMPT_ANSWER: Duration = Duration::from_millis(1200);
 /// Longer than the gap between beats on a thin line.
 const RECENTLY: Duration = Duration::from_millis(1200);
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum MeshEvent {
-    /// The host that we called has answered, and messages can be sent to it.
-    HostAnswered(StrangerId),
-    Message(Remote, Bytes),
-    /// The link is gone, and not because we closed it.
-    Lost(Remote, Loss),
-    /// The host that we called speaks this other version of the protocol.
-    OtherVersion(u16),
-    RoomFailed(RoomFailure),
-    Network(NetworkEvent),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Loss {
-    Goodbye,
-    Nonsense,
-    /// A stranger went quiet or outstayed its time. Members are the session's to time out.
-    Expired,
-}
-
-/// An unreliable payload from a member.
-pub(crate) struct Beat<'a> {
-    pub from: PeerId,
-    pub bytes: &'a [u8],
-    /// By our own clock, once that can be told.
-    pub sent_at: Option<Moment>,
-    /// The mesh has nothing to do about its packet.
-    pub is_plain: bool,
-}
 
 /// A line that can send only so much.
 #[derive(Clone, Copy)]
@@ -121,18 +93,12 @@ pub(crate) struct Mesh {
     slots: Slots,
     switchboard: Switchboard,
     shared: Shared,
-    events: VecDeque<MeshEvent>,
-    /// The link that may have messages waiting.
-    readable: Option<LinkId>,
+    inbox: Inbox,
     room: Room,
-    /// Members that are never asked to pass packets on.
     gauge: Gauge,
     beat_at: Moment,
+    /// Members that are never asked to pass packets on.
     onlookers: PeerSet,
-    /// The packet that the last datagram was carrying for us.
-    carried: Option<(Origin, Vec<u8>)>,
-    /// The payload of the last datagram from the TURN server.
-    relayed: Vec<u8>,
     closing: bool,
 }
 
@@ -156,14 +122,12 @@ impl Mesh {
                 allowances: Allowances::default(),
                 servers,
             },
-            events: VecDeque::new(),
-            readable: None,
+            inbox: Inbox::default(),
             room: Room::new(place.has_room),
             onlookers: PeerSet::EMPTY,
             gauge: Gauge::default(),
             beat_at: Moment::LONG_AGO,
-            relayed: Vec::new(),
-            carried: None,
+
             closing: false,
         }
     }
@@ -360,7 +324,7 @@ impl Mesh {
         connection.link.send(now, lane, message);
         if connection.link.backlog(lane) > MAX_BACKLOG_BYTES {
             connection.close(now);
-            self.events.push_back(MeshEvent::Lost(to, Loss::Nonsense));
+            self.inbox.push(MeshEvent::Lost(to, Loss::Nonsense));
         }
     }
 
@@ -430,256 +394,37 @@ impl Mesh {
         now: Moment,
         from: Address,
         datagram: &[u8],
-        [plain, inner_plain]: &'a mut [Vec<u8>; 2],
+        buffers: &'a mut Buffers,
     ) -> Option<Beat<'a>> {
-        self.on_datagram(now, from, datagram, plain).or_else(|| {
-            let (origin, packet) = self.carried.take()?;
-            self.dispatch(now, Packet::parse(&packet).ok()?, origin, inner_plain)
-        })
-    }
-
-    fn on_datagram<'a>(
-        &mut self,
-        now: Moment,
-        from: Address,
-        datagram: &[u8],
-        plain: &'a mut Vec<u8>,
-    ) -> Option<Beat<'a>> {
-        if datagram.len() > MAX_DATAGRAM_BYTES {
-            return None;
-        } else if !self.shared.servers.claims(from, datagram) {
-            return self.on_packet(now, Path::direct(from), datagram, plain);
-        }
-        let mut payload = std::mem::take(&mut self.relayed);
-        payload.clear();
-        let beat = match self.shared.servers.on_datagram(now, from, datagram, &mut payload) {
-            Some(peer) => self.on_packet(now, Path::Hop(Hop::Turn(peer)), &payload, plain),
-            None => {
-                self.update_candidates(now);
-                None
-            }
-        };
-        self.relayed = payload;
-        beat
-    }
-
-    fn update_candidates(&mut self, now: Moment) {
-        let candidates = self.shared.servers.candidates();
-        if self.shared.servers.take_moved() {
-            self.room.on_new_address();
-        }
-        if candidates != self.shared.own_candidates {
-            self.shared.own_candidates = candidates;
-            self.room.on_new_candidates(now, &mut self.shared);
-            self.slots.connections_mut().for_each(|connection| connection.router.invite(now));
-        }
-    }
-
-    fn on_packet<'a>(
-        &mut self,
-        now: Moment,
-        path: Path,
-        datagram: &[u8],
-        plain: &'a mut Vec<u8>,
-    ) -> Option<Beat<'a>> {
-        let (packet, origin) = match Packet::parse(datagram).ok()? {
-            Packet::Relay { from, to, inner } => {
-                let sender = relay::member_on(&self.slots, from, path)?;
-                return relay::forward(now, sender, from, to, inner, &mut self.shared).and(None);
-            }
-            Packet::Relayed { from, via, over_turn, inner } => {
-                relay::member_on(&self.slots, via, path)?;
-                let arrival = Arrival { path: Path::Via(via), relay_uses_turn: over_turn };
-                (Packet::parse(inner).ok()?, Origin { arrival, sender: Some(from) })
-            }
-            packet => {
-                (packet, Origin { arrival: Arrival { path, relay_uses_turn: false }, sender: None })
-            }
-        };
-        self.dispatch(now, packet, origin, plain)
-    }
-
-    fn dispatch<'a>(
-        &mut self,
-        now: Moment,
-        packet: Packet,
-        origin: Origin,
-        plain: &'a mut Vec<u8>,
-    ) -> Option<Beat<'a>> {
-        match packet {
-            Packet::Data { link, sealed } => self.on_data(now, link, sealed, origin.arrival, plain),
-            packet => {
-                self.on_handshake(now, packet, origin);
-                None
-            }
-        }
-    }
-
-    fn on_handshake(&mut self, now: Moment, packet: Packet, origin: Origin) {
-        let Self { switchboard, slots, shared, events, .. } = self;
-        match packet {
-            Packet::Hello { nonce, caller, noise } => {
-                switchboard.on_hello(
-                    now,
-                    Greeting { path: origin.arrival.path, nonce, caller, noise },
-                    origin,
-                    slots,
-                    shared,
-                );
-            }
-            Packet::Answer { caller, noise } => {
-                if let Some(Remote::Stranger(host)) =
-                    switchboard.on_answer(now, caller, noise, origin, slots, shared)
-                {
-                    self.room.end_visit();
-                    events.push_back(MeshEvent::HostAnswered(host));
-                }
-            }
-            Packet::Confirm { answerer, noise } => {
-                switchboard.on_confirm(now, answerer, noise, origin, slots, shared);
-            }
-            Packet::ForeignHello { nonce, .. } => {
-                switchboard.on_foreign_hello(now, nonce, origin, shared)
-            }
-            Packet::OtherVersion { nonce, version } => {
-                if slots
-                    .iter()
-                    .any(|slot| matches!(slot, Slot::Calling(call) if call.nonce == nonce))
-                {
-                    events.push_back(MeshEvent::OtherVersion(version));
-                }
-            }
-            Packet::Punch { nonce } => self.room.on_punch(nonce, origin.arrival.path),
-            // A relayed packet is never relayed again, so none can go round in a loop.
-            Packet::Data { .. } | Packet::Relay { .. } | Packet::Relayed { .. } => {}
-        }
-    }
-
-    fn on_data<'a>(
-        &mut self,
-        now: Moment,
-        id: LinkId,
-        sealed: &[u8],
-        arrival: Arrival,
-        plain: &'a mut Vec<u8>,
-    ) -> Option<Beat<'a>> {
-        let connection = self.slots.at(id)?;
-        let cargo = match connection.link.receive(now, sealed, plain) {
-            Ok(cargo) => cargo,
-            Err(Rejected::Unauthentic) => return None,
-            Err(Rejected::Nonsense) => return self.lose(id, Loss::Nonsense).and(None),
-        };
-        let is_usual_path = connection.is_confirmed() && connection.router.recognises(arrival.path);
-        connection.on_packet(now, arrival, &mut self.shared);
-        self.readable = Some(id);
-        match (cargo, connection.remote) {
-            (Cargo::Beat { bytes, sent_at, is_plain }, Remote::Member(from))
-                if !connection.is_closing() =>
-            {
-                Some(Beat { from, bytes, sent_at, is_plain: is_plain && is_usual_path })
-            }
-            (Cargo::Note(note), remote) => {
-                match codec::decode(note) {
-                    Ok(Note::Goodbye) => self.lose(id, Loss::Goodbye)?,
-                    Ok(_) if connection.is_closing() => {}
-                    Ok(note @ (Note::CarryTo(..) | Note::CarriedFrom(..))) => {
-                        self.on_cargo(now, remote, note, arrival)
-                    }
-                    Ok(Note::Postcard(message)) => {
-                        self.events.push_back(MeshEvent::Message(remote, message.into()))
-                    }
-                    Ok(note) => {
-                        let relays = self.relays_to(Some(remote));
-                        self.slots.at(id)?.on_note(now, note, arrival, &relays, &mut self.shared);
-                    }
-                    Err(_) => self.lose(id, Loss::Nonsense)?,
-                }
-                None
-            }
-            _ => None,
-        }
-    }
-
-    fn on_cargo(&mut self, now: Moment, from: Remote, note: Note, arrival: Arrival) {
-        match (from, note) {
-            _ if matches!(arrival.path, Path::Carried(_)) => {}
-            (Remote::Member(from), Note::CarryTo(to, packet)) => relay::carry(
-                now,
-                to,
-                &Note::CarriedFrom(from, packet),
-                &mut self.slots,
-                &mut self.shared,
-            ),
-            (Remote::Member(carrier), Note::CarriedFrom(sender, packet)) => {
-                self.carried = Some((
-                    Origin { arrival: relay::carried_by(carrier), sender: Some(sender) },
-                    packet,
-                ));
-            }
-            _ => {}
-        }
-    }
-
-    /// Frees a slot, and reports the loss unless we were closing the link anyway.
-    fn lose(&mut self, id: LinkId, loss: Loss) -> Option<()> {
-        let Slot::Connected(connection) = self.slots.replace(id, Slot::Free) else { return None };
-        if let Remote::Member(peer) = connection.remote
-            && self.slots.to(connection.remote).is_none()
-        {
-            self.shared.outlet.set_neighbour(peer, None);
-        }
-        (!connection.is_closing())
-            .then(|| self.events.push_back(MeshEvent::Lost(connection.remote, loss)))
-    }
-
-    fn relays_to(&self, remote: Option<Remote>) -> Relays {
-        let own = if let Some(Remote::Member(peer)) = remote {
-            PeerSet::only(peer)
-        } else {
-            PeerSet::EMPTY
-        };
-        Relays::among(&self.slots, self.onlookers | own)
+        let Self { slots, switchboard, shared, room, inbox, onlookers, .. } = self;
+        let reception =
+            Reception { now, slots, switchboard, shared, room, inbox, onlookers: *onlookers };
+        reception.take(from, datagram, buffers)
     }
 
     pub fn poll_event(&mut self) -> Option<MeshEvent> {
-        // A message is labelled only now, since the one before it may have named its sender.
-        while let Some(connection) = self.readable.and_then(|id| self.slots.at(id))
-            && let Some(message) = connection.link.next_message()
-        {
-            if !connection.is_closing() {
-                return Some(MeshEvent::Message(connection.remote, message));
-            }
-        }
-        self.readable = None;
-        self.events.pop_front()
+        self.inbox.pop(&mut self.slots)
     }
 
     pub fn deadline(&self) -> Option<Moment> {
         let others =
             [self.shared.servers.deadline(), self.room.deadline(&self.slots, &self.shared)];
-        earliest(self.slots.iter().map(|slot| self.deadline_of(slot)).chain(others))
-    }
-
-    fn deadline_of(&self, slot: &Slot) -> Option<Moment> {
-        match slot {
-            Slot::Calling(call) => Some(call.retry.at),
-            Slot::Connected(connection) => {
-                earliest([connection.deadline(&self.shared.outlet), slot.expires_at()])
-            }
-            _ => slot.expires_at(),
-        }
+        let slots = self.slots.iter().map(|slot| upkeep::deadline(slot, &self.shared.outlet));
+        earliest(slots.chain(others))
     }
 
     /// Sends whatever is due on any link.
     pub fn on_timeout(&mut self, now: Moment) {
-        self.shared
-            .servers
-            .on_timeout(now, |event| self.events.push_back(MeshEvent::Network(event)));
+        self.shared.servers.on_timeout(now, |event| self.inbox.push(MeshEvent::Network(event)));
         self.tend_room(now);
         self.read_gauge(now);
         self.make_way_for_players();
         for id in self.slots.ids() {
-            self.tend(now, id);
+            if let Some(loss) =
+                upkeep::tend(now, id, &mut self.slots, &mut self.shared, self.onlookers)
+            {
+                self.inbox.lose(id, loss, &mut self.slots, &mut self.shared.outlet);
+            }
         }
         if self.closing && !self.has_links() {
             self.shared.servers.shut_down(now);
@@ -719,49 +464,10 @@ impl Mesh {
                 room::Request::Call(paths) => {
                     self.switchboard.call_host(now, paths, &mut self.slots, &mut self.shared)
                 }
-
-                room::Request::Report(event) => self.events.push_back(MeshEvent::Network(event)),
-                room::Request::Fail(failure) => {
-                    self.events.push_back(MeshEvent::RoomFailed(failure))
-                }
+                room::Request::Report(event) => self.inbox.push(MeshEvent::Network(event)),
+                room::Request::Fail(failure) => self.inbox.push(MeshEvent::RoomFailed(failure)),
             }
         }
-    }
-
-    fn tend(&mut self, now: Moment, id: LinkId) -> Option<()> {
-        let due = |at: Option<Moment>| at.is_some_and(|at| at <= now);
-        match self.slots.get(id)? {
-            slot if due(slot.expires_at()) => self.lose(id, Loss::Expired)?,
-            Slot::Calling(call) => {
-                due(Some(call.retry.at)).then_some(())?;
-                let relays = self.relays_to(None);
-                let Slot::Calling(call) = self.slots.get(id)? else { return None };
-                let is_relayed = matches!(call.callee, Callee::Member { .. });
-                call.retry.fire_at_most_every(
-                    now,
-                    if is_relayed { relays.round_trip } else { Duration::ZERO },
-                );
-                Switchboard::send_hello(now, call, &relays, &mut self.shared);
-            }
-            Slot::Connected(connection) => {
-                let remote = connection.remote;
-                if due(connection.confirm_at()) {
-                    let relays = self.relays_to(Some(remote));
-                    self.slots.at(id)?.send_confirm(now, &relays, &mut self.shared.outlet);
-                }
-                let connection = self.slots.at(id)?;
-                connection.transmit(now, &mut self.shared.outlet);
-                if due(connection.closed_at()) {
-                    connection.say_goodbye(now, &mut self.shared.outlet);
-                    self.lose(id, Loss::Goodbye)?;
-                } else if due(connection.route_deadline()) {
-                    let relays = self.relays_to(Some(remote));
-                    self.slots.at(id)?.on_route_timeout(now, &relays, &mut self.shared);
-                }
-            }
-            Slot::Free | Slot::Answering(_) => {}
-        }
-        Some(())
     }
 
     /// Our line, if it has been said or found to have a limit.

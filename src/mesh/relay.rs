@@ -41,6 +41,14 @@ impl Relays {
         }
     }
 
+    /// Those that could serve on the way to `remote`.
+    pub fn towards(remote: Remote, slots: &Slots, onlookers: PeerSet) -> Self {
+        match remote {
+            Remote::Member(peer) => Self::among(slots, onlookers | PeerSet::only(peer)),
+            Remote::Stranger(_) => Self::among(slots, onlookers),
+        }
+    }
+
     /// One more way for a handshake that has gone unanswered. Each carrier gets its turn.
     pub fn reserve_for(&self, retry: &Retry) -> Option<Path> {
         let turn = self.carriers.get(retry.attempts as usize % self.carriers.len().max(1));

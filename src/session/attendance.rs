@@ -1,5 +1,4 @@
-//! This peer's part in one match. A player has a [`Contest`] and a spectator a [`Watch`]. A player
-//! on its way back has first a watch, then both while it is being admitted, and then the contest.
+//! This peer at one match: its [`Part`] in it, and the feed, the replay and the saves that hang on that.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,8 +7,9 @@ use std::time::Duration;
 use super::chore::{Chore, Docket, Taken, Verdict};
 use super::config::Limits;
 use super::contest::Contest;
-use super::event::{Event, Phase, SessionError, Stats};
+use super::event::{Event, Phase, SessionError};
 use super::news::News;
+use super::part::Part;
 use super::prediction::Outlook;
 use super::saving::Saving;
 use super::tape::{RecordError, Tape};
@@ -19,7 +19,7 @@ use crate::codec::{self, wire::Malformed};
 use crate::game::{Checksum, DropReason};
 use crate::ids::{PeerId, PeerSet, TickNumber};
 use crate::lobby::{Lobby, MatchSetup};
-use crate::lockstep::{Awaited, Delay, Scheduler};
+use crate::lockstep::{Delay, Scheduler};
 use crate::membership::{Succession, View};
 use crate::mesh::Mesh;
 use crate::post::{Post, Topic};
@@ -41,8 +41,7 @@ pub struct Attendance {
     limits: Limits,
     loading: Loading,
     has_started: bool,
-    contest: Option<Contest>,
-    watch: Option<Watch>,
+    part: Part,
     /// It has a journal only while we play.
     feeder: Feeder,
     tape: Tape,
@@ -56,10 +55,11 @@ impl Attendance {
     pub fn from_start(now: Moment, setup: MatchSetup, limits: Limits) -> Self {
         let is_fresh = setup.lobby().saved_match().is_none();
         let mut attendance = Self::absent(setup, limits);
-        match attendance.is_player() {
-            true => attendance.contest = Some(Contest::new(now, &attendance.setup, limits)),
-            false => attendance.watch = Some(Watch::new(now, &attendance.setup, is_fresh, limits)),
-        }
+        let setup = &attendance.setup;
+        attendance.part = match attendance.is_player() {
+            true => Part::Playing(Contest::new(now, setup, limits).into()),
+            false => Part::Watching(Watch::new(now, setup, is_fresh, limits).into()),
+        };
         attendance
     }
 
@@ -73,8 +73,7 @@ impl Attendance {
             tape: Tape::default(),
             saving: Saving::default(),
             has_started: false,
-            contest: None,
-            watch: None,
+            part: Part::Absent,
             feeder,
             waits: WaitReporter::default(),
             news: VecDeque::new(),
@@ -91,26 +90,26 @@ impl Attendance {
 
     /// The contest, if we are in the view.
     pub fn contest(&mut self) -> Option<&mut Contest> {
-        self.contest.as_mut()
+        self.part.contest_mut()
     }
 
     /// The contest, if our ticks come from it.
     pub fn played(&mut self) -> Option<&mut Contest> {
-        self.contest.as_mut().filter(|_| self.watch.is_none())
+        self.part.played_mut()
     }
 
     pub fn phase(&self) -> Phase {
-        match (&self.watch, &self.contest) {
-            (None, Some(contest)) => contest.phase(),
+        match &self.part {
+            Part::Playing(contest) => contest.phase(),
             _ if !self.is_loaded() || !self.has_started => Phase::Loading,
-            (Some(watch), _) if watch.is_spectating() => Phase::Spectating,
+            Part::Watching(watch) if watch.is_spectating() => Phase::Spectating,
             _ => Phase::Rejoining,
         }
     }
 
     /// Whether all that is left of the match can be watched with no network.
     pub fn is_self_sufficient(&self) -> bool {
-        self.watch.as_ref().is_some_and(|watch| watch.follower.has_ended())
+        self.part.watch().is_some_and(|watch| watch.follower.has_ended())
     }
 
     fn is_loaded(&self) -> bool {
@@ -119,7 +118,7 @@ impl Attendance {
 
     /// Whether this player needs the save that its match resumes, and has not been given it.
     pub fn awaits_save(&self) -> bool {
-        self.watch.is_none()
+        self.part.watch().is_none()
             && matches!(self.loading, Loading::Building | Loading::AwaitingSave)
             && self.setup.lobby().saved_match().is_some()
     }
@@ -158,7 +157,7 @@ impl Attendance {
         host: PeerId,
         post: &mut Post,
     ) -> Result<(), Malformed> {
-        match &mut self.contest {
+        match self.part.contest_mut() {
             Some(contest) => return contest.go(countdown, need, post),
             None if self.has_started => {}
             None => self.follow(self.setup.clone(), host, post),
@@ -169,9 +168,11 @@ impl Attendance {
     /// Takes up a match that has started, from the feed of `host`.
     pub fn follow(&mut self, setup: MatchSetup, host: PeerId, post: &mut Post) {
         self.setup = setup;
-        let watch =
-            self.watch.get_or_insert_with(|| Watch::new(post.now, &self.setup, false, self.limits));
+        let (watch, contest) = self.part.take();
+        let mut watch =
+            watch.unwrap_or_else(|| Watch::new(post.now, &self.setup, false, self.limits).into());
         watch.follower.follow(host, post);
+        self.part = Part::of(Some(watch), contest);
         if !std::mem::replace(&mut self.has_started, true) && self.is_loaded() {
             self.news.push_back(News::Event(Event::Started));
         }
@@ -184,14 +185,14 @@ impl Attendance {
             self.tape.recorder().map(Recorder::void_unsettled);
         }
         self.saving.discard();
-        (self.contest, self.feeder) = (None, feeder(&self.setup, TickNumber(0)));
-        self.watch = self.watch.take().filter(Watch::is_spectating);
-        self.watch.iter_mut().for_each(|watch| watch.follower.lose_source());
+        self.feeder = feeder(&self.setup, TickNumber(0));
+        self.part = Part::of(self.part.take().0.filter(|watch| watch.is_spectating()), None);
+        self.part.watch_mut().into_iter().for_each(|watch| watch.follower.lose_source());
     }
 
     /// Follows a new host, unless we are that and have nobody left to learn the match from.
     pub fn on_host(&mut self, host: PeerId, post: &mut Post) -> Result<(), ()> {
-        match &mut self.watch {
+        match self.part.watch_mut() {
             Some(_) if host == self.setup.own_id() => return Err(()),
             Some(watch) if watch.follower.source() != Some(host) => {
                 watch.follower.follow(host, post)
@@ -203,23 +204,21 @@ impl Attendance {
 
     pub fn on_departure(&mut self, peer: PeerId, reason: DropReason) {
         self.feeder.forget(peer);
-        self.contest.iter_mut().for_each(|contest| contest.on_departure(peer, reason));
+        self.contest().into_iter().for_each(|contest| contest.on_departure(peer, reason));
     }
 
     /// The match is over here.
     pub fn close(self, post: &mut Post) {
-        self.feeder.close(
-            |tick| self.contest.as_ref().is_some_and(|contest| contest.is_agreed(tick)),
-            post,
-        );
+        self.feeder
+            .close(|tick| self.part.contest().is_some_and(|contest| contest.is_agreed(tick)), post);
     }
 
-    pub fn leave(self, reason: DropReason, post: &mut Post) {
-        match self.contest {
+    pub fn leave(mut self, reason: DropReason, post: &mut Post) {
+        if self.part.contest().is_some_and(|contest| contest.view().peers().len() == 1) {
             // Nobody is left to go on with the spectators.
-            Some(ref contest) if contest.view().peers().len() == 1 => self.close(post),
-            Some(contest) => contest.leave(reason, post),
-            None => {}
+            self.close(post);
+        } else if let (_, Some(contest)) = self.part.take() {
+            contest.leave(reason, post);
         }
     }
 
@@ -240,23 +239,24 @@ impl Attendance {
         }
         if !matches!(topic, Topic::Feed(_)) {
             return self
-                .contest
-                .as_mut()
+                .contest()
                 .map_or(Ok(()), |contest| contest.on_message(from, topic, body, post));
         }
         let player = lobby.voters().find(|member| member.peer == from);
-        match (codec::decode_message(body)?, &mut self.watch, &mut self.contest) {
-            (FeedMessage::Follow(serial, after), None, Some(contest)) if contest.is_host() => {
+        match (codec::decode_message(body)?, &mut self.part) {
+            (FeedMessage::Follow(serial, after), Part::Playing(contest)) if contest.is_host() => {
                 self.feeder.on_follow(from, player.is_none(), serial, after)
             }
-            (FeedMessage::Seated, ..) => self.feeder.forget(from),
-            (FeedMessage::Enrol(tick), None, Some(contest)) => {
+            (FeedMessage::Seated, _) => self.feeder.forget(from),
+            (FeedMessage::Enrol(tick), Part::Playing(contest)) => {
                 player.into_iter().for_each(|player| contest.admit(player, tick))
             }
-            (FeedMessage::Admitted(view), Some(_), None) if player.is_some() => {
+            (FeedMessage::Admitted(view), Part::Watching(_)) if player.is_some() => {
                 self.on_admitted(post.now, view, lobby)?
             }
-            (message, Some(watch), _) => watch.follower.on_message(from, message, post)?,
+            (message, Part::Watching(watch) | Part::Arriving(watch, _)) => {
+                watch.follower.on_message(from, message, post)?
+            }
             _ => {}
         }
         Ok(())
@@ -267,7 +267,8 @@ impl Attendance {
         // An admission may have been under way for an earlier stay of ours.
         if lobby.voters().any(|member| member.peer == self.setup.own_id() && view.contains(member))
         {
-            self.contest = Some(Contest::arriving(now, view.clone(), &self.setup, self.limits));
+            let contest = Contest::arriving(now, view.clone(), &self.setup, self.limits);
+            self.part = Part::of(self.part.take().0, Some(contest.into()));
             self.news.push_back(News::Installed(Succession {
                 view,
                 dropped: Vec::new(),
@@ -278,37 +279,34 @@ impl Attendance {
     }
 
     fn take_seat(&mut self, post: &mut Post, handover: Handover) -> Result<(), Malformed> {
-        let contest = self.contest.as_mut().filter(|contest| contest.view().contains(handover.to));
-        let Some(contest) = contest else { return Ok(()) };
+        let Part::Arriving(watch, contest) = &mut self.part else { return Ok(()) };
+        if !contest.view().contains(handover.to) {
+            return Ok(());
+        }
         contest.resume(post.now, handover)?;
-        self.watch.iter().for_each(|watch| watch.follower.stop_following(post));
+        watch.follower.stop_following(post);
         let (tick, first_unrun) = (contest.standpoint().tick, contest.scheduler().unrun().start);
-        (self.watch, self.feeder) = (None, feeder(&self.setup, tick));
+        (self.part, self.feeder) = (Part::of(None, self.part.take().1), feeder(&self.setup, tick));
         self.news.push_back(News::Event(Event::Rejoined { tick, first_unrun }));
         Ok(())
     }
 
     /// The tick whose state the game holds, if that is a state of the match.
     fn game_tick(&self) -> Option<TickNumber> {
-        match (&self.watch, &self.contest) {
-            _ if !self.is_loaded() => None,
-            (Some(Watch { follower, .. }), _) => follower.has_state().then(|| follower.last_run()),
-            (None, contest) => Some(contest.as_ref()?.audit().verifier().ran()),
-        }
+        self.part.game_tick().filter(|_| self.is_loaded())
     }
 
     pub fn has_chore(&self) -> bool {
         self.wants_snapshot()
-            || match (&self.loading, &self.watch, &self.contest) {
-                (Loading::Resumable(_), ..) => true,
-                (Loading::Done, Some(watch), _) => watch.follower.has_chore(),
-                (Loading::Done, None, Some(contest)) => contest.has_chore(),
-                _ => false,
+            || match self.loading {
+                Loading::Resumable(_) => true,
+                Loading::Done => self.part.has_chore(),
+                Loading::Building | Loading::AwaitingSave => false,
             }
     }
 
     fn is_fit_to_follow(&self) -> bool {
-        self.watch.is_none() && self.contest.as_ref().is_some_and(Contest::is_fit_to_follow)
+        self.part.played().is_some_and(Contest::is_fit_to_follow)
     }
 
     fn wants_snapshot(&self) -> bool {
@@ -322,18 +320,19 @@ impl Attendance {
         if self.wants_snapshot() {
             return Some(Chore::Snapshot);
         }
-        match (&self.loading, &mut self.watch) {
+        match (&self.loading, &mut self.part) {
             (Loading::Resumable(file), _) => Some(Chore::Resume(Arc::clone(file))),
-            (Loading::Done, None) => self.contest.as_mut()?.begin_chore(now, docket),
-            (Loading::Done, Some(Watch { follower, .. })) => follower
-                .begin_restore()
-                .map(|state| Chore::Restore(Arc::new(state)))
-                .or_else(|| {
-                    let (mode, is_compared) = follower.begin_tick(&mut docket.tick)?;
-                    let is_recorded = self.tape.is_running()
-                        && docket.tick.number.0.is_multiple_of(self.setup.rules.check_every);
-                    Some(Chore::Step { mode, checksum: is_compared || is_recorded })
-                }),
+            (Loading::Done, Part::Playing(contest)) => contest.begin_chore(now, docket),
+            (Loading::Done, Part::Watching(watch) | Part::Arriving(watch, _)) => {
+                watch.follower.begin_restore().map(|state| Chore::Restore(Arc::new(state))).or_else(
+                    || {
+                        let (mode, is_compared) = watch.follower.begin_tick(&mut docket.tick)?;
+                        let is_recorded = self.tape.is_running()
+                            && docket.tick.number.0.is_multiple_of(self.setup.rules.check_every);
+                        Some(Chore::Step { mode, checksum: is_compared || is_recorded })
+                    },
+                )
+            }
             _ => None,
         }
     }
@@ -341,9 +340,11 @@ impl Attendance {
     /// There is no `verdict` in a pause.
     pub fn end_tick(&mut self, docket: &mut Docket, verdict: Option<Verdict>, post: &mut Post) {
         let (state, last) = verdict.map_or((None, false), |verdict| (verdict.state, verdict.last));
-        let is_ours = match (&mut self.watch, &mut self.contest) {
-            (Some(watch), _) => watch.follower.end_tick(state, last, post),
-            (None, Some(contest)) if contest.scheduler().is_running_tick() => {
+        let is_ours = match &mut self.part {
+            Part::Watching(watch) | Part::Arriving(watch, _) => {
+                watch.follower.end_tick(state, last, post)
+            }
+            Part::Playing(contest) if contest.scheduler().is_running_tick() => {
                 let (handover, at) =
                     (contest.end_tick(post.now, docket, verdict), contest.standpoint());
                 self.feeder.on_tick(post.now, at, verdict.map(|_| &docket.tick), state, last);
@@ -353,7 +354,7 @@ impl Attendance {
                 contest.take_save().into_iter().for_each(|played| self.saving.on_due(played));
                 true
             }
-            (None, Some(contest)) if contest.audit().is_rerunning() => {
+            Part::Playing(contest) if contest.audit().is_rerunning() => {
                 contest.end_tick(post.now, docket, verdict);
                 // The spectators have been told of no end, or of a wrong one.
                 if last {
@@ -384,7 +385,7 @@ impl Attendance {
             }
             (None, ..) => {}
         }
-        let Some(contest) = self.contest.as_mut().filter(|_| self.watch.is_none()) else { return };
+        let Part::Playing(contest) = &mut self.part else { return };
         contest.audit_mut().on_snapshot(snapshot);
         self.saving.on_snapshot(&self.setup, contest.standpoint(), contest.checksum(), snapshot);
         if is_for_feeder {
@@ -393,16 +394,18 @@ impl Attendance {
     }
 
     pub fn on_restored(&mut self, (state, checksum): &Taken) {
-        let restored = match (&mut self.watch, &mut self.contest) {
-            (Some(watch), _) => watch.follower.end_restore(*checksum),
-            (None, Some(contest)) => {
+        let restored = match &mut self.part {
+            Part::Watching(watch) | Part::Arriving(watch, _) => {
+                watch.follower.end_restore(*checksum)
+            }
+            Part::Playing(contest) => {
                 contest.audit_mut().on_restored(*checksum).map(|(tick, since)| {
                     self.feeder.on_repaired(since);
                     self.news.push_back(News::Event(Event::Restored { tick }));
                     (tick, Some(since))
                 })
             }
-            (None, None) => None,
+            Part::Absent => None,
         };
         if let Some(((tick, wrong_since), recorder)) = restored.zip(self.tape.recorder()) {
             recorder.on_restore(tick, *checksum, state, wrong_since);
@@ -413,13 +416,13 @@ impl Attendance {
     pub fn poll(&mut self, players: PeerSet, post: &mut Post) {
         let others = players.without(self.setup.own_id());
         if let Some(handover) =
-            self.watch.as_mut().and_then(|watch| watch.poll(others, &mut self.news, post))
+            self.part.watch_mut().and_then(|watch| watch.poll(others, &mut self.news, post))
             && self.take_seat(post, *handover).is_err()
         {
             self.news
                 .push_back(News::Failed(SessionError::HostLost(DropReason::ProtocolViolation)));
         }
-        if let Some(contest) = &mut self.contest {
+        if let Some(contest) = self.part.contest_mut() {
             contest.poll(post);
             self.feeder.poll(
                 || contest.scheduler().settled_through(),
@@ -434,7 +437,7 @@ impl Attendance {
 
     /// Lets go of the ticks and saves that nothing can make void any more.
     fn settle(&mut self) {
-        let contest = self.contest.as_ref().filter(|_| self.watch.is_none());
+        let contest = self.part.played();
         if let Some(recorder) = self.tape.recorder() {
             recorder.settle(
                 contest.map_or(TickNumber(u32::MAX), |contest| {
@@ -474,7 +477,7 @@ impl Attendance {
         if let Some(recorder) = self.tape.recorder().filter(|_| is_finished) {
             recorder.settle(TickNumber(u32::MAX));
         }
-        if let Some(contest) = self.contest.as_ref().filter(|_| is_finished) {
+        if let Some(contest) = self.part.contest().filter(|_| is_finished) {
             self.saving.release(|at| contest.is_confirmed(at.checked));
         }
         self.saving.discard();
@@ -487,48 +490,24 @@ impl Attendance {
 
     fn watch_waits(&mut self, post: &Post) {
         let (now, mesh) = (post.now, &*post.mesh);
-        let event = match self.waits.deadline(self.halted_since()) {
+        let event = match self.waits.deadline(self.part.halted_since()) {
             None => self.waits.on_progress(),
             Some(at) if now < at => return,
-            Some(_) => self.waits.on_halt(now, self.awaited(now, mesh), mesh.answering(now)),
+            Some(_) => self.waits.on_halt(now, self.part.awaited(now, mesh), mesh.answering(now)),
         };
         self.news.extend(event.map(News::Event));
         let hung = self.waits.hung_since(now - self.limits.hang_timeout);
         self.played().into_iter().for_each(|contest| contest.give_up_on(now, hung));
     }
 
-    fn halted_since(&self) -> Option<Moment> {
-        self.watch
-            .as_ref()
-            .map_or_else(|| self.contest.as_ref()?.halted_since(), Watch::halted_since)
-    }
-
-    fn awaited(&self, now: Moment, mesh: &Mesh) -> Vec<Awaited> {
-        match (&self.watch, &self.contest) {
-            (Some(watch), _) => watch.awaited(mesh, now),
-            (None, contest) => {
-                contest.as_ref().map(|contest| contest.awaited(now)).unwrap_or_default()
-            }
-        }
-    }
-
     pub fn deadline(&self) -> Option<Moment> {
-        let (contest, watch) = (
-            self.contest.as_ref().and_then(Contest::deadline),
-            self.watch.as_ref().and_then(Watch::deadline),
-        );
-        earliest([
-            contest,
-            watch,
-            self.feeder.deadline(),
-            self.tape.deadline(),
-            self.waits.deadline(self.halted_since()),
-        ])
+        let waits = self.waits.deadline(self.part.halted_since());
+        earliest([self.part.deadline(), self.feeder.deadline(), self.tape.deadline(), waits])
     }
 
     pub fn poll_news(&mut self) -> Option<News> {
         let news = self.news.pop_front().or_else(|| self.saving.poll_event().map(News::Event));
-        let news = news.or_else(|| self.contest.as_mut()?.poll_news())?;
+        let news = news.or_else(|| self.contest()?.poll_news())?;
         if let (News::Event(Event::Repaired(repair)), Some(recorder)) =
             (&news, self.tape.recorder())
         {
@@ -539,53 +518,21 @@ impl Attendance {
     }
 
     pub fn outlook(&self) -> Outlook {
-        let tick = self.game_tick().unwrap_or_default();
-        let contest = self.contest.as_ref().filter(|contest| {
-            self.watch.is_none()
-                && self.is_loaded()
+        let contest = self.part.played().filter(|contest| {
+            self.is_loaded()
                 && contest.phase() != Phase::Finishing
                 && !contest.audit().is_rerunning()
         });
         let scheduler = contest.map(Contest::scheduler);
         Outlook {
-            tick,
+            tick: self.game_tick().unwrap_or_default(),
             ticks_ahead: scheduler.map_or(0, Scheduler::ticks_ahead),
             next_command: scheduler.map(|scheduler| scheduler.unrun().end),
         }
     }
 
-    pub fn interpolation(&self, now: Moment) -> f32 {
-        match (&self.watch, &self.contest) {
-            (Some(watch), _) => watch.follower.interpolation(now),
-            (None, contest) => {
-                contest.as_ref().map_or(1.0, |contest| contest.scheduler().interpolation(now))
-            }
-        }
-    }
-
-    pub fn stats(&self, now: Moment, mesh: &Mesh) -> Stats {
-        let stats = Stats { awaited: self.awaited(now, mesh), ..Stats::default() };
-        match (&self.watch, &self.contest) {
-            (Some(Watch { follower, .. }), _) => Stats {
-                tick: follower.last_run(),
-                checksum: follower.checksum(),
-                pace: follower.pace(),
-                ..stats
-            },
-            (None, Some(contest)) => {
-                let scheduler = contest.scheduler();
-                Stats {
-                    tick: scheduler.last_game_tick(),
-                    turn: scheduler.turn(),
-                    turn_length: scheduler.delay() / 2,
-                    checksum: contest.checksum(),
-                    pace: scheduler.pace(),
-                    furthest: scheduler.furthest(),
-                    ..stats
-                }
-            }
-            (None, None) => stats,
-        }
+    pub fn part(&self) -> &Part {
+        &self.part
     }
 }
 

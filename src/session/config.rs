@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::codec::Payload;
-use crate::desync::Recovery;
 use crate::game::Speed;
 use crate::limits::{MAX_SEATS, MAX_SPECTATORS, MAX_TEXT_BYTES, MAX_TICK_RATE};
 use crate::link::PublicKey;
@@ -17,6 +16,7 @@ use crate::replay::Save;
 use crate::text::Text;
 use crate::time::millis;
 use crate::transfer::SharedFile;
+use crate::verify::Recovery;
 
 const TURN_MILLIS: RangeInclusive<u64> = 1..=10_000;
 const TIMEOUT_MILLIS: RangeInclusive<u64> = 100..=86_400_000;

@@ -89,7 +89,6 @@ pub struct Contest {
     /// Every peer that was still answering has compared its last checksum with ours.
     all_compared: bool,
     leave_at: Option<Moment>,
-
     news: VecDeque<News>,
 }
 
@@ -126,7 +125,6 @@ impl Contest {
             case_open_at: Moment::LONG_AGO,
             all_compared: true,
             leave_at: None,
-
             news: VecDeque::new(),
         }
     }

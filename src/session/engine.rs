@@ -28,7 +28,7 @@ use crate::lobby::{
     Destination, JoinError, Lobby, LobbyError, LobbyEvent, MatchSetup, Outcome, Role, SavedMatch,
     Ticket,
 };
-use crate::mesh::{Address, Datagram, Loss, Mesh, MeshEvent, Place, Remote, RoomCode};
+use crate::mesh::{Address, Buffers, Datagram, Loss, Mesh, MeshEvent, Place, Remote, RoomCode};
 use crate::post::{Post, Topic};
 use crate::replay::Recording;
 use crate::time::{Moment, earliest};
@@ -71,7 +71,7 @@ pub(crate) struct Engine {
     limits: Limits,
     game_version: String,
     room_code: Option<RoomCode>,
-    plain: [Vec<u8>; 2],
+    buffers: Buffers,
 }
 
 impl Engine {
@@ -115,13 +115,13 @@ impl Engine {
             limits,
             game_version,
             room_code,
-            plain: Default::default(),
+            buffers: Buffers::default(),
         }
     }
 
     /// Returns whether the datagram may have brought something that cannot wait for the next tick.
     pub fn receive(&mut self, now: Moment, from: Address, datagram: &[u8]) -> bool {
-        if let Some(beat) = self.mesh.receive(now, from, datagram, &mut self.plain)
+        if let Some(beat) = self.mesh.receive(now, from, datagram, &mut self.buffers)
             && let Some(contest) = self.attendance.as_mut().and_then(Attendance::contest)
         {
             match (contest.on_beat(now, &beat), beat.from) {
@@ -206,7 +206,10 @@ impl Engine {
 
     fn on_nonsense(&mut self, now: Moment, from: Remote) {
         match from {
-            Remote::Member(peer) => self.put_out(now, peer, DropReason::ProtocolViolation),
+            Remote::Member(peer) => {
+                tracing::warn!(%peer, "a member has broken the protocol");
+                self.put_out(now, peer, DropReason::ProtocolViolation)
+            }
             stranger => self.mesh.close(now, stranger),
         }
     }
@@ -593,7 +596,8 @@ impl Engine {
     pub fn stats(&self, now: Moment) -> Stats {
         let links =
             self.mesh.linked().iter().filter_map(|peer| LinkStats::of(peer, &self.mesh)).collect();
-        let stats = self.attendance.as_ref().map(|attendance| attendance.stats(now, &self.mesh));
+        let stats =
+            self.attendance.as_ref().map(|attendance| attendance.part().stats(now, &self.mesh));
         Stats { links, ..stats.unwrap_or_default() }
     }
 }

@@ -291,6 +291,7 @@ pub(super) struct Events {
 
 impl Events {
     pub fn push(&mut self, event: Event) {
+        super::log::event(&event);
         self.is_news = true;
         self.unread.pop_back_if(|last| event.outdates(last));
         if matches!(event, Event::Saved(_)) {

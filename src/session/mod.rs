@@ -9,8 +9,10 @@ mod endpoint;
 mod engine;
 mod errand;
 mod event;
+mod log;
 mod messages;
 mod news;
+mod part;
 mod prediction;
 mod resumption;
 mod saving;
@@ -375,7 +377,9 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     /// this far from its previous place to its present one. It stays at 1 during a stall.
     pub fn interpolation(&self) -> f32 {
         self.endpoint().with(|engine, now| {
-            engine.attendance(now).map_or(1.0, |(attendance, _)| attendance.interpolation(now))
+            engine
+                .attendance(now)
+                .map_or(1.0, |(attendance, _)| attendance.part().interpolation(now))
         })
     }
 }

@@ -66,6 +66,7 @@ mod tests {
 
     #[test]
     fn an_army_of_five_hundred_takes_under_a_hundred_bytes() {
-        assert!(crate::codec::encode(&stop(3000..3500)).unwrap().len() < 100);
+        // A payload holds 4096 bytes.
+        assert!(Payload::new(&vec![stop(3000..3500); 41]).is_ok());
     }
 }

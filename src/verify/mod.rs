@@ -10,6 +10,7 @@
 
 mod comparison;
 mod history;
+mod recovery;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use comparison::{Comparison, Standing, Vote};
 pub(crate) use history::{Check, Footing};
 use history::{Details, History};
+pub use recovery::Recovery;
 use serde::{Deserialize, Serialize};
 pub use tally::Authority;
 use tally::{Ballot, Stance, tally};
