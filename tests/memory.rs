@@ -1,13 +1,16 @@
 //! What is allocated. This is a binary of its own because it replaces the allocator.
 
+#[path = "support/junk.rs"]
+mod junk;
+
 use std::cell::Cell;
 use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
 use quickmarch::math::Rng;
-use quickmarch::sim::{Network, Profile};
-use quickmarch::{Config, Event, Game, Recording, Replay, Tick, TickNumber};
+use quickmarch::sim::{Network, Profile, RawSocket};
+use quickmarch::{Config, Event, Game, Recording, Replay, Snapshot, Tick, TickNumber};
 use serde::{Deserialize, Serialize};
 
 thread_local!(static STEPS: Cell<u32> = const { Cell::new(0) });
@@ -74,4 +77,38 @@ fn a_seek_in_an_hour_of_replay_runs_less_than_one_keyframe_interval_in_no_more_m
         seek_all_over(&path, seconds)
     });
     assert!(long <= short && long < 32 * 1024, "{short} and {long} bytes");
+}
+
+#[test]
+fn a_flood_of_handshakes_takes_under_a_megabyte() {
+    let mut network = Network::new(Profile::default(), 1);
+    let (host, stranger) = (network.add_machine(), network.add_machine());
+    let session = network.host::<()>(host, Config::new("gauss", "1")).unwrap();
+    let (mut socket, mut rng) = (RawSocket::new(&mut network, stranger, true), Rng::new(1));
+    let mut answers = 0;
+    let heap = allocation_counter::measure(|| {
+        for _ in 0..1000 {
+            (0..20)
+                .for_each(|_| socket.send(session.local_address().unwrap(), &junk::junk(&mut rng)));
+            network.run_for(Duration::from_millis(10), drop);
+            answers += std::iter::from_fn(|| socket.receive(&mut [0; 128])).count();
+        }
+    });
+    assert!(answers > 1000 && heap.bytes_max < 1 << 20, "{answers} answers, {heap:?}");
+}
+
+#[test]
+fn a_forged_length_or_depth_is_refused_before_it_is_allocated() {
+    #[derive(Debug, Deserialize)]
+    struct Chain(#[expect(dead_code)] Option<Box<Chain>>);
+
+    let (huge, deep) = ((1_u64 << 40).to_le_bytes(), vec![1; 1 << 20]);
+    let heap = allocation_counter::measure(|| {
+        let forged = Snapshot::new(&huge, "1");
+        assert!(forged.decode::<String>().is_err() && forged.decode::<Vec<u64>>().is_err());
+        assert!(forged.decode::<Vec<()>>().is_err());
+        let error = Snapshot::new(&deep, "1").decode::<Chain>().unwrap_err();
+        assert!(error.to_string().contains("nest"), "{error}");
+    });
+    assert!(heap.bytes_max <= 1 << 20, "{heap:?}");
 }

@@ -4,6 +4,9 @@ mod desync;
 mod diagnosis;
 mod figures;
 mod formats;
+#[path = "../support/junk.rs"]
+mod junk;
+mod layers;
 mod lobby;
 mod matches;
 mod membership;
@@ -17,5 +20,6 @@ mod rejoin;
 mod replays;
 mod saves;
 mod spectators;
+mod strangers;
 mod table;
 mod turns;

@@ -4,6 +4,7 @@ mod army;
 mod battle;
 mod checksum;
 mod cost;
+mod flood;
 mod network;
 mod plots;
 mod traces;
@@ -14,7 +15,7 @@ use crate::options::Options;
 
 type Section = fn(&Options) -> Outcome;
 
-pub const ALL: [(&str, Section); 12] = [
+pub const ALL: [(&str, Section); 13] = [
     ("latency", network::latency),
     ("rate20", network::rate20),
     ("fps60", network::fps60),
@@ -26,5 +27,6 @@ pub const ALL: [(&str, Section); 12] = [
     ("checksum", checksum::section),
     ("worst-frame", worst_frame::section),
     ("battle", battle::section),
+    ("flood", flood::section),
     ("plots", plots::section),
 ];
