@@ -1,0 +1,55 @@
+//! Opening a session in each of the ways that the game offers.
+
+mod duel;
+mod lagged;
+
+use std::error::Error;
+
+pub use duel::{host_duel, join_duel};
+use quickmarch::{Config, LobbyChange, Occupant, SeatId};
+
+use crate::battle::{GAME, Session, TICK_RATE, VERSION};
+use crate::options::Options;
+use crate::ui::text;
+
+pub type Opened = Result<Session, Box<dyn Error>>;
+
+const SEATS: u8 = 4;
+
+pub fn bots(options: &Options) -> Opened {
+    let session = two_seated(quickmarch::offline(config(options))?)?;
+    let bot = Occupant::Ai(session.own_id().ok_or("the session has ended")?);
+    session.change_lobby(LobbyChange::Seat(SeatId(1), bot))?;
+    Ok(session)
+}
+
+pub fn host(listen: &str, options: &Options) -> Opened {
+    two_seated(quickmarch::host(listen, with_servers(options))?)
+}
+
+pub fn join(address_or_code: &str, options: &Options) -> Opened {
+    Ok(quickmarch::join(address_or_code, with_servers(options))?)
+}
+
+fn config(options: &Options) -> Config {
+    Config::new(GAME, VERSION)
+        .player_name(text::name(&options.name))
+        .seats(SEATS.into())
+        .tick_rate(TICK_RATE)
+        // Two players have no majority, so without this their desync would stay unrepaired.
+        .trust_host(true)
+}
+
+fn with_servers(options: &Options) -> Config {
+    let named = |server: &str| Some(server.trim().to_owned()).filter(|server| !server.is_empty());
+    let config = named(&options.room_server).into_iter().fold(config(options), Config::room_server);
+    named(&options.stun_server).into_iter().fold(config, Config::stun_server)
+}
+
+/// Most matches are between two. The host can open the other seats in the lobby.
+fn two_seated(session: Session) -> Opened {
+    for seat in 2..SEATS {
+        session.change_lobby(LobbyChange::Seat(SeatId(seat), Occupant::Closed))?;
+    }
+    Ok(session)
+}
