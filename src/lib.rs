@@ -57,6 +57,10 @@ struct Manual;
 #[doc = include_str!("../docs/rollback.md")]
 struct Rollback;
 
+#[cfg(all(doctest, feature = "matchbox"))]
+#[doc = include_str!("../docs/browser.md")]
+struct Browser;
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/determinism.md")]
 struct Determinism;
@@ -73,6 +77,8 @@ pub use inspect::{Difference, Inspector};
 pub use io::ggrs;
 #[cfg(feature = "lan")]
 pub use io::lan;
+#[cfg(feature = "matchbox")]
+pub use io::matchbox;
 #[cfg(feature = "server")]
 pub use io::server;
 #[cfg(feature = "tokio")]

@@ -8,13 +8,24 @@ pub mod doctor;
 pub mod ggrs;
 #[cfg(feature = "lan")]
 pub mod lan;
+#[cfg(feature = "matchbox")]
+pub mod matchbox;
+/// These parts need no WebRTC stack, so their tests can run without its build.
+#[cfg(all(test, not(feature = "matchbox")))]
+#[allow(dead_code)]
+mod matchbox {
+    mod ice;
+    mod sdp;
+}
 mod offline;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod plan;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod resolve;
-#[cfg(feature = "rooms")]
+#[cfg(all(feature = "rooms", not(target_family = "wasm")))]
 mod room;
+#[cfg(feature = "rooms")]
+mod room_address;
 #[cfg(feature = "server")]
 pub mod server;
 #[cfg(not(target_family = "wasm"))]
@@ -70,6 +81,12 @@ pub enum OpenError {
         /// What the system said.
         cause: io::Error,
     },
+    /// The session is to meet the others in a room, and the config names no room server.
+    #[error("no room server is set")]
+    NoRoomServer,
+    /// This machine or browser cannot use WebRTC.
+    #[error("WebRTC is unavailable: {0}")]
+    NoWebRtc(io::Error),
     /// The system has no thread, poller or random numbers to spare.
     #[error("the operating system refused a resource: {0}")]
     System(io::Error),

@@ -13,6 +13,7 @@ use tungstenite::stream::MaybeTlsStream;
 use tungstenite::{Connector, Message, WebSocket};
 
 use super::OpenError;
+use super::room_address::{not_a_room_server, room_address};
 use crate::mesh::{RoomCode, RoomInput, RoomPeer};
 use crate::session::Endpoint;
 use crate::text::Text;
@@ -33,6 +34,7 @@ type Socket = WebSocket<MaybeTlsStream<TcpStream>>;
 type Failure = Box<dyn Error>;
 
 /// Where one room is.
+#[derive(Clone)]
 pub struct RoomUrl {
     uri: Uri,
     host: String,
@@ -42,27 +44,17 @@ pub struct RoomUrl {
 
 impl RoomUrl {
     pub fn new(server: &str, code: &RoomCode) -> Result<Self, OpenError> {
-        let invalid = || OpenError::Address {
-            text: server.into(),
-            problem: "a room server is given as ws://host:port or wss://host",
-        };
-        let (scheme, rest) = server.trim().split_once("://").ok_or_else(invalid)?;
-        let (base, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
-        let (scheme, default_port) = match scheme.to_ascii_lowercase().as_str() {
-            "ws" | "http" => ("ws", 80),
-            "wss" | "https" => ("wss", 443),
-            _ => return Err(invalid()),
-        };
-        let uri: Uri = format!("{scheme}://{}/{code}{query}", base.trim_end_matches('/'))
-            .parse()
-            .map_err(|_| invalid())?;
+        let invalid = || not_a_room_server(server);
+        let uri: Uri = room_address(server, code)?.parse().map_err(|_| invalid())?;
+        let secure = uri.scheme_str() == Some("wss");
+        let default_port = if secure { 443 } else { 80 };
         let (host, authority) =
             uri.host().filter(|host| !host.is_empty()).zip(uri.authority()).ok_or_else(invalid)?;
         let port = uri
             .port_u16()
             .or(authority.as_str().ends_with(host).then_some(default_port))
             .ok_or_else(invalid)?;
-        Ok(Self { host: host.trim_matches(['[', ']']).into(), port, secure: scheme == "wss", uri })
+        Ok(Self { host: host.trim_matches(['[', ']']).into(), port, secure, uri })
     }
 
     pub fn is_on_this_machine(&self) -> bool {
@@ -70,7 +62,7 @@ impl RoomUrl {
             || self.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
     }
 
-    fn connect(&self) -> Result<Socket, Failure> {
+    pub fn connect(&self) -> Result<Socket, Failure> {
         let mut stream = Err(ErrorKind::NotFound.into());
         for address in (self.host.as_str(), self.port).to_socket_addrs()? {
             stream = stream.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
@@ -144,7 +136,7 @@ pub fn knock(server: &str) -> Result<mpsc::Receiver<Result<(), String>>, OpenErr
 }
 
 /// Whether a read has merely found nothing yet.
-fn is_pause(error: &std::io::Error) -> bool {
+pub fn is_pause(error: &std::io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
 }
 

@@ -87,22 +87,31 @@ pub fn rejoin<C>(
 }
 
 fn open<C>(
-    mut transport: impl Transport,
+    transport: impl Transport,
     config: Config,
     opening: Opening,
 ) -> Result<Session<C>, OpenError> {
+    // A peer names no address of its own: the host tells the others the one that it sees.
+    Ok(Session::new(endpoint(transport, config, Place::default(), opening)?, None))
+}
+
+pub(super) fn endpoint(
+    mut transport: impl Transport,
+    config: Config,
+    place: Place,
+    opening: Opening,
+) -> Result<Arc<Endpoint>, OpenError> {
     let has_thread = config.background_thread && !cfg!(target_family = "wasm");
     let (settings, seed) = (config.check()?, secret_seed()?);
     let (alarm, tender) = has_thread.then(|| Tender::of(&mut transport)).unzip();
     let driver = Box::new(Custom { transport, clock: Clock::start(), alarm });
-    // A peer names no address of its own: the host tells the others the one that it sees.
-    let endpoint = Endpoint::new(driver, seed, settings, Place::default(), opening);
+    let endpoint = Endpoint::new(driver, seed, settings, place, opening);
     if let Some(tender) = tender {
         let endpoint = Arc::clone(&endpoint);
         let thread = std::thread::Builder::new().name("quickmarch".into());
         thread.spawn(move || tender.tend(&endpoint)).map_err(OpenError::System)?;
     }
-    Ok(Session::new(endpoint, None))
+    Ok(endpoint)
 }
 
 struct Custom<T> {

@@ -94,6 +94,8 @@ pub struct Session<C> {
     address: Option<Address>,
     /// A drop is to wait for the end of a replay.
     blocks: bool,
+    /// How long a datagram that the driver has taken may need to leave the process.
+    pub(crate) send_time: Duration,
 }
 
 /// The lobby.
@@ -366,7 +368,8 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
 /// In every phase.
 impl<C> Session<C> {
     pub(crate) fn new(endpoint: Arc<Endpoint>, address: Option<Address>) -> Self {
-        Self { submitter: Submitter::new(endpoint), stepper: Stepper::new(), address, blocks: true }
+        let (submitter, stepper) = (Submitter::new(endpoint), Stepper::new());
+        Self { submitter, stepper, address, blocks: true, send_time: Duration::ZERO }
     }
 
     fn endpoint(&self) -> &Endpoint {
@@ -466,6 +469,7 @@ impl<C> Session<C> {
     pub fn close(self) {
         self.leave();
         self.endpoint().wait(LONGEST_GOODBYE, Engine::is_drained);
+        self.endpoint().wait(self.send_time, |_| false);
     }
 
     /// The async form of [`close`](Self::close), for a session with a background task or thread.

@@ -116,6 +116,8 @@ impl Servers {
             self.local.iter().filter_map(Address::as_udp).any(|local| local.port() == mapped.port())
         };
         let mapping = match v4.clone().next().or(self.mapped().next()) {
+            // WebRTC asks the servers itself, and does not say what they have shown.
+            None if self.local.iter().any(|local| local.as_opaque().is_some()) => Mapping::Stable,
             None if self.reflectors.is_empty() => Mapping::Unknown,
             None => Mapping::NoAnswer,
             Some(first) if is_local(first) => Mapping::Open,

@@ -1,0 +1,174 @@
+// Each check gets a fresh stage, and returns a line to show.
+
+import assert from 'node:assert/strict';
+import { ADDRESS, ROOMS, until } from './stage.mjs';
+
+const MARKUP = '<img src=x onerror=alert(1)>';
+
+/** The first ends the match. All must then report one checksum for one tick, and no desync before it. */
+async function finish(...players) {
+  await players[0].press('#end');
+  const ends = [];
+  for (const player of players) {
+    ends.push((await player.says(/Finished.*/))[0]);
+    assert.doesNotMatch(await player.log(), /Desync/);
+    assert.equal(ends.at(-1), ends[0]);
+  }
+  assert.match(ends[0], /checksum [0-9a-f]{16}, agreed/);
+  return ends[0];
+}
+
+const iceUrls = tab => tab.run(() => connections.map(it => it.getConfiguration().iceServers.flatMap(it => it.urls)));
+
+async function pageAgainstNative(stage) {
+  await stage.server();
+  const stun = `${ADDRESS}:3536`;
+  const bot = stage.bot('Bot', { stun });
+  const tab = await stage.tab('Saladin', { stun });
+  await tab.press('#join', { code: (await bot.code()).toLowerCase() });
+  await tab.shows('side', /Seat 1/);
+  await tab.plays(10);
+  await tab.drag('left', [0.01, 0.01], [0.99, 0.99]);
+  await tab.drag('right', [0.5, 0.5]);
+  await tab.press('#train button');
+  await tab.press('#chat', { text: 'Good luck' });
+  await bot.says(/Saladin: Good luck/);
+  await tab.plays(120);
+  await tab.screenshot(`${stage.target}/page.png`);
+  assert.deepEqual((await iceUrls(tab))[0], [`stun:${stun}`]);
+  const end = await finish(tab, bot);
+  assert.match(end, /after \[[1-9]\d*, 2\] orders/);
+  await bot.exits(0);
+  return end;
+}
+
+async function tabAgainstTab(stage) {
+  await stage.server();
+  const host = await stage.tab('Richard', { patience: 4 });
+  await host.press('#host');
+  const guest = await stage.tab(MARKUP, { patience: 4 });
+  await guest.press('#join', { code: await host.code() });
+  await Promise.all([host.press('#bot'), guest.press('#bot')]);
+  assert.equal(await host.run(() => document.hidden), true);
+  await host.plays(60);
+  assert.deepEqual((await iceUrls(host))[0], []);
+  await guest.press('#chat', { text: '<b>bold</b>' });
+  await host.says(/<img src=x .*>: <b>bold<\/b>/);
+
+  await guest.call('Page.setWebLifecycleState', { state: 'frozen' });
+  await host.shows('waiting', /Waiting for <img.*> \(\d s\)/);
+  assert.equal(await host.run(() => document.querySelector('img, b')), null);
+  await host.says(/<img.*> is out/);
+  await host.plays(30);
+  await guest.call('Page.setWebLifecycleState', { state: 'active' });
+  await guest.says(/Back in the match/);
+  await guest.plays(30);
+  return finish(guest, host);
+}
+
+async function losses(stage) {
+  const server = await stage.server();
+  const host = stage.bot('Host', { seats: 3, patience: 4 });
+  const join = await host.code();
+  const tab = await stage.tab('Saladin', { patience: 4 });
+  const heir = stage.bot('Heir', { join, patience: 4 });
+  await tab.press('#join', { code: join });
+  await tab.press('#bot');
+  await tab.plays(10);
+  await tab.shows('status', /Heir \d+ ms($| ·)/);
+
+  await server.end();
+  await host.says(/cannot reach the room server/);
+  await tab.plays(30);
+  await host.end();
+  await tab.says(/is the host now/);
+  await tab.plays(30);
+
+  await stage.server();
+  await tab.load();
+  await tab.press('#rejoin');
+  await tab.says(/Back in the match/);
+  await tab.plays(30);
+  const end = await finish(tab, heir);
+  await heir.exits(0);
+  return end;
+}
+
+/** In a page: enters a room, and sends each peer there steps of a handshake that no WebRTC stack takes. */
+function sendNonsense(url) {
+  const socket = new WebSocket(url);
+  const values = `a=ice-ufrag:abcd\na=ice-pwd:${'p'.repeat(22)}\na=fingerprint:sha-256 ${Array(32).fill('00').join(':')}`;
+  const steps = [
+    { Offer: 'nonsense' },
+    { Answer: 'nonsense' },
+    { Offer: `nonsense\n${values}\na=setup:actpass\na=candidate:nonsense` },
+    { Answer: `nonsense\n${values}\na=setup:active` },
+    { IceCandidate: '{"candidate":"nonsense"}' },
+    { IceCandidate: '7' },
+  ];
+  globalThis.replies = new Set();
+  const met = new Set();
+  socket.onmessage = ({ data }) => {
+    const { sender, data: { signal } = {} } = JSON.parse(data).Signal ?? {};
+    const send = data => socket.send(JSON.stringify({ Signal: { receiver: sender, data } }));
+    const sendSteps = (from, attempt) => steps.forEach(step => send({ from, signal: { Link: { Step: { attempt, step } } } }));
+    const [lowest, highest] = ['0', 'f'].map(digit => digit.repeat(32));
+    const { attempt, step } = signal?.Link?.Step ?? {};
+    if (step?.Offer) sendSteps(highest, attempt);
+    if (step?.Offer || step?.Answer) replies.add(`${sender} ${Object.keys(step)}`);
+    if (sender && !met.has(sender)) {
+      met.add(sender);
+      [{ Offer: 'as matchbox sends it' }, 'text', { from: lowest, signal: { Engine: 'quickmarch/' } }].forEach(send);
+      sendSteps(lowest, 1);
+      send({ from: highest, signal: { Link: 'Ring' } });
+    }
+  };
+}
+
+async function nonsenseAndBreaks(stage) {
+  await stage.server();
+  const tab = await stage.tab('Richard');
+  await tab.press('#host');
+  const join = await tab.code();
+  const bot = stage.bot('Bot', { join });
+  await tab.plays(10);
+  await tab.run(sendNonsense, `${ROOMS}/${join}`);
+  await until('both have made an offer and an answer', () => tab.run(() => replies.size === 4));
+  await tab.run(() => connections[0].close());
+  await until('there is a new channel', () => tab.run(() => connections.some(it => it.connectionState === 'connected')));
+  await tab.plays(30);
+  return finish(tab, bot);
+}
+
+async function errors(stage) {
+  await stage.server();
+  const tab = await stage.tab('Richard');
+  const closed = `ws://${ADDRESS}:3599`;
+  const bots = [
+    [stage.bot('Lost', { join: 'NOBODY' }), /Ended: .*NOBODY/, 1],
+    [stage.bot('Refused', { join: 'NOBODY', rooms: closed }), /Ended: .*room server/, 1],
+    [stage.bot('Unplugged', {}, ['unshare', '--net']), /no default or multicast route/, 2],
+  ];
+  await tab.press('#join', { code: '?' });
+  await tab.says(/Cannot start: a room code is/);
+  await tab.press('#join', { code: 'NOBODY' });
+  const [wrongCode] = await tab.says(/Ended: .*NOBODY.*/);
+  await tab.load(tab.url.replace('3536', '3599'));
+  await tab.press('#join', { code: 'NOBODY' });
+  await tab.says(/Ended: .*room server/);
+  await tab.press('#host');
+  await tab.says(/Trouble: cannot reach the room server/);
+  for (const [bot, words, status] of bots) {
+    await bot.says(words);
+    await bot.exits(status);
+  }
+  return wrongCode;
+}
+
+export const CHECKS = {
+  'a page against a native peer': pageAgainstNative,
+  'a hidden tab against a tab that freezes': tabAgainstTab,
+  'three lose the server and the host, and one reloads': losses,
+  'nonsense in the room, and a broken channel': nonsenseAndBreaks,
+  'a wrong code, no server and no network': errors,
+};

@@ -1,0 +1,188 @@
+// The programs and tabs of one check.
+
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+export const ADDRESS = '192.0.2.1';
+export const ROOMS = `ws://${ADDRESS}:3536`;
+const PATIENCE = 60_000;
+
+/** Returns the first truthy value of `look`. */
+export async function until(what, look) {
+  for (const deadline = Date.now() + PATIENCE; Date.now() < deadline; await sleep(100)) {
+    const value = await look();
+    if (value) return value;
+  }
+  throw new Error(`timed out waiting until ${what}`);
+}
+
+class Actor {
+  /** Waits for a line of its log, and returns the match. */
+  says(pattern) {
+    return until(`${this.name} says ${pattern}`, async () => (await this.log()).match(pattern));
+  }
+
+  async code() {
+    return (await this.says(/Room (\w+) is open/))[1];
+  }
+}
+
+class Program extends Actor {
+  #lines = [];
+
+  constructor(name, [path, ...args]) {
+    super();
+    this.name = name;
+    this.process = spawn(path, args, { stdio: ['ignore', 'pipe', 'pipe'] });
+    this.closed = once(this.process, 'close');
+    for (const input of [this.process.stdout, this.process.stderr]) {
+      createInterface({ input }).on('line', line => this.#lines.push(line));
+    }
+  }
+
+  log() {
+    return this.#lines.join('\n');
+  }
+
+  faults() {
+    return this.#lines.filter(line => line.includes('panicked'));
+  }
+
+  async exits(status) {
+    await until(`${this.name} exits`, () => this.process.exitCode !== null);
+    assert.equal(this.process.exitCode, status, `the exit status of ${this.name}`);
+  }
+
+  async end() {
+    this.process.kill('SIGKILL');
+    await this.closed;
+  }
+}
+
+// Lets a check look at the page's connections, and break them.
+const SPY = `
+  globalThis.connections = [];
+  globalThis.RTCPeerConnection = class extends RTCPeerConnection {
+    constructor(config) { super(config); connections.push(this); }
+  };`;
+
+class Tab extends Actor {
+  #faults = [];
+
+  constructor(name, chromium) {
+    super();
+    Object.assign(this, { name, chromium });
+  }
+
+  async open(url) {
+    this.target = await this.chromium.call('Target.createTarget', { url: 'about:blank' });
+    const { sessionId } = await this.chromium.call('Target.attachToTarget', { ...this.target, flatten: true });
+    this.call = (method, params) => this.chromium.call(method, params, sessionId);
+    this.chromium.on(sessionId, ({ method, params }) => {
+      if (method === 'Runtime.exceptionThrown' || params.type === 'error') this.#faults.push(JSON.stringify(params));
+    });
+    await this.call('Runtime.enable');
+    await this.call('Page.enable');
+    await this.call('Page.addScriptToEvaluateOnNewDocument', { source: SPY });
+    await this.load(url);
+  }
+
+  async load(url = this.url) {
+    this.url = url;
+    await this.run(() => { globalThis.isOld = true; });
+    await this.call('Page.navigate', { url });
+    const isReady = () => !globalThis.isOld && document.getElementById('setup')?.hidden === false;
+    await until(`${this.name} has loaded`, () => this.run(isReady).catch(() => false));
+  }
+
+  /** Calls a function in the page. */
+  async run(code, ...args) {
+    const expression = `(${code})(...${JSON.stringify(args)})`;
+    const { result, exceptionDetails } =
+      await this.call('Runtime.evaluate', { expression, returnByValue: true, awaitPromise: true });
+    if (exceptionDetails) throw new Error(`${this.name}: ${result.description}`);
+    return result.value;
+  }
+
+  /** Fills in fields by their ids, and presses a button. */
+  press(button, fields = {}) {
+    return this.run((button, fields) => {
+      for (const [id, value] of Object.entries(fields)) document.getElementById(id).value = value;
+      const element = document.querySelector(button);
+      element.requestSubmit ? element.requestSubmit() : element.click();
+    }, button, fields);
+  }
+
+  /** Presses a mouse button at one point of the map and lets go at another. Its side is 1. */
+  async drag(button, from, to = from) {
+    const side = await this.run(() => document.getElementById('map').clientWidth);
+    for (const [type, [x, y]] of [['mousePressed', from], ['mouseReleased', to]]) {
+      await this.call('Input.dispatchMouseEvent', { type, button, clickCount: 1, x: x * side, y: y * side });
+    }
+  }
+
+  text(id) {
+    return this.run(id => document.getElementById(id).textContent, id);
+  }
+
+  shows(id, pattern) {
+    return until(`${this.name} shows ${pattern}`, async () => (await this.text(id)).match(pattern));
+  }
+
+  async plays(ticks) {
+    const tick = async () => Number((await this.shows('status', /Playing, tick (\d+)/))[1]);
+    const goal = await tick() + ticks;
+    await until(`${this.name} reaches tick ${goal}`, async () => await tick() >= goal);
+  }
+
+  log() {
+    return this.run(() => [...document.querySelectorAll('#log li')].map(line => line.textContent).join('\n'));
+  }
+
+  faults() {
+    return this.#faults;
+  }
+
+  async screenshot(path) {
+    writeFileSync(path, (await this.call('Page.captureScreenshot')).data, 'base64');
+  }
+
+  async end() {
+    await this.chromium.call('Target.closeTarget', this.target);
+  }
+}
+
+export class Stage {
+  actors = [];
+
+  /** Takes `chromium`, the page's `url`, the `quickmarch` binary and cargo's `target` folder. */
+  constructor(props) {
+    Object.assign(this, props);
+  }
+
+  async server() {
+    const server = this.#add(new Program('the server', [this.quickmarch, 'serve', '--listen', `${ADDRESS}:3536`, '--json']));
+    await server.says(/listening/);
+    return server;
+  }
+
+  bot(name, options = {}, launcher = []) {
+    const flags = Object.entries({ name, rooms: ROOMS, ...options }).flatMap(([flag, value]) => [`--${flag}`, `${value}`]);
+    return this.#add(new Program(name, [...launcher, `${this.target}/debug/bot`, ...flags]));
+  }
+
+  async tab(name, options = {}) {
+    const tab = this.#add(new Tab(name, this.chromium));
+    await tab.open(`${this.url}?${new URLSearchParams({ name, rooms: ROOMS, ...options })}`);
+    return tab;
+  }
+
+  #add(actor) {
+    this.actors.push(actor);
+    return actor;
+  }
+}

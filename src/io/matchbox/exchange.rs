@@ -1,0 +1,157 @@
+//! The task that owns a session's channels and its place in the room, and the transport that leads to it.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use futures_timer::Delay;
+use futures_util::FutureExt;
+use futures_util::task::AtomicWaker;
+use matchbox_socket::Packet;
+
+use super::SEND_TIME;
+use super::links::Links;
+use super::presence::{News, Presence};
+use super::signal::{Signal, Station};
+use crate::io::clock::Clock;
+use crate::io::transport::Transport;
+use crate::limits::MAX_DATAGRAM_BYTES;
+use crate::mesh::RoomInput;
+use crate::session::{Endpoint, Next};
+use crate::time::{Moment, millis};
+
+/// In each direction. More are lost, as from a socket's buffer.
+const QUEUED_DATAGRAMS: usize = 1024;
+/// For all that no arrival sets off.
+const TICK: Duration = millis(50);
+const NUDGE_INTERVAL: Duration = millis(1000);
+
+/// The engine's end of the queues.
+pub struct Port {
+    outgoing: SyncSender<(Station, Packet)>,
+    incoming: Receiver<(Station, Packet)>,
+    exchange: Arc<AtomicWaker>,
+    clock: Clock,
+    nudged_at: Moment,
+}
+
+/// The exchange's end of the queues.
+pub struct Mail {
+    outgoing: Receiver<(Station, Packet)>,
+    incoming: SyncSender<(Station, Packet)>,
+    waker: Arc<AtomicWaker>,
+}
+
+pub fn port() -> (Port, Mail) {
+    let (outgoing, from_engine) = mpsc::sync_channel(QUEUED_DATAGRAMS);
+    let (to_engine, incoming) = mpsc::sync_channel(QUEUED_DATAGRAMS);
+    let mail = Mail { outgoing: from_engine, incoming: to_engine, waker: Arc::default() };
+    let (exchange, clock) = (Arc::clone(&mail.waker), Clock::start());
+    (Port { outgoing, incoming, exchange, clock, nudged_at: clock.now() }, mail)
+}
+
+impl Transport for Port {
+    type Address = Station;
+
+    fn send(&mut self, to: Station, datagram: &[u8]) {
+        _ = self.outgoing.try_send((to, Packet::copy_from_slice(datagram)));
+        self.exchange.wake();
+    }
+
+    fn receive(&mut self) -> Option<(Station, impl AsRef<[u8]>)> {
+        self.incoming.try_recv().ok()
+    }
+
+    /// The exchange pumps the engine itself on each arrival.
+    fn wake_on_arrival(&mut self, _: Waker) -> bool {
+        true
+    }
+
+    /// A hidden tab's timers may fire only once a minute, which would lose it its place in the
+    /// room. So the game's calls keep the exchange going too.
+    fn set_timer(&mut self, _: Option<Duration>) {
+        let now = self.clock.now();
+        if now - self.nudged_at >= NUDGE_INTERVAL {
+            self.nudged_at = now;
+            self.exchange.wake();
+        }
+    }
+}
+
+pub struct Exchange {
+    endpoint: Arc<Endpoint>,
+    mail: Mail,
+    room: Presence,
+    links: Links,
+    clock: Clock,
+    tick: Delay,
+    /// Once the session is over.
+    stops_at: Option<Moment>,
+}
+
+impl Exchange {
+    pub fn new(endpoint: Arc<Endpoint>, mail: Mail, room: Presence, links: Links) -> Self {
+        let (clock, tick) = (Clock::start(), Delay::new(TICK));
+        Self { endpoint, mail, room, links, clock, tick, stops_at: None }
+    }
+
+    pub async fn run(mut self) {
+        poll_fn(|context| self.poll(context)).await
+    }
+
+    fn poll(&mut self, context: &mut Context) -> Poll<()> {
+        let now = self.clock.now();
+        self.mail.waker.register(context.waker());
+        let mut needs_pump = false;
+        while self.tick.poll_unpin(context).is_ready() {
+            (self.tick, needs_pump) = (Delay::new(TICK), true);
+        }
+        self.read_room(now, context);
+        for (to, datagram) in self.mail.outgoing.try_iter().take(QUEUED_DATAGRAMS) {
+            self.links.send(now, to, datagram, &self.room);
+        }
+        self.links.poll(now, context, &self.room, |from, datagram| {
+            if datagram.len() <= MAX_DATAGRAM_BYTES {
+                _ = self.mail.incoming.try_send((from, datagram));
+                needs_pump = true;
+            }
+        });
+        if needs_pump && matches!(self.endpoint.pump(), Next::Stop) {
+            self.stops_at.get_or_insert(now + SEND_TIME);
+        }
+        self.speak_for_engine();
+        if self.stops_at.is_some_and(|at| now >= at) { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn read_room(&mut self, now: Moment, context: &mut Context) {
+        self.room.poll(now, context);
+        while let Some(news) = self.room.next_news() {
+            match news {
+                News::Link(from, signal) => self.links.on_signal(now, from, signal, &self.room),
+                News::Engine(input) => {
+                    if matches!(input, RoomInput::Closed(_)) {
+                        self.links.on_room_lost();
+                    }
+                    self.tell_engine(input);
+                }
+            }
+        }
+    }
+
+    fn speak_for_engine(&self) {
+        // An heir would enter the room afresh, to greet those who wait there. We know who they are.
+        if self.endpoint.with(|engine, _| engine.room().take_stale()) && self.room.is_in_room() {
+            self.tell_engine(RoomInput::Opened);
+            self.room.others().for_each(|(peer, _)| self.tell_engine(RoomInput::Arrived(peer)));
+        }
+        while let Some((to, text)) = self.endpoint.with(|engine, _| engine.room().poll_signal()) {
+            self.room.send(to, Signal::Engine(text));
+        }
+    }
+
+    fn tell_engine(&self, input: RoomInput) {
+        self.endpoint.act(|engine, now| engine.on_room(now, input));
+    }
+}

@@ -1,0 +1,167 @@
+//! Stays in the room, and knows who else is there.
+//!
+//! Unlike a guest on UDP, every peer stays for its whole session: a new channel needs the server.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use matchbox_protocol::{PeerEvent, PeerId, PeerRequest};
+use uuid::Uuid;
+
+use super::platform::{Line, RoomUrl};
+use super::signal::{Envelope, LinkSignal, Signal, Station};
+use crate::limits::MAX_PEERS;
+use crate::mesh::{RoomInput, RoomPeer};
+use crate::text::Text;
+use crate::time::{Moment, millis};
+
+const ECHO_INTERVAL: Duration = millis(10_000);
+const ANSWER_TIME: Duration = millis(8000);
+const RECONNECT_PAUSES: RangeInclusive<Duration> = millis(500)..=millis(4000);
+const MOST_PRESENT: usize = 4 * MAX_PEERS;
+/// So that a flood of signals leaves time for datagrams.
+const MESSAGES_PER_POLL: usize = 64;
+
+pub enum News {
+    Engine(RoomInput),
+    Link(Caller, LinkSignal),
+}
+
+/// Somebody in the room, with the station that it claims to be.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub peer: RoomPeer,
+    pub station: Station,
+}
+
+pub struct Presence {
+    url: RoomUrl,
+    own: Station,
+    visit: Option<Visit>,
+    reconnect_at: Moment,
+    pause: Duration,
+    news: VecDeque<News>,
+}
+
+/// One connection to the server.
+struct Visit {
+    line: Line,
+    own_id: Option<PeerId>,
+    /// Each has had our hello. Its station is known once it has spoken.
+    present: BTreeMap<PeerId, Option<Station>>,
+    /// Counts from a question and not from the last answer, since we may have been frozen.
+    unanswered_since: Option<Moment>,
+    echo_at: Moment,
+}
+
+impl Presence {
+    pub fn new(url: RoomUrl, own: Station) -> Self {
+        let (reconnect_at, pause) = (Moment::LONG_AGO, *RECONNECT_PAUSES.start());
+        Self { url, own, visit: None, reconnect_at, pause, news: VecDeque::new() }
+    }
+
+    pub fn is_in_room(&self) -> bool {
+        self.visit.as_ref().is_some_and(|visit| visit.own_id.is_some())
+    }
+
+    /// Everybody else who is known to be in the room.
+    pub fn others(&self) -> impl Iterator<Item = (RoomPeer, Option<Station>)> {
+        let present = self.visit.iter().flat_map(|visit| &visit.present);
+        present.map(|(&id, &station)| (room_peer(id), station))
+    }
+
+    /// With no connection, the signal is lost.
+    pub fn send(&self, to: RoomPeer, signal: Signal) {
+        let (receiver, data) = (PeerId(Uuid::from_u128(to.0)), Envelope { from: self.own, signal });
+        if let Some(visit) = &self.visit
+            && let Ok(text) = serde_json::to_string(&PeerRequest::Signal { receiver, data })
+        {
+            visit.line.send(text);
+        }
+    }
+
+    pub fn next_news(&mut self) -> Option<News> {
+        self.news.pop_front()
+    }
+
+    pub fn poll(&mut self, now: Moment, context: &mut Context) {
+        if let Err(reason) = self.converse(now, context) {
+            (self.visit, self.reconnect_at) = (None, now + self.pause);
+            self.pause = (self.pause * 2).min(*RECONNECT_PAUSES.end());
+            self.news.push_back(News::Engine(RoomInput::Closed(Text::from(reason).into())));
+        }
+    }
+
+    fn converse(&mut self, now: Moment, context: &mut Context) -> Result<(), String> {
+        if self.visit.is_none() && now >= self.reconnect_at {
+            self.visit = Some(Visit {
+                line: Line::open(&self.url)?,
+                own_id: None,
+                present: BTreeMap::new(),
+                unanswered_since: Some(now),
+                echo_at: now + ECHO_INTERVAL,
+            });
+        }
+        for _ in 0..MESSAGES_PER_POLL {
+            let Some(visit) = &mut self.visit else { return Ok(()) };
+            let Poll::Ready(text) = visit.line.poll(context) else { return self.keep_alive(now) };
+            if let Ok(event) = serde_json::from_str(&text?) {
+                visit.unanswered_since = None;
+                self.on_event(event);
+            }
+        }
+        context.waker().wake_by_ref();
+        Ok(())
+    }
+
+    /// A page cannot ping a WebSocket, but a signal to ourselves comes back as well.
+    fn keep_alive(&mut self, now: Moment) -> Result<(), String> {
+        let Some(visit) = &mut self.visit else { return Ok(()) };
+        if visit.unanswered_since.is_some_and(|since| now - since > ANSWER_TIME) {
+            return Err("it does not answer".into());
+        } else if let Some(own_id) = visit.own_id.filter(|_| now >= visit.echo_at) {
+            (visit.echo_at, visit.unanswered_since) = (now + ECHO_INTERVAL, Some(now));
+            self.pause = *RECONNECT_PAUSES.start();
+            self.send(room_peer(own_id), Signal::Hello);
+        }
+        Ok(())
+    }
+
+    fn on_event(&mut self, event: PeerEvent<Envelope>) -> Option<()> {
+        let visit = self.visit.as_mut()?;
+        let news = match event {
+            PeerEvent::IdAssigned(id) => {
+                visit.own_id = Some(id);
+                News::Engine(RoomInput::Opened)
+            }
+            PeerEvent::NewPeer(id) => News::Engine(RoomInput::Arrived(self.meet(id, None)?)),
+            PeerEvent::PeerLeft(id) => return visit.present.remove(&id).map(drop),
+            PeerEvent::Signal { sender, data: Envelope { from, signal } } => {
+                let peer = (from != self.own).then(|| self.meet(sender, Some(from)))??;
+                match signal {
+                    Signal::Hello => return None,
+                    Signal::Engine(text) => News::Engine(RoomInput::Signal(peer, text)),
+                    Signal::Link(signal) => News::Link(Caller { peer, station: from }, signal),
+                }
+            }
+        };
+        self.news.push_back(news);
+        Some(())
+    }
+
+    /// `None` if the room is too crowded to take note of one more.
+    fn meet(&mut self, id: PeerId, station: Option<Station>) -> Option<RoomPeer> {
+        let present = &mut self.visit.as_mut()?.present;
+        (present.len() < MOST_PRESENT || present.contains_key(&id)).then_some(())?;
+        if present.insert(id, station).is_none() {
+            self.send(room_peer(id), Signal::Hello);
+        }
+        Some(room_peer(id))
+    }
+}
+
+fn room_peer(id: PeerId) -> RoomPeer {
+    RoomPeer(id.0.as_u128())
+}
