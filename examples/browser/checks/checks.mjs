@@ -63,6 +63,14 @@ async function tabAgainstTab(stage) {
   await guest.call('Page.setWebLifecycleState', { state: 'active' });
   await guest.says(/Back in the match/);
   await guest.plays(30);
+
+  // As if it ran on animation frames alone, which a hidden tab does not get. Its links stay up.
+  await guest.run(() => { timer.postMessage = () => {}; });
+  await host.shows('waiting', /Waiting for <img/);
+  await host.says(/is out.*\n[^]*is out/);
+  await guest.run(() => { delete timer.postMessage; timer.postMessage(null); });
+  await guest.says(/Back in the match[^]*Back in the match/);
+  await guest.plays(30);
   return finish(guest, host);
 }
 
@@ -135,7 +143,10 @@ async function nonsenseAndBreaks(stage) {
   await tab.run(sendNonsense, `${ROOMS}/${join}`);
   await until('both have made an offer and an answer', () => tab.run(() => replies.size === 4));
   await tab.run(() => connections[0].close());
-  await until('there is a new channel', () => tab.run(() => connections.some(it => it.connectionState === 'connected')));
+  await until('there is a new channel', () => tab.run(() => channels.some(it => it.readyState === 'open')));
+  await tab.plays(10);
+  // This time neither end is told, as when a NAT forgets them.
+  await tab.run(() => channels.filter(it => it.readyState === 'open').forEach(it => { it.send = it.onmessage = () => {}; }));
   await tab.plays(30);
   return finish(tab, bot);
 }
@@ -167,8 +178,8 @@ async function errors(stage) {
 
 export const CHECKS = {
   'a page against a native peer': pageAgainstNative,
-  'a hidden tab against a tab that freezes': tabAgainstTab,
+  'a hidden tab against one that freezes, and then stalls': tabAgainstTab,
   'three lose the server and the host, and one reloads': losses,
-  'nonsense in the room, and a broken channel': nonsenseAndBreaks,
+  'nonsense in the room, and broken channels': nonsenseAndBreaks,
   'a wrong code, no server and no network': errors,
 };

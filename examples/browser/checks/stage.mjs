@@ -63,11 +63,15 @@ class Program extends Actor {
   }
 }
 
-// Lets a check look at the page's connections, and break them.
+// Lets a check look at the page's connections, channels and timer, and break them.
 const SPY = `
-  globalThis.connections = [];
+  Object.assign(globalThis, { connections: [], channels: [] });
   globalThis.RTCPeerConnection = class extends RTCPeerConnection {
     constructor(config) { super(config); connections.push(this); }
+    createDataChannel(...args) { channels.push(super.createDataChannel(...args)); return channels.at(-1); }
+  };
+  globalThis.Worker = class extends Worker {
+    constructor(url) { super(url); globalThis.timer = this; }
   };`;
 
 class Tab extends Actor {

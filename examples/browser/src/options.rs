@@ -42,7 +42,10 @@ impl Options {
             }
             "name" => config = config.player_name(value),
             "seats" => config = config.seats(value.parse()?),
-            "patience" => config = config.silence_timeout(Duration::from_secs(value.parse()?)),
+            "patience" => {
+                let patience = Duration::from_secs(value.parse()?);
+                config = config.silence_timeout(patience).hang_timeout(patience);
+            }
             "join" => way_in = WayIn::Join(value.parse()?),
             "ticket" => way_in = WayIn::Rejoin(Ticket::from_bytes(&hex::decode(value)?)?),
             _ => return Err(format!("there is no option {name:?}").into()),
