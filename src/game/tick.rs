@@ -12,7 +12,7 @@ use crate::ids::{PeerId, SeatId, TickNumber, TurnNumber};
 
 /// All that happens on one tick, identical on every peer but for its [`mode`](Self::mode) and its
 /// [`turn`](Self::turn).
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Tick<C> {
     pub(crate) number: TickNumber,
     pub(crate) turn: TurnNumber,
@@ -222,6 +222,11 @@ impl<C> Tick<C> {
     /// was is out of the session for good, unless it is the referee.
     pub fn eject(&self, seat: SeatId) {
         self.ejected.borrow_mut().push(seat);
+    }
+
+    /// The seats that have been [ejected](Self::eject) on this tick.
+    pub fn ejected(&self) -> Vec<SeatId> {
+        self.ejected.borrow().clone()
     }
 
     /// Whether [`finish`](Self::finish) was called.

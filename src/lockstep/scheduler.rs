@@ -384,6 +384,11 @@ impl Scheduler {
         }
     }
 
+    /// Stands in for a [`poll`](Self::poll) that would find nothing to do.
+    pub fn skip_poll(&mut self, now: Moment) {
+        self.metronome.on_poll(now);
+    }
+
     /// Lets the next tick fall due if it is time, and sends what is owed.
     pub fn poll(&mut self, now: Moment, wire: &mut impl Wire) {
         self.metronome.on_poll(now);

@@ -443,7 +443,7 @@ impl Mesh {
         let excess = heard.filter_map(Link::excess_delay);
         let reading = excess
             .min()
-            .map(|[latest, smoothed]| Reading { latest, lasting: latest.min(smoothed) });
+            .map(|[latest, smoothed]| Reading { latest, smoothed });
         self.gauge.read(now, self.shared.outlet.total(), reading);
         self.shared.outlet.set_found_limit(self.gauge.limit());
     }

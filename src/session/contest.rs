@@ -202,6 +202,10 @@ impl Contest {
         self.audit.verifier().latest().check.state
     }
 
+    pub fn skip_poll(&mut self, now: Moment) {
+        self.scheduler.skip_poll(now);
+    }
+
     pub fn scheduler(&self) -> &Scheduler {
         &self.scheduler
     }

@@ -154,6 +154,8 @@ impl Endpoint {
             self.poll(engine, now, driver.allows_threads());
             engine.flush(now, |datagram| driver.send(datagram));
             *deadlines = Some([engine.background_deadline(), engine.match_deadline()]);
+        } else {
+            engine.skip_poll(now);
         }
         let more_to_read = (received == DATAGRAMS_PER_PUMP).then_some(now);
         let deadline = driver.schedule(earliest([deadlines.and_then(earliest), more_to_read]));

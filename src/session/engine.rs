@@ -141,6 +141,13 @@ impl Engine {
         })
     }
 
+    /// The engine was looked at, and had nothing to do. How often that happens shows the game's frames.
+    pub fn skip_poll(&mut self, now: Moment) {
+        if let Some(contest) = self.attendance.as_mut().and_then(Attendance::played) {
+            contest.skip_poll(now);
+        }
+    }
+
     fn read_mesh(&mut self, now: Moment) {
         while let Some(event) = self.mesh.poll_event() {
             let event = match (event, self.role(now)) {

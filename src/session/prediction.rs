@@ -52,9 +52,10 @@ struct Basis {
     next_command: Option<CommandId>,
 }
 
+/// At most 32 ticks ahead, so that a long delay cannot multiply the cost of a frame without bound.
 impl Default for Prediction {
     fn default() -> Self {
-        Self::within(u32::MAX)
+        Self::within(32)
     }
 }
 

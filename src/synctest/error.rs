@@ -94,7 +94,7 @@ impl fmt::Display for SyncCause {
             Self::HiddenState => {
                 "Only the copy that was saved and restored differs. The rules likely read state \
                  outside the serde view, such as a #[serde(skip)] cache: save it, or rebuild it \
-                 exactly on restore."
+                 exactly on restore. In an ECS, a restore can also change the order of a query."
             }
             Self::LossyRestore => {
                 "The state differs right after a restore. The snapshot leaves something out, or \

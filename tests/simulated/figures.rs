@@ -63,6 +63,14 @@ fn frames_add_at_most_20_ms_and_a_low_tick_rate_stays_within_25_ms_of_ggrs() {
 }
 
 #[test]
+fn no_frame_rate_bends_the_speed_of_the_game() {
+    for (tick_rate, fps) in [(20, 144), (20, 75), (30, 144), (60, 144)] {
+        let report = clean(scenario("lan", 2, 65.0).config(config().tick_rate(tick_rate)).fps(fps));
+        assert!((0.998..1.002).contains(&report.speed), "{tick_rate}, {fps}: {}", report.speed);
+    }
+}
+
+#[test]
 fn the_delay_follows_a_step_in_the_lag_both_ways() {
     let report = clean(scenario("step", 2, 180.0));
     assert_smooth(&report, 100.0, "step");

@@ -1,7 +1,7 @@
 //! Drives a session from Bevy's frames.
 
 use std::marker::PhantomData;
-use std::sync::Mutex;
+
 
 use bevy_app::{App, AppExit, Last, Plugin, PreUpdate};
 use bevy_ecs::prelude::*;
@@ -39,18 +39,15 @@ pub struct SessionEvent(pub quickmarch::Event);
 
 /// The session. Insert it to host or join, and remove it to leave. It is absent during a tick.
 #[derive(Resource)]
-pub struct Lockstep<R: Rules>(
-    // Never locked: it only makes the session `Sync`, as a resource must be.
-    Mutex<Session<R::Command>>,
-);
+pub struct Lockstep<R: Rules>(Session<R::Command>);
 
 impl<R: Rules> Lockstep<R> {
     pub fn new(session: Session<R::Command>) -> Self {
-        Self(Mutex::new(session))
+        Self(session)
     }
 
     pub fn session(&mut self) -> &mut Session<R::Command> {
-        self.0.get_mut().expect("only a lock could poison it")
+        &mut self.0
     }
 }
 
@@ -73,6 +70,6 @@ fn drive<R: Rules>(world: &mut World) {
 /// The others would take an exit without a goodbye for a crash, and wait.
 fn close<R: Rules>(world: &mut World) {
     if let Some(Lockstep(session)) = world.remove_resource::<Lockstep<R>>() {
-        session.into_inner().expect("only a lock could poison it").close();
+        session.close();
     }
 }
