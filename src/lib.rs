@@ -10,9 +10,22 @@
 //! ```no_run
 #![doc = include_str!("../examples/minimal.rs")]
 //! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | write the rules | [`Game`], [`Tick`] and [`math`]; [`Simulation`] for an ECS or borrowed assets |
+//! | open a session | [`Config`], then [`host`], [`join`], [`offline`] or [`transport`] |
+//! | run the lobby and the match | [`Session`] and [`Event`] |
+//! | survive a crash | [`Ticket`] and [`rejoin`] |
+//! | hide the delay | [`Session::pending`] and [`Prediction`] |
+//! | record, watch and save | [`Recording`], [`Replay`] and [`Save`] |
+//! | find a desync | [`SyncTest`] beforehand, and [`Diagnosis`] afterwards |
+//!
+//! What these pages show keeps working in every later release. Items that they hide may change.
+//! The session logs its events through `tracing`.
 
 #![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 // A browser has no UDP driver, which is the only caller of some of the protocol.
 #![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
 
@@ -52,6 +65,7 @@ mod verify;
 #[doc = include_str!("../docs/transports.md")]
 #[doc = include_str!("../docs/desyncs.md")]
 #[doc = include_str!("../docs/replays.md")]
+#[doc = include_str!("../docs/porting.md")]
 struct Manual;
 
 #[cfg(all(doctest, feature = "ggrs"))]

@@ -25,6 +25,14 @@ const INPUTS: u8 = 3;
 const MAX_INPUT_TEXT_BYTES: usize = 400;
 
 /// Both states of a desync, and the commands that led up to them. `quickmarch desync FILE` shows one.
+///
+/// ```
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1.desync");
+/// let report = quickmarch::DesyncReport::read(std::fs::File::open(path)?)?;
+/// let diagnosis = report.diagnose(10);
+/// assert_eq!(diagnosis.differences[0].path, "players[0].resource");
+/// # Ok::<(), quickmarch::GameError>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct DesyncReport(Arc<Contents>);
 

@@ -157,6 +157,12 @@ pub struct Announcement {
     listing: Listing,
 }
 
+impl std::fmt::Debug for Announcement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Announcement").finish_non_exhaustive()
+    }
+}
+
 impl Announcement {
     /// Lists the lobby that `session` hosts, at the addresses on which it listens.
     pub fn new<C>(session: &Session<C>, listing: Listing) -> Result<Self, LanError> {
@@ -262,6 +268,12 @@ pub struct Browser {
     daemon: Daemon,
     events: Receiver<ServiceEvent>,
     directory: Directory,
+}
+
+impl std::fmt::Debug for Browser {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Browser").finish_non_exhaustive()
+    }
 }
 
 impl Browser {

@@ -113,7 +113,10 @@ mod tests {
         }
         assert_eq!(parse("example.org", 7000), Ok(Parsed::Name("example.org", 7000)));
         assert_eq!(parse("example.org:81", 7000), Ok(Parsed::Name("example.org", 81)));
-        assert_eq!(remote(" 127.0.0.1:81\r\n", 7000).unwrap(), ["127.0.0.1:81".parse::<SocketAddr>().unwrap()]);
+        assert_eq!(
+            remote(" 127.0.0.1:81\r\n", 7000).unwrap(),
+            ["127.0.0.1:81".parse::<SocketAddr>().unwrap()]
+        );
     }
 
     #[test]

@@ -142,6 +142,7 @@ pub enum JoinError {
         "no host answered at {address} in {waited:.0?}; check the address, that the host is \
          running, and that no firewall on the way blocks UDP"
     )]
+    #[non_exhaustive]
     Unreachable {
         /// The first address that was tried.
         address: Address,
@@ -150,12 +151,14 @@ pub enum JoinError {
     },
     /// The room server cannot be reached.
     #[error("cannot reach the room server: {reason}")]
+    #[non_exhaustive]
     RoomServer {
         /// What went wrong.
         reason: String,
     },
     /// No host is in the room.
     #[error("no match has the room code {code}")]
+    #[non_exhaustive]
     NoSuchRoom {
         /// The code that was given.
         code: RoomCode,
@@ -215,6 +218,7 @@ pub enum JoinError {
     MatchOver,
     /// The ticket's player was put out for good.
     #[error("this player {reason}, and may not come back to the match")]
+    #[non_exhaustive]
     Barred {
         /// Why.
         reason: DropReason,

@@ -16,6 +16,15 @@ const VERSION: u16 = 1;
 ///
 /// It holds the player's private key, which no other peer ever sees, so store it where only the
 /// player can read it. It is good until its match ends.
+///
+/// ```no_run
+/// use quickmarch::{Config, Ticket};
+///
+/// // Stored from `Event::Ticket` before the crash.
+/// let ticket = Ticket::from_bytes(&std::fs::read("last-match.ticket")?)?;
+/// let session = quickmarch::rejoin::<u8>(&ticket, Config::new("archers", "1.4"))?;
+/// # Ok::<(), quickmarch::GameError>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Ticket(Box<Body>);
 

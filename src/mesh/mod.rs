@@ -441,9 +441,7 @@ impl Mesh {
             .map(|(_, connection)| &connection.link)
             .filter(|link| now - link.heard_at() < RECENTLY);
         let excess = heard.filter_map(Link::excess_delay);
-        let reading = excess
-            .min()
-            .map(|[latest, smoothed]| Reading { latest, smoothed });
+        let reading = excess.min().map(|[latest, smoothed]| Reading { latest, smoothed });
         self.gauge.read(now, self.shared.outlet.total(), reading);
         self.shared.outlet.set_found_limit(self.gauge.limit());
     }

@@ -52,6 +52,20 @@ fn hint(differences: &[Difference]) -> String {
 ///
 /// It keeps one record of the file in memory at a time. One that was cut short plays up to its last
 /// whole record.
+///
+/// ```
+/// use quickmarch::{Game, GameError, MatchSetup, Replay, TickNumber};
+///
+/// fn watch<W: Game>(build: fn(&MatchSetup) -> W) -> Result<(), GameError> {
+///     let mut replay = Replay::open(std::fs::File::open("final.replay")?)?;
+///     let mut world = build(replay.header().setup());
+///     replay.seek(&mut world, TickNumber(36_000))?;
+///     while replay.step(&mut world)?.is_some() {
+///         // draw
+///     }
+///     Ok(())
+/// }
+/// ```
 pub struct Replay<R> {
     frames: Frames<BufReader<R>>,
     header: ReplayHeader,

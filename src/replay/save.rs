@@ -28,6 +28,14 @@ struct Heading {
 ///
 /// Every player gets one after [`Session::save`](crate::Session::save), and any of them can
 /// [resume](crate::Config::resume) it.
+///
+/// ```no_run
+/// use quickmarch::{Config, Save};
+///
+/// let save = Save::read(std::fs::File::open("campaign.save")?)?;
+/// let session = quickmarch::host::<u8>(":7000", Config::new("archers", "1.4").resume(save))?;
+/// # Ok::<(), quickmarch::GameError>(())
+/// ```
 #[derive(Clone)]
 pub struct Save {
     setup: Arc<MatchSetup>,

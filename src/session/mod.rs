@@ -389,7 +389,7 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
 /// In every phase.
 impl<C> Session<C> {
     pub(crate) fn new(endpoint: Arc<Endpoint>, address: Option<Address>) -> Self {
-let (submitter, stepper) = (Submitter::new(endpoint), Mutex::new(Stepper::new()));
+        let (submitter, stepper) = (Submitter::new(endpoint), Mutex::new(Stepper::new()));
         Self { submitter, stepper, address, blocks: true, send_time: Duration::ZERO }
     }
 

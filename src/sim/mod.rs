@@ -1,11 +1,10 @@
 //! The simulator: the very sessions that ship, on a model network in virtual time.
 //!
-//! An hour of play takes seconds, and a seed repeats a run exactly. There are four ways in:
+//! An hour of play takes seconds, and a seed repeats a run exactly. There are three ways in:
 //!
 //! - [`Scenario`] plays a whole match of a [`Workload`] and returns a [`Report`].
 //! - [`fuzz()`] plays many short ones under random faults, and checks the engine's promises.
 //! - [`Network`] hands out sessions and moves time on, for a test that drives them itself.
-//! - [`Tap`] lays the same lag and loss over real sockets.
 //!
 //! ```
 //! use std::time::Duration;
@@ -68,26 +67,21 @@ mod turn_server;
 mod workload;
 
 pub use fault::Fault;
-#[doc(hidden)]
-pub use forgery::Forgery;
 pub use fuzz::{FuzzFailure, FuzzReport, fuzz};
-pub use log::Log;
 pub use meter::Meter;
 pub use nat::{Nat, NatKind};
 pub use network::{Machine, Network, Servers};
-pub use pilot::Pilot;
-pub use plot::Plot;
 pub use profile::Profile;
-#[doc(hidden)]
-pub use raw::RawSocket;
 pub use report::{
     Commands, EventKind, Latency, PeerEvent, PeerReport, Report, Status, TurnLengths,
 };
 pub use scenario::Scenario;
-pub use tap::Tap;
 pub use topology::Router;
 pub use trace::{CommandTrace, LinkTrace};
 pub use workload::{CommandOf, Digester, Noise, Workload};
+// For the command line, the benchmark and the fuzz targets. These may change in any release.
+#[doc(hidden)]
+pub use {forgery::Forgery, log::Log, pilot::Pilot, plot::Plot, raw::RawSocket, tap::Tap};
 
 use crate::session::ConfigError;
 

@@ -216,6 +216,7 @@ pub enum EventKind {
 
 impl Report {
     /// Compares and sums up the logs of some or all of a match's players.
+    #[doc(hidden)]
     pub fn new(logs: &[Log]) -> Self {
         let remaining: Vec<_> =
             logs.iter().filter(|log| log.status.is_present() || !log.touched).collect();

@@ -57,6 +57,12 @@ pub struct SyncTest<B> {
     game_version: String,
 }
 
+impl<B> std::fmt::Debug for SyncTest<B> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SyncTest").field("ticks", &self.ticks).finish_non_exhaustive()
+    }
+}
+
 impl<G: Simulation, B: FnMut() -> G> SyncTest<B> {
     /// A test of the game that `build` makes, which must be the same before tick 1 every time.
     pub fn new(build: B) -> Self {

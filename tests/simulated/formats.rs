@@ -19,7 +19,7 @@ fn the_skirmish_replay_of_version_1_verifies() {
     replay.verify(&mut world, drop).unwrap();
     assert_eq!(
         (replay.tick(), Checksum::of(&world).unwrap()),
-        (Some(TickNumber(4000)), Checksum(0x2ebe_9686_de56_ebfa))
+        (Some(TickNumber(4000)), Checksum(0x3ab3_4ff8_6ddf_2545))
     );
     assert!(replay.is_complete() && replay.repairs()[0].since == TickNumber(202));
 }

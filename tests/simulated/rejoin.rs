@@ -187,7 +187,8 @@ fn a_ticket_is_refused_with_the_reason_after_a_kick_an_ejection_or_the_end() {
     for (player, reason) in
         [(1, DropReason::Kicked), (2, DropReason::Kicked), (3, DropReason::Ejected)]
     {
-        assert_eq!(refusal(player, &mut table), JoinError::Barred { reason });
+        let refusal = refusal(player, &mut table);
+        assert!(matches!(refusal, JoinError::Barred { reason: given, .. } if given == reason));
     }
     table.finish();
     assert_eq!(refusal(4, &mut table), JoinError::MatchOver);

@@ -104,7 +104,7 @@ pub fn section(_: &Options) -> Outcome {
     }
     let megabytes = bytes.len() as f64 / 1e6;
     println!("{TICK_RATE} ticks a second, {units} units, {megabytes:.1} MB; two players.");
-    println!("The cost of an `advance` on either game thread, in serialisations of that state.");
+    println!("The cost of a frame on either game thread, in serialisations of that state.");
     println!(
         "Wall time adds waits for the session's lock, and for the processor if it is shared.\n"
     );
@@ -114,7 +114,7 @@ pub fn section(_: &Options) -> Outcome {
     Ok(())
 }
 
-/// One call of `advance`.
+/// One call of `advance`. Its processor time includes the `wait` and `events` before it.
 struct Frame {
     cpu: Duration,
     wall: Duration,
@@ -184,8 +184,11 @@ impl Peer {
             if stage.began.elapsed() > PATIENCE {
                 return Err("the incident did not come to its end".into());
             }
+            let before = clock::thread_cpu();
             self.session.wait(Duration::from_millis(100));
-            for event in self.session.events() {
+            let events: Vec<_> = self.session.events().collect();
+            let waiting = clock::thread_cpu() - before;
+            for event in events {
                 self.has_seen_the_end |= (stage.case.is_over)(&event);
                 match event {
                     Event::Loading(_) => self.session.loaded(&self.army)?,
@@ -198,7 +201,7 @@ impl Peer {
             }
             let (wall, cpu) = (Instant::now(), clock::thread_cpu());
             let ticks = self.session.advance(&mut self.army)?.ticks;
-            let (cpu, wall) = (clock::thread_cpu() - cpu, wall.elapsed());
+            let (cpu, wall) = (waiting + (clock::thread_cpu() - cpu), wall.elapsed());
             let serialising = (ticks > 0 && self.session.stats().tick.0.is_multiple_of(5))
                 .then(|| clock::cpu_of(|| self.army.serialise(&mut self.scratch)));
             self.frames.push(Frame { cpu, wall, ticks, serialising });

@@ -6,3 +6,7 @@
 pub mod battle;
 pub mod bot;
 pub mod lockstep;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/bevy.md")]
+struct Manual;

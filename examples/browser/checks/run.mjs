@@ -5,14 +5,14 @@ import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { networkInterfaces } from 'node:os';
-import { basename, extname, resolve } from 'node:path';
+import { basename, extname } from 'node:path';
 import { CHECKS } from './checks.mjs';
 import { Chromium } from './chromium.mjs';
 import { ADDRESS, Stage, until } from './stage.mjs';
 
 const TYPES = { '.html': 'text/html', '.js': 'text/javascript', '.wasm': 'application/wasm' };
 
-const [quickmarch, target, only] = process.argv.slice(2);
+const [target, only] = process.argv.slice(2);
 const chosen = Object.entries(CHECKS).filter(([name]) => name.includes(only));
 assert.ok(chosen.length, `no check has "${only}" in its name`);
 await until('the namespace of ../check is up', () => networkInterfaces().lan?.[0].address === ADDRESS);
@@ -29,7 +29,7 @@ const chromium = new Chromium();
 
 let failures = 0;
 for (const [name, check] of chosen) {
-  const stage = new Stage({ chromium, url: `http://${ADDRESS}:8000/index.html`, quickmarch: resolve(quickmarch), target });
+  const stage = new Stage({ chromium, url: `http://${ADDRESS}:8000/index.html`,  target });
   const began = Date.now();
   try {
     const line = await check(stage);

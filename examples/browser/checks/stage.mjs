@@ -163,13 +163,13 @@ class Tab extends Actor {
 export class Stage {
   actors = [];
 
-  /** Takes `chromium`, the page's `url`, the `quickmarch` binary and cargo's `target` folder. */
+  /** Takes `chromium`, the page's `url` and cargo's `target` folder. */
   constructor(props) {
     Object.assign(this, props);
   }
 
   async server() {
-    const server = this.#add(new Program('the server', [this.quickmarch, 'serve', '--listen', `${ADDRESS}:3536`, '--json']));
+    const server = this.#add(new Program('the server', [`${this.target}/debug/quickmarch`, 'serve', '--listen', `${ADDRESS}:3536`, '--json']));
     await server.says(/listening/);
     return server;
   }

@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 
-
 use bevy_app::{App, AppExit, Last, Plugin, PreUpdate};
 use bevy_ecs::prelude::*;
 use quickmarch::Session;
