@@ -2,7 +2,8 @@
 //!
 //! A checksum does that on every tick. bincode passes a large error up from every field, which keeps
 //! the compiler from holding the place in a register, and takes twice as long. This gives up with no
-//! reason, and leaves anything that it cannot do to bincode.
+//! reason, and leaves anything that it cannot do to bincode. Left to choose, the compiler inlines these
+//! methods in one build and not in the next, which then takes over twice as long.
 
 use std::fmt;
 
@@ -41,12 +42,12 @@ impl Filler<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn length(&mut self, length: Option<usize>) -> Result<&mut Self, GaveUp> {
         self.serialize_u64(length.ok_or(GaveUp)? as u64).map(|()| self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn variant(&mut self, index: u32) -> Result<&mut Self, GaveUp> {
         self.serialize_u32(index).map(|()| self)
     }
@@ -54,7 +55,7 @@ impl Filler<'_> {
 
 macro_rules! numbers {
     ($($method:ident: $number:ty),*) => {$(
-        #[inline]
+        #[inline(always)]
         fn $method(self, number: $number) -> Done {
             self.put(&number.to_le_bytes())
         }
@@ -76,7 +77,7 @@ impl Serializer for &mut Filler<'_> {
     numbers!(serialize_i8: i8, serialize_i16: i16, serialize_i32: i32, serialize_i64: i64);
     numbers!(serialize_u128: u128, serialize_i128: i128, serialize_f32: f32, serialize_f64: f64);
 
-    #[inline]
+    #[inline(always)]
     fn serialize_bool(self, value: bool) -> Done {
         self.serialize_u8(value.into())
     }
@@ -85,47 +86,47 @@ impl Serializer for &mut Filler<'_> {
         self.put(value.encode_utf8(&mut [0; 4]).as_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_str(self, value: &str) -> Done {
         self.serialize_bytes(value.as_bytes())
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_bytes(self, value: &[u8]) -> Done {
         self.length(Some(value.len()))?.put(value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_none(self) -> Done {
         self.serialize_u8(0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Done {
         self.serialize_u8(1).and_then(|()| value.serialize(self))
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_unit(self) -> Done {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_unit_struct(self, _: &str) -> Done {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_unit_variant(self, _: &str, index: u32, _: &str) -> Done {
         self.serialize_u32(index)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Done {
         value.serialize(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
         _: &str,
@@ -136,32 +137,32 @@ impl Serializer for &mut Filler<'_> {
         value.serialize(self.variant(index)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_seq(self, length: Option<usize>) -> Result<Self, GaveUp> {
         self.length(length)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_map(self, length: Option<usize>) -> Result<Self, GaveUp> {
         self.length(length)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_tuple(self, _: usize) -> Result<Self, GaveUp> {
         Ok(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_tuple_struct(self, _: &str, _: usize) -> Result<Self, GaveUp> {
         Ok(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_struct(self, _: &str, _: usize) -> Result<Self, GaveUp> {
         Ok(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_tuple_variant(
         self,
         _: &str,
@@ -172,7 +173,7 @@ impl Serializer for &mut Filler<'_> {
         self.variant(index)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_struct_variant(
         self,
         _: &str,
@@ -183,7 +184,7 @@ impl Serializer for &mut Filler<'_> {
         self.variant(index)
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_human_readable(&self) -> bool {
         false
     }
@@ -197,13 +198,13 @@ macro_rules! compounds {
             type Error = GaveUp;
 
             $(
-                #[inline]
+                #[inline(always)]
                 fn $method<T: Serialize + ?Sized>(&mut self, $(_: $name,)? part: &T) -> Done {
                     part.serialize(&mut **self)
                 }
             )*
 
-            #[inline]
+            #[inline(always)]
             fn end(self) -> Done {
                 Ok(())
             }

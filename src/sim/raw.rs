@@ -8,6 +8,7 @@ use crate::session::Driver;
 use crate::time::Moment;
 
 /// A machine's clock and line, with no session on them. It is no part of the stable API.
+#[allow(missing_debug_implementations)]
 pub struct RawSocket {
     driver: Box<dyn Driver>,
     address: Address,

@@ -16,6 +16,9 @@ fn code(path: &Path) -> String {
     if path.is_dir() {
         return path.read_dir().unwrap().map(|entry| code(&entry.unwrap().path())).collect();
     }
+    if path.ends_with("membership/model.rs") {
+        return String::new(); // The model check is compiled only for tests.
+    }
     let text = std::fs::read_to_string(path).unwrap();
     text.lines().flat_map(|line| [line.split("//").next().unwrap(), "\n"]).collect()
 }

@@ -118,7 +118,7 @@ fn in_a_pause_and_in_a_stall_it_stands_still_and_shows_new_orders() {
 
 #[test]
 fn a_cap_bounds_the_ticks_and_a_spectator_gets_a_plain_copy() {
-    let mut table = distant(2);
+    let mut table = Table::playing("300", 1, 2, config().tick_rate(20).spectators(1));
     let spectator = table.knock(config().tick_rate(20).spectate(true));
     table[1].submit(Order::Number(4)).unwrap();
     table.run(10.0);

@@ -9,7 +9,7 @@ mod overlay;
 use std::path::{Path, PathBuf};
 
 use bots::Bots;
-use controls::Controls;
+use controls::{Controls, Tool};
 use macroquad::prelude::*;
 use overlay::Overlay;
 use quickmarch::skirmish::Order;
@@ -115,6 +115,9 @@ impl Match {
         }
 
         self.view.steer(ui);
+        if self.controls.tool != Tool::AttackMove {
+            self.view.follow_minimap(ui);
+        }
         let orders = self.controls.read(ui, &self.view, &self.scene, &self.battle.world);
         self.submit(&orders, table);
         let stats = table.session.stats();

@@ -67,6 +67,7 @@ impl Viewer {
             self.play()?;
         }
         self.view.steer(ui);
+        self.view.follow_minimap(ui);
         let (scene, world) = (Scene::new(&self.battle, None, self.blend), &self.battle.world);
         self.view.draw(world.map(), &scene, &Selection::default());
         self.view.draw_minimap(world.map(), &scene, ui);

@@ -67,14 +67,18 @@ impl View {
         if mouse_wheel().1 != 0.0 {
             self.camera.zoom_at(pointer(), 1.12_f32.powf(mouse_wheel().1.signum()));
         }
-        if ui.input.take_press(minimap_area()) || self.drags_minimap {
-            self.camera.focus = self.overview().ground(pointer());
-            self.drags_minimap = is_mouse_button_down(MouseButton::Left);
-        }
         if ui.focus.is_none() && ui.input.take_letter('h') {
             self.camera.focus = self.home;
         }
         self.camera.focus = self.camera.focus.clamp_length_max(self.radius);
+    }
+
+    /// Lets a press on the minimap move the camera, and so keeps it from giving an order.
+    pub fn follow_minimap(&mut self, ui: &mut Ui) {
+        if ui.input.take_press(minimap_area()) || self.drags_minimap {
+            self.camera.focus = self.overview().ground(pointer()).clamp_length_max(self.radius);
+            self.drags_minimap = is_mouse_button_down(MouseButton::Left);
+        }
     }
 
     /// The ground that a pixel shows, also in the minimap.
