@@ -142,6 +142,18 @@ impl Serializer for &mut Filler<'_> {
         self.length(length)
     }
 
+    /// The items are written through a local filler, whose place need not be stored after each field.
+    #[inline(always)]
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Done {
+        let mut items = items.into_iter();
+        let (least, most) = items.size_hint();
+        self.length(most.filter(|&most| most == least))?;
+        let mut local = Filler { out: self.out, at: self.at };
+        items.try_for_each(|item| item.serialize(&mut local))?;
+        self.at = local.at;
+        Ok(())
+    }
+
     #[inline(always)]
     fn serialize_map(self, length: Option<usize>) -> Result<Self, GaveUp> {
         self.length(length)
