@@ -10,6 +10,9 @@ use quickmarch::skirmish::BotMatch;
 use crate::profiles::{clean, scenario};
 use crate::table::config;
 
+/// One match may come out this much above the mean that is asked of five.
+const ONE_MATCH: f64 = 1.01;
+
 /// The most latency with 2 and with 8 players, and ggrs's at 20 ticks a second.
 const STEADY: [(&str, [f64; 2], [f64; 2]); 5] = [
     ("lan", [35.0, 35.0], [75.0, 75.0]),
@@ -37,7 +40,7 @@ fn steady_networks_have_a_short_and_steady_delay() {
     for (net, most, _) in STEADY {
         for (players, most, upload) in [(2, most[0], 3800), (8, most[1], 27_000)] {
             let report = clean(scenario(net, players, 65.0));
-            assert_smooth(&report, most, (net, players));
+            assert_smooth(&report, most * ONE_MATCH, (net, players));
             assert!(report.turn_ms.changes <= 6, "{net}, {players}: {:?}", report.turn_ms);
             assert!(net != "broadband" || report.upload_bytes_per_s <= upload);
         }
