@@ -41,7 +41,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             return Ok(());
         }
         if session.advance(&mut world)?.ticks > 0 && world.rope.abs() < 500 {
-            session.submit(pull)?;
+            _ = session.submit(pull); // refused only while on the way back into the match
         }
     }
 }

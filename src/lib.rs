@@ -66,6 +66,7 @@ mod verify;
 #[doc = include_str!("../docs/desyncs.md")]
 #[doc = include_str!("../docs/replays.md")]
 #[doc = include_str!("../docs/porting.md")]
+#[doc = include_str!("../docs/games.md")]
 struct Manual;
 
 #[cfg(all(doctest, feature = "ggrs"))]
@@ -115,5 +116,6 @@ pub use session::{
     RecordError, SaveError, SendError, Session, SessionError, Stats, Submitter,
 };
 pub use synctest::{SyncCause, SyncError, SyncTest};
+pub use text::printable;
 pub use transfer::{FetchError, FileEvent, SharedFile};
 pub use verify::{Authority, Desync, DesyncCause, Recovery};

@@ -19,9 +19,18 @@ impl Text {
     }
 }
 
-/// Any text, cut to `limit` bytes and safe to print on one line.
-pub(crate) fn printable(text: &str, limit: usize) -> String {
-    text[..text.floor_char_boundary(limit)].replace(steers_display, " ")
+/// Another player's text, made safe to show on one line: control characters, and the marks that turn
+/// text around, become spaces. Names are like that already. Markup is left as it is.
+///
+/// ```
+/// assert_eq!(quickmarch::printable("gg\x1b[2J\n"), "gg [2J ");
+/// ```
+pub fn printable(text: &str) -> String {
+    text.replace(steers_display, " ")
+}
+
+pub(crate) fn printable_within(text: &str, bytes: usize) -> String {
+    printable(&text[..text.floor_char_boundary(bytes)])
 }
 
 /// Control characters, line breaks, and the marks that turn text around.
@@ -31,7 +40,7 @@ fn steers_display(character: char) -> bool {
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
-        Self(printable(text, MAX_TEXT_BYTES))
+        Self(printable_within(text, MAX_TEXT_BYTES))
     }
 }
 

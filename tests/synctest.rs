@@ -76,7 +76,7 @@ fn a_serialised_hash_map_is_named() {
             town.prices.extend((0..64).map(|item| (item, item)));
         }
     });
-    let found = finding(result, "the same entries in another order");
+    let found = finding(result, "(the same entries)");
     assert_eq!(found, (3, SyncCause::HashOrder, "prices".into()));
 }
 

@@ -3,7 +3,13 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
+#[derive(Clone, Copy)]
+pub(crate) enum Readers {
+    AsUsual,
+    OwnerOnly,
+}
+
+pub(crate) fn write_file(path: &Path, bytes: &[u8], readers: Readers) -> io::Result<()> {
     // A rename would replace a link or a device, and not write to it.
     let path = &match (path.canonicalize(), path.metadata()) {
         (_, Ok(found)) if !found.is_file() => return std::fs::write(path, bytes),
@@ -13,9 +19,12 @@ pub(crate) fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // A rename is atomic only within one file system.
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // Made by us, since a temporary file would be readable by its owner alone.
-    let mut draft =
-        tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+    let mut draft = match readers {
+        Readers::AsUsual => {
+            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?
+        }
+        Readers::OwnerOnly => tempfile::NamedTempFile::new_in(folder)?,
+    };
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(|failure| failure.error)

@@ -14,7 +14,7 @@ pub(crate) mod wire;
 
 use bincode::config::{self, Config};
 use bincode::enc::write::Writer;
-use bincode::error::EncodeError;
+use bincode::error::{DecodeError, EncodeError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wire::Put;
@@ -22,6 +22,8 @@ use wire::Put;
 pub use frames::FileError;
 pub use payload::Payload;
 
+/// Too few bytes to be worth giving back.
+const SMALL_STATE_BYTES: usize = 4096;
 /// A second line of defence. The first is `bounded`, which lets no claimed length allocate.
 const DECODE_LIMIT: usize = 1 << 30;
 
@@ -82,7 +84,9 @@ pub(crate) fn encode_state(state: &impl Serialize, out: &mut Vec<u8>) -> Result<
     out.truncate(start + filled.unwrap_or(0));
     if filled.is_none() {
         encode_with(state, config::legacy(), out)?;
-        // All of the room is cleared each time, so there is to be a little and no more.
+    }
+    // All of the room is cleared each time, so there is to be a little and no more.
+    if filled.is_none() || out.len() + SMALL_STATE_BYTES < out.capacity() / 2 {
         out.reserve_exact(out.len() / 8);
         out.shrink_to(out.len() + out.len() / 8);
     }
@@ -138,10 +142,21 @@ fn encode_with(
 fn decode_with<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<T, CodecError> {
     let budget = bounded::Budget::for_input(bytes.len());
     let (value, used) = bincode::serde::seed_decode_from_slice(budget.seed::<T>(), bytes, config)
-        .map_err(|error| CodecError::Decode(error.to_string()))?;
+        .map_err(|error| CodecError::Decode(explain(error, bytes)))?;
     match bytes.len() - used {
         0 => Ok(value),
         extra => Err(CodecError::Decode(format!("{extra} bytes are left over"))),
+    }
+}
+
+/// bincode's own words are the names of its variants.
+fn explain(error: DecodeError, bytes: &[u8]) -> String {
+    match error {
+        DecodeError::Serde(_) => "the format does not describe itself, so serde's `untagged`, `tag` and `flatten` do not work".into(),
+        DecodeError::UnexpectedEnd { .. } if bytes.is_empty() => "there are none, as nothing was set".into(),
+        DecodeError::UnexpectedEnd { .. } => "they end too soon".into(),
+        DecodeError::OtherString(reason) => reason,
+        other => other.to_string(),
     }
 }
 

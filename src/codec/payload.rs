@@ -26,7 +26,9 @@ impl Payload {
         ByteBuf::from(super::encode(value)?).try_into()
     }
 
-    /// Decodes the value as the type that it was made from.
+    /// Decodes the value as exactly the type that it was made from. The bytes do not say which that
+    /// was, and another may decode to a wrong value: `200i32` reads as `400u32`. So give each use a
+    /// struct of its own, and never encode a bare literal.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, CodecError> {
         super::decode(&self.0)
     }

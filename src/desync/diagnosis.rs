@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::DesyncReport;
 use crate::ids::{PeerId, TickNumber};
 use crate::inspect::{self, Difference, Dump};
-use crate::text::printable;
+use crate::text::printable_within;
 use crate::verify::{Authority, DesyncCause, Split};
 
 /// So many fields are told to the other peers. The report has the rest.
@@ -87,7 +87,7 @@ impl Diagnosis {
         let Findings { compared, differences, has_more, .. } =
             findings.unwrap_or(Findings::none(split));
         let difference = |texts: [String; 3]| {
-            let [path, here, there] = texts.map(|text| printable(&text, MAX_TEXT_BYTES));
+            let [path, here, there] = texts.map(|text| printable_within(&text, MAX_TEXT_BYTES));
             Difference { path, here, there, reordered: false }
         };
         Self {
@@ -134,7 +134,10 @@ impl fmt::Display for Diagnosis {
         }
         let Some((Difference { path, here, there, .. }, rest)) = self.differences.split_first()
         else {
-            return write!(f, "no field differs");
+            return write!(
+                f,
+                "no field differs, which points to a HashMap or HashSet, whose order does"
+            );
         };
         write!(
             f,

@@ -15,7 +15,7 @@ use crate::ids::{PeerId, SeatId, TickNumber};
 use crate::inspect::{Dump, Inspector, Outline};
 use crate::limits::MAX_SNAPSHOT_BYTES;
 use crate::lobby::MatchSetup;
-use crate::text::{Text, printable};
+use crate::text::{Text, printable_within};
 use crate::verify::Split;
 
 const FORMAT: Format = Format { magic: *b"QMDR", version: 1, name: "desync report" };
@@ -138,7 +138,7 @@ impl DesyncReport {
     fn of(heading: Heading, dumps: [Dump; 2], mut inputs: Vec<ReportedInput>) -> Self {
         inputs
             .iter_mut()
-            .for_each(|input| input.text = printable(&input.text, 2 * MAX_INPUT_TEXT_BYTES));
+            .for_each(|input| input.text = printable_within(&input.text, 2 * MAX_INPUT_TEXT_BYTES));
         Self(Arc::new(Contents { heading, dumps, inputs }))
     }
 
@@ -171,7 +171,7 @@ impl DesyncReport {
     /// Writes the file, so that a crash leaves all of it or none.
     #[cfg(not(target_family = "wasm"))]
     pub fn write(&self, path: impl AsRef<std::path::Path>) -> std::io::Result<()> {
-        codec::atomic::write_file(path.as_ref(), &self.to_bytes())
+        codec::atomic::write_file(path.as_ref(), &self.to_bytes(), codec::atomic::Readers::AsUsual)
     }
 
     /// The name of the game.

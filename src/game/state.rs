@@ -9,7 +9,7 @@ use super::{GameError, Simulation};
 use crate::codec::{self, CodecError};
 
 /// A 64-bit digest of a game's state, the same on every platform. It shows as 16 hex digits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Checksum(pub u64);
 
 impl Checksum {
@@ -31,6 +31,12 @@ impl Checksum {
 
     pub(crate) fn of_snapshot(bytes: &[u8]) -> Self {
         Self(codec::hash(0, bytes))
+    }
+}
+
+impl fmt::Debug for Checksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Checksum({self})")
     }
 }
 

@@ -234,8 +234,9 @@ impl<'a> Search<'a> {
     }
 
     fn reordered(&mut self, what: &str, position: u32, here: Cursor, there: Cursor) -> Flow {
-        let here = format!("in one order ({} at position {position})", show::value(here));
-        self.push(here, format!("the same {what} in another order ({})", show::value(there)), true)
+        let order =
+            |first| format!("in an order with {} at position {position}", show::value(first));
+        self.push(order(here), format!("{} (the same {what})", order(there)), true)
     }
 
     fn push(&mut self, here: String, there: String, reordered: bool) -> Flow {

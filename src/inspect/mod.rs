@@ -24,20 +24,34 @@ use crate::codec::{self, CodecError};
 
 /// Reads a game's snapshots without the game. See [`Simulation::inspector`](crate::Simulation::inspector).
 #[derive(Clone, Copy, Debug)]
-pub struct Inspector(fn(&[u8]) -> Result<Dump, CodecError>);
+pub struct Inspector {
+    read: fn(&[u8]) -> Result<Dump, CodecError>,
+    check: fn(&[u8]) -> Result<(), CodecError>,
+}
 
 impl Inspector {
     /// For a game whose snapshots [decode](crate::Snapshot::decode) as `T`.
     pub fn of<T: Serialize + DeserializeOwned>() -> Self {
-        Self(|bytes| Dump::of(&codec::decode_state::<T>(bytes)?))
+        Self {
+            read: |bytes| Dump::of(&codec::decode_state::<T>(bytes)?),
+            check: |bytes| codec::decode_state::<T>(bytes).map(drop),
+        }
     }
 
     pub(crate) fn of_commands<C: Serialize + DeserializeOwned>() -> Self {
-        Self(|bytes| Dump::of(&codec::decode::<C>(bytes)?))
+        Self {
+            read: |bytes| Dump::of(&codec::decode::<C>(bytes)?),
+            check: |bytes| codec::decode::<C>(bytes).map(drop),
+        }
     }
 
     pub(crate) fn read(self, bytes: &[u8]) -> Result<Dump, CodecError> {
-        self.0(bytes)
+        (self.read)(bytes)
+    }
+
+    /// As [`read`](Self::read), at a fraction of the cost.
+    pub(crate) fn check(self, bytes: &[u8]) -> Result<(), CodecError> {
+        (self.check)(bytes)
     }
 }
 

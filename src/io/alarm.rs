@@ -13,12 +13,13 @@ impl Alarm {
         Self { ring: Box::new(ring), wakes_by: None }
     }
 
+    pub fn ring(&self) {
+        (self.ring)();
+    }
+
     pub fn set(&mut self, deadline: Option<Moment>) {
-        // With no deadline the session may be over, which the task has to see.
-        let sooner = deadline.is_none() && self.wakes_by.is_some()
-            || deadline.is_some_and(|at| self.wakes_by.is_none_or(|wakes_by| at < wakes_by));
-        if sooner {
-            (self.ring)();
+        if deadline.is_some_and(|at| self.wakes_by.is_none_or(|wakes_by| at < wakes_by)) {
+            self.ring();
         }
         self.wakes_by = deadline;
     }

@@ -10,9 +10,10 @@ use crate::time::Moment;
 ///
 /// It is a host in every other way, so the game's single player and multiplayer are one code
 /// path. Fill the other seats with AIs or close them, or call [`Session::start`].
+/// [`Session::wait_for_match`] closes those that are still open.
 pub fn offline<C>(config: Config) -> Result<Session<C>, OpenError> {
     let driver = Box::new(Offline(Clock::start()));
-    Ok(Session::new(
+    let mut session = Session::new(
         Endpoint::new(
             driver,
             secret_seed()?,
@@ -21,10 +22,12 @@ pub fn offline<C>(config: Config) -> Result<Session<C>, OpenError> {
             Opening::Host(None),
         ),
         None,
-    ))
+    );
+    session.is_offline = true;
+    Ok(session)
 }
 
-struct Offline(Clock);
+pub(super) struct Offline(pub Clock);
 
 impl Driver for Offline {
     fn now(&self) -> Moment {

@@ -8,6 +8,7 @@ use socket2::{Domain, SockRef, Socket, Type};
 use super::OpenError;
 use super::alarm::Alarm;
 use super::clock::Clock;
+use super::offline::Offline;
 use crate::mesh::{Address, Datagram};
 use crate::session::Driver;
 use crate::time::Moment;
@@ -141,6 +142,11 @@ impl<S: Udp> Driver for UdpDriver<S> {
 
     fn is_tended(&self) -> bool {
         self.alarm.is_some()
+    }
+
+    fn retire(&mut self) -> Option<Box<dyn Driver>> {
+        self.alarm.iter().for_each(Alarm::ring);
+        Some(Box::new(Offline(self.clock)))
     }
 }
 

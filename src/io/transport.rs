@@ -154,6 +154,11 @@ impl<T: Transport> Driver for Custom<T> {
         self.alarm.is_some()
     }
 
+    fn retire(&mut self) -> Option<Box<dyn Driver>> {
+        self.alarm.iter().for_each(Alarm::ring);
+        None
+    }
+
     /// A thread that has done an errand sends what follows from it, and so calls the transport.
     fn allows_threads(&self) -> bool {
         self.alarm.is_some()

@@ -54,29 +54,35 @@ pub(crate) fn open<C>(
     let mut socket = UdpSocket::from_std(socket);
     let watch =
         background_thread.then(|| watch(&mut socket)).transpose().map_err(OpenError::System)?;
-    let (poll, alarm) = watch.unzip();
+    let (watch, alarm) = watch.unzip();
     let endpoint = blueprint.build(wrap(Box::new(UdpDriver::new(socket, bound, alarm))))?;
-    if let Some(poll) = poll {
+    if let Some(watch) = watch {
         let endpoint = Arc::clone(&endpoint);
         let thread = std::thread::Builder::new().name("quickmarch".into());
-        thread.spawn(move || tend(&endpoint, poll)).map_err(OpenError::System)?;
+        thread.spawn(move || tend(&endpoint, watch)).map_err(OpenError::System)?;
     }
     Ok(Session::new(endpoint, Some(bound.into())))
 }
 
-fn watch(socket: &mut UdpSocket) -> io::Result<(Poll, Alarm)> {
+struct Watch {
+    poll: Poll,
+    /// The last ring would be lost if its waker went with the driver.
+    _waker: Arc<Waker>,
+}
+
+fn watch(socket: &mut UdpSocket) -> io::Result<(Watch, Alarm)> {
     let poll = Poll::new()?;
     poll.registry().register(socket, Token(0), Interest::READABLE)?;
-    let waker = Waker::new(poll.registry(), Token(1))?;
-    Ok((poll, Alarm::new(move || _ = waker.wake())))
+    let waker = Arc::new(Waker::new(poll.registry(), Token(1))?);
+    Ok((Watch { poll, _waker: Arc::clone(&waker) }, Alarm::new(move || _ = waker.wake())))
 }
 
 /// Answers and relays at once, and keeps the links alive, whatever the game's thread is doing.
-fn tend(endpoint: &Endpoint, mut poll: Poll) {
+fn tend(endpoint: &Endpoint, mut watch: Watch) {
     let mut events = Events::with_capacity(2);
     while let Next::Sleep(timeout) = endpoint.pump() {
         // It fails only when a signal interrupts it, and then we are merely early.
-        _ = poll.poll(&mut events, timeout);
+        _ = watch.poll.poll(&mut events, timeout);
     }
 }
 

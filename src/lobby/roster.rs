@@ -96,7 +96,7 @@ pub enum LobbyChange {
     /// Opens or closes a seat that has no player, puts an AI in it, or moves a player into it.
     /// A player's settings move along.
     Seat(SeatId, Occupant),
-    /// Renames the player who asks.
+    /// Renames the player who asks. The name is made [printable](crate::printable), and cut to 128 bytes.
     Name(String),
 }
 

@@ -14,8 +14,8 @@ const VERSION: u16 = 1;
 
 /// Lets a player [`rejoin`](crate::rejoin) a match from a new process.
 ///
-/// It holds the player's private key, which no other peer ever sees, so store it where only the
-/// player can read it. It is good until its match ends.
+/// It holds the player's private key, which no other peer ever sees, so store it with
+/// [`write`](Self::write), or wherever else only the player can read it. It is good until its match ends.
 ///
 /// ```no_run
 /// use quickmarch::{Config, Ticket};
@@ -71,6 +71,16 @@ impl Ticket {
     pub fn to_bytes(&self) -> Vec<u8> {
         let body = codec::encode_message(&self.0);
         [MAGIC, &VERSION.to_le_bytes()[..], &codec::hash(0, &body).to_le_bytes(), &body].concat()
+    }
+
+    /// Writes the file, so that a crash leaves the old ticket or this one. On Unix only its owner can read it.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn write(&self, path: impl AsRef<std::path::Path>) -> std::io::Result<()> {
+        codec::atomic::write_file(
+            path.as_ref(),
+            &self.to_bytes(),
+            codec::atomic::Readers::OwnerOnly,
+        )
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.

@@ -15,7 +15,7 @@ const ACK: u8 = 1 << 6;
 const ENTRIES: u8 = 1 << 7;
 
 /// How many ticks ahead a frontier may be: more than the longest turns put it.
-const LONGEST_LEAD: u32 = 8192;
+pub const LONGEST_LEAD: u32 = 8192;
 /// The most that a header takes, with room for the entry that says goodbye.
 pub const HEADER_BYTES: usize = 1 + 5 + 2 + 9 + 9 + 7;
 

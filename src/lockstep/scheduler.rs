@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::beat::Header;
+use super::beat::{Header, LONGEST_LEAD};
 use super::books::Books;
 use super::broadcast::{Broadcast, Occasion};
 use super::entry::{Item, Order};
@@ -354,6 +354,11 @@ impl Scheduler {
         else {
             return Ok(());
         };
+        // While we play, nobody's clock can be past our frontier, which is at most one lead ahead.
+        let is_playing = !matches!(self.stage, Stage::Arriving | Stage::Finished);
+        if is_playing && header.due > self.schedule.tick() + LONGEST_LEAD {
+            return Err(Malformed);
+        }
         stream.read(header.first_entry, header.frontier, reader)?;
         self.voice.broadcast.on_beat(from, &header)?;
 

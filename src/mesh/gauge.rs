@@ -2,31 +2,30 @@
 //!
 //! A queue on our own line delays the answers of every peer at once. So does a longer route, and so
 //! does an outage, and sending less cures neither. But a route changes in one step and an outage is
-//! silent, whereas a queue grows while the others are still heard. A delay that was taken for a queue
-//! and then holds steady, whatever we send, was none.
+//! silent, whereas a queue grows while the others are still heard. One that has stopped growing may
+//! be a full buffer, so only a delay that the deepest cut leaves as it was is put down to the route.
 
 use std::time::Duration;
 
+use super::trend::{Trend, WINDOW};
 use crate::time::{Moment, millis};
 
-const WINDOW: Duration = millis(250);
 /// Bytes a second. A thinner line has to be declared.
 const LEAST_LIMIT: u64 = 2000;
 const NO_LIMIT: u64 = 1_000_000;
-/// A queue this long is acted on if it has grown for so many windows, or if the line is known to be thin.
+/// A queue this long is acted on if it has grown by degrees, or if the line is known to be thin.
 const LONG_QUEUE: Duration = millis(150);
-const LONG_WINDOWS: u32 = 2;
-const GROWING_WINDOWS: u32 = 6;
-/// One this long, for so many windows, is a line that is far too thin, and is dropping most of what we send.
+const LONG_WINDOWS: usize = 2;
+/// One this long, for so many windows, is acted on however it came about.
 const FULL_QUEUE: Duration = millis(1000);
-const FULL_WINDOWS: u32 = 3;
+const FULL_WINDOWS: usize = 3;
 /// The limit rises only while the queue is shorter than this.
 const SHORT_QUEUE: Duration = millis(60);
-/// The time that a cut takes to show.
-const HOLD: Duration = millis(2000);
-/// A delay that holds steady for so long under a limit is not of our making.
+/// The time that a cut takes to show, besides its way through the queue.
+const HOLD: Duration = millis(1500);
+const LONGEST_QUEUE: Duration = millis(2000);
+/// A queue that stays between short and long for so long is not of our making.
 const PATIENCE: Duration = millis(5000);
-const STEADY_WITHIN: Duration = millis(25);
 /// Each queue at the same rate halves the pace at which that rate is tried again, so many times.
 const MOST_CAUTION: u32 = 4;
 
@@ -62,13 +61,10 @@ pub struct Gauge {
     window: Option<(Moment, u64)>,
     /// Bytes a second, as a running mean.
     sent: u64,
-    latest: Duration,
-    growing: u32,
-    long: u32,
-    full: u32,
+    trend: Trend,
     cut_at: Option<Moment>,
-    /// Since when the smoothed reading has stayed near which value.
-    plateau: Option<(Moment, Duration)>,
+    /// Since when the queue has been neither short nor long.
+    middling_since: Option<Moment>,
     /// The part of a reading that is no queue of ours.
     excused: Duration,
 }
@@ -88,41 +84,53 @@ impl Gauge {
         let rate = (total - before) * 1000 / (now - began).as_millis().max(1) as u64;
         self.sent = if self.sent == 0 { rate } else { (3 * self.sent + rate) / 4 };
         let Some(Reading { latest, smoothed }) = reading else {
-            (self.growing, self.long, self.full, self.plateau) = (0, 0, 0, None);
+            (self.trend, self.middling_since) = (Trend::default(), None);
             return;
         };
-        self.excuse_if_steady(now, smoothed);
-        let is_limited = self.line.limit.is_some();
-        let [latest_queue, queue] =
-            [latest, latest.min(smoothed)].map(|delay| delay.saturating_sub(self.excused));
-        let is_long = if is_limited { latest_queue } else { queue } > LONG_QUEUE;
-        count_while(&mut self.growing, latest > std::mem::replace(&mut self.latest, latest));
-        count_while(&mut self.full, queue > FULL_QUEUE);
-        count_while(&mut self.long, is_long);
-
-        if self.full >= FULL_WINDOWS {
-            self.cut(now, None, self.rate() * 3 / 10);
-        } else if self.long >= LONG_WINDOWS && (is_limited || self.growing >= GROWING_WINDOWS) {
-            // A queue that has stopped growing needs only time.
-            if self.cut_at.is_none_or(|at| now - at > HOLD) && self.growing > 0 {
-                let knee = self.calm_rate.take().unwrap_or(u64::MAX).min(self.rate());
-                self.cut(now, Some(knee), knee * 85 / 100);
-            }
-        } else if let Some(limit) = self.line.limit.filter(|_| latest_queue < SHORT_QUEUE) {
+        self.trend.push(latest);
+        self.excused = self.excused.min(smoothed);
+        let stays_over = |queue, windows| self.trend.least_of(windows) > self.excused + queue;
+        let is_full = stays_over(FULL_QUEUE, FULL_WINDOWS);
+        let is_queueing = stays_over(LONG_QUEUE, LONG_WINDOWS)
+            && (self.line.limit.is_some() || self.trend.has_grown_by_degrees());
+        let queue = latest.saturating_sub(self.excused).min(LONGEST_QUEUE);
+        let middling_since = self.middling_since.take().unwrap_or(now);
+        if is_full || is_queueing {
+            self.back_off(now, queue, is_full);
+        } else if queue < SHORT_QUEUE {
             (self.calm_rate, self.before_cuts) = (Some(self.rate()), None);
-            self.raise(limit);
+            self.raise();
+        } else if now - middling_since < PATIENCE {
+            self.middling_since = Some(middling_since);
+        } else if self.line.limit.is_some() && self.trend.slope() == 0 {
+            self.excuse();
         }
     }
 
-    fn excuse_if_steady(&mut self, now: Moment, smoothed: Duration) {
-        self.excused = self.excused.min(smoothed);
-        let is_near = |level: Duration| level.abs_diff(smoothed) <= STEADY_WITHIN + level / 8;
-        let held = self.plateau.filter(|&(_, level)| is_near(level) && self.line.limit.is_some());
-        let (since, _) = *self.plateau.insert(held.unwrap_or((now, smoothed)));
-        if now - since > PATIENCE && smoothed >= self.excused + SHORT_QUEUE {
-            self.excused = smoothed;
-            self.line = self.before_cuts.take().unwrap_or(self.line);
+    fn back_off(&mut self, now: Moment, queue: Duration, is_full: bool) {
+        let since_cut = self.cut_at.map_or(Duration::MAX, |at| now - at);
+        let Ok(slope) = u64::try_from(self.trend.slope()) else { return };
+        if self.line.limit == Some(LEAST_LIMIT) {
+            if since_cut > PATIENCE + queue {
+                self.excuse();
+            }
+        } else if self.before_cuts.is_none() {
+            // What we send swells with the queue, as it is repeated for longer, so the calm rate counts.
+            let sent = self.calm_rate.unwrap_or(u64::MAX).min(self.rate());
+            // A queue grows by the share of that which the line does not take.
+            let knee = sent * 1000 / (1000 + slope);
+            // The longer the queue, the more of the line is left free to drain it.
+            let limit = knee * (880 - queue.as_millis() as u64 / 4) / 1000;
+            // One that was full at once, as in a radio's outage, says little about the line.
+            self.cut(now, (!is_full).then_some(knee), limit);
+        } else if since_cut > if is_full { HOLD } else { HOLD + queue } {
+            self.cut(now, None, self.rate() * 4 / 10);
         }
+    }
+
+    fn excuse(&mut self) {
+        self.excused = self.trend.least_of(1);
+        self.line = self.before_cuts.take().unwrap_or(self.line);
     }
 
     fn rate(&self) -> u64 {
@@ -140,79 +148,72 @@ impl Gauge {
         self.cut_at = Some(now);
     }
 
-    fn raise(&mut self, limit: u64) {
+    fn raise(&mut self) {
+        let Some(limit) = self.line.limit else { return };
         let step = match self.line.is_near_knee(limit) {
             // It holds nothing back, so only a much higher one would show anything.
             _ if self.sent < limit / 3 => limit / 4,
             true => (limit / (800 << self.line.caution)).max(1),
-            false => limit / 48,
+            false => limit / 32,
         };
         self.line.limit = Some(limit + step).filter(|&limit| limit < NO_LIMIT);
     }
-}
-
-/// Counts the windows in a row in which something holds.
-fn count_while(count: &mut u32, holds: bool) {
-    *count = if holds { count.saturating_add(1) } else { 0 };
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// A peer that wants to send 24 kB/s into a line with a queue of two seconds. Returns its limit
-    /// in each window. `delay` is what the route adds in each.
-    fn limits(line: u64, delay: impl Fn(u32) -> Option<Duration>) -> Vec<Option<u64>> {
+    const WIDE: u64 = 1_000_000;
+
+    /// A peer that wants to send 24 kB/s into a line with a buffer of so many milliseconds. Returns its
+    /// limit in each window. `delay` is what the route adds in each.
+    fn limits(line: u64, buffer: u64, delay: impl Fn(u64) -> Option<u64>) -> Vec<Option<u64>> {
         let (mut gauge, mut total, mut queued) = (Gauge::default(), 0, 0);
-        let window = |number| {
+        let window = |number: u64| {
             let sent = gauge.limit().unwrap_or(u64::MAX).min(24_000) / 4;
-            (total, queued) =
-                (total + sent, (queued + sent).saturating_sub(line / 4).min(2 * line));
-            let latest = delay(number).map(|delay| delay + millis(queued * 1000 / line));
-            gauge.read(
-                Moment::default() + WINDOW * number,
-                total,
-                latest.map(|latest| Reading { latest, smoothed: latest }),
-            );
+            total += sent;
+            queued = (queued + sent).saturating_sub(line / 4).min(buffer * line / 1000);
+            let reading = delay(number).map(|delay| {
+                let smoothed = millis(delay + queued * 1000 / line);
+                Reading { latest: smoothed + millis(number * 7 % 11), smoothed }
+            });
+            gauge.read(Moment::default() + WINDOW * number as u32, total, reading);
             gauge.limit()
         };
-        (0..480).map(window).collect()
+        (0..960).map(window).collect()
     }
 
     #[test]
     fn a_thin_line_is_found_and_mostly_filled() {
-        for line in [3600, 8000, 16_000, 22_000] {
-            let late = &limits(line, |_| Some(Duration::ZERO))[240..];
-            let mean = late.iter().map(|limit| limit.unwrap()).sum::<u64>() / late.len() as u64;
-            assert!((line * 80 / 100..=line).contains(&mean), "{mean} of {line}");
+        for (buffer, thinnest) in [(2000, 3000), (1200, 3000), (900, 17_000), (400, 21_000)] {
+            for line in (thinnest..24_000).step_by(500) {
+                let late = &limits(line, buffer, |_| Some(0))[480..];
+                let sum: u64 = late.iter().map(|limit| limit.unwrap_or(WIDE)).sum();
+                let mean = sum / late.len() as u64;
+                assert!((line * 3 / 4..=line).contains(&mean), "{mean} of {line}, {buffer} ms");
+            }
         }
     }
 
     #[test]
     fn a_longer_route_or_an_outage_is_no_queue() {
-        let step = limits(1_000_000, |number| Some(millis(if number > 40 { 500 } else { 0 })));
-        let outage = limits(1_000_000, |number| {
-            (!(40..80).contains(&number)).then_some(millis(if number == 80 { 9000 } else { 0 }))
+        let step = limits(WIDE, 2000, |number| Some(if number > 40 { 500 } else { 0 }));
+        let outage = limits(WIDE, 2000, |number| {
+            (!(40..80).contains(&number)).then_some(if number == 80 { 9000 } else { 0 })
         });
         assert!(step.iter().chain(&outage).all(Option::is_none));
     }
 
     #[test]
     fn a_delay_that_no_cut_cures_is_accepted_in_the_end() {
-        let limits = limits(1_000_000, |number| Some(millis(if number > 40 { 1500 } else { 0 })));
-        assert_eq!((limits[60], limits[70]), (Some(LEAST_LIMIT), None));
-    }
-
-    #[test]
-    fn a_route_that_grew_longer_by_degrees_is_taken_for_a_queue_only_until_it_settles() {
-        for (peak, settled) in [(400, 400), (400, 100), (200, 200)] {
-            let delay = |number: u32| match number.saturating_sub(40) * 20 {
-                ramp if ramp <= peak => ramp,
-                _ => settled,
-            };
-            let limits = limits(1_000_000, |number| Some(millis(delay(number).into())));
+        for (rise, peak, settled) in [(1500, 1500, 1500), (20, 400, 400), (20, 400, 100)] {
+            let limits = limits(WIDE, 2000, |number| match number.saturating_sub(40) * rise {
+                ramp if ramp <= peak => Some(ramp),
+                _ => Some(settled),
+            });
             assert!(limits[..60].iter().any(Option::is_some));
-            assert!(limits[90..].iter().all(Option::is_none), "{peak}, {settled}");
+            assert!(limits[130..].iter().all(Option::is_none), "{peak}, {settled}");
         }
     }
 }

@@ -23,6 +23,7 @@ mod router;
 pub(crate) mod servers;
 mod slots;
 mod switchboard;
+mod trend;
 mod upkeep;
 
 use std::time::Duration;
@@ -440,8 +441,8 @@ impl Mesh {
         let heard = players
             .map(|(_, connection)| &connection.link)
             .filter(|link| now - link.heard_at() < RECENTLY);
-        let excess = heard.filter_map(Link::excess_delay);
-        let reading = excess.min().map(|[latest, smoothed]| Reading { latest, smoothed });
+        let excess = heard.filter_map(Link::excess_delay).min();
+        let reading = excess.map(|[latest, smoothed]| Reading { latest, smoothed });
         self.gauge.read(now, self.shared.outlet.total(), reading);
         self.shared.outlet.set_found_limit(self.gauge.limit());
     }

@@ -84,7 +84,8 @@ impl Save {
     /// Writes the file, so that a crash or a full disk leaves whatever was there before.
     #[cfg(not(target_family = "wasm"))]
     pub fn write(&self, path: impl AsRef<std::path::Path>) -> std::io::Result<()> {
-        crate::codec::atomic::write_file(path.as_ref(), &self.to_bytes())
+        use crate::codec::atomic::{Readers, write_file};
+        write_file(path.as_ref(), &self.to_bytes(), Readers::AsUsual)
     }
 
     /// The name of the game.

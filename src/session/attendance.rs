@@ -525,7 +525,7 @@ impl Attendance {
         });
         let scheduler = contest.map(Contest::scheduler);
         Outlook {
-            tick: self.game_tick().unwrap_or_default(),
+            tick: Some(self.game_tick().unwrap_or_default()),
             ticks_ahead: scheduler.map_or(0, Scheduler::ticks_ahead),
             next_command: scheduler.map(|scheduler| scheduler.unrun().end),
         }

@@ -33,6 +33,12 @@ pub(crate) trait Driver: Send {
     /// Whether something pumps the engine while the game does not.
     fn is_tended(&self) -> bool;
 
+    /// The session is over, and has said its goodbyes. Wakes the background task, so that it ends, and
+    /// returns a driver to take this one's place if this one holds a port.
+    fn retire(&mut self) -> Option<Box<dyn Driver>> {
+        None
+    }
+
     /// Whether slow work may go to another thread. In virtual time it has to be done on the spot.
     fn allows_threads(&self) -> bool {
         true
@@ -166,7 +172,12 @@ impl Endpoint {
             }
         }
         match deadline {
-            None if inner.engine.is_drained() => Next::Stop,
+            None if inner.engine.is_drained() => {
+                if let Some(successor) = inner.driver.retire() {
+                    inner.driver = successor;
+                }
+                Next::Stop
+            }
             deadline => Next::Sleep(deadline.map(|at| at - now)),
         }
     }

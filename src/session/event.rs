@@ -64,7 +64,8 @@ pub enum Event {
     WaitOver,
     /// Our state differs from a peer's. For a player, a diagnosis follows.
     Desync(Desync),
-    /// The players have found out who has desynced and where. The [`Recovery`](crate::Recovery) follows.
+    /// The players have found out who has desynced and where. The [`Recovery`](crate::Recovery)
+    /// does not wait for this, so [`Repaired`](Self::Repaired) may come first.
     Diagnosed(Diagnosis),
     /// A player that had desynced, which may be this one, has the right state again.
     Repaired(Repair),
@@ -164,7 +165,9 @@ pub enum SessionError {
     CannotCatchUp,
     /// Another peer's game wrote no snapshot, or ours did not get all of its state back from one. A
     /// [`SyncTest`](crate::SyncTest) finds the cause.
-    #[error("the game could not be brought to the state that the players agree on from a snapshot")]
+    #[error(
+        "the game could not be brought to the state that the players agree on from a snapshot; a HashMap in the state does that, and a SyncTest finds other causes"
+    )]
     BadSnapshot,
     /// The game called [`Session::leave`](crate::Session::leave).
     #[error("this player has left the session")]

@@ -48,7 +48,7 @@ use crate::game::{DropReason, PaceRequest, Simulation};
 use crate::ids::{PeerId, SeatId};
 use crate::link::PublicKey;
 use crate::lobby::{
-    Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, RequestId, Role, Ticket,
+    Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Occupant, RequestId, Role, Ticket,
 };
 use crate::lockstep::{Pending, SubmitError, Submitted};
 use crate::mesh::{Address, RoomCode};
@@ -102,6 +102,8 @@ pub struct Session<C> {
     blocks: bool,
     /// How long a datagram that the driver has taken may need to leave the process.
     pub(crate) send_time: Duration,
+    /// Nobody can join.
+    pub(crate) is_offline: bool,
 }
 
 /// The lobby.
@@ -146,8 +148,8 @@ impl<C> Session<C> {
         })
     }
 
-    /// *Host.* Starts the match with those who are here, all of whom must be ready. Open seats
-    /// stay empty.
+    /// *Host.* Starts the match with those who are here, all of whom must be ready. For the host, this
+    /// call says so. Open seats stay empty.
     pub fn start(&self) -> Result<(), LobbyError> {
         self.in_lobby(|role, _| role.as_host()?.start())
     }
@@ -194,7 +196,16 @@ impl<C> Session<C> {
 
     /// Stays ready, whatever changes, and blocks until a match is to be loaded. This is the whole
     /// lobby for a game with no screen for one. It discards the events that come before.
+    #[cfg(not(target_family = "wasm"))]
     pub fn wait_for_match(&mut self) -> Result<MatchSetup, SessionError> {
+        if self.is_offline {
+            let lobby = self.lobby();
+            let seats = lobby.iter().flat_map(Lobby::seats);
+            for seat in seats.filter(|seat| seat.occupant() == Occupant::Open) {
+                // It fails if the match is loading already.
+                _ = self.change_lobby(LobbyChange::Seat(seat.id(), Occupant::Closed));
+            }
+        }
         let mut changed = true;
         loop {
             for event in self.events() {
@@ -247,7 +258,10 @@ impl<C> Session<C> {
 
 /// The match.
 impl<C: Serialize + DeserializeOwned> Session<C> {
-    /// Says that the match of the last [`Event::Loading`] is built, with this first state.
+    /// Says that the match of the last [`Event::Loading`] is built, with this first state. No tick runs
+    /// until every player has said so.
+    ///
+    /// A state that cannot be read back from its own snapshot ends the session with an error.
     pub fn loaded(&mut self, game: &impl Simulation<Command = C>) -> Result<(), SessionError> {
         exclusive(&mut self.stepper).on_built(&self.submitter.endpoint, game)
     }
@@ -390,7 +404,14 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
 impl<C> Session<C> {
     pub(crate) fn new(endpoint: Arc<Endpoint>, address: Option<Address>) -> Self {
         let (submitter, stepper) = (Submitter::new(endpoint), Mutex::new(Stepper::new()));
-        Self { submitter, stepper, address, blocks: true, send_time: Duration::ZERO }
+        Self {
+            submitter,
+            stepper,
+            address,
+            blocks: true,
+            send_time: Duration::ZERO,
+            is_offline: false,
+        }
     }
 
     fn endpoint(&self) -> &Endpoint {
@@ -421,6 +442,7 @@ impl<C> Session<C> {
 
     /// Blocks until a tick is ready or there are new events, for at most `timeout`. A game with no
     /// frames of its own sleeps here.
+    #[cfg(not(target_family = "wasm"))]
     pub fn wait(&self, timeout: Duration) {
         self.endpoint().wait(timeout, Engine::needs_the_game);
     }
@@ -500,7 +522,8 @@ impl<C> Session<C> {
     }
 
     /// Leaves, and blocks until the others have been told: for a round trip, or three seconds at
-    /// most. Call it before the process exits, or they may take the silence for a crash.
+    /// most. Call it before the process exits, or they may take the silence for a crash. It frees the port.
+    #[cfg(not(target_family = "wasm"))]
     pub fn close(self) {
         self.leave();
         self.endpoint().wait(LONGEST_GOODBYE, Engine::is_drained);
@@ -508,6 +531,7 @@ impl<C> Session<C> {
     }
 
     /// The async form of [`close`](Self::close), for a session with a background task or thread.
+    /// Over WebRTC the last datagrams may take another 200 ms to leave the process.
     pub fn closed(mut self) -> impl Future<Output = ()> + Send + use<C> {
         let endpoint = Arc::clone(&self.submitter.endpoint);
         self.blocks = false;
@@ -524,7 +548,7 @@ fn exclusive<T>(lock: &mut Mutex<T>) -> &mut T {
 impl<C> Drop for Session<C> {
     fn drop(&mut self) {
         self.leave();
-        if self.blocks {
+        if self.blocks && !cfg!(target_family = "wasm") {
             self.endpoint().wait(LONGEST_WRITE, Engine::has_written_all);
         }
     }

@@ -88,13 +88,15 @@ impl Prediction {
         self.snapshot.clear();
         confirmed.snapshot(&mut self.snapshot)?;
         ahead.restore(&Snapshot::new(&self.snapshot, &session.game_version()))?;
-        self.tick = outlook.tick;
+        // Between matches the session has no tick, and the copy is of the last one's end.
+        self.tick = outlook.tick.unwrap_or(self.tick);
+        let now = self.tick;
 
         let pending = session.pending();
         // One given in a stall runs a tick further off than the delay.
         let furthest = pending.iter().filter_map(|pending| pending.tick).max().unwrap_or_default();
-        let ticks = outlook.ticks_ahead.max(furthest.0.saturating_sub(outlook.tick.0));
-        let last = outlook.tick + outlook.next_command.map_or(0, |_| ticks.min(self.most_ticks));
+        let ticks = outlook.ticks_ahead.max(furthest.0.saturating_sub(now.0));
+        let last = now + outlook.next_command.map_or(0, |_| ticks.min(self.most_ticks));
         let mut pending = pending.into_iter().peekable();
         while self.tick < last {
             let number = self.tick + 1;
@@ -121,7 +123,7 @@ impl Prediction {
 /// Where the game stands, and how far off a new command would run.
 #[derive(Default)]
 pub struct Outlook {
-    pub tick: TickNumber,
+    pub tick: Option<TickNumber>,
     pub ticks_ahead: u32,
     /// `None` unless the game is on the last tick of a match that we play and that goes on.
     pub next_command: Option<CommandId>,

@@ -96,6 +96,10 @@ impl<C: DeserializeOwned> Stepper<C> {
         game: &impl Simulation,
     ) -> Result<(), SessionError> {
         let checksum = self.checksum(game).map_err(|error| fail(endpoint, error))?;
+        // Otherwise it would come to light only in a rejoin, or in a file that nobody can open.
+        if let Some(inspector) = game.inspector().filter(|_| !self.docket.state.is_empty()) {
+            inspector.check(&self.docket.state).map_err(|error| fail(endpoint, error.into()))?;
+        }
         self.revision += 1;
         self.snapshot = warm_buffer(self.docket.state.len());
         endpoint.act(|engine, now| engine.on_built(now, checksum, &mut self.docket))

@@ -126,4 +126,8 @@ impl Driver for Tapped {
     fn is_tended(&self) -> bool {
         self.socket.is_tended()
     }
+
+    fn retire(&mut self) -> Option<Box<dyn Driver>> {
+        self.socket.retire()
+    }
 }

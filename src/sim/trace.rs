@@ -35,6 +35,9 @@ impl FromStr for LinkTrace {
                 (!delay.text.is_empty()).then(|| delay.milliseconds()).transpose()?,
             ))
         })?;
+        if rows.iter().all(|(_, delay)| delay.is_none()) {
+            return Err(InputError::new("every delay_ms is empty, so all would be lost"));
+        }
         rows.sort_by_key(|&(time, _)| time);
         // The last row holds for as long as the one before it did.
         let time = |from_end: usize| rows[rows.len().saturating_sub(from_end)].0;
@@ -217,6 +220,7 @@ mod tests {
         assert!(error("time_ms,delay_ms\n0,1,5\n").starts_with("line 2: it has more cells"));
         assert!(error("time_ms;delay_ms\n0;1,5\n").contains("no comma"));
         assert!(error("time_ms,delay_ms\n").contains("no row"));
+        assert!(error("time_ms,delay_ms\n0,\n5,\n").contains("every delay_ms is empty"));
         assert!(error("0,1\n").contains("time_ms,delay_ms"));
     }
 

@@ -153,3 +153,56 @@ fn another_protocol_version_is_refused_in_words_that_every_version_can_read() {
     let refusal = guest.wait_for_match().unwrap_err();
     assert!(matches!(refusal, SessionError::Join(JoinError::ProtocolVersion { host: 9, ours: 1 })));
 }
+
+#[test]
+fn a_host_that_closes_an_idle_lobby_frees_its_port_and_its_transport() {
+    let mut listen = "127.0.0.1:0".to_owned();
+    for _ in 0..3 {
+        let session = quickmarch::host::<String>(&listen, Config::new("chat", "1")).unwrap();
+        listen = session.local_address().unwrap().to_string();
+        session.wait(Duration::from_millis(50));
+        let _outlives_it = session.submitter();
+        session.close();
+    }
+
+    /// The channel closes when the background thread has let go of it.
+    struct Silent(#[expect(dead_code)] std::sync::mpsc::Sender<()>);
+    impl quickmarch::transport::Transport for Silent {
+        type Address = u128;
+
+        fn send(&mut self, _: u128, _: &[u8]) {}
+
+        fn receive(&mut self) -> Option<(u128, impl AsRef<[u8]>)> {
+            None::<(u128, [u8; 0])>
+        }
+
+        fn wake_on_arrival(&mut self, _: std::task::Waker) -> bool {
+            true
+        }
+    }
+    let (held, released) = std::sync::mpsc::channel();
+    let session =
+        quickmarch::transport::host::<String>(Silent(held), Config::new("chat", "1")).unwrap();
+    thread::sleep(Duration::from_millis(50));
+    session.close();
+    let outcome = released.recv_timeout(Duration::from_secs(30));
+    assert_eq!(outcome, Err(std::sync::mpsc::RecvTimeoutError::Disconnected));
+}
+
+#[test]
+fn offline_an_open_seat_is_not_waited_for_and_a_state_that_cannot_be_read_back_is_refused() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    #[serde(untagged)]
+    enum Shapeless {
+        Number(u8),
+    }
+    impl Game for Shapeless {
+        type Command = ();
+
+        fn step(&mut self, _: &Tick<()>) {}
+    }
+    let mut session = quickmarch::offline(Config::new("shapeless", "1")).unwrap();
+    assert_eq!(session.wait_for_match().unwrap().played_seats().count(), 1);
+    let error = session.loaded(&Shapeless::Number(1)).unwrap_err();
+    assert!(error.to_string().contains("`untagged`"), "{error}");
+}

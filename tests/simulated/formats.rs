@@ -158,3 +158,15 @@ fn a_save_goes_through_a_link_and_replaces_nothing_but_a_plain_file() {
     );
     assert!(save.write(&socket).is_err() && !socket.is_file());
 }
+
+#[test]
+#[cfg(unix)]
+fn a_ticket_is_written_for_its_owner_alone() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (folder, bytes) = (tempfile::tempdir().unwrap(), include_bytes!("../fixtures/v1.ticket"));
+    let path = folder.path().join("ticket");
+    quickmarch::Ticket::from_bytes(bytes).unwrap().write(&path).unwrap();
+    assert_eq!(std::fs::read(&path).unwrap(), bytes);
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+}

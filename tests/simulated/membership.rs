@@ -384,6 +384,20 @@ fn a_member_who_sends_nonsense_to_one_is_dropped_by_all_with_that_reason() {
 }
 
 #[test]
+fn a_member_whose_clock_is_impossibly_far_ahead_is_dropped() {
+    let mut table = Table::playing("broadband", 1, 3, config());
+    // The first match, the tick 2^21, and a frontier 2 past that.
+    table.network.forge(
+        table.players[2].machine,
+        PeerId(1),
+        Forgery::Beat,
+        &[1, 128, 128, 128, 1, 2],
+    );
+    table.run(15.0);
+    assert_eq!(table.agreed_drops(), [(2, DropReason::ProtocolViolation)]);
+}
+
+#[test]
 fn a_player_who_is_kicked_just_before_the_end_does_not_spoil_the_verdict() {
     for step in 0..40 {
         let kick = format!("kick:1@{}", 0.6 + step as f64 * 0.01).parse().unwrap();

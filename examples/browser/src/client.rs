@@ -17,6 +17,8 @@ pub struct Client {
     pub bot_plays: bool,
     /// Once it is over: whether the match was played to an end on which all agreed.
     pub success: Option<bool>,
+    /// The match is known to be over.
+    pub has_seen_the_end: bool,
     pub(crate) battle: Option<Battle>,
     pub(crate) seat: Option<SeatId>,
     bot: Option<Bot>,
@@ -33,6 +35,7 @@ impl Client {
             session,
             bot_plays: false,
             success: None,
+            has_seen_the_end: false,
             battle: None,
             seat: None,
             bot: None,
@@ -102,6 +105,12 @@ impl Client {
 
     fn on_event(&mut self, event: Event) -> Option<String> {
         self.note_names();
+        self.has_seen_the_end |= matches!(
+            event,
+            Event::Finished(_)
+                | Event::Missed
+                | Event::Ended(quickmarch::SessionError::Join(quickmarch::JoinError::MatchOver))
+        );
         Some(match event {
             Event::Network(NetworkEvent::RoomOpened) => {
                 format!("Room {} is open", self.session.room_code()?)

@@ -56,6 +56,11 @@ impl Player {
         self.client.success.is_some()
     }
 
+    /// Whether a ticket is of no more use. A session can also end while its match goes on.
+    pub fn has_seen_the_end(&self) -> bool {
+        self.client.has_seen_the_end
+    }
+
     pub fn ticket(&self) -> Option<String> {
         self.client.session.ticket().map(|ticket| hex::encode(ticket.to_bytes()))
     }

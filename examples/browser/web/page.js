@@ -3,6 +3,7 @@
 import init, { Player } from './skirmish.js';
 import { colourOf, draw } from './draw.js';
 
+const OPTIONS = ['rooms', 'stun', 'turn', 'patience', 'name', 'seats'];
 const LOG_LINES = 200;
 const $ = id => document.getElementById(id);
 
@@ -20,7 +21,8 @@ function show(id, text) {
 }
 
 function open(wayIn) {
-  const query = Object.fromEntries(new URLSearchParams(location.search));
+  const given = [...new URLSearchParams(location.search)];
+  const query = Object.fromEntries(given.filter(([name]) => OPTIONS.includes(name)));
   const options = { rooms: `ws://${location.hostname}:3536`, name: $('name').value, ...query, ...wayIn };
   player?.free();
   player = scene = undefined;
@@ -41,7 +43,7 @@ function play() {
   // A ticket holds a private key. This storage is the tab's own, and lasts through a reload.
   const ticket = player?.ticket();
   if (ticket && ticket !== sessionStorage.ticket) sessionStorage.ticket = ticket;
-  if (player && isOver) delete sessionStorage.ticket;
+  if (player?.has_seen_the_end()) delete sessionStorage.ticket;
   $('rejoin').hidden = !sessionStorage.ticket;
 }
 

@@ -29,6 +29,9 @@ pub struct Battle {
     /// Where the units stood a tick ago. It is only for drawing, so it is in no checksum.
     #[serde(skip)]
     trail: Vec<(UnitId, Vec2)>,
+    /// Who has rejoined, until the screen has said so.
+    #[serde(skip)]
+    pub returned: Vec<(SeatId, PeerId)>,
 }
 
 pub fn starting_army(lobby: &Lobby) -> u32 {
@@ -46,7 +49,7 @@ impl Battle {
 
     fn new(seed: u64, holders: BTreeMap<SeatId, PeerId>, rules: &Rules) -> Self {
         let world = World::new(seed, &holders.keys().copied().collect::<Vec<_>>(), rules);
-        Self { world, holders, resigned: BTreeSet::new(), trail: Vec::new() }
+        Self { world, holders, resigned: BTreeSet::new(), trail: Vec::new(), returned: Vec::new() }
     }
 
     /// The seats that can still win.
@@ -79,6 +82,9 @@ impl Battle {
     }
 
     fn reseat(&mut self, change: &Change) {
+        if let Change::Rejoined { seat, peer, .. } = *change {
+            self.returned.push((seat, peer));
+        }
         match *change {
             Change::Dropped { seat, reason, .. } => {
                 self.holders.remove(&seat);

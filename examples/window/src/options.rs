@@ -13,6 +13,7 @@ With no command, it opens the menu.
   bots                 play bots, with no network
   host [ADDRESS]       open a lobby, by default at :7000
   join ADDRESS|CODE    join one
+  rejoin               go back into a match after a crash
   duel [--lag MS]      open two windows against each other, with this lag each way
   replay FILE          watch a replay
   verify FILE          check a replay's checksums, with no window
@@ -20,7 +21,7 @@ With no command, it opens the menu.
   --name NAME          what the others call you
   --room-server URL    host under a room code, or join by one
   --stun ADDRESS       the STUN server that a player behind a NAT needs
-  --replays DIRECTORY  where replays and desync reports go, by default ./replays
+  --replays DIRECTORY  where replays, desync reports and the ticket go, by default ./replays
   --frugal             draw 20 frames a second, with no anti-aliasing
   --journal            print what happens, for a script to read
 ";
@@ -34,6 +35,8 @@ pub enum Start {
     Bots,
     Host(String),
     Join(String),
+    /// The match that this game crashed out of.
+    Rejoin,
     DuelHost(Duration),
     /// The second window of a duel, which the first one starts.
     DuelGuest {
@@ -59,6 +62,12 @@ pub struct Options {
     pub replays: PathBuf,
     pub frugal: bool,
     pub journal: bool,
+}
+
+impl Options {
+    pub fn ticket_file(&self) -> PathBuf {
+        self.replays.join("last-match.ticket")
+    }
 }
 
 pub fn parse(mut args: Arguments) -> Result<(Job, Options), Box<dyn std::error::Error>> {
@@ -89,6 +98,7 @@ fn job(mut args: Arguments) -> Result<Job, Box<dyn std::error::Error>> {
         Some("bots") => Job::Window(Start::Bots),
         Some("host") => Job::Window(Start::Host(args.subcommand()?.unwrap_or(default_listen()))),
         Some("join") => Job::Window(Start::Join(operand("an address or a room code")?)),
+        Some("rejoin") => Job::Window(Start::Rejoin),
         Some("replay") => Job::Window(Start::Replay(operand("a replay file")?.into())),
         Some("verify") => Job::Verify(operand("a replay file")?.into()),
         Some("duel") => {

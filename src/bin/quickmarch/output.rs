@@ -66,7 +66,7 @@ impl Output {
 
 /// Always one line, whatever was typed into it.
 pub fn complain(problem: &str) {
-    _ = writeln!(std::io::stderr(), "error: {}", problem.replace(char::is_control, " "));
+    _ = writeln!(std::io::stderr(), "error: {}", quickmarch::printable(problem));
 }
 
 fn describe(report: &Report) -> String {

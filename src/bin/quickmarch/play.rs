@@ -147,7 +147,7 @@ fn fly(
         pilot.session().wait(IDLE_FRAME);
         pilot.poll(opened.elapsed(), |event| match (event, ticket) {
             (Event::Ticket(new), Some(path)) => {
-                if let Err(error) = ticket::write(path, new) {
+                if let Err(error) = new.write(path) {
                     view.say(&format!("cannot store the ticket in {}: {error}", path.display()));
                 }
             }

@@ -1,7 +1,7 @@
 //! The file that holds a rejoin ticket.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use quickmarch::Ticket;
@@ -26,16 +26,6 @@ pub fn check(path: &Path) -> Result<(), Refusal> {
     if fs::metadata(path).is_ok_and(|file| file.len() > 0 || !file.is_file()) {
         read(path).map_err(|problem| format!("{problem}, and will not be overwritten"))?;
     }
-    draft(path).map(drop).map_err(|error| about(path, error))
-}
-
-/// A crash leaves the old ticket or the new one, and only its owner can read either.
-pub fn write(path: &Path, ticket: &Ticket) -> io::Result<()> {
-    let mut draft = draft(path)?;
-    draft.write_all(&ticket.to_bytes())?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
-}
-
-fn draft(path: &Path) -> io::Result<tempfile::NamedTempFile> {
-    tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))
+    let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")));
+    draft.map(drop).map_err(|error| about(path, error))
 }

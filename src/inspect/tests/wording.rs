@@ -71,14 +71,16 @@ fn maps_are_matched_by_key() {
 #[test]
 fn another_order_is_one_difference() {
     let (here, there) = (InOrder(vec![("a", 1), ("b", 2)]), InOrder(vec![("b", 2), ("a", 1)]));
-    let order = r#"is in one order ("a" at position 0) here, the same entries in another order ("b") there"#;
+    let order = r#"is in an order with "a" at position 0 here, in an order with "b" at position 0 (the same entries) there"#;
     assert_eq!(words(&here, &there), [format!("it {order}")]);
     assert_eq!(words(vec![&here], vec![&there]), [format!("it[0] {order}")]);
     assert_eq!(sent(&here).fingerprint(), sent(&there).fingerprint());
     assert_ne!(sent(&here).fingerprint(), sent(&InOrder(vec![("a", 2), ("b", 1)])).fingerprint());
     assert_eq!(
         words(vec![1, 2, 3, 4], vec![1, 4, 2, 3]),
-        ["it is in one order (2 at position 1) here, the same items in another order (4) there"]
+        [
+            "it is in an order with 2 at position 1 here, in an order with 4 at position 1 (the same items) there"
+        ]
     );
 }
 

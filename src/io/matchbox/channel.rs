@@ -24,7 +24,8 @@ use super::platform;
 use super::sdp::{self, Description};
 
 const OTHER_END: PeerId = PeerId(Uuid::nil());
-const MOST_CANDIDATES: usize = 32;
+/// The WebRTC stack probes each, and they are a stranger's word.
+const MOST_CANDIDATES: usize = 16;
 
 pub enum Role<'a> {
     Offerer,

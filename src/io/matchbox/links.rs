@@ -25,6 +25,11 @@ const RING_INTERVAL: Duration = millis(1000);
 const SILENCE: Duration = millis(3000);
 /// Less than the half minute after which the native stack gives up, which it may do with a panic.
 const OPENING_TIME: Duration = millis(20_000);
+const REOPENING_TIME: Duration = millis(6000);
+/// A page has only so many connections, so a peer that cannot be reached is tried ever more rarely.
+const FREE_FAILURES: u32 = 2;
+const PAUSE: Duration = millis(30_000);
+const MOST_PAUSES: u32 = 60;
 const MOST_LINKS: usize = 2 * MAX_PEERS;
 /// matchbox queues what cannot be sent, without bound. This is over a minute of a match.
 const MOST_UNANSWERED: u32 = 4096;
@@ -47,6 +52,9 @@ struct Link {
     /// Since when, and how many datagrams.
     unanswered: Option<(Moment, u32)>,
     rang_at: Moment,
+    /// Attempts in a row that opened nothing.
+    failures: u32,
+    rests_until: Moment,
 }
 
 /// A channel that is not open yet.
@@ -122,12 +130,16 @@ impl Links {
             }
         }
         self.links.retain(|_, link| {
-            link.open.is_some() || link.attempt.is_some() || now < link.rang_at + RING_INTERVAL
+            link.open.is_some()
+                || link.attempt.is_some()
+                || link.failures > 0
+                || now < link.rang_at + RING_INTERVAL
         });
     }
 
     fn begin(&mut self, now: Moment, with: Caller, number: u32, role: Role) {
         if let Some(link) = self.links.get_mut(&with.station)
+            && now >= link.rests_until
             && self.attempts.try_spend(now, 1)
             && let Some(channel) = Channel::new(&self.ice, role)
         {
@@ -149,7 +161,15 @@ impl Links {
 impl Link {
     fn new() -> Self {
         let never = Moment::LONG_AGO;
-        Self { open: None, attempt: None, heard_at: never, unanswered: None, rang_at: never }
+        Self {
+            open: None,
+            attempt: None,
+            heard_at: never,
+            unanswered: None,
+            rang_at: never,
+            failures: 0,
+            rests_until: never,
+        }
     }
 
     fn works(&self, now: Moment) -> bool {
@@ -178,9 +198,15 @@ impl Link {
     }
 
     fn poll_attempt(&mut self, now: Moment, context: &mut Context, room: &Presence) {
-        self.attempt.take_if(|attempt| {
-            now - attempt.began > OPENING_TIME || !attempt.channel.drive(context)
-        });
+        // An end whose old channel has recovered ignores the steps, so a replacement is given less time.
+        let time = if self.open.is_some() { REOPENING_TIME } else { OPENING_TIME };
+        let has_failed =
+            |attempt: &mut Attempt| now - attempt.began > time || !attempt.channel.drive(context);
+        if self.attempt.take_if(has_failed).is_some() && self.open.is_none() {
+            self.failures += 1;
+            let pauses = self.failures.saturating_sub(FREE_FAILURES);
+            self.rests_until = now + PAUSE * pauses.saturating_mul(pauses).min(MOST_PAUSES);
+        }
         let Some(attempt) = &mut self.attempt else { return };
         while let Some(step) = attempt.channel.next_step(context) {
             let signal = Signal::Link(LinkSignal::Step { attempt: attempt.number, step });
@@ -190,6 +216,7 @@ impl Link {
         }
         if let Some(attempt) = self.attempt.take_if(|attempt| attempt.channel.has_opened()) {
             (self.open, self.heard_at, self.unanswered) = (Some(attempt.channel), now, None);
+            self.failures = 0;
         }
     }
 }

@@ -4,9 +4,8 @@
 //! other matchbox server. Only the STUN and TURN servers that the [`Config`] names are used. These
 //! calls return at once, and what follows comes as [`Event`](crate::Event)s, as it does on UDP.
 //!
-//! A browser cannot block. There, call [`Session::advance`] and [`Session::events`] once a frame,
-//! and never [`wait`](Session::wait), [`wait_for_match`](Session::wait_for_match) or
-//! [`close`](Session::close).
+//! A browser cannot block. There, call [`Session::advance`] and [`Session::events`] once a frame:
+//! `wait`, `wait_for_match` and `close` do not exist.
 //!
 //! The links are always tended in the background, whatever [`Config::background_thread`] says.
 

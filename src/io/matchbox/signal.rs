@@ -20,7 +20,8 @@ impl From<Station> for u128 {
     }
 }
 
-/// Its JSON is part of the wire protocol. A peer on UDP takes it for junk, as we do that peer's.
+/// Its JSON is part of the wire protocol, and the engines' own signals in it carry the version.
+/// A peer on UDP takes it for junk, as we do that peer's.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Envelope {
     pub from: Station,

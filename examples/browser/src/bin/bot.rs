@@ -29,7 +29,7 @@ fn play() -> Result<ExitCode, Box<dyn Error>> {
         client.session.wait(Duration::from_secs(1));
         for line in client.frame() {
             // Chat could hold a terminal's control sequences.
-            println!("{}", line.replace(char::is_control, " "));
+            println!("{}", quickmarch::printable(&line));
         }
     }
     client.session.close();

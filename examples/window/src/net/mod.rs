@@ -4,9 +4,10 @@ mod duel;
 mod lagged;
 
 use std::error::Error;
+use std::time::Duration;
 
 pub use duel::{host_duel, join_duel};
-use quickmarch::{Config, LobbyChange, Occupant, SeatId};
+use quickmarch::{Config, LobbyChange, Occupant, SeatId, Ticket};
 
 use crate::battle::{GAME, Session, TICK_RATE, VERSION};
 use crate::options::Options;
@@ -29,6 +30,14 @@ pub fn host(listen: &str, options: &Options) -> Opened {
 
 pub fn join(address_or_code: &str, options: &Options) -> Opened {
     Ok(quickmarch::join(address_or_code, with_servers(options))?)
+}
+
+pub fn rejoin(options: &Options) -> Opened {
+    let file = options.ticket_file();
+    let bytes = std::fs::read(&file).map_err(|error| format!("no ticket in {file:?}: {error}"))?;
+    // The match may be long over, and then nobody answers.
+    let config = with_servers(options).rejoin_timeout(Duration::from_secs(30));
+    Ok(quickmarch::rejoin(&Ticket::from_bytes(&bytes)?, config)?)
 }
 
 fn config(options: &Options) -> Config {

@@ -59,3 +59,8 @@ pub fn result(
     let [_, button, _] = columns(ui.notice(160.0, heading, &body, 52.0));
     ui.button(button, "Continue", PRIMARY).then_some(leave)
 }
+
+pub fn out(ui: &mut Ui) {
+    let body = ["Watch the others, or press Esc to leave.".into()];
+    ui.notice(screen_height() - 200.0, ("You are out", BAD), &body, 0.0);
+}

@@ -86,6 +86,11 @@ impl Match {
         self.result.is_some()
     }
 
+    /// Among more than two, a player who has lost or resigned can only watch the rest.
+    fn is_out(&self) -> bool {
+        self.battle.standing().all(|seat| seat != self.seat)
+    }
+
     pub fn on_session_ended(&mut self) {
         self.has_lobby = false;
     }
@@ -110,6 +115,11 @@ impl Match {
     pub fn frame(&mut self, ui: &mut Ui, table: &mut Table) -> Option<Leave> {
         // It fails only once the session has ended, and an event then says why.
         if table.session.advance(&mut self.battle).is_ok_and(|progress| progress.ticks > 0) {
+            for (seat, peer) in self.battle.returned.drain(..) {
+                table
+                    .chat
+                    .announce(format_args!("{} is back in seat {seat}", table.names.peer(peer)));
+            }
             self.bots.think(&self.battle, self.seat, &table.session);
             journal::survey(&self.battle.world);
         }
@@ -151,12 +161,15 @@ impl Match {
         if self.shows_menu {
             return dialogs::menu(ui, table, &mut self.shows_menu);
         }
+        if self.is_out() && self.battle.winner().is_none() {
+            dialogs::out(ui);
+        }
         self.overlay.draw(ui, table, &stats, self.hides_latency);
         None
     }
 
     fn submit(&self, orders: &[Order], table: &mut Table) {
-        for order in orders.iter().filter(|_| self.battle.winner().is_none()) {
+        for order in orders.iter().filter(|_| self.battle.winner().is_none() && !self.is_out()) {
             table.chat.report(table.session.submit(Command::Order(order.clone())));
         }
     }

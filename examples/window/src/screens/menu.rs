@@ -19,18 +19,20 @@ pub struct Menu {
     host: String,
     replay_file: String,
     replays: Vec<Listed>,
+    has_ticket: bool,
     problem: Option<String>,
 }
 
 impl Menu {
     pub fn new(start: &Start) -> Self {
         let host = if let Start::Join(host) = start { plain(host, MAX_ADDRESS) } else { "".into() };
-        let (replay_file, replays, problem) = Default::default();
-        Self { listen: default_listen(), host, replay_file, replays, problem }
+        let (replay_file, replays, has_ticket, problem) = Default::default();
+        Self { listen: default_listen(), host, replay_file, replays, has_ticket, problem }
     }
 
     pub fn enter(&mut self, problem: Option<String>, options: &Options) {
         self.problem = problem.map(|problem| plain(&problem, 2 * MAX_ADDRESS));
+        self.has_ticket = options.ticket_file().exists();
         self.replays = replays::latest(&options.replays, 5);
     }
 
@@ -48,6 +50,10 @@ impl Menu {
         ui.text("Play", vec2(panel.x + 20.0, panel.y + 30.0), HEADING, INK);
         let name = Field { hint: "Your name", text: &mut options.name, limit: MAX_NAME };
         ui.field(row(panel, 0), name);
+        let corner = Rect::new(panel.right() - 200.0, panel.y + 12.0, 180.0, 36.0);
+        if self.has_ticket && ui.button(corner, "Rejoin last match", PRIMARY) {
+            return Some(Start::Rejoin);
+        }
         let bots = ui.button(row(panel, 1), "Play against bots", PRIMARY).then_some(Start::Bots);
         let host = prompt(ui, row(panel, 2), "Address to listen on", &mut self.listen, "Host");
         let join = prompt(ui, row(panel, 3), "Address or room code", &mut self.host, "Join");

@@ -71,6 +71,7 @@ impl Screens {
             Start::Bots => party(net::bots(options)),
             Start::Host(listen) => party(net::host(listen, options)),
             Start::Join(host) => party(net::join(host, options)),
+            Start::Rejoin => party(net::rejoin(options)),
             Start::DuelHost(lag) => party(net::host_duel(*lag, options)),
             Start::DuelGuest { lag, host_port } => party(net::join_duel(*lag, *host_port, options)),
             Start::Replay(path) => Viewer::open(path).map(Box::new).map(Screen::Viewer),

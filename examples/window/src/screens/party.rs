@@ -63,8 +63,18 @@ impl Party {
     }
 
     fn on_event(&mut self, event: Event, ui: &mut Ui, options: &Options) -> Option<Exit> {
-        let Table { session, names, chat, .. } = &mut self.table;
+        let Table { session, names, chat, is_offline, is_duel } = &mut self.table;
+        let keeps_ticket = !*is_offline && !*is_duel;
+        if keeps_ticket && matches!(event, Event::Finished(_) | Event::Missed) {
+            _ = std::fs::remove_file(options.ticket_file());
+        }
         match event {
+            Event::Ticket(ticket) if keeps_ticket => {
+                chat.report(
+                    std::fs::create_dir_all(&options.replays)
+                        .and_then(|()| ticket.write(options.ticket_file())),
+                );
+            }
             Event::Lobby(LobbyEvent::Changed) => names.learn(&session.lobby()?),
             Event::Lobby(LobbyEvent::Departed { peer, reason, .. }) => {
                 chat.announce(format_args!("{} {reason}", names.peer(peer)));

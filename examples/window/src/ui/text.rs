@@ -4,9 +4,7 @@ pub const MAX_NAME: usize = 16;
 
 /// At most `limit` characters, with a space for each that would break a line or turn it around.
 pub fn plain(text: &str, limit: usize) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().take(limit).map(|c| if steers(c) { ' ' } else { c }).collect()
+    quickmarch::printable(text).chars().take(limit).collect()
 }
 
 pub fn name(text: &str) -> String {
