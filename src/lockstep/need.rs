@@ -70,9 +70,6 @@ impl NeedMeter {
     }
 
     pub fn sample(&mut self, now: Moment, staleness: Duration) {
-        if staleness * 2 > self.rate.duration_of(self.need.ticks()) {
-            self.calm_since = now;
-        }
         match self.peaks.back_mut() {
             Some((began, peak)) if now - *began < SLICE => *peak = staleness.max(*peak),
             _ => {
@@ -100,6 +97,11 @@ impl NeedMeter {
 
     fn judge(&mut self, now: Moment) {
         let current = self.need.ticks();
+        // What was calm beside a longer need may be the very trouble that holds up this one.
+        let half = self.rate.duration_of(current) / 2;
+        if let Some(&(began, _)) = self.peaks.iter().rfind(|&&(_, peak)| peak > half) {
+            self.calm_since = self.calm_since.max(began);
+        }
         if now - self.calm_since > CALM {
             self.peaks.retain(|&(began, _)| began > self.calm_since);
             self.may_fall_at = now;
