@@ -11,7 +11,7 @@ fn layers() -> Vec<&'static str> {
     names.map(|name| name.split(['/', '.']).next().unwrap()).collect()
 }
 
-/// All code at or under `path`, without its comments and strings.
+/// All code at or under `path`, without its comments, strings and unit tests.
 fn code(path: &Path) -> String {
     if path.is_dir() {
         return path.read_dir().unwrap().map(|entry| code(&entry.unwrap().path())).collect();
@@ -20,7 +20,10 @@ fn code(path: &Path) -> String {
         return String::new(); // The model check is compiled only for tests.
     }
     let text = std::fs::read_to_string(path).unwrap();
-    let lines = text.lines().map(|line| line.split("//").next().unwrap());
+    let lines = text
+        .lines()
+        .take_while(|&line| line != "mod tests {")
+        .map(|line| line.split("//").next().unwrap());
     lines.flat_map(|line| line.split('"').step_by(2).chain(["\n"])).collect()
 }
 
