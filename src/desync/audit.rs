@@ -424,7 +424,8 @@ impl Audit {
             ran,
             horizon: margin.filter(|_| !has_stopped).map(|margin| self.live + margin),
         };
-        let witnesses = appeal.split.majority & self.verifier.peers();
+        // One that has been repaired itself was not right after all, and would never answer.
+        let witnesses = appeal.split.majority & self.verifier.opponents();
         if appeal
             .poll(witnesses, &self.archive, outlook, Topic::Inquest(self.terms.round), post)
             .is_err()

@@ -1,6 +1,6 @@
 //! The steps that one peer's game took, so that they can be compared with another's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -28,6 +28,9 @@ pub struct Stint {
     /// A digest of each step's input.
     steps: Vec<u64>,
     pub drops: Vec<(TickNumber, SeatId)>,
+    /// The seats whose players are out now, and the most that have been at one time.
+    vacant: BTreeSet<SeatId>,
+    pub most_vacant: usize,
     pub commands: BTreeMap<SeatId, Vec<u64>>,
 }
 
@@ -37,9 +40,15 @@ impl Stint {
             self.first = tick.number();
         }
         for change in tick.changes() {
-            if let &Change::Dropped { seat, .. } = change {
-                self.drops.push((tick.number(), seat));
+            match *change {
+                Change::Dropped { seat, .. } => {
+                    self.drops.push((tick.number(), seat));
+                    self.vacant.insert(seat);
+                }
+                Change::Rejoined { seat, .. } => _ = self.vacant.remove(&seat),
+                _ => {}
             }
+            self.most_vacant = self.most_vacant.max(self.vacant.len());
         }
         for (seat, command) in tick.commands() {
             self.commands.entry(seat).or_default().push(content_of(command));

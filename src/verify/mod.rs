@@ -305,6 +305,11 @@ impl Verifier {
         Some(self.peers.get(&peer)?.dissent()?.tick)
     }
 
+    /// The peers that have differed from us, and have not rewritten their history since.
+    pub fn opponents(&self) -> PeerSet {
+        self.peers_that(|peer| !peer.agrees())
+    }
+
     fn dissenters(&self) -> PeerSet {
         self.peers_that(|peer| peer.dissent().is_some())
     }

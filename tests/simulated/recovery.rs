@@ -240,3 +240,16 @@ fn the_spectators_of_a_host_that_desyncs_end_in_the_right_state() {
         .unwrap();
     assert!(report.is_success(), "{:?}", report.peers);
 }
+
+#[test]
+fn a_player_outvoted_by_one_who_has_since_been_repaired_stays_in() {
+    let faults = ["cut:2-0@1.118", "desync:0@4.576", "desync:1@4.585"];
+    let config = config().tick_rate(10).trust_host(true);
+    let scenario = scenario("awful", 3, 6.0).seed(12434).config(config);
+    let scenario = faults.iter().fold(scenario, |all, fault| all.fault(fault.parse().unwrap()));
+    let report = scenario.run(Noise::default()).unwrap();
+    let diagnoses = &report.peers[2].diagnoses;
+    assert!(diagnoses.iter().any(|found| found.minority == [PeerId(2)]), "{diagnoses:?}");
+    assert!(report.peers.iter().all(|peer| peer.status == quickmarch::sim::Status::Playing));
+    assert!(report.is_success());
+}

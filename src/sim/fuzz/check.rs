@@ -48,7 +48,7 @@ fn one_history(
     (b_slot, b): (usize, &Log),
 ) -> Checked {
     // A spectator may have gone from one fork to the other, and is mended only afterwards.
-    if (a.spectates || b.spectates) && may_have_forked(logs) {
+    if (a.spectates || b.spectates) && may_have_forked(logs, plan) {
         return Ok(());
     }
     for (ours, theirs) in a.stints().flat_map(|ours| b.stints().map(move |theirs| (ours, theirs))) {
@@ -62,28 +62,50 @@ fn one_history(
     if a.confirmed.is_none() || b.confirmed.is_none() {
         return Ok(());
     }
-    let is_unmended =
-        |log: &Log| log.spectates && log.confirmed == Some(false) && plan.plants_desync();
+
     let is_same = a.stint.parts_from(&b.stint).is_none()
-        && (a.checksum == b.checksum || is_unmended(a) || is_unmended(b));
-    require(is_same || may_have_forked(logs), "one history", || {
+        && (a.checksum == b.checksum || is_unmended(a, plan) || is_unmended(b, plan));
+    require(is_same || may_have_forked(logs, plan), "one history", || {
         format!("slots {a_slot} and {b_slot} finished apart")
     })
 }
 
 /// Whether two peers have each been the last one left.
-fn may_have_forked(logs: &[Log]) -> bool {
-    logs.iter().filter(|log| log.was_alone).count() > 1
+fn may_have_forked(logs: &[Log], plan: &Plan) -> bool {
+    // A player on its way back is in the lobby, and has no vote yet.
+    let has_dropped_all = |log: &Log| {
+        !plan.has_referee
+            && !log.spectates
+            && log.stints().any(|stint| stint.most_vacant + 1 == plan.players)
+    };
+    logs.iter().filter(|log| log.was_alone || has_dropped_all(log)).count() > 1
+}
+
+/// Whether it only watched the end, and was rightly told that its state differed.
+fn is_unmended(log: &Log, plan: &Plan) -> bool {
+    (log.spectates || log.is_away) && log.confirmed == Some(false) && plan.plants_desync()
 }
 
 fn progress(logs: &[Log], plan: &Plan) -> Checked {
-    let has_finished = |slot: usize| logs.get(slot).is_some_and(|log| log.confirmed == Some(true));
+    // The verdict counts a player who got to the end on a wrong state, and went before its repair.
+    let went_unrepaired = |other: &Log, log: &Log| {
+        !other.status.is_present() && other.tick() == log.tick() && other.checksum != log.checksum
+    };
+    let has_finished = |slot: usize| {
+        logs.get(slot).is_some_and(|log| {
+            log.confirmed.is_some_and(|agreed| {
+                agreed || logs.iter().any(|other| went_unrepaired(other, log))
+            })
+        })
+    };
     let error = |slot: usize| logs.get(slot).unwrap_or(&logs[0]).error.clone().unwrap_or_default();
     for (slot, log) in logs.iter().enumerate() {
         let desynced = !plan.plants_desync() && log.events.iter().any(PeerEvent::is_desync)
             || log.confirmed == Some(false);
         // A spectator learns late of a state that a tie has made the right one, and is told that it differs.
-        let is_excused = log.spectates && (may_have_forked(logs) || plan.plants_desync());
+        let is_excused = log.spectates && (may_have_forked(logs, plan) || plan.plants_desync())
+            || is_unmended(log, plan)
+            || plan.plants_desync() && logs.iter().any(|other| went_unrepaired(other, log));
         require(!desynced || is_excused, "one history", || {
             format!("slot {slot} reported a desync that was not planted, or not repaired")
         })?;
@@ -100,9 +122,7 @@ fn progress(logs: &[Log], plan: &Plan) -> Checked {
     }
     let Some(witness) = plan.innocent.first().map(|&slot| &logs[slot]) else { return Ok(()) };
     let lasted = witness.last.zip(witness.started).map(|(last, started)| last.at - started);
-    let is_excused = |slot: usize| {
-        logs[slot].spectates && logs[slot].confirmed == Some(false) && plan.plants_desync()
-    };
+    let is_excused = |slot: usize| logs[slot].spectates && is_unmended(&logs[slot], plan);
     for slot in
         plan.due_back(lasted.unwrap_or_default()).into_iter().filter(|&slot| !is_excused(slot))
     {
