@@ -73,10 +73,6 @@ struct Manual;
 #[doc = include_str!("../docs/rollback.md")]
 struct Rollback;
 
-#[cfg(all(doctest, feature = "matchbox"))]
-#[doc = include_str!("../docs/browser.md")]
-struct Browser;
-
 #[cfg(doctest)]
 #[doc = include_str!("../docs/determinism.md")]
 struct Determinism;
