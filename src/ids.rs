@@ -96,6 +96,12 @@ impl SeatSet {
     pub fn contains(self, seat: SeatId) -> bool {
         self.0 & Self::from_iter([seat]).0 != 0
     }
+
+    /// The same set, with or without this seat.
+    pub fn with(self, seat: SeatId, is_member: bool) -> Self {
+        let bit = Self::from_iter([seat]).0;
+        Self(if is_member { self.0 | bit } else { self.0 & !bit })
+    }
 }
 
 impl FromIterator<SeatId> for SeatSet {

@@ -42,6 +42,7 @@ mod lockstep;
 pub mod math;
 mod membership;
 mod mesh;
+mod planted;
 mod post;
 mod replay;
 mod session;
@@ -114,4 +115,4 @@ pub use session::{
 pub use synctest::{SyncCause, SyncError, SyncTest};
 pub use text::printable;
 pub use transfer::{FetchError, FileEvent, SharedFile};
-pub use verify::{Authority, Desync, DesyncCause, Recovery};
+pub use verify::{Authority, Desync, DesyncCause, MatchEnd, MatchResult, Recovery};

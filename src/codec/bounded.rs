@@ -2,9 +2,10 @@
 //!
 //! A limit on bytes is not enough. A recursive type overflows the stack on a short input, and a
 //! list of zero-sized items loops for as long as its length says. [`Bounded`] stands between
-//! serde's deserializer and each visitor, at every level, and counts both.
+//! serde's deserializer and each visitor, at every level, and counts both. It also notes the
+//! fields through which an error passes, which bincode does not.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -12,6 +13,7 @@ use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
+use super::path::{Path, Step};
 use crate::limits::MAX_NESTING;
 
 /// Honest values have a few wrappers and unit fields for each byte, and never this many.
@@ -23,12 +25,18 @@ const TRUSTED_LENGTH: usize = 256;
 pub(super) struct Budget {
     depth: Cell<usize>,
     values: Cell<usize>,
+    failed_at: RefCell<Path>,
 }
 
 impl Budget {
     pub fn for_input(bytes: usize) -> Self {
         let values = bytes.saturating_mul(VALUES_PER_BYTE).saturating_add(VALUES_FOR_FREE);
-        Self { depth: Cell::new(0), values: Cell::new(values) }
+        Self { depth: Cell::new(0), values: Cell::new(values), failed_at: RefCell::default() }
+    }
+
+    /// Adds to the words of an error the field in which it arose.
+    pub fn locate(&self, problem: String) -> String {
+        self.failed_at.borrow().explain(problem)
     }
 
     pub fn seed<T>(&self) -> Bounded<'_, PhantomData<T>> {
@@ -36,7 +44,7 @@ impl Budget {
     }
 
     fn wrap<T>(&self, inner: T) -> Bounded<'_, T> {
-        Bounded { inner, budget: self }
+        Bounded { inner, budget: self, fields: &[], index: 0 }
     }
 
     fn descend<T, E: Error>(&self, decode: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
@@ -55,6 +63,22 @@ impl Budget {
 pub(super) struct Bounded<'b, T> {
     inner: T,
     budget: &'b Budget,
+    /// The names of a struct's fields, and how many of its parts or of a sequence's have been read.
+    fields: Names,
+    index: usize,
+}
+
+impl<T> Bounded<'_, T> {
+    fn naming(self, fields: Names) -> Self {
+        Self { fields, ..self }
+    }
+
+    #[cold]
+    fn note_failure(&self) {
+        let step =
+            self.fields.get(self.index).map_or(Step::Item(self.index), |name| Step::Field(name));
+        self.budget.failed_at.borrow_mut().prepend(step);
+    }
 }
 
 impl<'de, T: DeserializeSeed<'de>> DeserializeSeed<'de> for Bounded<'_, T> {
@@ -110,8 +134,16 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Bounded<'_, D> {
         deserialize_unit_struct(name: &'static str)
         deserialize_newtype_struct(name: &'static str)
         deserialize_tuple_struct(name: &'static str, len: usize)
-        deserialize_struct(name: &'static str, fields: Names)
         deserialize_enum(name: &'static str, variants: Names)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        fields: Names,
+        visitor: V,
+    ) -> Result<V::Value, D::Error> {
+        self.inner.deserialize_struct(name, fields, self.budget.wrap(visitor).naming(fields))
     }
 
     // The owned forms allocate the claimed length before they read. The borrowed forms check it
@@ -132,7 +164,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Bounded<'_, D> {
 macro_rules! visit_nested {
     ($($method:ident($role:ident))*) => {$(
         fn $method<A: $role<'de>>(self, access: A) -> Result<Self::Value, A::Error> {
-            self.budget.descend(|| self.inner.$method(self.budget.wrap(access)))
+            self.budget.descend(|| self.inner.$method(self.budget.wrap(access).naming(self.fields)))
         }
     )*};
 }
@@ -168,7 +200,8 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Bounded<'_, A> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        self.inner.next_element_seed(self.budget.wrap(seed))
+        let element = self.inner.next_element_seed(self.budget.wrap(seed));
+        element.inspect(|_| self.index += 1).inspect_err(|_| self.note_failure())
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -187,7 +220,8 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Bounded<'_, A> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.inner.next_value_seed(self.budget.wrap(seed))
+        let value = self.inner.next_value_seed(self.budget.wrap(seed));
+        value.inspect(|_| self.index += 1).inspect_err(|_| self.note_failure())
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -220,7 +254,14 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Bounded<'_, A> {
     }
 
     forward_containers! {
-        tuple_variant(len: usize)
-        struct_variant(fields: Names)
+    tuple_variant(len: usize)
+    }
+
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        fields: Names,
+        visitor: V,
+    ) -> Result<V::Value, A::Error> {
+        self.inner.struct_variant(fields, self.budget.wrap(visitor).naming(fields))
     }
 }

@@ -72,7 +72,7 @@ impl Format {
 
     /// Checks the preamble, which must be next in `source`.
     pub fn open<R: Read>(&self, source: R) -> Result<Frames<R>, FileError> {
-        let mut frames = Frames { source, offset: 0, last_head: 0 };
+        let mut frames = Frames { source, version: 0, offset: 0, last_head: 0 };
         let preamble = frames.take(PREAMBLE_BYTES)?;
         if preamble.iter().zip(self.magic).any(|(&found, wanted)| found != wanted) {
             return Err(FileError::Foreign { expected: self.name });
@@ -81,7 +81,7 @@ impl Format {
         match u16::from_le_bytes([low, high]) {
             0 => Err(FileError::Damaged { offset: self.magic.len() as u64 }),
             version if version > self.version => Err(FileError::Newer { version }),
-            _ => Ok(frames),
+            version => Ok(Frames { version, ..frames }),
         }
     }
 }
@@ -155,11 +155,17 @@ impl Frame {
 /// Reads frames. Offsets count from the preamble's first byte.
 pub(crate) struct Frames<R> {
     source: R,
+    version: u16,
     offset: u64,
     last_head: u64,
 }
 
 impl<R: Read> Frames<R> {
+    /// That of the file's format.
+    pub fn version(&self) -> u16 {
+        self.version
+    }
+
     pub fn offset(&self) -> u64 {
         self.offset
     }

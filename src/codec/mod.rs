@@ -2,13 +2,17 @@
 //!
 //! There are two encodings. The compact one, with variable-length integers, is for what travels.
 //! The one for game state has fixed-width integers, which are quicker to write, since a checksum
-//! writes the whole state on every tick. Both are little-endian on every platform.
+//! writes the whole state on every tick. Both are little-endian on every platform. Files also hold
+//! each state in a third, [`named`], which describes itself.
 
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod atomic;
 mod bounded;
 mod fill;
 pub(crate) mod frames;
+mod lint;
+pub(crate) mod named;
+mod path;
 mod payload;
 pub(crate) mod wire;
 
@@ -20,6 +24,7 @@ use serde::de::DeserializeOwned;
 use wire::Put;
 
 pub use frames::FileError;
+pub(crate) use lint::Lint;
 pub use payload::Payload;
 
 /// Too few bytes to be worth giving back.
@@ -135,14 +140,17 @@ fn encode_with(
         }
     }
 
-    bincode::serde::encode_into_writer(value, Append(out), config)
-        .map_err(|error| CodecError::Encode(error.to_string()))
+    // bincode does not say where in the value it has failed.
+    bincode::serde::encode_into_writer(value, Append(out), config).map_err(|error| {
+        Lint::Readable.check(value).err().unwrap_or_else(|| CodecError::Encode(error.to_string()))
+    })
 }
 
 fn decode_with<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<T, CodecError> {
     let budget = bounded::Budget::for_input(bytes.len());
-    let (value, used) = bincode::serde::seed_decode_from_slice(budget.seed::<T>(), bytes, config)
-        .map_err(|error| CodecError::Decode(explain(error, bytes)))?;
+    let (value, used) =
+        bincode::serde::seed_decode_from_slice(budget.seed::<T>(), bytes, config)
+            .map_err(|error| CodecError::Decode(budget.locate(explain(error, bytes))))?;
     match bytes.len() - used {
         0 => Ok(value),
         extra => Err(CodecError::Decode(format!("{extra} bytes are left over"))),

@@ -16,7 +16,7 @@ use crate::limits::MAX_PAYLOAD_BYTES;
 /// assert_eq!((map.as_str(), population), ("Black Forest", 200));
 /// # Ok::<(), quickmarch::CodecError>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "ByteBuf")]
 pub struct Payload(#[serde(serialize_with = "serde_bytes::serialize")] Vec<u8>);
 
@@ -40,6 +40,13 @@ impl Payload {
     /// Whether nothing was set.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+/// It shows only its size, as it may hold credentials or a private message.
+impl std::fmt::Debug for Payload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Payload({} bytes)", self.0.len())
     }
 }
 

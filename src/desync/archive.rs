@@ -2,17 +2,22 @@
 //!
 //! A checksum serialises the state anyway, so keeping it costs memory and no time. The buffers go
 //! round between here and the game's thread.
+//!
+//! The last agreed state is kept too, whatever the budget, since a tie is run again from it. So that
+//! it moves on when few states fit, every peer keeps those of the same few ticks, the **checkpoints**.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::game::RawTick;
-use crate::ids::TickNumber;
+use crate::ids::{SeatSet, TickNumber};
 use crate::verify::Footing;
 
 const MAX_STATES: usize = 1024;
 /// One for our own appeal, and one for another's.
 const EXTRA_STATES: usize = 2;
+/// While an earlier one waits to be agreed, a later one adds nothing.
+const MAX_CHECKPOINTS: usize = 2;
 const MAX_INPUT_BYTES: usize = 32 * 1024 * 1024;
 /// Of the inputs that lead up to a desync, so many go into its report.
 const MAX_LEAD_UP_BYTES: usize = 512 * 1024;
@@ -29,6 +34,8 @@ pub(crate) fn warm_buffer(size: usize) -> Arc<Vec<u8>> {
 #[derive(Clone)]
 pub struct Exhibit {
     pub footing: Footing,
+    /// The seats that had a holder, for a save.
+    pub played: SeatSet,
     pub state: Arc<Vec<u8>>,
 }
 
@@ -42,7 +49,10 @@ pub struct Archive {
     budget: usize,
     /// How many ticks before a desync its report begins.
     lead_up: u32,
+    agreed: Option<Exhibit>,
     exhibits: VecDeque<Exhibit>,
+    /// The ticks of those exhibits that are never evicted.
+    checkpoints: VecDeque<TickNumber>,
     spare: Vec<Arc<Vec<u8>>>,
     /// The capacity of all those buffers.
     bytes: usize,
@@ -55,7 +65,18 @@ pub struct Archive {
 impl Archive {
     pub fn new(budget: usize, lead_up: u32) -> Self {
         let (exhibits, spare, inputs, inputs_after) = Default::default();
-        Self { budget, lead_up, exhibits, spare, bytes: 0, inputs, input_bytes: 0, inputs_after }
+        Self {
+            budget,
+            lead_up,
+            agreed: None,
+            exhibits,
+            checkpoints: VecDeque::with_capacity(MAX_CHECKPOINTS + 1),
+            spare,
+            bytes: 0,
+            inputs,
+            input_bytes: 0,
+            inputs_after,
+        }
     }
 
     /// Gets the buffers for so many states of this size. The first touch of fresh memory costs more than
@@ -69,31 +90,46 @@ impl Archive {
     }
 
     /// Keeps `state` if the budget allows, and leaves another buffer in its place.
-    pub fn offer(&mut self, footing: Footing, state: &mut Arc<Vec<u8>>, may_evict: bool) {
-        if state.is_empty() || state.capacity() > self.budget {
+    pub fn offer(
+        &mut self,
+        (footing, played): (Footing, SeatSet),
+        state: &mut Arc<Vec<u8>>,
+        may_evict: bool,
+        is_checkpoint: bool,
+    ) {
+        let tick = footing.check.tick;
+        if state.is_empty() || state.capacity() > self.budget && !is_checkpoint {
             return;
         }
         let mut replacement = self.spare.pop().inspect(|spare| self.bytes -= spare.capacity());
         while self.bytes + state.capacity() > self.budget || self.exhibits.len() >= MAX_STATES {
-            let Some(freed) = self
-                .spare
-                .pop()
-                .or_else(|| may_evict.then(|| self.evict_for(footing.check.tick))?)
-            else {
-                return;
-            };
-            self.bytes -= freed.capacity();
-            replacement.get_or_insert(freed);
+            match self.spare.pop().or_else(|| may_evict.then(|| self.evict_for(tick))?) {
+                Some(freed) => {
+                    self.bytes -= freed.capacity();
+                    replacement.get_or_insert(freed);
+                }
+                None if is_checkpoint => break,
+                None => return,
+            }
         }
         let replacement =
             replacement.unwrap_or_else(|| Arc::new(Vec::with_capacity(with_room(state.len()))));
-        self.keep(Exhibit { footing, state: std::mem::replace(state, replacement) });
+        self.checkpoints.extend(is_checkpoint.then_some(tick));
+        self.bytes += state.capacity();
+        let state = std::mem::replace(state, replacement);
+        self.exhibits.push_back(Exhibit { footing, played, state });
+    }
+
+    pub fn has_room_for_checkpoint(&self) -> bool {
+        self.checkpoints.len() < MAX_CHECKPOINTS
     }
 
     /// Every peer prefers the same ticks, the round ones, so two full archives still have some in common.
     fn evict_for(&mut self, tick: TickNumber) -> Option<Arc<Vec<u8>>> {
-        let ranks = self.exhibits.iter().map(|exhibit| exhibit.tick().0.trailing_zeros());
-        let (rank, index) = ranks.zip(0..).min()?;
+        let ticks = self.exhibits.iter().map(Exhibit::tick).zip(0..);
+        let evictable = ticks.filter(|(tick, _)| !self.checkpoints.contains(tick));
+        let (rank, index) =
+            evictable.map(|(tick, index)| (tick.0.trailing_zeros(), index)).min()?;
         (rank <= tick.0.trailing_zeros())
             .then(|| self.exhibits.remove(index))?
             .map(|exhibit| exhibit.state)
@@ -101,7 +137,8 @@ impl Archive {
 
     /// Keeps a state that a diagnosis needs, even if it is over the budget.
     pub fn keep(&mut self, exhibit: Exhibit) {
-        while self.bytes > self.budget.saturating_add(EXTRA_STATES * exhibit.state.capacity())
+        let extra = (EXTRA_STATES + self.checkpoints.len()) * exhibit.state.capacity();
+        while self.bytes > self.budget.saturating_add(extra)
             && let Some(newest) = self.exhibits.pop_back()
         {
             self.bytes -= newest.state.capacity();
@@ -118,27 +155,47 @@ impl Archive {
         self.since(tick).next().filter(|exhibit| exhibit.tick() == tick)
     }
 
+    /// The states before `tick`, oldest first. They are agreed if that is the first tick in dispute.
+    pub fn agreed_before(&self, tick: TickNumber) -> impl Iterator<Item = &Exhibit> {
+        self.agreed.iter().chain(&self.exhibits).take_while(move |exhibit| exhibit.tick() < tick)
+    }
+
+    /// All have agreed with the ticks before this one.
     pub fn forget_before(&mut self, tick: TickNumber) {
         while let Some(exhibit) = self.exhibits.pop_front_if(|exhibit| exhibit.tick() < tick) {
-            self.recycle(exhibit);
+            self.bytes -= exhibit.state.capacity();
+            self.set_agreed(Some(exhibit));
         }
+        self.checkpoints.retain(|&checkpoint| checkpoint >= tick);
+        let rerun_from = self.agreed.as_ref().map_or(tick, Exhibit::tick);
         while let Some(input) = self.inputs.pop_front_if(|input| {
-            input.number + self.lead_up < tick || self.input_bytes > MAX_INPUT_BYTES
+            input.number + self.lead_up < tick && input.number <= rerun_from
+                || self.input_bytes > MAX_INPUT_BYTES
         }) {
             (self.input_bytes, self.inputs_after) = (self.input_bytes - input.size(), input.number);
         }
     }
 
-    /// They were wrong.
-    pub fn forget_states(&mut self) {
-        std::mem::take(&mut self.exhibits).into_iter().for_each(|exhibit| self.recycle(exhibit));
+    /// The game goes on from this state, and those that we had were wrong.
+    pub fn start_over(&mut self, from: Exhibit) {
+        for exhibit in std::mem::take(&mut self.exhibits) {
+            self.bytes -= exhibit.state.capacity();
+            self.recycle(exhibit);
+        }
+        self.checkpoints.clear();
+        self.set_agreed(Some(from));
+    }
+
+    pub fn set_agreed(&mut self, exhibit: Option<Exhibit>) {
+        if let Some(old) = std::mem::replace(&mut self.agreed, exhibit) {
+            self.recycle(old);
+        }
     }
 
     fn recycle(&mut self, Exhibit { state, .. }: Exhibit) {
-        if self.bytes > self.budget {
-            self.bytes -= state.capacity()
-        } else {
-            self.spare.push(state)
+        if self.bytes + state.capacity() <= self.budget {
+            self.bytes += state.capacity();
+            self.spare.push(state);
         }
     }
 
@@ -179,15 +236,15 @@ mod tests {
     use super::*;
     use crate::verify::Check;
 
+    fn footing(tick: TickNumber) -> Footing {
+        Footing { check: Check { tick, ..Check::default() }, chain: 0 }
+    }
+
     fn play(archive: &mut Archive, ticks: std::ops::RangeInclusive<u32>, may_evict: bool) {
         let mut buffer = Arc::new(Vec::with_capacity(1125));
         for tick in ticks.map(TickNumber) {
             Arc::get_mut(&mut buffer).unwrap().resize(1000, 0);
-            archive.offer(
-                Footing { check: Check { tick, ..Check::default() }, chain: 0 },
-                &mut buffer,
-                may_evict,
-            );
+            archive.offer((footing(tick), SeatSet::default()), &mut buffer, may_evict, false);
             let buffers =
                 archive.exhibits.iter().map(|exhibit| &exhibit.state).chain(&archive.spare);
             assert_eq!(buffers.map(|buffer| buffer.capacity()).sum::<usize>(), archive.bytes);
@@ -216,11 +273,28 @@ mod tests {
         let mut archive = Archive::new(0, 0);
         for tick in (1..100).map(TickNumber) {
             archive.keep(Exhibit {
-                footing: Footing { check: Check { tick, ..Check::default() }, chain: 0 },
+                footing: footing(tick),
+                played: SeatSet::default(),
                 state: Arc::new(vec![0; 1000]),
             });
         }
         assert_eq!(held(&archive), [1, 2, 99]);
+    }
+
+    #[test]
+    fn a_checkpoint_is_kept_past_the_budget_and_becomes_the_last_agreed_state() {
+        let mut archive = Archive::new(0, 0);
+        for tick in [10, 20].map(TickNumber) {
+            archive.offer(
+                (footing(tick), SeatSet::default()),
+                &mut Arc::new(vec![0; 9]),
+                true,
+                true,
+            );
+        }
+        archive.forget_before(TickNumber(15));
+        let agreed: Vec<_> = archive.agreed_before(TickNumber(15)).map(Exhibit::tick).collect();
+        assert_eq!((agreed, held(&archive)), (vec![TickNumber(10)], vec![20]));
     }
 
     #[test]

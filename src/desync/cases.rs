@@ -4,16 +4,42 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::diagnosis::{Diagnosis, Findings};
+use super::tiebreak::Dispute;
 use super::{DesyncReport, Recovery, Terms};
 use crate::ids::{PeerId, PeerSet, TickNumber};
+use crate::planted::{self, Bug};
 use crate::time::Moment;
-use crate::verify::{Authority, Split};
+use crate::verify::{Authority, DesyncCause, Split};
 
-/// A peer is repaired so many times in a row, and then dropped.
+/// A peer is repaired so many times in a row, and then dropped. So many ties are run again.
 const REPAIRS: u32 = 3;
 /// After this many seconds of game time with no desync, its count starts afresh.
 const PROBATION_SECONDS: u32 = 300;
 const REMEMBERED_DIAGNOSES: usize = 64;
+
+/// Counts desyncs that follow each other with too little peace between.
+#[derive(Clone, Copy, Default)]
+pub struct Streak(Option<(u32, TickNumber)>);
+
+impl Streak {
+    fn before(self, tick: TickNumber, tick_rate: u32) -> u32 {
+        let recent = self.0.filter(|&(_, last)| tick <= last + PROBATION_SECONDS * tick_rate);
+        recent.map_or(0, |(count, _)| count.min(REPAIRS))
+    }
+
+    pub fn add(&mut self, tick: TickNumber, tick_rate: u32) {
+        self.0 = Some((self.before(tick, tick_rate) + 1, tick));
+    }
+
+    /// Whether a desync on this tick is one too many.
+    pub fn is_spent(self, tick: TickNumber, tick_rate: u32) -> bool {
+        self.before(tick, tick_rate) == REPAIRS
+    }
+
+    pub fn last(self) -> Option<TickNumber> {
+        self.0.map(|(_, tick)| tick)
+    }
+}
 
 struct Case {
     split: Split,
@@ -27,7 +53,7 @@ struct Case {
 
 pub enum Ruling {
     Diagnosed(Diagnosis),
-    Drop(PeerSet),
+    Drop(PeerSet, Authority),
     Stop,
 }
 
@@ -39,8 +65,7 @@ pub struct Cases {
     /// Those whose findings are believed: one each for every difference that we have seen ourselves.
     may_report: PeerSet,
     told: VecDeque<Split>,
-    /// How often each peer has been repaired in a row, and to which tick last.
-    repairs: BTreeMap<PeerId, (u32, TickNumber)>,
+    repairs: BTreeMap<PeerId, Streak>,
     rulings: VecDeque<Ruling>,
 }
 
@@ -66,15 +91,55 @@ impl Cases {
     }
 
     pub fn on_repaired(&mut self, peer: PeerId, since: TickNumber) {
-        self.repairs.insert(peer, (self.repairs_before(peer, since) + 1, since));
+        self.repairs.entry(peer).or_default().add(since, self.terms.tick_rate);
+    }
+
+    /// A peer that comes back starts with a clean record.
+    pub fn on_admission(&mut self, peer: PeerId) {
+        self.repairs.remove(&peer);
     }
 
     fn repairs_before(&self, peer: PeerId, tick: TickNumber) -> u32 {
-        let recent = self
-            .repairs
-            .get(&peer)
-            .filter(|&&(_, last)| tick <= last + PROBATION_SECONDS * self.terms.tick_rate);
-        recent.map_or(0, |&(count, _)| count.min(REPAIRS))
+        self.repairs.get(&peer).map_or(0, |streak| streak.before(tick, self.terms.tick_rate))
+    }
+
+    pub fn is_on_last_repair(&self, peer: PeerId, tick: TickNumber) -> bool {
+        self.repairs_before(peer, tick) + 1 == REPAIRS
+    }
+
+    /// A rerun has shown this side to have been wrong, and has put it right.
+    pub fn on_rerun(&mut self, now: Moment, split: Split, present: PeerSet) {
+        if (split.minority & present).is_empty()
+            || self.told.iter().any(|told| is_same(told, &split))
+        {
+            return self.tell(split, None);
+        }
+        let is_dropped = self.terms.recovery == Recovery::Drop && !split.majority.is_empty();
+        let condemned = if is_dropped { split.minority } else { PeerSet::EMPTY };
+        let mut case =
+            Case { split, mending: PeerSet::EMPTY, condemned, is_diagnosed: false, deadline: None };
+        case.wait_from(now, &self.terms);
+        self.may_report = self.may_report | split.minority;
+        self.cases.push(case);
+    }
+
+    /// The other side of a dispute has gone, and its state cannot be compared with ours.
+    pub fn on_unsettled(&mut self, dispute: &Dispute) {
+        self.cases.clear();
+        let own_id = self.terms.own_id;
+        let Some(ours) = dispute.sides.iter().find(|side| side.peers.contains(own_id)) else {
+            return;
+        };
+        for theirs in dispute.sides.iter().filter(|side| side.peers != ours.peers) {
+            let split = Split {
+                tick: dispute.tick,
+                cause: DesyncCause::between(ours.check, theirs.check),
+                minority: theirs.peers,
+                majority: ours.peers,
+                authority: Authority::Undecided,
+            };
+            self.tell(split, None);
+        }
     }
 
     /// Takes a new count. If that makes it our turn to ask for a state, returns the split and
@@ -87,6 +152,10 @@ impl Cases {
     ) -> Option<(Split, bool)> {
         let (own_id, mut old, mut appeal) =
             (self.terms.own_id, std::mem::take(&mut self.cases), None);
+        // These come from no count.
+        let is_open_rerun =
+            |case: &mut Case| case.split.authority == Authority::Rerun && case.deadline.is_some();
+        self.cases.extend(old.extract_if(.., is_open_rerun));
         for &split in splits {
             let losers = if self.terms.judges(own_id).enforces(&split) {
                 split.minority
@@ -214,20 +283,13 @@ impl Cases {
             if !was_diagnosed {
                 self.tell(split, None);
             }
-            self.rulings.push_back(if self.terms.recovery == Recovery::Stop {
+            let is_tie = split.authority == Authority::Undecided && !planted::is(Bug::TieIsLeft);
+            self.rulings.push_back(if is_tie || self.terms.recovery == Recovery::Stop {
                 Ruling::Stop
             } else {
-                Ruling::Drop(dropped)
+                Ruling::Drop(dropped, split.authority)
             });
         }
-    }
-
-    /// Tells the game what is known, and closes every case.
-    pub fn abandon(&mut self) {
-        std::mem::take(&mut self.cases)
-            .into_iter()
-            .filter(|case| !case.is_diagnosed)
-            .for_each(|case| self.tell(case.split, None));
     }
 
     pub fn poll_ruling(&mut self) -> Option<Ruling> {

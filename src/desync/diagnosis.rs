@@ -27,7 +27,8 @@ pub struct Diagnosis {
     pub cause: DesyncCause,
     /// The peers that are wrong, and agree with each other.
     pub minority: Vec<PeerId>,
-    /// The peers that are right. If that is [undecided](Authority::Undecided), the host's side.
+    /// The peers that are right. If that is [undecided](Authority::Undecided), the host's side. After a
+    /// [rerun](Authority::Rerun) there may be none.
     pub majority: Vec<PeerId>,
     /// Why they are right.
     pub authority: Authority,
@@ -119,6 +120,7 @@ impl fmt::Display for Diagnosis {
         let (whom, whose) = match (self.authority, self.majority.len()) {
             (Authority::Referee, _) => ("the referee".into(), "the referee".into()),
             (Authority::Host, _) => ("the host".into(), "the host".into()),
+            (Authority::Rerun, _) => ("a second run".into(), "the second run".into()),
             (Authority::Majority, count) => (format!("the other {count}"), "the others".into()),
             (Authority::Undecided, _) => (
                 format!("{}, and it is undecided who is right", named(&self.majority)),

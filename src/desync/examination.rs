@@ -8,7 +8,7 @@ use super::diagnosis::{Findings, MAX_DIFFERENCES};
 use super::report::{self, DesyncReport, Heading};
 use crate::game::{GameError, RawTick, Simulation, Snapshot};
 use crate::ids::TickNumber;
-use crate::inspect::{Dump, Inspector};
+use crate::inspect::{self, CommandReader, Dump};
 use crate::lobby::MatchSetup;
 use crate::verify::Split;
 
@@ -33,7 +33,8 @@ impl Examination {
         game: &mut G,
         setup: &MatchSetup,
     ) -> Result<Box<dyn FnOnce() -> Examined + Send>, GameError> {
-        let (inspector, commands) = (game.inspector(), Inspector::of_commands::<G::Command>());
+        let inspector = game.inspector();
+        let commands: CommandReader = inspect::read_command::<G::Command>;
         let dumped = if inspector.is_none() {
             self.dump_in_place(game, setup.kickoff.edition.version.as_str())?
         } else {

@@ -5,6 +5,8 @@
 //! [`Archive`](archive::Archive). The one transfer serves twice: the minority compares the two states
 //! and tells everybody the fields, and then restores the right one and runs the ticks since then
 //! again. So the healthy peers do no work on their game's thread, and no stream is touched.
+//!
+//! A tie has no winning side, and is settled by a [`Tiebreak`](tiebreak::Tiebreak).
 
 mod appeal;
 mod archive;
@@ -13,11 +15,12 @@ mod cases;
 mod diagnosis;
 mod examination;
 mod report;
+mod tiebreak;
 mod witness;
 
 use std::time::Duration;
 
-pub(crate) use archive::warm_buffer;
+pub(crate) use archive::{Exhibit, warm_buffer};
 pub(crate) use audit::{Audit, Output, Task};
 pub use diagnosis::Diagnosis;
 use diagnosis::Findings;
@@ -26,7 +29,7 @@ pub use report::{DesyncReport, ReportedInput};
 use serde::{Deserialize, Serialize};
 
 use crate::game::RawTick;
-use crate::ids::{PeerId, Round, TickNumber};
+use crate::ids::{PeerId, Round, SeatSet, TickNumber};
 use crate::transfer::pieces::Piece;
 use crate::verify::{Footing, Judges, Recovery};
 
@@ -53,6 +56,7 @@ impl Terms {
             host,
             trusts_host: self.trusts_host,
             is_enforced: self.recovery != Recovery::Stop,
+            reruns_ties: false,
         }
     }
 }
@@ -64,6 +68,7 @@ enum Message {
     Evidence(Evidence),
     State(Piece),
     Findings(Findings),
+    Rerun(tiebreak::Offer),
 }
 
 /// Asks for the first state that both hold. If there is none, the state of `fallback` or a later one.
@@ -77,6 +82,7 @@ struct Request {
 #[derive(Clone, Serialize, Deserialize)]
 struct Evidence {
     footing: Footing,
+    played: SeatSet,
     /// What the witness ran up to it.
     inputs: Vec<RawTick>,
 }

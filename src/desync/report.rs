@@ -12,7 +12,7 @@ use crate::codec::frames::{self, Format};
 use crate::codec::{self, FileError};
 use crate::game::RawTick;
 use crate::ids::{PeerId, SeatId, TickNumber};
-use crate::inspect::{Dump, Inspector, Outline};
+use crate::inspect::{CommandReader, Dump, Outline};
 use crate::limits::MAX_SNAPSHOT_BYTES;
 use crate::lobby::MatchSetup;
 use crate::text::{Text, printable_within};
@@ -91,7 +91,7 @@ impl Heading {
 }
 
 /// One list of what both sides ran. A tick on which they ran different things is in it twice.
-pub(super) fn merge(sides: &[Vec<RawTick>; 2], commands: Inspector) -> Vec<ReportedInput> {
+pub(super) fn merge(sides: &[Vec<RawTick>; 2], read_command: CommandReader) -> Vec<ReportedInput> {
     let brief = |dump: Result<Dump, _>| {
         dump.and_then(|dump| dump.brief(MAX_INPUT_TEXT_BYTES))
             .unwrap_or_else(|error| format!("({error})"))
@@ -109,7 +109,7 @@ pub(super) fn merge(sides: &[Vec<RawTick>; 2], commands: Inspector) -> Vec<Repor
             let changes =
                 input.changes.iter().map(|change| (None, brief(Dump::of(change)), Vec::new()));
             let given = input.commands.iter().map(|command| {
-                (Some(command.seat), brief(commands.read(&command.bytes)), command.bytes.clone())
+                (Some(command.seat), brief(read_command(&command.bytes)), command.bytes.clone())
             });
             merged.extend(changes.chain(given).map(|(seat, text, bytes)| ReportedInput {
                 tick,

@@ -80,6 +80,7 @@ impl Witness {
                 self.answers.0.insert(peer, (first_bad, count + 1));
                 let evidence = Evidence {
                     footing: exhibit.footing,
+                    played: exhibit.played,
                     inputs: archive.lead_up(first_bad, exhibit.tick()),
                 };
                 post.send_all(PeerSet::only(peer), Lane::Bulk, topic, &Message::Evidence(evidence));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Change;
 use crate::codec;
-use crate::ids::{SeatId, TickNumber, TurnNumber};
+use crate::ids::{SeatId, SeatSet, TickNumber, TurnNumber};
 
 /// A command that has not been decoded yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +35,17 @@ impl RawTick {
         let commands =
             self.commands.iter().map(|command| size_of::<RawCommand>() + command.bytes.len());
         commands.sum::<usize>() + self.changes.len() * size_of::<Change>()
+    }
+
+    /// The seats that have a holder after this tick, given those that had one before.
+    pub(crate) fn played_after(&self, before: SeatSet) -> SeatSet {
+        self.changes.iter().fold(before, |played, change| match *change {
+            Change::Dropped { seat, .. } => played.with(seat, false),
+            Change::Rejoined { seat, .. } | Change::HandedOver { seat, .. } => {
+                played.with(seat, true)
+            }
+            Change::Pace { .. } => played,
+        })
     }
 
     /// Adds this tick's input to a running hash. An empty tick leaves it as it is.

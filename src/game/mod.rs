@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use input::{RawCommand, RawTick};
 pub use pace::{Pace, PaceRequest, Petition, Speed};
+pub(crate) use state::Named;
 pub use state::{Checksum, Snapshot};
 pub use tick::{Change, DropReason, Issued, Tick, TickMode};
 
@@ -53,7 +54,7 @@ pub trait Game: Serialize + DeserializeOwned {
 
     /// Whether a peer may pause, resume or change the speed. By default anybody may. Every player
     /// asks this after the same tick, so the answer must depend on nothing but `self` and the
-    /// petition. Leave somebody the right to resume, whoever is dropped.
+    /// petition. A pause ends by itself when the player who made it is dropped.
     fn permits(&self, _petition: &Petition) -> bool {
         true
     }
@@ -115,8 +116,9 @@ pub trait Simulation {
         None
     }
 
-    /// How to read a snapshot with no game at hand, so that a desync is diagnosed on another thread.
-    /// Without it, the peer that has desynced [restores](Self::restore) the two states in turn.
+    /// How to read a snapshot with no game at hand. With it, another thread diagnoses a desync, and checks
+    /// that each save and keyframe loads. Without it, the peer that has desynced
+    /// [restores](Self::restore) the two states in turn.
     fn inspector(&self) -> Option<Inspector> {
         None
     }

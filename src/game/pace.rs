@@ -1,6 +1,7 @@
 //! Pausing, and the speed of the game.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -67,7 +68,7 @@ pub enum PaceRequest {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Pace {
-    /// Who has paused the match, if it is paused.
+    /// Who has paused the match, if it is paused. The pause ends if that player is dropped.
     pub paused_by: Option<PeerId>,
     /// The speed that the players have chosen.
     pub chosen: Speed,
@@ -88,6 +89,8 @@ pub struct Petition {
     pub request: PaceRequest,
     /// How the clock runs so far.
     pub pace: Pace,
+    /// How long the present pause has lasted, or zero. It leaves out any time for which the match stalled.
+    pub paused_for: Duration,
     pub(crate) players: PeerSet,
 }
 

@@ -1,6 +1,7 @@
 //! The game's state as bytes, and as a checksum of those bytes.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -46,17 +47,32 @@ impl fmt::Display for Checksum {
     }
 }
 
+/// A state with the names of its fields.
+#[derive(Clone)]
+pub(crate) struct Named {
+    pub bytes: Arc<Vec<u8>>,
+    /// Reading these bytes has been seen to give the same state.
+    pub is_checked: bool,
+}
+
 /// A stored state, with the version of the game that wrote it, so that a later one can migrate.
 #[derive(Clone, Copy, Debug)]
 pub struct Snapshot<'a> {
     bytes: &'a [u8],
     game_version: &'a str,
+    named: Option<&'a [u8]>,
+    by_name: bool,
 }
 
 impl<'a> Snapshot<'a> {
     /// Wraps bytes that [`Simulation::snapshot`] wrote.
     pub fn new(bytes: &'a [u8], game_version: &'a str) -> Self {
-        Self { bytes, game_version }
+        Self { bytes, game_version, named: None, by_name: false }
+    }
+
+    /// Unless it is to be read `by_name`, the names serve only if the bytes do not decode.
+    pub(crate) fn with_names(self, named: Option<&'a [u8]>, by_name: bool) -> Self {
+        Self { named, by_name, ..self }
     }
 
     /// The bytes, for a game that writes its own.
@@ -70,7 +86,14 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Decodes bytes that the default [`Simulation::snapshot`] wrote.
+    ///
+    /// The state of a [`Save`](crate::Save) is read by the names of its fields, so `T` may have them in
+    /// another order, and may use `#[serde(default)]` and `#[serde(alias)]`. An error names the field.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, CodecError> {
-        codec::decode_state(self.bytes)
+        match self.named {
+            None => codec::decode_state(self.bytes),
+            Some(named) if self.by_name => codec::named::decode(named),
+            Some(named) => codec::decode_state(self.bytes).or_else(|_| codec::named::decode(named)),
+        }
     }
 }

@@ -13,6 +13,8 @@ mod show;
 mod tests;
 mod token;
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -21,12 +23,14 @@ pub(crate) use diff::differences;
 pub(crate) use outline::Outline;
 
 use crate::codec::{self, CodecError};
+use crate::game::Named;
 
 /// Reads a game's snapshots without the game. See [`Simulation::inspector`](crate::Simulation::inspector).
 #[derive(Clone, Copy, Debug)]
 pub struct Inspector {
     read: fn(&[u8]) -> Result<Dump, CodecError>,
     check: fn(&[u8]) -> Result<(), CodecError>,
+    name: fn(&[u8]) -> Result<Option<Named>, CodecError>,
 }
 
 impl Inspector {
@@ -35,14 +39,14 @@ impl Inspector {
         Self {
             read: |bytes| Dump::of(&codec::decode_state::<T>(bytes)?),
             check: |bytes| codec::decode_state::<T>(bytes).map(drop),
+            name: name::<T>,
         }
     }
 
-    pub(crate) fn of_commands<C: Serialize + DeserializeOwned>() -> Self {
-        Self {
-            read: |bytes| Dump::of(&codec::decode::<C>(bytes)?),
-            check: |bytes| codec::decode::<C>(bytes).map(drop),
-        }
+    /// The state with the names of its fields, if it can be read back from those. It fails if the
+    /// snapshot does not decode.
+    pub(crate) fn name(self, snapshot: &[u8]) -> Result<Option<Named>, CodecError> {
+        (self.name)(snapshot)
     }
 
     pub(crate) fn read(self, bytes: &[u8]) -> Result<Dump, CodecError> {
@@ -53,6 +57,26 @@ impl Inspector {
     pub(crate) fn check(self, bytes: &[u8]) -> Result<(), CodecError> {
         (self.check)(bytes)
     }
+}
+
+fn name<T: Serialize + DeserializeOwned>(snapshot: &[u8]) -> Result<Option<Named>, CodecError> {
+    let Ok(bytes) = codec::named::encode(&codec::decode_state::<T>(snapshot)?) else {
+        return Ok(None);
+    };
+    let Ok(state) = codec::named::decode::<T>(&bytes) else { return Ok(None) };
+    // MessagePack cannot tell `Some(None)` from `None`.
+    let mut again = Vec::with_capacity(snapshot.len());
+    let is_checked = codec::encode_state(&state, &mut again).is_ok() && again == snapshot;
+    Ok(Some(Named { bytes: Arc::new(bytes), is_checked }))
+}
+
+/// Reads an encoded command without its type.
+pub(crate) type CommandReader = fn(&[u8]) -> Result<Dump, CodecError>;
+
+pub(crate) fn read_command<C: Serialize + DeserializeOwned>(
+    bytes: &[u8],
+) -> Result<Dump, CodecError> {
+    Dump::of(&codec::decode::<C>(bytes)?)
 }
 
 /// A value with the names of its fields and variants. It holds all that a checksum hashes.

@@ -35,7 +35,11 @@ use crate::time::{Moment, earliest, millis};
 
 /// Leaves room for the mesh's header, a relaying peer's, a TURN server's, and another link's.
 pub const MAX_PACKET_BYTES: usize = MAX_DATAGRAM_BYTES - 10 - 27;
-const MAX_PLAIN_BYTES: usize = MAX_PACKET_BYTES - 2 - noise::TAG_BYTES;
+const MAX_PLAIN_BYTES: usize = MAX_PACKET_BYTES - 4 - noise::TAG_BYTES;
+/// A packet has the low 15 bits of its number, or 31 of them if this bit is set.
+const LONG_NUMBER: u16 = 1 << 15;
+/// After so many packets with no echo, the other end may be too far behind to expand a short number.
+const SHORT_NUMBER_SPAN: u64 = 1 << 12;
 /// Flags, a stamp, an echo and two full acks.
 const MAX_HEADER_BYTES: usize = 1 + 2 + 5 + 2 * 42;
 pub const MAX_BEAT_BYTES: usize = MAX_PLAIN_BYTES - MAX_HEADER_BYTES;
@@ -107,6 +111,8 @@ struct Unanswered {
 pub struct Link {
     keys: Keys,
     next_number: u64,
+    /// What that was when an echo last came.
+    echoed_number: u64,
     window: ReplayWindow,
     timing: Timing,
     senders: [Sender; 2],
@@ -129,6 +135,7 @@ impl Link {
         Self {
             keys,
             next_number: 0,
+            echoed_number: 0,
             window: ReplayWindow::default(),
             timing: Timing::new(now, round_trip),
             senders: [Sender::new(PROMPT_FLIGHT_BYTES), Sender::new(usize::MAX)],
@@ -366,7 +373,11 @@ impl Link {
     }
 
     fn seal(&mut self, plain: Vec<u8>, out: &mut Vec<u8>) {
-        out.put_u16(self.next_number as u16);
+        let is_long = self.next_number - self.echoed_number > SHORT_NUMBER_SPAN;
+        out.put_u16(self.next_number as u16 & !LONG_NUMBER | if is_long { LONG_NUMBER } else { 0 });
+        if is_long {
+            out.put_u16((self.next_number >> 15) as u16);
+        }
         self.keys.seal(self.next_number, &plain, out);
         self.next_number += 1;
         self.plain = plain;
@@ -379,14 +390,25 @@ impl Link {
         packet: &[u8],
         plain: &'a mut Vec<u8>,
     ) -> Result<Cargo<'a>, Rejected> {
-        let (low_bits, sealed) = packet.split_first_chunk().ok_or(Rejected::Unauthentic)?;
-        let number = self.window.expand(u16::from_le_bytes(*low_bits));
+        let (number, sealed) =
+            self.read_number(packet).map_err(|Malformed| Rejected::Unauthentic)?;
         if !self.window.is_fresh(number) || self.keys.open(number, sealed, plain).is_none() {
             return Err(Rejected::Unauthentic);
         }
         self.window.accept(number);
         self.heard_at = now;
         self.read(now, Reader::new(plain)).map_err(|Malformed| Rejected::Nonsense)
+    }
+
+    fn read_number<'a>(&self, packet: &'a [u8]) -> Result<(u64, &'a [u8]), Malformed> {
+        let mut reader = Reader::new(packet);
+        let number = match reader.u16()? {
+            low if low & LONG_NUMBER == 0 => self.window.expand(low.into(), 15),
+            low => self
+                .window
+                .expand(u64::from(reader.u16()?) << 15 | u64::from(low & !LONG_NUMBER), 31),
+        };
+        Ok((number, reader.rest()))
     }
 
     fn read<'a>(&mut self, now: Moment, mut reader: Reader<'a>) -> Result<Cargo<'a>, Malformed> {
@@ -400,7 +422,7 @@ impl Link {
             let echo = Echo { stamp: Stamp(reader.u16()?), held: reader.varint()? };
             let round_trip = self.timing.on_echo(now, echo, stamp);
             self.pacer.on_round_trip(round_trip, &self.timing);
-            self.unanswered = None;
+            (self.unanswered, self.echoed_number) = (None, self.next_number);
         }
         for (sender, _) in self.senders.iter_mut().zip(flag::ACK).filter(|&(_, flag)| has(flag)) {
             sender.read_ack(&mut reader)?;

@@ -17,9 +17,10 @@ pub struct ReplayWindow {
 
 impl ReplayWindow {
     /// The number nearest to the next expected one that ends in these bits (RFC 9000, A.3).
-    pub fn expand(&self, low_bits: u16) -> u64 {
-        let ahead = low_bits.wrapping_sub(self.next as u16) as i16;
-        self.next.checked_add_signed(ahead.into()).unwrap_or(low_bits.into())
+    pub fn expand(&self, low_bits: u64, width: u32) -> u64 {
+        let unused = u64::BITS - width;
+        let ahead = (low_bits.wrapping_sub(self.next) << unused).cast_signed() >> unused;
+        self.next.checked_add_signed(ahead).unwrap_or(low_bits)
     }
 
     pub fn is_fresh(&self, number: u64) -> bool {
@@ -71,7 +72,7 @@ mod tests {
         for _ in 0..50_000 {
             let reach = if rng.random_ratio(1, 100) { 3000 } else { 20 };
             let number = newest.saturating_add_signed(rng.random_range(-reach..=reach));
-            assert_eq!(window.expand(number as u16), number);
+            assert_eq!(window.expand(number & 0x7fff, 15), number);
             let fresh = !seen.contains(&number) && number + SPAN > newest;
             assert_eq!(window.is_fresh(number), fresh, "{number} after {newest}");
             if fresh {

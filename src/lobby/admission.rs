@@ -10,6 +10,7 @@ use super::MatchId;
 use crate::codec::Payload;
 use crate::game::DropReason;
 use crate::link::Transcript;
+use crate::membership::{Ending, Rank};
 use crate::mesh::{Address, Candidate, Contact, NoRoute, PROTOCOL_VERSION, RoomCode};
 use crate::text::Text;
 
@@ -51,8 +52,8 @@ impl fmt::Debug for Password {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Comeback {
     pub to: MatchId,
-    /// It is still in a view of its own, and so wants back only if it has been dropped.
-    pub is_playing: bool,
+    /// That of its side, if it is still in a view. It then wants to join only a side that outranks it.
+    pub rank: Option<Rank>,
 }
 
 /// A joiner's first message.
@@ -102,7 +103,8 @@ pub(super) enum Refusal {
     Declined(Text),
     Undecided,
     NoSpectators,
-    MatchOver,
+    /// With how it ended, if that is known here.
+    MatchOver(Option<Ending>),
     Barred(DropReason),
     /// The comeback has to wait for a drop. Ask here again.
     Later,
@@ -126,7 +128,7 @@ impl Refusal {
             Self::Declined(reason) => JoinError::Declined { reason: reason.into() },
             Self::Undecided => JoinError::Undecided,
             Self::NoSpectators => JoinError::NoSpectators,
-            Self::MatchOver => JoinError::MatchOver,
+            Self::MatchOver(_) => JoinError::MatchOver,
             Self::Barred(reason) => JoinError::Barred { reason },
             Self::Later | Self::Elsewhere(_) => JoinError::Interrupted,
         }

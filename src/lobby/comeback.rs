@@ -16,38 +16,37 @@ pub(super) enum Ruling<'a> {
     Spectator,
 }
 
-/// `key` is that of the link on which the claim came.
+/// `key` is that of the link on which the claim came, and the claim is to the `current` match.
 pub(super) fn judge<'a>(
     claim: Comeback,
     key: PublicKey,
     own_id: PeerId,
     lobby: &Lobby,
-    current: Option<&'a Current>,
+    current: &'a Current,
     mesh: &Mesh,
 ) -> Ruling<'a> {
-    let Some(current) = current.filter(|current| current.kickoff.id == claim.to) else {
-        return Ruling::Refuse(Refusal::MatchOver);
-    };
     if let Some(reason) = lobby.departure_of(key).filter(|reason| reason.is_final()) {
         return Ruling::Refuse(Refusal::Barred(reason));
     }
+    if !current.has_started || key == mesh.key() {
+        return Ruling::Refuse(Refusal::Elsewhere(None));
+    }
     let (player, host) = (current.kickoff.lobby.player_with(key), lobby.host());
-    let is_back_from_the_dead =
-        |player: &Member| !claim.is_playing && current.voters.contains(player.id());
-    match player {
-        _ if current.is_isolated || !current.has_started || key == mesh.key() => {
-            Ruling::Refuse(Refusal::Elsewhere(None))
+    let redirection = if current.is_isolated || player.map(Member::id) == Some(host) {
+        Some(Refusal::Elsewhere(None))
+    } else {
+        (own_id != host).then(|| Refusal::Elsewhere(mesh.contact(host)))
+    };
+    let voter = player.map(Member::id).filter(|&peer| current.voters.contains(peer));
+    match (voter, redirection, player) {
+        // Only the old process had this key. Any member may be the only one left to act on that.
+        (Some(peer), redirection, _) if claim.rank.is_none() => {
+            Ruling::Supersede(peer, redirection.unwrap_or(Refusal::Later))
         }
-        Some(player) if player.id() == host && is_back_from_the_dead(player) => {
-            Ruling::Supersede(host, Refusal::Elsewhere(None))
-        }
-        _ if own_id != host => Ruling::Refuse(Refusal::Elsewhere(mesh.contact(host))),
-
-        None => Ruling::Spectator,
-        Some(player) if is_back_from_the_dead(player) => {
-            Ruling::Supersede(player.id(), Refusal::Later)
-        }
-        Some(player) if current.voters.contains(player.id()) => Ruling::Refuse(Refusal::Later),
-        Some(player) => Ruling::Restore(player),
+        (_, Some(redirection), _) => Ruling::Refuse(redirection),
+        (Some(_), ..) => Ruling::Refuse(Refusal::Later),
+        (.., None) => Ruling::Spectator,
+        _ if claim.rank >= current.rank => Ruling::Refuse(Refusal::Elsewhere(None)),
+        (.., Some(player)) => Ruling::Restore(player),
     }
 }

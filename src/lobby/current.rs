@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Kickoff;
 use crate::ids::{PeerId, PeerSet};
+use crate::membership::Rank;
 use crate::mesh::{Contact, Mesh};
 
 pub(super) struct Current {
@@ -11,6 +12,8 @@ pub(super) struct Current {
     pub has_started: bool,
     /// While we are in the match's view, its members. It takes another view to put them out.
     pub voters: PeerSet,
+    /// That of our side, while we are in the view.
+    pub rank: Option<Rank>,
     pub is_isolated: bool,
     /// Where each player was last known to be, for when its link is gone.
     contacts: BTreeMap<PeerId, Contact>,
@@ -23,10 +26,16 @@ impl Current {
             kickoff,
             has_started: false,
             voters: PeerSet::EMPTY,
+            rank: None,
             is_isolated: false,
             contacts: BTreeMap::new(),
             linked: PeerSet::EMPTY,
         }
+    }
+
+    /// Whether we are in a view that has no quorum.
+    pub fn has_forked(&self) -> bool {
+        self.rank.is_some_and(|rank| rank.fork.is_some())
     }
 
     /// All who began as players, whether or not they are still here.

@@ -232,7 +232,7 @@ impl Host {
             return refuse(stranger, refusal, post);
         }
         // It may have come this far before. A claim to be playing is from that same process, and came late.
-        let is_straggler = application.comeback.is_some_and(|claim| claim.is_playing);
+        let is_straggler = application.comeback.is_some_and(|claim| claim.rank.is_some());
         _ = self.remove(
             player.id(),
             if is_straggler { DropReason::Silent } else { DropReason::Restarted },
@@ -290,8 +290,9 @@ impl Host {
                 if !self.lobby.players().contains(peer) => {}
             // A guest may be back from a match before we are.
             Request::Ready(revision, ready) => {
-                self.lobby.set_ready(peer, revision, ready);
-                self.on_change();
+                if self.lobby.set_ready(peer, revision, ready) {
+                    self.on_change();
+                }
             }
             Request::Change(change) if self.policy.review_changes => {
                 match self.requests.open(post.now, Question::Change(peer, change.clone())) {
@@ -342,18 +343,30 @@ impl Host {
         {
             return Err(LobbyError::NotInLobby);
         }
-        self.lobby.apply(by, change)?;
-        self.on_change();
-        Ok(())
+        self.edit(|lobby| lobby.apply(by, change))
     }
 
     pub fn set_ready(&mut self, ready: bool) {
-        self.lobby.set_ready(self.lobby.host(), self.lobby.revision(), ready);
-        self.on_change();
+        if self.lobby.set_ready(self.lobby.host(), self.lobby.revision(), ready) {
+            self.on_change();
+        }
     }
 
     pub fn list_file(&mut self, name: &str, file: Option<SharedFile>) -> Result<(), LobbyError> {
-        self.lobby.list_file(name, file).map(|()| self.on_change())
+        self.edit(|lobby| lobby.list_file(name, file))
+    }
+
+    /// A game may answer each change with a call, so one that changes nothing must raise no event.
+    fn edit(
+        &mut self,
+        edit: impl FnOnce(&mut Lobby) -> Result<(), LobbyError>,
+    ) -> Result<(), LobbyError> {
+        let before = self.lobby.clone();
+        edit(&mut self.lobby)?;
+        if self.lobby != before {
+            self.on_change();
+        }
+        Ok(())
     }
 
     pub(super) fn answer(

@@ -36,6 +36,7 @@ use crate::codec::Payload;
 use crate::game::{DropReason, Speed};
 use crate::ids::{PeerId, Round, SeatId, TickNumber};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
+use crate::membership::Ending;
 use crate::text::Text;
 use crate::verify::Recovery;
 
@@ -85,8 +86,14 @@ impl Rules {
 }
 
 /// Known only to those who have been in the match.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct MatchId([u8; 16]);
+
+impl std::fmt::Debug for MatchId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
 
 /// How a match began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -202,6 +209,10 @@ pub(crate) enum Outcome {
     Underway(MatchSetup),
     /// We have left our lobby, and are looking for the match's host.
     Away,
+    /// The side that we are in gives way to another, which has let us in.
+    GaveWay,
+    /// The match that we were looking for has ended.
+    Over(Ending),
     /// We have not found it, or it will not have us.
     Stranded(JoinError),
     /// This player has to go from the match's view.

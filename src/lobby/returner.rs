@@ -1,7 +1,7 @@
 //! The way back into a match, whose host may be any of its players by now.
 //!
 //! All of them are called at once, at their old addresses and in the room. The first to answer
-//! lets us in, or says whom to ask.
+//! lets us in, says whom to ask, or tells how the match has ended.
 
 use std::time::Duration;
 
@@ -10,17 +10,35 @@ use super::admission::{Comeback, JoinError, Refusal};
 use super::joiner::{apply, read_answer};
 use super::message::Welcome;
 use crate::link::PublicKey;
+use crate::membership::Ending;
 use crate::mesh::{Contact, MeshEvent, Remote, StrangerId};
 use crate::post::Post;
 use crate::time::{Moment, earliest, millis};
 
 /// So that a refusal does not make us spin.
 const REST: Duration = millis(150);
+/// After all have refused a peer that is still in a view, and so may be refused for minutes. Each call costs both ends a handshake.
+const REST_BETWEEN_ROUNDS: Duration = millis(1500);
 /// How long only some of the players are called, before all are again.
 const NARROW_CALL: Duration = millis(4000);
 const ANSWER_TIME: Duration = millis(5000);
 const VISIT_TIME: Duration = millis(8000);
 const BETWEEN_VISITS: Duration = millis(500);
+
+/// Once one side is known to have ended without a quorum, how long another has to answer.
+const LAST_CALL: Duration = millis(5000);
+
+/// Why the search is over.
+pub(super) enum NoReturn {
+    Over(Ending),
+    Failed(JoinError),
+}
+
+impl From<JoinError> for NoReturn {
+    fn from(error: JoinError) -> Self {
+        Self::Failed(error)
+    }
+}
 
 enum Stage {
     Resting { until: Moment },
@@ -33,10 +51,14 @@ pub(super) struct Returner {
     players: Vec<Contact>,
     /// Those whom the present or the next call is for.
     aim: Vec<Contact>,
+    /// Those who have not refused us in this round.
+    unasked: Vec<PublicKey>,
     stage: Stage,
     gives_up_at: Moment,
     /// Once anybody has answered, it is worth waiting until then.
     latest: Moment,
+    /// What we report if nobody else turns up.
+    last_word: Option<NoReturn>,
 }
 
 impl Returner {
@@ -51,10 +73,12 @@ impl Returner {
         Self {
             claim,
             aim: players.clone(),
+            unasked: players.iter().map(|player| player.key).collect(),
             players,
             stage,
             gives_up_at: latest.min(now + first_answer_in),
             latest,
+            last_word: None,
         }
     }
 
@@ -78,12 +102,12 @@ impl Returner {
         earliest([next, Some(self.gives_up_at)])
     }
 
-    pub fn poll(&mut self, profile: &Profile, post: &mut Post) -> Result<(), JoinError> {
+    pub fn poll(&mut self, profile: &Profile, post: &mut Post) -> Result<(), NoReturn> {
         let now = post.now;
         let is_due = |at: Option<Moment>| at.is_some_and(|at| now >= at);
         match self.stage {
             _ if now >= self.gives_up_at || self.players.is_empty() => {
-                return Err(JoinError::Deserted);
+                return Err(self.last_word.take().unwrap_or(JoinError::Deserted.into()));
             }
             Stage::Resting { until } if now >= until => {
                 post.mesh.call_any(now, &self.aim);
@@ -96,7 +120,7 @@ impl Returner {
                 self.visit(profile, post);
                 self.stage = Stage::Calling { widen_at, visit_at: None };
             }
-            Stage::Asked { key, until, .. } if now >= until => self.rest(self.all_but(key), post),
+            Stage::Asked { key, until, .. } if now >= until => self.pass_over(key, post),
             _ => {}
         }
         Ok(())
@@ -107,13 +131,23 @@ impl Returner {
         post.mesh.call_host_in_room(post.now, profile.name.clone(), keys, post.now + VISIT_TIME);
     }
 
-    fn all_but(&self, key: PublicKey) -> Vec<Contact> {
-        self.players.iter().filter(|player| player.key != key).cloned().collect()
+    /// Goes on without the player with this key. Each gets its turn in a round, or two quick refusals could
+    /// keep us from ever hearing a slower answer.
+    fn pass_over(&mut self, key: PublicKey, post: &mut Post) {
+        self.unasked.retain(|&other| other != key);
+        let rest = self.players.iter().filter(|player| self.unasked.contains(&player.key));
+        self.rest(rest.cloned().collect(), post);
+        if self.unasked.len() == self.players.len() && self.claim.rank.is_some() {
+            self.stage = Stage::Resting { until: post.now + REST_BETWEEN_ROUNDS };
+        }
     }
 
-    /// Ends this attempt. The next is for `aim`, or for all if that is empty.
+    /// Ends this attempt. The next is for `aim`, or begins a new round if that is empty.
     fn rest(&mut self, aim: Vec<Contact>, post: &mut Post) {
         self.hang_up(post);
+        if aim.is_empty() {
+            self.unasked = self.players.iter().map(|player| player.key).collect();
+        }
         self.aim = if aim.is_empty() { self.players.clone() } else { aim };
         self.stage = Stage::Resting { until: post.now + REST };
     }
@@ -136,7 +170,7 @@ impl Returner {
         event: MeshEvent,
         profile: &Profile,
         post: &mut Post,
-    ) -> Result<Option<(StrangerId, Welcome)>, JoinError> {
+    ) -> Result<Option<(StrangerId, Welcome)>, NoReturn> {
         match (event, &mut self.stage) {
             (MeshEvent::HostAnswered(member), Stage::Calling { .. }) => {
                 let key = apply(member, profile, Some(self.claim), post)?;
@@ -149,7 +183,7 @@ impl Returner {
             }
             // A stranger may have the address by now, but a game that was just started has likelier been updated.
             (MeshEvent::OtherVersion(host), _) if self.gives_up_at < self.latest => {
-                return Err(JoinError::protocol_version(host));
+                return Err(JoinError::protocol_version(host).into());
             }
             (MeshEvent::Message(_, message), &mut Stage::Asked { member, key, .. }) => {
                 match read_answer(&message) {
@@ -162,21 +196,50 @@ impl Returner {
                         return Ok(Some((member, welcome)));
                     }
                     Some(Err(Refusal::Later)) => self.rest(self.only(key, None), post),
-                    Some(Err(Refusal::Elsewhere(Some(host)))) => {
+                    Some(Err(Refusal::Elsewhere(Some(host))))
+                        if self.unasked.contains(&host.key) =>
+                    {
                         self.rest(self.only(host.key, Some(host)), post)
                     }
-                    Some(Err(Refusal::Elsewhere(None)) | Ok(_)) | None => {
-                        self.rest(self.all_but(key), post)
-                    }
-                    Some(Err(refusal)) => return Err(refusal.explain(&profile.edition)),
+                    Some(Err(Refusal::Elsewhere(_)) | Ok(_)) | None => self.pass_over(key, post),
+                    Some(Err(Refusal::MatchOver(ending))) => self.on_over(key, ending, post)?,
+                    Some(Err(refusal)) => return Err(refusal.explain(&profile.edition).into()),
                 }
             }
-            (MeshEvent::Lost(..), &mut Stage::Asked { key, .. }) => {
-                self.rest(self.all_but(key), post)
-            }
+            (MeshEvent::Lost(..), &mut Stage::Asked { key, .. }) => self.pass_over(key, post),
             _ => {}
         }
         Ok(None)
+    }
+
+    /// The match is over for the player with this key. Only an end with a quorum is sure to be everybody's.
+    fn on_over(
+        &mut self,
+        key: PublicKey,
+        ending: Option<Ending>,
+        post: &mut Post,
+    ) -> Result<(), NoReturn> {
+        let (is_waiting, own_rank) =
+            (self.claim.rank.is_none_or(|rank| rank.fork.is_none()), self.claim.rank);
+        let last_word = match ending {
+            Some(ending) if ending.rank.fork.is_none() => return Err(NoReturn::Over(ending)),
+            Some(ending) if is_waiting && Some(ending.rank) > own_rank => {
+                Some(NoReturn::Over(ending))
+            }
+            None if own_rank.is_none() && self.last_word.is_none() => {
+                Some(JoinError::MatchOver.into())
+            }
+            _ => None,
+        };
+        if last_word.is_some() {
+            self.latest = self.latest.min(post.now + LAST_CALL);
+            (self.last_word, self.gives_up_at) = (last_word, self.latest);
+        }
+        if self.last_word.is_some() || !is_waiting {
+            self.players.retain(|player| player.key != key);
+        }
+        self.pass_over(key, post);
+        Ok(())
     }
 
     /// The player with this key, at newer addresses if another has told us some.

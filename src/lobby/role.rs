@@ -13,18 +13,19 @@ use super::guest::Guest;
 use super::host::{Host, HostPolicy, refuse};
 use super::joiner::{Destination, Joiner};
 use super::message::{Message, Welcome};
-use super::returner::Returner;
+use super::returner::{NoReturn, Returner};
 use super::{
-    JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Outcome, Profile, RequestId,
-    Ticket,
+    JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchId, MatchSetup, Outcome, Profile,
+    RequestId, Ticket,
 };
 use crate::codec::{self, wire::Malformed};
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet, Round};
 use crate::link::PublicKey;
 use crate::lockstep::Delay;
-use crate::membership::{Succession, View};
+use crate::membership::{Ending, Succession, View};
 use crate::mesh::{Claim, Mesh, MeshEvent, Remote, RoomCode, StrangerId};
+use crate::planted::{self, Bug};
 use crate::post::Post;
 use crate::time::{Moment, earliest};
 
@@ -52,6 +53,10 @@ pub(crate) struct Role {
     terms: Terms,
     rng: ChaCha20Rng,
     current: Option<Current>,
+    /// The number of the last view of this match that had a quorum and us in it.
+    last_quorum: u32,
+    /// For players who come looking when it is over.
+    last_match: Option<(MatchId, Ending)>,
     /// It also runs beside a guest or a host that may have been dropped without knowing.
     returner: Option<Returner>,
     outcomes: VecDeque<Outcome>,
@@ -59,7 +64,16 @@ pub(crate) struct Role {
 
 impl Role {
     fn new(part: Part, terms: Terms, rng: ChaCha20Rng) -> Self {
-        Self { part, terms, rng, current: None, returner: None, outcomes: VecDeque::new() }
+        Self {
+            part,
+            terms,
+            rng,
+            current: None,
+            last_quorum: 0,
+            last_match: None,
+            returner: None,
+            outcomes: VecDeque::new(),
+        }
     }
 
     pub fn host(terms: Terms, mut rng: ChaCha20Rng, post: &mut Post) -> Self {
@@ -74,7 +88,7 @@ impl Role {
     }
 
     pub fn rejoin(terms: Terms, rng: ChaCha20Rng, ticket: &Ticket, now: Moment) -> Self {
-        let claim = Comeback { to: ticket.match_id(), is_playing: false };
+        let claim = Comeback { to: ticket.match_id(), rank: None };
         // If we were the host, the room stays empty until the others have missed us.
         let first_answer_in = terms.silence_timeout + terms.connect_timeout;
         let returner = Returner::new(
@@ -84,7 +98,12 @@ impl Role {
             first_answer_in,
             terms.rejoin_timeout,
         );
-        Self { returner: Some(returner), ..Self::new(Part::Away, terms, rng) }
+        let last_quorum = ticket.last_quorum();
+        Self { returner: Some(returner), last_quorum, ..Self::new(Part::Away, terms, rng) }
+    }
+
+    pub fn last_quorum(&self) -> u32 {
+        self.last_quorum
     }
 
     pub fn lobby(&self) -> Option<&Lobby> {
@@ -142,20 +161,26 @@ impl Role {
         }
     }
 
-    /// The match has begun. `voters` are those of its view, if we are in that.
-    pub fn on_match_started(&mut self, voters: PeerSet, mesh: &Mesh) {
+    /// The match has begun. This is its view, if we are in that.
+    pub fn on_match_started(&mut self, view: Option<&View>, mesh: &Mesh) {
         if let Some(current) = &mut self.current {
-            (current.has_started, current.voters) = (true, voters);
+            (current.has_started, current.rank) = (true, view.map(View::rank));
+            current.voters = view.map_or(PeerSet::EMPTY, View::peers);
             current.note_contacts(mesh);
+        }
+        if let Some(view) = view.filter(|view| view.has_quorum()) {
+            self.last_quorum = self.last_quorum.max(view.number());
         }
     }
 
-    pub fn on_match_over(&mut self, post: &mut Post) {
+    pub fn on_match_over(&mut self, ending: Option<Ending>, post: &mut Post) {
         self.stop_returning(post);
-        if let (Some(_), Part::Host(host)) = (self.current.take(), &mut self.part) {
+        let Some(current) = self.current.take() else { return };
+        self.last_match = ending.map(|ending| (current.kickoff.id, ending));
+        if let Part::Host(host) = &mut self.part {
             host.reopen();
-            post.mesh.host_room(self.terms.profile.name.clone(), Claim::Established);
         }
+        self.attend_room(false, post);
     }
 
     fn running(&self) -> Option<&Current> {
@@ -185,19 +210,27 @@ impl Role {
         Some(Ticket::new(
             mesh.identity(),
             current.kickoff.id,
+            self.last_quorum,
             room,
             current.contacts(current.roster()),
         ))
     }
 
-    /// Looks for the host among `players`, in place of any search so far.
-    fn start_returning(&mut self, players: PeerSet, post: &mut Post) {
+    /// Looks for the players who are not with us, if we lack them, in place of any search so far.
+    fn renew_search(&mut self, post: &mut Post) {
         self.stop_returning(post);
-        let (is_playing, patience) = (!matches!(self.part, Part::Away), self.terms.rejoin_timeout);
-        self.returner = self.current.as_ref().map(|current| {
-            let claim = Comeback { to: current.kickoff.id, is_playing };
-            Returner::new(post.now, claim, current.contacts(players), patience, patience)
-        });
+        let Some(current) = &self.current else { return };
+        let (players, patience) = match self.part {
+            Part::Away => (current.roster(), self.terms.rejoin_timeout),
+            _ if planted::is(Bug::IsolatedPeerStaysAway) => return,
+            _ if current.is_isolated => (current.roster(), self.terms.rejoin_timeout),
+            // Another side may turn up for as long as this one plays.
+            _ if current.has_forked() => (current.roster() - current.voters, Duration::MAX),
+            _ => return,
+        };
+        let claim = Comeback { to: current.kickoff.id, rank: current.rank };
+        let players = current.contacts(players);
+        self.returner = Some(Returner::new(post.now, claim, players, patience, patience));
     }
 
     fn stop_returning(&mut self, post: &mut Post) {
@@ -209,27 +242,30 @@ impl Role {
         let Some(current) = &mut self.current else { return };
         current.is_isolated = is_isolated;
         current.note_contacts(post.mesh);
-        let roster = current.roster();
-        if is_isolated {
-            post.mesh.stop_hosting_room();
-            return self.start_returning(roster, post);
-        }
-        self.stop_returning(post);
-        if matches!(self.part, Part::Host(_)) {
+        // With no quorum there can be no new host, and a player who restarts must still find somebody.
+        self.attend_room(is_isolated, post);
+        self.renew_search(post);
+    }
+
+    /// Greets those who come to the room if we are the host, or in any case if we `must`.
+    fn attend_room(&self, must: bool, post: &mut Post) {
+        if must || matches!(self.part, Part::Host(_)) {
             post.mesh.host_room(self.terms.profile.name.clone(), Claim::Established);
+        } else {
+            post.mesh.stop_hosting_room();
         }
     }
 
     /// Gives up our place in a running match, to ask for it again.
     pub fn go_away(&mut self, post: &mut Post) {
         self.leave_lobby(post);
-        self.start_returning(self.current.as_ref().map_or(PeerSet::EMPTY, Current::roster), post);
+        self.renew_search(post);
     }
 
     fn leave_lobby(&mut self, post: &mut Post) {
         if let Some(current) = &mut self.current {
             current.note_contacts(post.mesh);
-            (current.voters, current.is_isolated) = (PeerSet::EMPTY, false);
+            (current.voters, current.rank, current.is_isolated) = (PeerSet::EMPTY, None, false);
         }
         post.mesh.close_members(post.now);
         post.mesh.stop_hosting_room();
@@ -261,6 +297,9 @@ impl Role {
             Ok(Some((host, welcome))) => {
                 let known = returner.players().to_vec();
                 self.returner = None;
+                if self.current.as_ref().is_some_and(Current::has_forked) {
+                    self.outcomes.push_back(Outcome::GaveWay);
+                }
                 self.leave_lobby(post);
                 self.on_welcome(host, welcome, post);
                 self.current.iter_mut().for_each(|current| current.recall(&known));
@@ -293,13 +332,15 @@ impl Role {
         }
     }
 
-    /// A player who went on alone has lost nothing by not finding the other.
-    fn on_no_return(&mut self, error: JoinError, post: &mut Post) {
+    fn on_no_return(&mut self, why: NoReturn, post: &mut Post) {
         self.stop_returning(post);
-        if matches!(self.part, Part::Away)
-            || self.current.as_ref().is_some_and(|current| current.is_isolated)
-        {
-            self.outcomes.push_back(Outcome::Stranded(error));
+        let is_stuck = matches!(self.part, Part::Away)
+            || self.current.as_ref().is_some_and(|current| current.is_isolated);
+        match why {
+            NoReturn::Over(ending) => self.outcomes.push_back(Outcome::Over(ending)),
+            // A side that plays on has lost nothing by not finding another.
+            NoReturn::Failed(_) if !is_stuck => {}
+            NoReturn::Failed(error) => self.outcomes.push_back(Outcome::Stranded(error)),
         }
     }
 
@@ -331,9 +372,15 @@ impl Role {
             return;
         };
         let current = self.current.as_ref();
-        let ruling = match (application.comeback, self.own_id().zip(self.lobby())) {
-            (Some(claim), Some((own_id, lobby))) => {
+        let ruling = match (application.comeback, self.own_id().zip(self.lobby()), current) {
+            (Some(claim), Some((own_id, lobby)), Some(current))
+                if current.kickoff.id == claim.to =>
+            {
                 Some(comeback::judge(claim, key, own_id, lobby, current, post.mesh))
+            }
+            (Some(claim), Some(_), _) => {
+                let last = self.last_match.clone().filter(|(id, _)| *id == claim.to);
+                Some(Ruling::Refuse(Refusal::MatchOver(last.map(|(_, ending)| ending))))
             }
             _ => None,
         };
@@ -381,21 +428,11 @@ impl Role {
 
     /// The match has a new view, with us in it.
     pub fn on_view(&mut self, Succession { view, dropped, .. }: &Succession, post: &mut Post) {
-        let Some((old_host, own_id)) = self.lobby().map(Lobby::host).zip(self.own_id()) else {
-            return;
-        };
-        self.on_match_started(view.peers(), post.mesh);
+        let Some(old_host) = self.lobby().map(Lobby::host) else { return };
+        self.on_match_started(Some(view), post.mesh);
         self.change_members(dropped, view.host(), post);
         self.align_with(view, old_host != view.host(), post);
-        if view.peers() != PeerSet::only(own_id) {
-            self.current
-                .as_ref()
-                .is_some_and(|current| !current.is_isolated)
-                .then(|| self.stop_returning(post));
-        } else if dropped.contains(&(old_host, DropReason::Silent)) {
-            // The host may be playing on alone too, and then its match is the one that counts.
-            self.start_returning(PeerSet::only(old_host), post);
-        }
+        self.renew_search(post);
     }
 
     /// As the host, makes the lobby and the view say the same.
@@ -508,7 +545,7 @@ impl Role {
             Part::Host(host) => host.poll_outcome(),
         })?;
         if let Outcome::Load(setup) = &outcome {
-            self.current = Some(Current::new((*setup.kickoff).clone()));
+            (self.current, self.last_quorum) = (Some(Current::new((*setup.kickoff).clone())), 0);
         }
         Some(outcome)
     }

@@ -468,12 +468,13 @@ impl Lobby {
         }
     }
 
-    /// Has no effect if the settings have changed since the player saw them.
-    pub(super) fn set_ready(&mut self, peer: PeerId, revision: Revision, ready: bool) {
+    /// Has no effect if the settings have changed since the player saw them. Returns whether it had any.
+    pub(super) fn set_ready(&mut self, peer: PeerId, revision: Revision, ready: bool) -> bool {
         let current = revision == self.revision;
-        if let Some(member) = self.members.iter_mut().find(|member| member.id == peer) {
-            member.ready = ready && (current || member.ready);
-        }
+        self.members.iter_mut().find(|member| member.id == peer).is_some_and(|member| {
+            let ready = ready && (current || member.ready);
+            std::mem::replace(&mut member.ready, ready) != ready
+        })
     }
 
     pub(super) fn withdraw_ready(&mut self) {

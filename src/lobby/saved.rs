@@ -41,8 +41,8 @@ impl SavedMatch {
         self.file.is_sound() && self.tick <= Self::LAST_TICK
     }
 
-    /// The save's file. A player who lacks it fetches it unasked, with [`Event::File`](crate::Event::File)
-    /// for progress.
+    /// The save's file. A player who lacks it fetches it unasked, with
+    /// [`Event::SaveDownload`](crate::Event::SaveDownload) for progress.
     pub fn file(&self) -> &SharedFile {
         &self.file
     }

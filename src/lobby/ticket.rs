@@ -10,7 +10,7 @@ use crate::link::Identity;
 use crate::mesh::{Address, Contact, RoomCode};
 
 const MAGIC: &[u8; 4] = b"QMTK";
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 
 /// Lets a player [`rejoin`](crate::rejoin) a match from a new process.
 ///
@@ -26,9 +26,13 @@ const VERSION: u16 = 1;
 /// # Ok::<(), quickmarch::GameError>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
-pub struct Ticket(Box<Body>);
+pub struct Ticket {
+    body: Box<Body>,
+    /// The number of the last view with a quorum that the player was in. Version 1 does not have it.
+    last_quorum: Option<u32>,
+}
 
-/// Its encoding is the format of version 1. A change to it, or to a type in it, needs a new version.
+/// Its encoding is all of version 1, and the start of version 2. A change to it, or to a type in it, needs a new version.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Body {
     secret: [u8; 32],
@@ -56,21 +60,24 @@ impl Ticket {
     pub(super) fn new(
         identity: &Identity,
         match_id: MatchId,
+        last_quorum: u32,
         room: Option<&RoomCode>,
         players: Vec<Contact>,
     ) -> Self {
-        Self(Box::new(Body {
-            secret: identity.secret(),
-            match_id,
-            room: room.map(ToString::to_string),
-            players,
-        }))
+        let (secret, room) = (identity.secret(), room.map(ToString::to_string));
+        Self {
+            body: Box::new(Body { secret, match_id, room, players }),
+            last_quorum: Some(last_quorum),
+        }
     }
 
     /// The ticket as a few hundred bytes, which every later release can read.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let body = codec::encode_message(&self.0);
-        [MAGIC, &VERSION.to_le_bytes()[..], &codec::hash(0, &body).to_le_bytes(), &body].concat()
+        let (version, body) = match self.last_quorum {
+            Some(last_quorum) => (VERSION, codec::encode_message(&(&self.body, last_quorum))),
+            None => (1, codec::encode_message(&self.body)),
+        };
+        [MAGIC, &version.to_le_bytes()[..], &codec::hash(0, &body).to_le_bytes(), &body].concat()
     }
 
     /// Writes the file, so that a crash leaves the old ticket or this one. On Unix only its owner can read it.
@@ -87,25 +94,32 @@ impl Ticket {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, TicketError> {
         let rest = bytes.strip_prefix(MAGIC).ok_or(TicketError::Foreign)?;
         let (&version, rest) = rest.split_first_chunk().ok_or(TicketError::Damaged)?;
-        match (u16::from_le_bytes(version), rest.split_first_chunk()) {
-            (VERSION, Some((&hash, body))) if u64::from_le_bytes(hash) == codec::hash(0, body) => {
-                codec::decode(body).map(Self).map_err(|_| TicketError::Damaged)
+        let is_whole =
+            |&(&hash, body): &(&[u8; 8], &[u8])| u64::from_le_bytes(hash) == codec::hash(0, body);
+        let decoded = match (u16::from_le_bytes(version), rest.split_first_chunk().filter(is_whole))
+        {
+            (1, Some((_, body))) => codec::decode(body).map(|body| (body, None)),
+            (VERSION, Some((_, body))) => {
+                codec::decode(body).map(|(body, last)| (body, Some(last)))
             }
-            (newer, _) if newer > VERSION => Err(TicketError::Newer(newer)),
-            _ => Err(TicketError::Damaged),
-        }
+            (newer, _) if newer > VERSION => return Err(TicketError::Newer(newer)),
+            _ => return Err(TicketError::Damaged),
+        };
+        decoded
+            .map(|(body, last_quorum)| Self { body, last_quorum })
+            .map_err(|_| TicketError::Damaged)
     }
 
     pub(crate) fn identity(&self) -> Identity {
-        Identity::from_secret(self.0.secret)
+        Identity::from_secret(self.body.secret)
     }
 
     pub(crate) fn room_code(&self) -> Option<RoomCode> {
-        self.0.room.as_ref()?.parse().ok()
+        self.body.room.as_ref()?.parse().ok()
     }
 
     pub(crate) fn addresses(&self) -> impl Iterator<Item = Address> {
-        self.0
+        self.body
             .players
             .iter()
             .flat_map(|player| &player.candidates)
@@ -113,16 +127,21 @@ impl Ticket {
     }
 
     pub(super) fn match_id(&self) -> MatchId {
-        self.0.match_id
+        self.body.match_id
+    }
+
+    /// One that does not say may have been in any view.
+    pub(super) fn last_quorum(&self) -> u32 {
+        self.last_quorum.unwrap_or(u32::MAX)
     }
 
     pub(super) fn players(&self) -> &[Contact] {
-        &self.0.players
+        &self.body.players
     }
 }
 
 impl fmt::Debug for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ticket").field("room", &self.0.room).finish_non_exhaustive()
+        f.debug_struct("Ticket").field("players", &self.body.players.len()).finish_non_exhaustive()
     }
 }

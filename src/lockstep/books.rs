@@ -1,6 +1,7 @@
 //! What the streams have added up to so far. It is the same on every peer after the same tick.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,7 @@ struct Tally {
 pub struct Books {
     pub seating: Seating,
     pace: Pace,
+    paused_for: Duration,
     last_tick: TickNumber,
     /// For the game's next tick, which a pause puts off. A command for a seat that was not its
     /// sender's only counts.
@@ -46,6 +48,7 @@ impl Books {
             may_save_on: ClockTick(0),
             seating,
             pace: Pace::default(),
+            paused_for: Duration::ZERO,
             last_tick: TickNumber(0),
             commands: Vec::new(),
             changes: Vec::new(),
@@ -75,6 +78,21 @@ impl Books {
         self.pace
     }
 
+    pub fn played(&self) -> SeatSet {
+        self.played
+    }
+
+    pub fn paused_for(&self) -> Duration {
+        self.paused_for
+    }
+
+    /// A pause is measured in the scheduler's ticks, and so is equally long on every peer.
+    pub fn on_clock_tick(&mut self, length: Duration) {
+        if self.pace.paused_by.is_some() {
+            self.paused_for = self.paused_for.saturating_add(length);
+        }
+    }
+
     pub fn last_tick(&self) -> TickNumber {
         self.last_tick
     }
@@ -94,6 +112,9 @@ impl Books {
         self.commands.retain(|&(sender, _)| sender != peer);
         self.tallies.entry(peer).and_modify(|tally| (tally.held, tally.held_bytes) = (0, 0));
         self.seating.drop_peer(peer, reason, &mut self.changes);
+        if self.pace.paused_by == Some(peer) {
+            self.grant(peer, PaceRequest::Resume);
+        }
     }
 
     pub fn on_return(&mut self, peer: PeerId) {
@@ -137,7 +158,7 @@ impl Books {
         let before = self.pace;
         match request {
             PaceRequest::Pause => self.pace.paused_by = before.paused_by.or(Some(by)),
-            PaceRequest::Resume => self.pace.paused_by = None,
+            PaceRequest::Resume => (self.pace.paused_by, self.paused_for) = (None, Duration::ZERO),
             PaceRequest::Speed(speed) => self.pace.chosen = speed,
         }
         if self.pace != before && self.changes.len() < MAX_HELD_CHANGES {

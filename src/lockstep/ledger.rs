@@ -246,6 +246,7 @@ impl Ledger {
                         by: sender,
                         request,
                         pace: self.books.pace(),
+                        paused_for: self.books.paused_for(),
                         players,
                     }),
                     Item::View(number) => standing.view = standing.view.max(number),

@@ -29,6 +29,7 @@ use crate::ids::{
 use crate::limits::{MAX_COMMAND_BYTES, MAX_PENDING_BYTES};
 use crate::membership::{Cut, Member, Streams, View};
 use crate::mesh::Line;
+use crate::planted::{self, Bug};
 use crate::time::{Moment, millis};
 
 /// Besides two delays, how long a newcomer has to hear that it is playing and to catch up.
@@ -202,12 +203,12 @@ impl Scheduler {
         self.partners.remove(peer);
     }
 
-    /// Empties a seat as of the next tick. Returns its player if that has no other, and so is out.
+    /// Empties a seat as of the next tick. Returns its player if that has no other, and so is out. It
+    /// still gets our stream until a view drops it, as it has to reach this tick too.
     pub fn eject(&mut self, seat: SeatId) -> Option<PeerId> {
         let peer =
             self.ledger.books.eject(seat).filter(|&peer| Some(peer) != self.terms.referee)?;
         self.ledger.close(peer);
-        self.part_with(peer);
         Some(peer)
     }
 
@@ -233,7 +234,9 @@ impl Scheduler {
             return Err(CodecError::TooLarge { size: bytes.len(), limit: MAX_COMMAND_BYTES }.into());
         }
         self.check_holds(seat)?;
-        self.order(Order::Command { seat, bytes }, wire)?;
+        if !(planted::is(Bug::CommandLostInAStall) && self.stage == Stage::Stalled) {
+            self.order(Order::Command { seat, bytes }, wire)?;
+        }
         let id = self.next_command;
         self.next_command.0 = id.0.wrapping_add(1);
         Ok(Submitted { id, issue_turn: self.voice.outbox.is_empty().then(|| self.schedule.turn()) })
@@ -431,7 +434,8 @@ impl Scheduler {
         stream.seal_through(schedule.frontier());
         self.fell_due_at = now;
         self.metronome.on_due(now);
-        let ready = self.ledger.lacking(self.schedule.tick()).is_empty();
+        let ready =
+            self.ledger.lacking(self.schedule.tick()).is_empty() || planted::is(Bug::TickRunsEarly);
         self.stage = if ready { Stage::Ready } else { Stage::Stalled };
         if ready && self.metronome.is_behind(now) {
             // The next tick falls due in a moment, and its beat will say more.
@@ -505,6 +509,10 @@ impl Scheduler {
             self.stamina.restart();
             return Some(Duty::Idle);
         }
+        if planted::is(Bug::OwnCommandsFirst) {
+            let seating = &self.ledger.books.seating;
+            tick.commands.sort_by_key(|it| seating.holder(it.seat) != Some(self.terms.own_id));
+        }
         self.stamina.on_tick(now, now - self.metronome.due_at(), self.pace().speed);
         Some(Duty::Step(self.metronome.mode(now)))
     }
@@ -529,6 +537,7 @@ impl Scheduler {
 
     fn set_pace(&mut self, now: Moment, granted: &[Petition]) {
         let (before, slowest) = (self.pace().speed, self.ledger.slowest());
+        self.ledger.books.on_clock_tick(self.cadence().tick());
         granted.iter().for_each(|petition| self.ledger.books.grant(petition.by, petition.request));
         self.ledger.books.limit_speed(slowest, self.terms.slowest);
         if self.pace().speed != before {
@@ -586,6 +595,11 @@ impl Scheduler {
 
     pub fn players(&self) -> PeerSet {
         self.ledger.players()
+    }
+
+    /// The seats that have a holder, as far as the game has been told.
+    pub fn played(&self) -> SeatSet {
+        self.ledger.books.played()
     }
 
     pub fn has_heard(&self, peer: PeerId) -> bool {
@@ -674,7 +688,9 @@ impl Streams for Scheduler {
         for cut in cuts.iter().filter(|cut| cut.peer != own_id) {
             // A tail that does not fit ours means that its owner told each of us something else.
             // The checksums will say so.
-            _ = self.ledger.stream_mut(cut.peer).map(|stream| stream.absorb(&cut.tail));
+            let stream =
+                self.ledger.stream_mut(cut.peer).filter(|_| !planted::is(Bug::CutAtOwnFrontier));
+            _ = stream.map(|stream| stream.absorb(&cut.tail));
             self.exclude(cut.peer, cut.reason);
         }
         self.ledger.streams_mut().for_each(|stream| stream.frozen = false);

@@ -1,4 +1,4 @@
-//! Agrees on the next view: one Paxos decision among the members of this one.
+//! Agrees on the next view, or on the match's end: one Paxos decision among the members of this view.
 //!
 //! A dying peer's last datagrams reach only some, so the survivors must agree where its stream
 //! ends. The two phases of Paxos carry that along:
@@ -15,6 +15,12 @@
 //!
 //! A decision may also admit a member, which changes no stream: the scheduler finds the tick.
 //!
+//! The end of the match takes the place of a next view. So nobody who has a quorum can go on past
+//! an end that another was told of.
+//!
+//! Survivors who lack a quorum can **fork**. That takes only the first phase, as it needs the promise
+//! of every one of them, and it binds nobody else.
+//!
 //! This needs reliable, ordered links, and no clock. When to propose is the caller's business,
 //! and no choice of that can break agreement.
 
@@ -22,9 +28,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::view::{Member, View};
-use crate::game::DropReason;
-use crate::ids::{PeerId, PeerSet};
+use super::view::{Applicant, Member, View};
+use crate::game::{Checksum, DropReason};
+use crate::ids::{PeerId, PeerSet, TickNumber};
 
 /// No honest ballot is this far past the highest seen, and one that was could use up all numbers.
 const LONGEST_BALLOT_JUMP: u32 = 4096;
@@ -50,11 +56,35 @@ pub(crate) struct Cut<T> {
     pub tail: T,
 }
 
-/// How the next view differs from this one.
+/// Where a match has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct End {
+    pub tick: TickNumber,
+    pub checksum: Checksum,
+    /// The states have parted for good.
+    pub is_void: bool,
+    pub confirmed_by: PeerSet,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct Decision<T> {
-    cuts: Vec<Cut<T>>,
-    admitted: Option<Member>,
+enum Decision<T> {
+    View {
+        cuts: Vec<Cut<T>>,
+        admitted: Option<Applicant>,
+    },
+    /// It is never voted on, so its ballot only tells it from other forks of this view.
+    Fork {
+        cuts: Vec<Cut<T>>,
+        resigned: PeerSet,
+        ballot: Ballot,
+    },
+    End(End),
+}
+
+impl<T> Decision<T> {
+    fn fork(&self) -> Option<Ballot> {
+        if let Self::Fork { ballot, .. } = self { Some(*ballot) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -94,6 +124,10 @@ enum Body<T> {
 pub(crate) enum Output<T> {
     Send(PeerSet, Message<T>),
     Installed(Succession),
+    /// The match is over. Nothing follows.
+    Ended(End),
+    /// These members have gone on in another view than ours.
+    Parted(PeerSet),
     /// Our proposal has lost to another.
     Outbid,
 }
@@ -111,10 +145,42 @@ pub(crate) struct Succession {
 pub(crate) type Suspects = BTreeMap<PeerId, DropReason>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Proposal {
+    View {
+        suspects: Suspects,
+        /// Suspects who still answer, and whose votes on their own drop make up the quorum.
+        voting: PeerSet,
+        applicant: Option<Applicant>,
+    },
+    Fork(Suspects),
+    End(End),
+}
+
+impl Proposal {
+    fn suspects(&self) -> Option<&Suspects> {
+        match self {
+            Self::View { suspects, .. } | Self::Fork(suspects) => Some(suspects),
+            Self::End(_) => None,
+        }
+    }
+
+    fn leaving(&self) -> PeerSet {
+        self.suspects().into_iter().flat_map(Suspects::keys).copied().collect()
+    }
+
+    /// Those whose answers it does without.
+    fn absent(&self) -> PeerSet {
+        match self {
+            Self::View { voting, .. } => self.leaving() - *voting,
+            _ => self.leaving(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Attempt<T> {
     ballot: Ballot,
-    suspects: Suspects,
-    applicant: Option<Member>,
+    proposal: Proposal,
     /// Those who had not resigned when it began.
     voters: PeerSet,
     answered: PeerSet,
@@ -138,6 +204,9 @@ pub(crate) struct Agreement<T> {
     accepted: Option<Vote<T>>,
     highest_number: u32,
     attempt: Option<Attempt<T>>,
+    /// The forks that we have taken part in, by the number of the view that each left.
+    forks: BTreeMap<u32, Ballot>,
+    has_ended: bool,
     output: VecDeque<Output<T>>,
 }
 
@@ -152,6 +221,8 @@ impl<T: Clone> Agreement<T> {
             accepted: None,
             highest_number: 0,
             attempt: None,
+            forks: BTreeMap::new(),
+            has_ended: false,
             output: VecDeque::new(),
         }
     }
@@ -169,8 +240,16 @@ impl<T: Clone> Agreement<T> {
         self.promised
     }
 
-    pub fn is_proposing(&self, suspects: &Suspects) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| attempt.suspects.keys().eq(suspects.keys()))
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Whether a proposal is under way that is as good as this one.
+    pub fn is_proposing(&self, wanted: &Proposal) -> bool {
+        self.attempt.as_ref().is_some_and(|Attempt { proposal, .. }| {
+            std::mem::discriminant(proposal) == std::mem::discriminant(wanted)
+                && (proposal.leaving(), proposal.absent()) == (wanted.leaving(), wanted.absent())
+        })
     }
 
     /// Gives up a proposal that nobody has been asked to accept yet, unless it still drops only
@@ -178,7 +257,7 @@ impl<T: Clone> Agreement<T> {
     pub fn withdraw_unless(&mut self, suspects: PeerSet) -> bool {
         let is_stale = |attempt: &mut Attempt<T>| {
             matches!(attempt.stage, Stage::Preparing { .. })
-                && attempt.suspects.keys().any(|&peer| !suspects.contains(peer))
+                && !(attempt.proposal.leaving() - suspects).is_empty()
         };
         self.attempt.take_if(is_stale).is_some()
     }
@@ -187,39 +266,21 @@ impl<T: Clone> Agreement<T> {
         self.output.pop_front()
     }
 
-    fn voters(&self) -> PeerSet {
+    pub fn voters(&self) -> PeerSet {
         self.view.peers() - self.resigned
-    }
-
-    /// A majority, or the half with the first in line. Any two of those share a member.
-    ///
-    /// The one exception is the last of two, who plays on whichever it is. If the other is in
-    /// fact alive, the match forks: each goes on without the other.
-    fn is_quorum(&self, peers: PeerSet, voters: PeerSet) -> bool {
-        let (count, all) = ((peers & voters).len(), voters.len());
-        let has_first = self.view.first_of(voters).is_some_and(|first| peers.contains(first));
-        2 * count > all || 2 * count == all && (has_first || all == 2)
     }
 
     pub fn can_go_on_without(&self, peers: PeerSet) -> bool {
         !peers.contains(self.own_id)
             && self.voters().contains(self.own_id)
-            && self.is_quorum(self.voters() - peers, self.voters())
+            && self.view.is_quorum(self.voters() - peers, self.voters())
     }
 
-    /// Proposes a view without `suspects` and those who have resigned, if a quorum would remain.
-    pub fn propose(
-        &mut self,
-        mut suspects: Suspects,
-        applicant: Option<Member>,
-        streams: &mut impl Streams<Tail = T>,
-    ) {
-        suspects.retain(|&peer, _| self.view.peers().contains(peer));
-        for peer in self.resigned().iter() {
-            suspects.entry(peer).or_insert(DropReason::Left);
-        }
-        let leaving = suspects.keys().copied().collect();
-        if !self.can_go_on_without(leaving) {
+    /// Does nothing if the proposal lacks a quorum and is no fork. It must drop all who have resigned.
+    pub fn propose(&mut self, proposal: Proposal, streams: &mut impl Streams<Tail = T>) {
+        let (leaving, absent) = (proposal.leaving(), proposal.absent());
+        let can_succeed = matches!(proposal, Proposal::Fork(_)) || self.can_go_on_without(absent);
+        if self.has_ended || !can_succeed || !(self.resigned() - absent).is_empty() {
             return;
         }
         self.highest_number = self.highest_number.saturating_add(1);
@@ -228,13 +289,12 @@ impl<T: Clone> Agreement<T> {
             Stage::Preparing { highest: self.bequeathed.clone(), furthest: BTreeMap::new() };
         self.attempt = Some(Attempt {
             ballot,
-            suspects,
-            applicant,
+            proposal,
             voters: self.voters(),
             answered: PeerSet::EMPTY,
             stage,
         });
-        self.send(self.view.peers() - leaving, Body::Prepare(ballot, leaving), streams);
+        self.send(self.view.peers() - absent, Body::Prepare(ballot, leaving), streams);
     }
 
     /// Call once, and nothing after it.
@@ -264,11 +324,20 @@ impl<T: Clone> Agreement<T> {
         message: Message<T>,
         streams: &mut impl Streams<Tail = T>,
     ) {
-        if !self.view.peers().contains(from) || !self.view.peers().contains(self.own_id) {
+        let members = self.view.peers();
+        if self.has_ended || !members.contains(from) || !members.contains(self.own_id) {
             return;
         }
-        if matches!(message.body, Body::Resign(..)) {
-            self.resigned.insert(from);
+        match message.body {
+            Body::Resign(..) => self.resigned.insert(from),
+            // Its later messages would be about a view that has the number of ours and is another.
+            Body::Commit(ref decision)
+                if message.view < self.view.number()
+                    && decision.fork() != self.forks.get(&message.view).copied() =>
+            {
+                self.output.push_back(Output::Parted(PeerSet::only(from)));
+            }
+            _ => {}
         }
         if message.view == self.view.number() && self.is_plausible(from, &message.body) {
             self.on_body(from, message.body, streams);
@@ -350,28 +419,35 @@ impl<T: Clone> Agreement<T> {
         };
         let Stage::Preparing { highest, furthest } = &mut attempt.stage else { return };
         keep_higher(highest, vote);
-        for (peer, tail) in
-            tails.into_iter().filter(|(peer, _)| attempt.suspects.contains_key(peer))
-        {
+        let leaving = attempt.proposal.leaving();
+        for (peer, tail) in tails.into_iter().filter(|&(peer, _)| leaving.contains(peer)) {
             if furthest.get(&peer).is_none_or(|known| S::reaches_further(&tail, known)) {
                 furthest.insert(peer, tail);
             }
         }
         attempt.answered.insert(from);
-        let survivors = self.view.peers() - attempt.suspects.keys().copied().collect();
-        if !(survivors - attempt.answered).is_empty() {
+        let asked = self.view.peers() - attempt.proposal.absent();
+        if !(asked - attempt.answered).is_empty() {
             return;
         }
-        let fresh = std::mem::take(furthest).into_iter().map(|(peer, tail)| Cut {
-            peer,
-            reason: attempt.suspects[&peer],
-            tail,
-        });
+        let mut cuts = |suspects: &Suspects| {
+            let cut = |(peer, tail)| Cut { peer, reason: suspects[&peer], tail };
+            std::mem::take(furthest).into_iter().map(cut).collect()
+        };
+        let own = match &attempt.proposal {
+            Proposal::View { suspects, applicant, .. } => {
+                Decision::View { cuts: cuts(suspects), admitted: *applicant }
+            }
+            Proposal::End(end) => Decision::End(*end),
+            Proposal::Fork(suspects) => {
+                let (cuts, resigned) = (cuts(suspects), self.view.peers() - attempt.voters);
+                return self.install(Decision::Fork { cuts, resigned, ballot }, streams);
+            }
+        };
         // An earlier proposal may have been decided already, so it goes first.
-        let own = Decision { cuts: fresh.collect(), admitted: attempt.applicant };
         let decision = highest.take().map_or(own, |vote| vote.decision);
         (attempt.stage, attempt.answered) = (Stage::Accepting(decision.clone()), PeerSet::EMPTY);
-        self.send(survivors, Body::Accept(Vote { ballot, decision }), streams);
+        self.send(asked, Body::Accept(Vote { ballot, decision }), streams);
     }
 
     fn on_accepted(&mut self, from: PeerId, ballot: Ballot, streams: &mut impl Streams<Tail = T>) {
@@ -380,35 +456,55 @@ impl<T: Clone> Agreement<T> {
         };
         let Stage::Accepting(decision) = &attempt.stage else { return };
         attempt.answered.insert(from);
-        let (decision, answered, voters) = (decision.clone(), attempt.answered, attempt.voters);
-        // Of two voters who both answer, one is a quorum only by the exception.
-        let awaits_other = voters.len() == 2
-            && attempt.suspects.keys().all(|&peer| !voters.contains(peer))
-            && answered != voters;
-        if self.is_quorum(answered, voters) && !awaits_other {
+        if self.view.is_quorum(attempt.answered, attempt.voters) {
+            let decision = decision.clone();
             self.install(decision, streams);
         }
     }
 
-    fn install(&mut self, decision: Decision<T>, streams: &mut impl Streams<Tail = T>) {
-        let (Decision { mut cuts, admitted }, members) = (decision, self.view.peers());
-        cuts.retain(|cut| members.contains(cut.peer));
-        let admitted = admitted.filter(|new| !(PeerSet::only(new.peer) - members).is_empty());
+    fn install(&mut self, mut decision: Decision<T>, streams: &mut impl Streams<Tail = T>) {
+        let members = self.view.peers();
+        let cuts = match &mut decision {
+            Decision::View { cuts, .. } | Decision::Fork { cuts, .. } => {
+                cuts.retain(|cut| members.contains(cut.peer));
+                cuts.clone()
+            }
+            &mut Decision::End(end) => {
+                (self.has_ended, self.attempt, self.promised) = (true, None, None);
+                self.tell_others(members, Body::Commit(decision));
+                return self.output.push_back(Output::Ended(end));
+            }
+        };
         let gone: PeerSet = cuts.iter().map(|cut| cut.peer).collect();
-        if gone == members {
-            return;
-        }
+        let (view, admitted) = match decision {
+            _ if gone == members => return,
+            // A side with no quorum must not take apart one that has it.
+            Decision::Fork { .. } if self.can_go_on_without(members - gone) => {
+                return self.output.push_back(Output::Parted(members - gone));
+            }
+            Decision::Fork { resigned, ballot, .. } => {
+                self.forks.insert(self.view.number(), ballot);
+                (self.view.fork(gone, resigned), None)
+            }
+            Decision::View { admitted, .. } => {
+                let is_new =
+                    |new: &Applicant| !(PeerSet::only(new.member.peer) - members).is_empty();
+                let admitted = admitted.filter(is_new);
+                (self.view.next(gone, admitted), admitted.map(|new| new.member))
+            }
+            Decision::End(_) => return,
+        };
         streams.install(&cuts);
+        self.tell_others(members, Body::Commit(decision));
         let dropped = cuts.iter().map(|cut| (cut.peer, cut.reason)).collect();
-        self.tell_others(members, Body::Commit(Decision { cuts, admitted }));
-        let view = self.view.next(gone, admitted);
         self.output.push_back(Output::Installed(Succession {
             view: view.clone(),
             dropped,
             admitted,
         }));
-        let output = std::mem::take(&mut self.output);
-        *self = Self { resigned: self.resigned - gone, output, ..Self::new(self.own_id, view) };
+        let (output, forks) = (std::mem::take(&mut self.output), std::mem::take(&mut self.forks));
+        let resigned = self.resigned - gone;
+        *self = Self { resigned, forks, output, ..Self::new(self.own_id, view) };
     }
 }
 

@@ -16,8 +16,8 @@ pub(super) struct Detector {
     timeout: Duration,
     /// Since when each silent member has not answered.
     silences: BTreeMap<PeerId, Moment>,
-    /// These stand until the peer is out, whatever it does.
-    charges: Suspects,
+    /// These stand until the peer is out, whatever it does. Each has the time at which it was made.
+    charges: BTreeMap<PeerId, (DropReason, Moment)>,
     patient_until: Moment,
 }
 
@@ -26,7 +26,7 @@ impl Detector {
         Self {
             timeout,
             silences: BTreeMap::new(),
-            charges: Suspects::new(),
+            charges: BTreeMap::new(),
             patient_until: Moment::LONG_AGO,
         }
     }
@@ -64,8 +64,29 @@ impl Detector {
         self.charges.retain(|&peer, _| members.contains(peer));
     }
 
-    pub fn charge(&mut self, peer: PeerId, reason: DropReason) {
-        self.charges.entry(peer).or_insert(reason);
+    pub fn charge(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
+        let (known, _) = self.charges.entry(peer).or_insert((reason, now));
+        // A ticket proves more than a silence does.
+        if known.is_mishap() && reason == DropReason::Restarted {
+            *known = reason;
+        }
+    }
+
+    /// Those whose tickets have been used.
+    pub fn restarted(&self) -> PeerSet {
+        let has_restarted =
+            |(&peer, &(reason, _))| (reason == DropReason::Restarted).then_some(peer);
+        self.charges.iter().filter_map(has_restarted).collect()
+    }
+
+    /// Those who are charged and may still vote. One who has not done so within the timeout never will.
+    pub fn charged_and_alive(&self, now: Moment) -> PeerSet {
+        let is_alive = |&(_, &(reason, since)): &(_, &(DropReason, Moment))| {
+            !matches!(reason, DropReason::Restarted | DropReason::Left)
+                && now < since + self.timeout
+        };
+        let alive: PeerSet = self.charges.iter().filter(is_alive).map(|(&peer, _)| peer).collect();
+        alive - self.fading(now)
     }
 
     pub fn forget(&mut self, peer: PeerId) {
@@ -96,7 +117,7 @@ impl Detector {
 
     /// When a silent peer becomes a suspect.
     pub fn suspected_at(&self, peer: PeerId) -> Option<Moment> {
-        self.silences.get(&peer).map(|&since| (since + self.timeout).max(self.patient_until))
+        self.silences.get(&peer).map(|&since| self.suspected_after(since))
     }
 
     /// Those who have been suspects for at least `for_at_least`, and all who are charged.
@@ -105,14 +126,21 @@ impl Detector {
             .silences
             .keys()
             .filter(|&&peer| self.suspected_at(peer).is_some_and(|at| now >= at + for_at_least));
-        silent.map(|&peer| (peer, DropReason::Silent)).chain(self.charges.clone()).collect()
+        let charged = self.charges.iter().map(|(&peer, &(reason, _))| (peer, reason));
+        silent.map(|&peer| (peer, DropReason::Silent)).chain(charged).collect()
     }
 
-    /// The next time after `now` at which [`suspects`](Self::suspects) grows.
+    /// When a peer that has been silent since then becomes a suspect.
+    pub fn suspected_after(&self, since: Moment) -> Moment {
+        (since + self.timeout).max(self.patient_until)
+    }
+
+    /// The next time after `now` at which [`suspects`](Self::suspects) grows, or a charge loses its vote.
     pub fn next_change(&self, now: Moment, for_at_least: Duration) -> Option<Moment> {
         self.silences
             .keys()
             .filter_map(|&peer| Some(self.suspected_at(peer)? + for_at_least))
+            .chain(self.charges.values().map(|&(_, since)| since + self.timeout))
             .filter(|&at| at > now)
             .min()
     }

@@ -2,10 +2,12 @@
 //!
 //! The [`Detector`] suspects, and [`Agreement`] decides. This module stands between them, and
 //! says who proposes when: the **coordinator**, which is the first in line for host that is not a
-//! suspect. Everybody else only tells the coordinator what it may not know.
+//! suspect. Everybody else only tells the coordinator what it may not know. When too few answer for a
+//! quorum, [`Isolation`] says how long to wait before going on without one.
 
 mod agreement;
 mod detector;
+mod isolation;
 #[cfg(test)]
 mod model;
 mod view;
@@ -13,15 +15,17 @@ mod view;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use agreement::{Agreement, Ballot, Suspects};
-pub(crate) use agreement::{Cut, Streams, Succession};
+use agreement::{Agreement, Ballot, Proposal};
+pub(crate) use agreement::{Cut, End, Streams, Succession};
 use detector::Detector;
+use isolation::{Isolation, Survivors};
 use serde::{Deserialize, Serialize};
-pub(crate) use view::{Member, View};
+pub(crate) use view::{Applicant, Member, Rank, View};
 
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
 use crate::time::{Moment, earliest, millis};
+use crate::verify::{MatchEnd, MatchResult};
 
 /// For each place in line, how long a proposer that was outbid leaves the field to the other.
 const BACKOFF: Duration = millis(400);
@@ -38,11 +42,41 @@ pub(crate) enum Message<T> {
     Nudge(u32),
     /// Nobody is to be dropped for silence for this much longer.
     Extend(Duration),
+    /// The sender's game wants to go on without a quorum.
+    PlayOn,
+}
+
+/// How a match has ended, and on which of its sides.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub end: MatchEnd,
+    pub rank: Rank,
+}
+
+/// How long a peer waits before it goes on without others.
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    pub silence: Duration,
+    pub quorum: Duration,
+}
+
+/// What the network shows just now.
+pub(crate) struct Reach<S> {
+    pub linked: PeerSet,
+    /// Since when each of those has not answered, if it has not.
+    pub silences: S,
+    /// When a room, STUN or TURN server last answered, if one ever has.
+    pub server_heard_at: Option<Moment>,
 }
 
 pub(crate) enum Output<T> {
     Send(PeerSet, Message<T>),
     Installed(Succession),
+    Ended(Ending),
+    /// These members have gone on in another view, and must not be listened to.
+    Parted(PeerSet),
+    /// Ask the servers for an answer, to learn whether our own line works.
+    ProbeServers,
     /// Too few answer for us to go on.
     Isolated,
     /// Enough of them answer again.
@@ -67,23 +101,28 @@ pub(crate) struct Membership<T> {
     unsettled: Option<(Ballot, Moment)>,
     reported: Reported,
     /// Those who wait to be admitted, in order. Only the host is told of them.
-    applicants: Vec<Member>,
+    applicants: Vec<Applicant>,
+    /// The end on which all players have stopped, once they have.
+    end: Option<End>,
+    isolation: Isolation,
     is_isolated: bool,
     polled_at: Moment,
     output: VecDeque<Output<T>>,
 }
 
 impl<T: Clone> Membership<T> {
-    pub fn new(own_id: PeerId, view: View, timeout: Duration) -> Self {
+    pub fn new(own_id: PeerId, view: View, timeouts: Timeouts) -> Self {
         Self {
             own_id,
             agreement: Agreement::new(own_id, view),
-            detector: Detector::new(timeout),
+            detector: Detector::new(timeouts.silence),
             may_propose_at: Moment::LONG_AGO,
             nudged: None,
             unsettled: None,
             reported: Reported::default(),
             applicants: Vec::new(),
+            end: None,
+            isolation: Isolation::new(timeouts),
             is_isolated: false,
             polled_at: Moment::LONG_AGO,
             output: VecDeque::new(),
@@ -94,22 +133,50 @@ impl<T: Clone> Membership<T> {
         self.agreement.view()
     }
 
-    /// When a silent peer will be dropped, if it stays so.
-    pub fn drops_at(&self, peer: PeerId) -> Option<Moment> {
-        self.detector.suspected_at(peer)
+    /// When a peer that has been silent since then will be dropped, if it stays so. If that would
+    /// leave no quorum, it is when the rest go on without one, if they will.
+    pub fn drops_at(&self, peer: PeerId, silent_since: Moment) -> Option<Moment> {
+        if self.is_isolated {
+            return self.isolation.plays_on_at();
+        }
+        let noted = self.detector.suspected_at(peer);
+        Some(noted.unwrap_or(self.detector.suspected_after(silent_since)))
     }
 
-    /// Asks for `peer` to be dropped, whatever it does from now on.
-    pub fn charge(&mut self, peer: PeerId, reason: DropReason) {
-        if peer != self.own_id {
-            self.detector.charge(peer, reason);
+    /// Whether too few answer for us to go on.
+    pub fn is_isolated(&self) -> bool {
+        self.is_isolated
+    }
+
+    /// Whether we are isolated, and would go on by ourselves in time.
+    pub fn will_play_on(&self) -> bool {
+        self.is_isolated && self.isolation.plays_on_at().is_some()
+    }
+
+    /// Has all whom we still hear go on at once, if we are isolated.
+    pub fn play_on(&mut self) {
+        if self.is_isolated {
+            self.isolation.play_on();
+            self.output.push_back(Output::Send(self.others(), Message::PlayOn));
         }
     }
 
-    /// Asks for a view with `member` in it.
-    pub fn admit(&mut self, member: Member) {
-        self.applicants.retain(|known| known.peer != member.peer);
-        self.applicants.push(member);
+    /// Asks for `peer` to be dropped, whatever it does from now on.
+    pub fn charge(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
+        if peer != self.own_id {
+            self.detector.charge(now, peer, reason);
+        }
+    }
+
+    /// Asks for a view with the applicant in it.
+    pub fn admit(&mut self, applicant: Applicant) {
+        self.applicants.retain(|known| known.member.peer != applicant.member.peer);
+        self.applicants.push(applicant);
+    }
+
+    /// Asks for the match to end so, or takes that back.
+    pub fn set_end(&mut self, end: Option<End>) {
+        self.end = end;
     }
 
     /// Whether a game has asked for more patience than the timeouts give.
@@ -146,71 +213,97 @@ impl<T: Clone> Membership<T> {
             Message::Accuse(peer, DropReason::Ejected) if from != peer => {}
             Message::Accuse(peer, DropReason::Kicked)
                 if from != self.view().host() && from != peer => {}
-            Message::Accuse(peer, reason) => self.charge(peer, reason),
+            Message::Accuse(peer, reason) => self.charge(now, peer, reason),
+            Message::PlayOn if self.is_isolated => self.isolation.play_on(),
+            Message::PlayOn => {}
             Message::Nudge(view) => self.nudged = Some(view),
             Message::Extend(by) => self.detector.be_patient_until(now + by.min(LONGEST_EXTENSION)),
         }
     }
 
-    /// `silences` says since when each of the `linked` peers has not answered, if it has not.
     pub fn poll(
         &mut self,
         now: Moment,
-        linked: PeerSet,
-        silences: impl Iterator<Item = (PeerId, Moment)>,
+        reach: Reach<impl Iterator<Item = (PeerId, Moment)>>,
         streams: &mut impl Streams<Tail = T>,
     ) {
         self.polled_at = now;
         self.read_agreement();
-        for peer in self.agreement.resigned().iter() {
-            self.detector.charge(peer, DropReason::Left);
+        if self.agreement.has_ended() {
+            return;
         }
-        self.detector.observe(now, self.others(), linked, silences);
-        self.applicants.retain(|applicant| linked.contains(applicant.peer));
+        for peer in self.agreement.resigned().iter() {
+            self.detector.charge(now, peer, DropReason::Left);
+        }
+        self.detector.observe(now, self.others(), reach.linked, reach.silences);
+        self.applicants.retain(|applicant| reach.linked.contains(applicant.member.peer));
         self.unsettled = self.agreement.unsettled().map(|ballot| {
             self.unsettled.filter(|&(known, _)| known == ballot).unwrap_or((ballot, now))
         });
-        let all = self.detector.suspects(now, Duration::ZERO);
-        let (suspected, fading) = (all.keys().copied().collect(), self.detector.fading(now));
-        let suspects = self.droppable(all, fading);
+        let suspected: PeerSet = self.detector.suspects(now, Duration::ZERO).into_keys().collect();
+        let proposal = self.proposal(now, reach.linked, reach.server_heard_at);
         // What is sent to a peer that has gone quiet arrives when it is back, and is out of date by
         // then. A proposal needs its answer in any case.
-        let is_heard = (fading - suspected).is_empty();
-        let still_meant = if suspects.is_some() && is_heard {
-            suspected | self.agreement.resigned()
-        } else {
-            PeerSet::EMPTY
-        };
+        let is_heard = (self.detector.fading(now) - suspected).is_empty();
+        let still_meant = if proposal.is_some() && is_heard { suspected } else { PeerSet::EMPTY };
         if self.agreement.withdraw_unless(still_meant) {
             self.nudged = Some(self.view().number());
         }
-        if std::mem::replace(&mut self.is_isolated, suspects.is_none()) != self.is_isolated {
-            self.output.push_back(if self.is_isolated {
-                Output::Isolated
-            } else {
-                Output::Reunited
-            });
+        let is_isolated = match proposal {
+            None => true,
+            // Until the fork is made, nothing has changed.
+            Some(Proposal::Fork(_)) => self.is_isolated,
+            Some(_) => false,
+        };
+        if std::mem::replace(&mut self.is_isolated, is_isolated) != is_isolated {
+            self.output.push_back(if is_isolated { Output::Isolated } else { Output::Reunited });
         }
-        let Some(suspects) = suspects.filter(|_| is_heard) else { return };
-        match self.view().first_of(self.view().peers() - suspected) {
-            Some(coordinator) if coordinator != self.own_id => self.report_to(coordinator, now),
-            _ => self.coordinate(now, suspects, streams),
+        match (self.view().first_of(self.view().peers() - suspected), proposal) {
+            _ if !is_heard => {}
+            (Some(coordinator), proposal) if coordinator != self.own_id => {
+                self.report_to(coordinator, proposal.is_some(), now)
+            }
+            (_, Some(proposal)) => self.coordinate(now, proposal, streams),
+            (_, None) => {}
         }
     }
 
-    /// The suspects that one view can drop, or `None` if too few answer for any view. Those who are
-    /// charged and still answer can vote out the others first, and go in a later one.
-    fn droppable(&self, mut suspects: Suspects, fading: PeerSet) -> Option<Suspects> {
-        while !self.agreement.can_go_on_without(suspects.keys().copied().collect()) {
-            let absent = fading | self.agreement.resigned();
-            let can_vote = |&(&peer, &reason): &(&PeerId, &DropReason)| {
-                !absent.contains(peer)
-                    && !matches!(reason, DropReason::Restarted | DropReason::Left)
-            };
-            let (&voter, _) = suspects.iter().find(can_vote)?;
-            suspects.remove(&voter);
+    /// What we would have decided next, or `None` if too few answer and it is too soon to fork.
+    fn proposal(
+        &mut self,
+        now: Moment,
+        linked: PeerSet,
+        server_heard_at: Option<Moment>,
+    ) -> Option<Proposal> {
+        let suspects = self.detector.suspects(now, Duration::ZERO);
+        let (suspected, voters) = (suspects.keys().copied().collect(), self.agreement.voters());
+        let voting = if self.agreement.can_go_on_without(suspected) {
+            PeerSet::EMPTY
+        } else {
+            self.detector.charged_and_alive(now) & linked & voters
+        };
+        let opponent = voters.without(self.own_id).iter().next().filter(|_| voters.len() == 2);
+        let opponent_lost_at = opponent.and_then(|peer| self.detector.suspected_at(peer));
+        if self.isolation.wants_probe(now, opponent_lost_at, server_heard_at) {
+            self.output.push_back(Output::ProbeServers);
         }
-        Some(suspects)
+        if !self.agreement.can_go_on_without(suspected - voting) {
+            let heard = (voters - suspected) | self.detector.restarted();
+            let survivors = Survivors {
+                count: heard.len(),
+                has_quorum_with_tickets: self.view().is_quorum(heard, voters),
+                is_last_of_two: opponent.is_some(),
+            };
+            return self.isolation.may_fork(now, survivors).then_some(Proposal::Fork(suspects));
+        }
+        self.isolation.end();
+        Some(match self.end {
+            Some(end) if suspects.is_empty() => Proposal::End(end),
+            _ => {
+                let applicant = self.applicants.first().copied().filter(|_| suspects.is_empty());
+                Proposal::View { suspects, voting, applicant }
+            }
+        })
     }
 
     fn nudge_at(&self) -> Option<Moment> {
@@ -220,16 +313,18 @@ impl<T: Clone> Membership<T> {
     fn coordinate(
         &mut self,
         now: Moment,
-        suspects: Suspects,
+        proposal: Proposal,
         streams: &mut impl Streams<Tail = T>,
     ) {
-        let applicant = self.applicants.first().copied().filter(|_| suspects.is_empty());
-        let is_needed = !suspects.is_empty()
-            || applicant.is_some()
+        let changes_nothing = matches!(
+            &proposal,
+            Proposal::View { suspects, applicant: None, .. } if suspects.is_empty()
+        );
+        let is_needed = !changes_nothing
             || self.nudged == Some(self.view().number())
             || self.nudge_at().is_some_and(|at| now >= at);
-        if is_needed && now >= self.may_propose_at && !self.agreement.is_proposing(&suspects) {
-            self.agreement.propose(suspects, applicant, streams);
+        if is_needed && now >= self.may_propose_at && !self.agreement.is_proposing(&proposal) {
+            self.agreement.propose(proposal, streams);
         }
     }
 
@@ -238,20 +333,23 @@ impl<T: Clone> Membership<T> {
         self.detector.timeout() / 2
     }
 
-    fn report_to(&mut self, coordinator: PeerId, now: Moment) {
+    /// Unless we `can_go_on`, the silent may all come back, and an accusation could not be withdrawn.
+    fn report_to(&mut self, coordinator: PeerId, can_go_on: bool, now: Moment) {
         let (view, to) = (self.view().number(), PeerSet::only(coordinator));
         if self.reported.to != Some((view, coordinator)) {
             self.reported = Reported { to: Some((view, coordinator)), ..Reported::default() };
         }
         for (peer, reason) in self.detector.suspects(now, self.accusation_delay()) {
-            if !self.reported.accused.contains(peer) {
+            if (can_go_on || reason == DropReason::Restarted)
+                && !self.reported.accused.contains(peer)
+            {
                 self.reported.accused.insert(peer);
                 self.output.push_back(Output::Send(to, Message::Accuse(peer, reason)));
             }
         }
         let overdue =
             self.agreement.unsettled().filter(|_| self.nudge_at().is_some_and(|at| now >= at));
-        if overdue > self.reported.nudged {
+        if can_go_on && overdue > self.reported.nudged {
             self.reported.nudged = overdue;
             self.output.push_back(Output::Send(to, Message::Nudge(view)));
         }
@@ -266,16 +364,24 @@ impl<T: Clone> Membership<T> {
                 agreement::Output::Installed(succession) => {
                     succession.dropped.iter().for_each(|&(peer, _)| self.detector.forget(peer));
                     self.applicants
-                        .retain(|applicant| !succession.view.peers().contains(applicant.peer));
+                        .retain(|new| !succession.view.peers().contains(new.member.peer));
+                    self.isolation.end();
+                    self.end = None;
                     self.output.push_back(Output::Installed(succession));
                 }
+                agreement::Output::Ended(end) => {
+                    self.is_isolated = false;
+                    self.output.push_back(Output::Ended(ending(end, self.view())))
+                }
+                agreement::Output::Parted(peers) => {
+                    for peer in peers.iter() {
+                        self.charge(self.polled_at, peer, DropReason::Silent);
+                    }
+                    self.output.push_back(Output::Parted(peers));
+                }
                 agreement::Output::Outbid => {
-                    let place = self
-                        .view()
-                        .members()
-                        .take_while(|member| member.peer != self.own_id)
-                        .count();
-                    self.may_propose_at = self.polled_at + BACKOFF * (place as u32 + 1);
+                    let place = self.view().place_of(self.own_id);
+                    self.may_propose_at = self.polled_at + BACKOFF * (place + 1);
                 }
             }
         }
@@ -288,10 +394,24 @@ impl<T: Clone> Membership<T> {
 
     pub fn deadline(&self) -> Option<Moment> {
         let now = self.polled_at;
-        let timers =
-            [Some(self.may_propose_at), self.nudge_at()].map(|at| at.filter(|&at| at > now));
+        let timers = [Some(self.may_propose_at), self.nudge_at(), self.isolation.plays_on_at()]
+            .map(|at| at.filter(|&at| at > now));
         let suspicions = [Duration::ZERO, self.accusation_delay()]
             .map(|delay| self.detector.next_change(now, delay));
-        earliest(timers.into_iter().chain(suspicions))
+        earliest(timers.into_iter().chain(suspicions)).filter(|_| !self.agreement.has_ended())
     }
+}
+
+/// What it means that `view` has decided on this end.
+fn ending(End { tick, checksum, is_void, confirmed_by }: End, view: &View) -> Ending {
+    // A newcomer votes before it plays, so it may have helped to decide on an end that it has not seen.
+    let (result, confirmed_by) = if is_void {
+        (MatchResult::Void, PeerSet::EMPTY)
+    } else if view.has_quorum() && view.is_quorum(confirmed_by, view.peers()) {
+        (MatchResult::Agreed, confirmed_by)
+    } else {
+        (MatchResult::Unconfirmed, confirmed_by)
+    };
+    let confirmed_by = confirmed_by.iter().collect();
+    Ending { end: MatchEnd { result, tick, checksum, confirmed_by }, rank: view.rank() }
 }

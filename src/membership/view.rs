@@ -1,14 +1,57 @@
-//! Who is in a match.
+//! Who is in a match, and whether they have a quorum.
+//!
+//! The views that have a quorum form one chain, as each is decided by a quorum of the one before.
+//! Players who go on without a quorum **fork** a side of their own from that chain. Such a side
+//! gets the quorum back only when every player who could have continued the chain has joined it, and
+//! none of them has seen a later view of the chain.
+
+use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Incarnation, PeerId, PeerSet};
+use crate::planted::{self, Bug};
 
 /// One stay of a peer in the session. Each has a command stream of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub peer: PeerId,
     pub incarnation: Incarnation,
+}
+
+/// A player who asks to be let back into the view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Applicant {
+    pub member: Member,
+    /// The number of the last view with a quorum that it has been in. Its ticket keeps that.
+    pub last_quorum: u32,
+}
+
+/// Orders the sides of a split match. A player gives way to a side whose rank is higher than its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Rank {
+    pub last_quorum: u32,
+    /// Set if the side has forked from that view. It then outranks those who still wait in it.
+    pub fork: Option<ForkRank>,
+}
+
+/// Fixed when a side forks, so that two sides never give way to each other. The larger side is the
+/// higher, and then the one whose host was earlier in line. The last two fields only break ties.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct ForkRank {
+    size: u32,
+    place_in_line: Reverse<u32>,
+    host: PeerId,
+    view: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Fork {
+    /// The number of the last view that had a quorum.
+    base: u32,
+    rank: ForkRank,
+    /// These have to join this side before it has a quorum again.
+    missing: PeerSet,
 }
 
 /// The members of a match and their host, as all of them have agreed.
@@ -18,13 +61,16 @@ pub(crate) struct View {
     number: u32,
     /// In the order in which they would be host. Never empty.
     members: Vec<Member>,
+    /// The players who have been dropped and are not back.
+    dropped: PeerSet,
+    fork: Option<Fork>,
 }
 
 impl View {
     pub fn first(host: PeerId, members: impl IntoIterator<Item = Member>) -> Self {
         let mut members: Vec<_> = members.into_iter().collect();
         members.sort_by_key(|member| member.peer != host);
-        Self { number: 0, members }
+        Self { number: 0, members, dropped: PeerSet::EMPTY, fork: None }
     }
 
     #[cfg(test)]
@@ -63,16 +109,83 @@ impl View {
         self.members().map(|member| member.peer).find(|&peer| peers.contains(peer))
     }
 
+    /// How many members would be host before `peer`.
+    pub fn place_of(&self, peer: PeerId) -> u32 {
+        self.members().take_while(|member| member.peer != peer).count() as u32
+    }
+
+    /// Whether no other side of the match can have a quorum.
+    pub fn has_quorum(&self) -> bool {
+        self.fork.is_none()
+    }
+
+    pub fn rank(&self) -> Rank {
+        Rank {
+            last_quorum: self.fork.map_or(self.number, |fork| fork.base),
+            fork: self.fork.map(|fork| fork.rank),
+        }
+    }
+
+    /// Whether `peers` are a majority of `voters`, or the half with the first in line. Any two such
+    /// sets share a member. One of two is no quorum, or a host could win by pulling its own cable.
+    pub fn is_quorum(&self, peers: PeerSet, voters: PeerSet) -> bool {
+        let (count, all) = ((peers & voters).len(), voters.len());
+        let has_first = self.first_of(voters).is_some_and(|first| peers.contains(first));
+        let half_suffices = has_first && all > 2 || planted::is(Bug::AnyHalfIsAQuorum);
+        2 * count > all || 2 * count == all && half_suffices
+    }
+
     /// The same view with fewer members, for a match that has not started. Somebody must remain.
     pub fn without(&self, peers: PeerSet) -> Self {
         let members = self.members().filter(|member| !peers.contains(member.peer)).collect();
-        Self { number: self.number, members }
+        Self { members, ..*self }
     }
 
     /// The view after this one. Somebody must remain. A newcomer is the last in line.
-    pub fn next(&self, dropped: PeerSet, admitted: Option<Member>) -> Self {
-        let mut members = self.without(dropped).members;
-        members.extend(admitted);
-        Self { number: self.number.wrapping_add(1), members }
+    pub fn next(&self, dropped: PeerSet, admitted: Option<Applicant>) -> Self {
+        let mut next = self.without(dropped);
+        next.number = self.number.wrapping_add(1);
+        next.dropped = self.dropped | dropped;
+        if let Some(fork) = &mut next.fork {
+            fork.missing = fork.missing | dropped;
+        }
+        if let Some(applicant) = admitted {
+            next.admit(applicant);
+        }
+        next
+    }
+
+    fn admit(&mut self, Applicant { member, last_quorum }: Applicant) {
+        self.members.push(member);
+        if let Some(fork) = &mut self.fork {
+            // Players from before the base could carry a side on while the base's own go elsewhere.
+            if !fork.missing.contains(member.peer) {
+                fork.missing = fork.missing | self.dropped;
+            }
+            if last_quorum <= fork.base || planted::is(Bug::TicketForgetsItsView) {
+                fork.missing.remove(member.peer);
+            }
+        }
+        self.dropped.remove(member.peer);
+        self.fork.take_if(|fork| fork.missing.is_empty());
+    }
+
+    /// The view of those who go on without `dropped`, and without a quorum. Those who have
+    /// `resigned` cannot be continuing this view elsewhere.
+    pub fn fork(&self, dropped: PeerSet, resigned: PeerSet) -> Self {
+        let next = self.next(dropped, None);
+        // Its host is first in its own line, which must not raise a side that forks again.
+        let earlier_place = self.fork.map_or(0, |fork| fork.rank.place_in_line.0);
+        let rank = ForkRank {
+            size: next.peers().len(),
+            place_in_line: Reverse(earlier_place.saturating_add(self.place_of(next.host()))),
+            host: next.host(),
+            view: next.number,
+        };
+        let fork = match next.fork {
+            Some(earlier) => Fork { rank, ..earlier },
+            None => Fork { base: self.number, rank, missing: dropped - resigned },
+        };
+        Self { fork: Some(fork).filter(|_| !planted::is(Bug::ForkKeepsTheQuorum)), ..next }
     }
 }

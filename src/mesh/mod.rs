@@ -208,6 +208,17 @@ impl Mesh {
         self.room.host(name, self.key(), claim);
     }
 
+    /// When a room, STUN or TURN server last answered, if one ever has.
+    pub fn server_heard_at(&self) -> Option<Moment> {
+        self.shared.servers.heard_at().max(self.room.heard_at())
+    }
+
+    /// Has every server answer once more, if it can be reached.
+    pub fn probe_servers(&mut self, now: Moment) {
+        self.shared.servers.hurry(now);
+        self.room.reconnect();
+    }
+
     pub fn stop_hosting_room(&mut self) {
         self.room.stop_hosting();
     }

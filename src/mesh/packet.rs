@@ -6,7 +6,7 @@ use crate::codec::wire::{Malformed, Put, Reader};
 use crate::ids::PeerId;
 
 /// Peers play together only if this is the same.
-pub const PROTOCOL_VERSION: u16 = 1;
+pub const PROTOCOL_VERSION: u16 = 2;
 
 const MAGIC: [u8; 4] = *b"QMAR";
 const HELLO: u8 = 0x10;

@@ -94,7 +94,7 @@ impl Reception<'_> {
     fn update_candidates(&mut self) {
         let candidates = self.shared.servers.candidates();
         if self.shared.servers.take_moved() {
-            self.room.on_new_address();
+            self.room.reconnect();
         }
         if candidates != self.shared.own_candidates {
             self.shared.own_candidates = candidates;

@@ -1,27 +1,30 @@
-//! Version 1 of the replay format. A change to a type in here needs a new version.
+//! The replay format. A change to a type in here needs a new version.
 
 use std::io::Read;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::StateToStore;
 use crate::codec::frames::{self, Format, Frames};
-use crate::codec::{FileError, Payload};
+use crate::codec::{CodecError, FileError, Payload};
 use crate::game::{Checksum, RawTick};
 use crate::ids::{PeerId, TickNumber};
+use crate::inspect::Inspector;
 use crate::lobby::{Lineup, MatchSetup};
 
-pub const FORMAT: Format = Format { magic: *b"QMRP", version: 1, name: "replay" };
+pub const FORMAT: Format = Format { magic: *b"QMRP", version: 2, name: "replay" };
 
 pub mod kind {
     pub const HEADER: u8 = 1;
-    /// Always followed by a `STATE`.
+    /// Always followed by the frames of a stored state, of which the first is a `STATE`.
     pub const KEYFRAME: u8 = 2;
     pub const STATE: u8 = 3;
     pub const TICKS: u8 = 4;
     pub const NOTE: u8 = 5;
     pub const REPAIR: u8 = 6;
     pub const END: u8 = 7;
+    /// All so far that comes after this tick is void.
+    pub const VOID: u8 = 8;
 }
 
 /// Of repairs, and of states that replace the game's, a file has at most this many each.
@@ -86,7 +89,8 @@ pub struct Repair {
 
 pub enum Record {
     Header(Box<Header>),
-    Keyframe(Keyframe, Arc<Vec<u8>>),
+    Keyframe(Keyframe, StateToStore, Option<Inspector>),
+    Void(TickNumber),
     Ticks(Ticks),
     Note(TickNumber, Payload),
     Repair(Repair),
@@ -100,28 +104,32 @@ impl Record {
             |step: &Step| size_of::<Step>() + step.input.as_ref().map_or(0, |input| input.size());
         size_of::<Self>()
             + match self {
-                Self::Keyframe(_, state) => state.len(),
+                Self::Keyframe(_, state, _) => state.size(),
                 Self::Ticks(ticks) => ticks.steps.iter().map(step).sum(),
                 Self::Note(_, note) => note.size(),
-                Self::Header(_) | Self::Repair(_) | Self::End => 0,
+                Self::Header(_) | Self::Repair(_) | Self::Void(_) | Self::End => 0,
             }
     }
 
-    pub fn encode(&self, out: &mut Vec<u8>) {
+    /// Fails, and writes nothing, if it is a keyframe that would not load.
+    pub fn encode(&self, out: &mut Vec<u8>) -> Result<(), CodecError> {
         match self {
             Self::Header(header) => {
                 out.extend(FORMAT.preamble());
                 frames::put_value(kind::HEADER, header, out);
             }
-            Self::Keyframe(keyframe, state) => {
+            Self::Keyframe(keyframe, state, inspector) => {
+                let state = state.prepare(*inspector)?;
                 frames::put_value(kind::KEYFRAME, keyframe, out);
-                frames::put_packed(kind::STATE, state, out);
+                state.write(kind::STATE, out);
             }
+            Self::Void(after) => frames::put_value(kind::VOID, after, out),
             Self::Ticks(ticks) => frames::put_value(kind::TICKS, ticks, out),
             Self::Note(tick, note) => frames::put_value(kind::NOTE, &(tick, note), out),
             Self::Repair(repair) => frames::put_value(kind::REPAIR, repair, out),
             Self::End => frames::put(kind::END, &[], out),
         }
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use super::StoredState;
 use super::format::{Keyframe, MAX_BREAKS, Occasion, Repair, Ticks, kind};
 use crate::codec::frames::Frames;
 use crate::codec::{FileError, Payload};
@@ -66,7 +67,7 @@ impl Index {
         let frame = frames.body(head)?;
         let is_in_place = match head.kind {
             kind::KEYFRAME => {
-                frames.expect(kind::STATE)?.check_packed()?;
+                StoredState::skip(kind::STATE, frames)?;
                 self.add_keyframe(frame.value()?, head.offset)
             }
             kind::TICKS => self.add_ticks(&frame.value()?),
@@ -74,6 +75,10 @@ impl Index {
             kind::REPAIR => {
                 self.repairs.push(frame.value()?);
                 self.repairs.len() <= MAX_BREAKS
+            }
+            kind::VOID => {
+                self.void_after(frame.value()?);
+                true
             }
             kind::END => {
                 self.is_complete = true;
@@ -106,6 +111,17 @@ impl Index {
             wrong_since: None,
         });
         self.stretches.len() <= MAX_BREAKS
+    }
+
+    fn void_after(&mut self, tick: TickNumber) {
+        if self.stretches.last().is_some_and(|stretch| stretch.end > tick) {
+            self.checksum = None;
+        }
+        self.stretches.retain(|stretch| stretch.start.tick <= tick);
+        self.landmarks.retain(|landmark| landmark.tick <= tick);
+        if let Some(last) = self.stretches.last_mut() {
+            last.end = last.end.min(tick);
+        }
     }
 
     fn add_landmark(&mut self, landmark: Landmark) {

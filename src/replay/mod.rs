@@ -10,6 +10,7 @@ mod playback;
 mod recorder;
 mod save;
 mod scribe;
+mod stored;
 
 pub use format::{Repair, ReplayHeader};
 pub use playback::{Replay, ReplayError};
@@ -17,3 +18,4 @@ pub(crate) use recorder::Recorder;
 pub use recorder::Recording;
 pub use save::Save;
 pub(crate) use scribe::Scribe;
+pub(crate) use stored::{StateToStore, StoredState};

@@ -3,11 +3,12 @@
 use std::io::{BufReader, Read, Seek};
 use std::ops::RangeInclusive;
 
+use super::StoredState;
 use super::format::{FORMAT, Keyframe, Occasion, Repair, ReplayHeader, Step, Ticks, kind};
 use super::index::{Index, Landmark};
 use crate::codec::frames::Frames;
 use crate::codec::{FileError, Payload};
-use crate::game::{Checksum, GameError, RawTick, Simulation, Snapshot, Tick, TickMode};
+use crate::game::{Checksum, GameError, RawTick, Simulation, Tick, TickMode};
 use crate::ids::{TickNumber, TurnNumber};
 use crate::inspect::{self, Difference, Dump};
 
@@ -73,6 +74,7 @@ pub struct Replay<R> {
     index: Index,
     /// There is none until a state has been restored, or after a failure.
     cursor: Option<Cursor>,
+    compares: bool,
     buffer: Vec<u8>,
 }
 
@@ -93,7 +95,24 @@ impl<R: Read + Seek> Replay<R> {
         let mut frames = FORMAT.open(BufReader::new(source))?;
         let header = ReplayHeader::next_in(&mut frames)?;
         let (body_offset, index) = (frames.offset(), Index::scan(&mut frames)?);
-        Ok(Self { frames, header, body_offset, index, cursor: None, buffer: Vec::new() })
+        Ok(Self {
+            frames,
+            header,
+            body_offset,
+            index,
+            cursor: None,
+            compares: true,
+            buffer: Vec::new(),
+        })
+    }
+
+    /// Whether playing compares the game's checksums with the recorded ones, as it does by default.
+    ///
+    /// Turn it off to watch a replay of an older version of the game, whose state has other fields. Each
+    /// keyframe is then [decoded](crate::Snapshot::decode) by its field names, like a save. If the rules have
+    /// changed too, what is shown may not be what happened. [`verify`](Self::verify) always compares.
+    pub fn compare_checksums(&mut self, compares: bool) {
+        self.compares = compares;
     }
 
     /// The game, the players and the settings.
@@ -216,9 +235,20 @@ impl<R: Read + Seek> Replay<R> {
         self.check(game, recorded).map(|()| tick)
     }
 
-    /// Plays all of the replay from its start, and shows each tick to `progress`. It fails on the
-    /// first checksum that is not the recorded one.
+    /// Plays all of the replay from its start, and shows each tick to `progress`. It restores each
+    /// keyframe that it passes, and fails on the first checksum that is not the recorded one.
     pub fn verify(
+        &mut self,
+        game: &mut impl Simulation,
+        progress: impl FnMut(TickNumber),
+    ) -> Result<(), ReplayError> {
+        let compared = std::mem::replace(&mut self.compares, true);
+        let verdict = self.play_through(game, progress);
+        self.compares = compared;
+        verdict
+    }
+
+    fn play_through(
         &mut self,
         game: &mut impl Simulation,
         mut progress: impl FnMut(TickNumber),
@@ -226,7 +256,10 @@ impl<R: Read + Seek> Replay<R> {
         self.cursor = None;
         loop {
             match self.step(game) {
-                Ok(Some(tick)) => progress(tick),
+                Ok(Some(tick)) => {
+                    self.restore_keyframe_here(game)?;
+                    progress(tick);
+                }
                 Ok(None) => return Ok(()),
                 Err(ReplayError::Mismatch { tick, recorded, found, .. }) => {
                     let differences = self.differences_at_next_keyframe(game);
@@ -243,6 +276,32 @@ impl<R: Read + Seek> Replay<R> {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Restores the keyframe of the tick that has just run, if it has one.
+    fn restore_keyframe_here(&mut self, game: &mut impl Simulation) -> Result<(), ReplayError> {
+        let Some(cursor) = self.cursor.as_ref().filter(|cursor| cursor.steps.len() == 0) else {
+            return Ok(());
+        };
+        let (number, tick, mut offset) = (cursor.stretch, cursor.tick, cursor.offset);
+        while offset < self.index.length && self.index.stretches[number].trusts(tick) {
+            self.frames.go_to(offset)?;
+            let head = self.frames.head()?;
+            match head.kind {
+                kind::NOTE | kind::REPAIR => self.frames.skip(head)?,
+                kind::KEYFRAME => {
+                    let keyframe: Keyframe = self.frames.body(head)?.value()?;
+                    if (keyframe.tick, keyframe.occasion) != (tick, Occasion::Interval) {
+                        break;
+                    }
+                    let recorded = self.restore(game, number, Landmark { tick, offset })?;
+                    return self.check(game, Some(recorded));
+                }
+                _ => break,
+            }
+            offset = self.frames.offset();
+        }
+        Ok(())
     }
 
     fn differences_at_next_keyframe(
@@ -285,8 +344,8 @@ impl<R: Read + Seek> Replay<R> {
         self.cursor = None;
         self.frames.go_to(at.offset)?;
         let keyframe: Keyframe = self.frames.expect(kind::KEYFRAME)?.value()?;
-        let state = self.frames.expect(kind::STATE)?.unpacked()?;
-        game.restore(&Snapshot::new(&state, self.header.game_version()))
+        let state = StoredState::read(kind::STATE, &mut self.frames)?;
+        game.restore(&state.as_snapshot(self.header.game_version(), !self.compares))
             .map_err(ReplayError::Game)?;
         self.cursor = Some(Cursor {
             stretch,
@@ -336,7 +395,7 @@ impl<R: Read + Seek> Replay<R> {
         let Some((tick, recorded)) = self.tick().zip(recorded) else { return Ok(()) };
         let found = Checksum::using(game, &mut self.buffer).map_err(ReplayError::Game)?;
         self.cursor.iter_mut().for_each(|cursor| cursor.checksum = Some(found));
-        (found == recorded).then_some(()).ok_or(ReplayError::Mismatch {
+        (found == recorded || !self.compares).then_some(()).ok_or(ReplayError::Mismatch {
             tick,
             recorded,
             found,

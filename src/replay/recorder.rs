@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::sync::Arc;
+
 use std::time::Duration;
 
+use super::StateToStore;
 use super::format::{Header, Keyframe, MAX_BREAKS, Occasion, Record, Repair, Step, Ticks};
 use super::scribe::Scribe;
 use crate::codec::Payload;
 use crate::game::{Checksum, RawTick};
 use crate::ids::TickNumber;
+use crate::inspect::Inspector;
 use crate::lobby::{Lineup, MatchSetup};
 use crate::time::{Moment, millis};
 
@@ -56,7 +58,7 @@ impl std::fmt::Debug for Recording {
 
 enum Pending {
     Step(Step),
-    Keyframe(Keyframe, Arc<Vec<u8>>),
+    Keyframe(Keyframe, StateToStore),
 }
 
 pub(crate) struct Recorder {
@@ -105,7 +107,7 @@ impl Recorder {
         self.at.is_none_or(|(tick, keyframe)| tick >= keyframe + self.keyframe_ticks)
     }
 
-    pub fn on_snapshot(&mut self, tick: TickNumber, checksum: Checksum, state: &Arc<Vec<u8>>) {
+    pub fn on_snapshot(&mut self, tick: TickNumber, checksum: Checksum, state: StateToStore) {
         match self.at {
             None => self.on_restore(tick, checksum, state, None),
             Some(_) => {
@@ -119,7 +121,7 @@ impl Recorder {
         &mut self,
         tick: TickNumber,
         checksum: Checksum,
-        state: &Arc<Vec<u8>>,
+        state: StateToStore,
         wrong_since: Option<TickNumber>,
     ) {
         self.splices += 1;
@@ -129,10 +131,10 @@ impl Recorder {
         );
     }
 
-    fn add_keyframe(&mut self, keyframe: Keyframe, state: &Arc<Vec<u8>>) {
+    fn add_keyframe(&mut self, keyframe: Keyframe, state: StateToStore) {
         self.at = Some((keyframe.tick, keyframe.tick));
         self.ready.extend(self.early_notes.drain(..).map(|note| Record::Note(keyframe.tick, note)));
-        self.unsettled.push_back((keyframe.tick, Pending::Keyframe(keyframe, Arc::clone(state))));
+        self.unsettled.push_back((keyframe.tick, Pending::Keyframe(keyframe, state)));
     }
 
     pub fn on_tick(&mut self, input: &RawTick, checksum: Option<Checksum>) {
@@ -164,7 +166,7 @@ impl Recorder {
     }
 
     /// Nothing can make the ticks through this one void.
-    pub fn settle(&mut self, through: TickNumber) {
+    pub fn settle(&mut self, through: TickNumber, inspector: Option<Inspector>) {
         while let Some((tick, pending)) = self.unsettled.pop_front_if(|(tick, _)| *tick <= through)
         {
             match (pending, self.ready.last_mut()) {
@@ -173,7 +175,7 @@ impl Recorder {
                     self.ready.push(Record::Ticks(Ticks { first: tick, steps: vec![step] }))
                 }
                 (Pending::Keyframe(keyframe, state), _) => {
-                    self.ready.push(Record::Keyframe(keyframe, state))
+                    self.ready.push(Record::Keyframe(keyframe, state, inspector))
                 }
             }
         }
@@ -182,6 +184,12 @@ impl Recorder {
     /// This peer has been dropped, and goes on only from another's state.
     pub fn void_unsettled(&mut self) {
         self.unsettled.clear();
+    }
+
+    /// This peer's side had no quorum after `tick`, and has given way to another.
+    pub fn void_after(&mut self, tick: TickNumber) {
+        self.void_unsettled();
+        self.ready.push(Record::Void(tick));
     }
 
     pub fn deadline(&self) -> Option<Moment> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::StoredState;
 use crate::codec::FileError;
 use crate::codec::frames::{self, Format};
 use crate::game::Snapshot;
@@ -12,7 +13,7 @@ use crate::ids::{SeatSet, TickNumber};
 use crate::lobby::{Lineup, MatchSetup, SavedMatch};
 use crate::transfer::SharedFile;
 
-const FORMAT: Format = Format { magic: *b"QMSV", version: 1, name: "saved match" };
+const FORMAT: Format = Format { magic: *b"QMSV", version: 2, name: "saved match" };
 const HEADING: u8 = 1;
 const STATE: u8 = 2;
 
@@ -41,7 +42,7 @@ pub struct Save {
     setup: Arc<MatchSetup>,
     tick: TickNumber,
     played: SeatSet,
-    state: Arc<Vec<u8>>,
+    state: StoredState,
 }
 
 impl Save {
@@ -49,7 +50,7 @@ impl Save {
         setup: &MatchSetup,
         tick: TickNumber,
         played: SeatSet,
-        state: Arc<Vec<u8>>,
+        state: StoredState,
     ) -> Self {
         Self { setup: Arc::new(setup.clone()), tick, played, state }
     }
@@ -64,7 +65,7 @@ impl Save {
             .into_setup(host)
             .filter(|_| tick <= SavedMatch::LAST_TICK)
             .ok_or(frame.head.damaged())?;
-        let state = Arc::new(frames.expect(STATE)?.unpacked()?);
+        let state = StoredState::read(STATE, &mut frames)?;
         frames.expect_end().map(|()| Self { setup: Arc::new(setup), tick, played, state })
     }
 
@@ -77,7 +78,7 @@ impl Save {
             &Heading { lineup: Lineup::of(&self.setup), tick: self.tick, played: self.played },
             &mut bytes,
         );
-        frames::put_packed(STATE, &self.state, &mut bytes);
+        self.state.write(STATE, &mut bytes);
         bytes
     }
 
@@ -105,7 +106,18 @@ impl Save {
 
     /// The state, with the version of the game that wrote it.
     pub fn snapshot(&self) -> Snapshot<'_> {
-        Snapshot::new(&self.state, self.setup.kickoff.edition.version.as_str())
+        self.snapshot_for(self.game_version())
+    }
+
+    fn game_version(&self) -> &str {
+        self.setup.kickoff.edition.version.as_str()
+    }
+
+    /// The state for this version of the game. Only the version that wrote it is sure to have its
+    /// fields in the same order.
+    pub(crate) fn snapshot_for(&self, reader: &str) -> Snapshot<'_> {
+        let by_name = self.state.is_checked() || reader != self.game_version();
+        self.state.as_snapshot(self.game_version(), by_name)
     }
 
     /// How a lobby lists it, and the file. There is none if that is too large to be shared.

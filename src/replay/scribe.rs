@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::format::Record;
+use super::format::{Keyframe, Occasion, Record};
 
 /// Besides two keyframes, so much may wait for a slow disk.
 const MAX_BACKLOG_BYTES: usize = 64 * 1024 * 1024;
@@ -16,6 +16,8 @@ struct Desk {
     largest: usize,
     /// Whoever is writing has taken it. After a failure or the end, nobody has it.
     sink: Option<Box<dyn Write + Send>>,
+    /// Why a keyframe was left out. The replay plays without it, so that is told only at the end.
+    flaw: Option<io::Error>,
     is_called: bool,
     is_closed: bool,
 }
@@ -62,6 +64,21 @@ impl Scribe {
         self.desk().close()
     }
 
+    fn encode(&self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
+        let (Err(error), &Record::Keyframe(Keyframe { tick, occasion, .. }, ..)) =
+            (record.encode(out), record)
+        else {
+            return Ok(());
+        };
+        let problem = format!("the state of tick {tick} would not load, and is left out: {error}");
+        let error = io::Error::new(io::ErrorKind::InvalidData, problem);
+        if occasion != Occasion::Interval {
+            return Err(error);
+        }
+        self.desk().flaw.get_or_insert(error);
+        Ok(())
+    }
+
     /// Writes all that is queued. Returns how the recording has ended, if it has with this call.
     pub fn work(&self) -> Option<io::Result<()>> {
         let mut sink = self.desk().sink.take()?;
@@ -74,11 +91,12 @@ impl Scribe {
             let (records, mut bytes) = (std::mem::take(&mut desk.records), Vec::new());
             desk.bytes = 0;
             drop(desk);
-            records.iter().for_each(|record| record.encode(&mut bytes));
-            let written = sink.write_all(&bytes).and_then(|()| sink.flush());
+            let encoded = records.iter().try_for_each(|record| self.encode(record, &mut bytes));
+            let written = sink.write_all(&bytes).and_then(|()| sink.flush()).and(encoded);
             if written.is_err() || matches!(records.back(), Some(Record::End)) {
                 drop(sink);
-                return self.close().then_some(written);
+                let flaw = self.desk().flaw.take();
+                return self.close().then_some(written.and(flaw.map_or(Ok(()), Err)));
             }
         }
     }

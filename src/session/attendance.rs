@@ -7,25 +7,29 @@ use std::time::Duration;
 use super::chore::{Chore, Docket, Taken, Verdict};
 use super::config::Limits;
 use super::contest::Contest;
-use super::event::{Event, Phase, SessionError};
+use super::errand::Errand;
+use super::event::{Event, Finished, Phase, SessionError};
 use super::news::News;
 use super::part::Part;
 use super::prediction::Outlook;
-use super::saving::Saving;
+use super::saving::{SaveDraft, Saving};
 use super::tape::{RecordError, Tape};
 use super::waiting::WaitReporter;
 use super::watch::Watch;
 use crate::codec::{self, wire::Malformed};
 use crate::game::{Checksum, DropReason};
-use crate::ids::{PeerId, PeerSet, TickNumber};
+use crate::ids::{CommandId, PeerId, PeerSet, TickNumber};
+use crate::inspect::Inspector;
 use crate::lobby::{Lobby, MatchSetup};
-use crate::lockstep::{Delay, Scheduler};
-use crate::membership::{Succession, View};
+use crate::lockstep::{Delay, Scheduler, SubmitError};
+use crate::membership::{Applicant, Ending, Succession, View};
 use crate::mesh::Mesh;
+use crate::planted::{self, Bug};
 use crate::post::{Post, Topic};
-use crate::replay::{Recorder, Recording};
+use crate::replay::{Recorder, Recording, StateToStore};
 use crate::time::{Moment, earliest};
-use crate::transfer::{FeedMessage, Feeder, Handover, Note};
+use crate::transfer::{FeedMessage, Feeder, Handover, Note, Remains};
+use crate::verify::{MatchEnd, MatchResult};
 
 /// How far the game is with its first state.
 enum Loading {
@@ -41,7 +45,12 @@ pub struct Attendance {
     limits: Limits,
     loading: Loading,
     has_started: bool,
+    inspector: Option<Inspector>,
     part: Part,
+    /// Whether our side has a quorum, as far as the game has been told.
+    has_quorum: bool,
+    /// No other side of the match can have run other ticks than ours through this one.
+    confirmed_through: TickNumber,
     /// It has a journal only while we play.
     feeder: Feeder,
     tape: Tape,
@@ -67,6 +76,9 @@ impl Attendance {
     pub fn absent(setup: MatchSetup, limits: Limits) -> Self {
         let feeder = feeder(&setup, setup.first_tick());
         Self {
+            inspector: None,
+            has_quorum: true,
+            confirmed_through: setup.first_tick(),
             setup,
             limits,
             loading: Loading::Building,
@@ -100,6 +112,7 @@ impl Attendance {
 
     pub fn phase(&self) -> Phase {
         match &self.part {
+            Part::Playing(contest) if contest.is_isolated() => Phase::Isolated,
             Part::Playing(contest) => contest.phase(),
             _ if !self.is_loaded() || !self.has_started => Phase::Loading,
             Part::Watching(watch) if watch.is_spectating() => Phase::Spectating,
@@ -130,9 +143,9 @@ impl Attendance {
     }
 
     /// The game has built a state, once. Returns whether that is the match's first.
-    pub fn on_built(&mut self) -> Option<bool> {
+    pub fn on_built(&mut self, inspector: Option<Inspector>) -> Option<bool> {
         matches!(self.loading, Loading::Building).then_some(())?;
-        self.loading = Loading::AwaitingSave;
+        (self.loading, self.inspector) = (Loading::AwaitingSave, inspector);
         Some(!self.awaits_save())
     }
 
@@ -176,7 +189,7 @@ impl Attendance {
         if !std::mem::replace(&mut self.has_started, true) && self.is_loaded() {
             self.news.push_back(News::Event(Event::Started));
         }
-        self.news.push_back(News::Started(PeerSet::EMPTY));
+        self.news.push_back(News::Started(None));
     }
 
     /// We are out of the lobby. What a player has run may be void, and what a spectator has is not.
@@ -184,10 +197,17 @@ impl Attendance {
         if self.played().is_some() {
             self.tape.recorder().map(Recorder::void_unsettled);
         }
-        self.saving.discard();
+        self.saving.close();
         self.feeder = feeder(&self.setup, TickNumber(0));
         self.part = Part::of(self.part.take().0.filter(|watch| watch.is_spectating()), None);
         self.part.watch_mut().into_iter().for_each(|watch| watch.follower.lose_source());
+    }
+
+    /// Our side gives way to another. All that it has run without a quorum is void.
+    pub fn give_way(&mut self) {
+        if let Some(recorder) = self.tape.recorder().filter(|_| !self.has_quorum) {
+            recorder.void_after(self.confirmed_through);
+        }
     }
 
     /// Follows a new host, unless we are that and have nobody left to learn the match from.
@@ -202,24 +222,54 @@ impl Attendance {
         Ok(())
     }
 
-    pub fn on_departure(&mut self, peer: PeerId, reason: DropReason) {
+    pub fn on_departure(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
         self.feeder.forget(peer);
-        self.contest().into_iter().for_each(|contest| contest.on_departure(peer, reason));
+        self.contest().into_iter().for_each(|contest| contest.on_departure(now, peer, reason));
     }
 
-    /// The match is over here.
-    pub fn close(self, post: &mut Post) {
+    /// What this peer is told of `end`, unless its own game has not come to that.
+    pub fn finished(&self, end: &MatchEnd) -> Option<Finished> {
+        let (tick, checksum) = self.part.position().filter(|_| self.is_loaded())?;
+        let is_ours = (tick, checksum) == (end.tick, end.checksum)
+            || end.result == MatchResult::Void
+            || self.part.watch().is_some() && planted::is(Bug::SpectatorTrustsItsState);
+        let none = CommandId(0)..CommandId(0);
+        is_ours.then(|| Finished {
+            tick,
+            checksum,
+            agreed: end.result == MatchResult::Agreed,
+            result: end.result,
+            confirmed_by: end.confirmed_by.clone(),
+            unrun: self.part.played().map_or(none, |contest| contest.scheduler().unrun()),
+        })
+    }
+
+    /// The match is over here. Returns the feed, as a spectator may still ask for the last state.
+    pub fn close(mut self, ending: Option<Ending>, post: &mut Post) -> Feeder {
+        let last = self.part.played().and_then(|contest| {
+            let last = contest.audit().last_state()?;
+            Some((contest.standpoint(), Arc::clone(&last.state), last.footing.check.state))
+        });
+        self.feeder.close(Remains { ending, last }, post);
         self.feeder
-            .close(|tick| self.part.contest().is_some_and(|contest| contest.is_agreed(tick)), post);
     }
 
     pub fn leave(mut self, reason: DropReason, post: &mut Post) {
         if self.part.contest().is_some_and(|contest| contest.view().peers().len() == 1) {
             // Nobody is left to go on with the spectators.
-            self.close(post);
+            self.close(None, post);
         } else if let (_, Some(contest)) = self.part.take() {
             contest.leave(reason, post);
         }
+    }
+
+    pub fn request_save(&mut self, post: &mut Post) -> Result<(), SubmitError> {
+        let contest = self.part.played_mut().ok_or(SubmitError::NotPlaying)?;
+        if !contest.is_isolated() {
+            contest.with_scheduler(post, |scheduler, lines| scheduler.request_save(lines))?;
+        }
+        self.saving.on_asked();
+        Ok(())
     }
 
     pub fn on_message(
@@ -248,8 +298,10 @@ impl Attendance {
                 self.feeder.on_follow(from, player.is_none(), serial, after)
             }
             (FeedMessage::Seated, _) => self.feeder.forget(from),
-            (FeedMessage::Enrol(tick), Part::Playing(contest)) => {
-                player.into_iter().for_each(|player| contest.admit(player, tick))
+            (FeedMessage::Enrol { tick, last_quorum }, Part::Playing(contest)) => {
+                if let Some(member) = player {
+                    contest.admit(Applicant { member, last_quorum }, tick);
+                }
             }
             (FeedMessage::Admitted(view), Part::Watching(_)) if player.is_some() => {
                 self.on_admitted(post.now, view, lobby)?
@@ -287,6 +339,8 @@ impl Attendance {
         watch.follower.stop_following(post);
         let (tick, first_unrun) = (contest.standpoint().tick, contest.scheduler().unrun().start);
         (self.part, self.feeder) = (Part::of(None, self.part.take().1), feeder(&self.setup, tick));
+        let first_unrun =
+            CommandId(first_unrun.0.saturating_sub(planted::is(Bug::WrongFirstUnrun).into()));
         self.news.push_back(News::Event(Event::Rejoined { tick, first_unrun }));
         Ok(())
     }
@@ -310,15 +364,17 @@ impl Attendance {
     }
 
     fn wants_snapshot(&self) -> bool {
-        self.feeder.wants_snapshot() && self.is_fit_to_follow()
-            || self.saving.wants_snapshot()
-            || self.tape.wants_snapshot() && self.game_tick().is_some()
+        self.feeder.wants_snapshot() && self.is_fit_to_follow() || self.wants_snapshot_for_file()
+    }
+
+    fn wants_snapshot_for_file(&self) -> bool {
+        self.saving.wants_snapshot() || self.tape.wants_snapshot() && self.game_tick().is_some()
     }
 
     pub fn begin_chore(&mut self, now: Moment, docket: &mut Docket) -> Option<Chore> {
         docket.requests.clear();
         if self.wants_snapshot() {
-            return Some(Chore::Snapshot);
+            return Some(Chore::Snapshot { is_for_file: self.wants_snapshot_for_file() });
         }
         match (&self.loading, &mut self.part) {
             (Loading::Resumable(file), _) => Some(Chore::Resume(Arc::clone(file))),
@@ -329,7 +385,11 @@ impl Attendance {
                         let (mode, is_compared) = watch.follower.begin_tick(&mut docket.tick)?;
                         let is_recorded = self.tape.is_running()
                             && docket.tick.number.0.is_multiple_of(self.setup.rules.check_every);
-                        Some(Chore::Step { mode, checksum: is_compared || is_recorded })
+                        Some(Chore::Step {
+                            mode,
+                            checksum: is_compared || is_recorded,
+                            keeps_state: false,
+                        })
                     },
                 )
             }
@@ -377,8 +437,8 @@ impl Attendance {
             snapshot,
             self.tape.recorder(),
         ) {
-            (Some(tick), Some((state, checksum)), Some(recorder)) => {
-                recorder.on_snapshot(tick, *checksum, state)
+            (Some(tick), Some(taken), Some(recorder)) => {
+                recorder.on_snapshot(tick, taken.checksum, taken.state.clone())
             }
             (Some(_), ..) => {
                 self.news.extend(self.tape.fail("the game could not write a snapshot"))
@@ -386,20 +446,21 @@ impl Attendance {
             (None, ..) => {}
         }
         let Part::Playing(contest) = &mut self.part else { return };
-        contest.audit_mut().on_snapshot(snapshot);
-        self.saving.on_snapshot(&self.setup, contest.standpoint(), contest.checksum(), snapshot);
+        contest.audit_mut().on_snapshot(snapshot.map(Taken::parts));
+        self.saving.on_snapshot(contest.standpoint(), contest.checksum(), snapshot);
         if is_for_feeder {
-            self.feeder.on_snapshot(contest.standpoint(), snapshot, post);
+            self.feeder.on_snapshot(contest.standpoint(), snapshot.map(Taken::parts), post);
         }
     }
 
-    pub fn on_restored(&mut self, (state, checksum): &Taken) {
+    pub fn on_restored(&mut self, now: Moment, state: &Arc<Vec<u8>>, checksum: Checksum) {
         let restored = match &mut self.part {
             Part::Watching(watch) | Part::Arriving(watch, _) => {
-                watch.follower.end_restore(*checksum)
+                watch.follower.end_restore(checksum)
             }
             Part::Playing(contest) => {
-                contest.audit_mut().on_restored(*checksum).map(|(tick, since)| {
+                contest.on_restored(now, state, checksum).map(|(tick, since)| {
+                    self.saving.discard();
                     self.feeder.on_repaired(since);
                     self.news.push_back(News::Event(Event::Restored { tick }));
                     (tick, Some(since))
@@ -408,15 +469,17 @@ impl Attendance {
             Part::Absent => None,
         };
         if let Some(((tick, wrong_since), recorder)) = restored.zip(self.tape.recorder()) {
-            recorder.on_restore(tick, *checksum, state, wrong_since);
+            recorder.on_restore(tick, checksum, StateToStore::of(state), wrong_since);
         }
     }
 
     /// `players` are those of the lobby.
-    pub fn poll(&mut self, players: PeerSet, post: &mut Post) {
+    pub fn poll(&mut self, players: PeerSet, last_quorum: u32, post: &mut Post) {
         let others = players.without(self.setup.own_id());
-        if let Some(handover) =
-            self.part.watch_mut().and_then(|watch| watch.poll(others, &mut self.news, post))
+        if let Some(handover) = self
+            .part
+            .watch_mut()
+            .and_then(|watch| watch.poll(others, last_quorum, &mut self.news, post))
             && self.take_seat(post, *handover).is_err()
         {
             self.news
@@ -424,29 +487,48 @@ impl Attendance {
         }
         if let Some(contest) = self.part.contest_mut() {
             contest.poll(post);
+            self.feeder.set_quorum(contest.view().has_quorum());
             self.feeder.poll(
                 || contest.scheduler().settled_through(),
                 |tick| contest.is_agreed(tick),
                 post,
             );
         }
+        self.watch_quorum();
         self.settle();
         self.tape.poll(post.now, &mut self.news);
         self.watch_waits(post);
+    }
+
+    fn watch_quorum(&mut self) {
+        if let Some(has_quorum) = self.part.has_quorum()
+            && std::mem::replace(&mut self.has_quorum, has_quorum) != has_quorum
+        {
+            let event = if has_quorum { Event::QuorumRestored } else { Event::PlayingOn };
+            self.news.push_back(News::Event(event));
+        }
     }
 
     /// Lets go of the ticks and saves that nothing can make void any more.
     fn settle(&mut self) {
         let contest = self.part.played();
         if let Some(recorder) = self.tape.recorder() {
-            recorder.settle(
-                contest.map_or(TickNumber(u32::MAX), |contest| {
-                    contest.scheduler().settled_game_tick()
-                }),
-            );
+            let settled = contest.map(|contest| contest.scheduler().settled_game_tick());
+            recorder.settle(settled.unwrap_or(TickNumber(u32::MAX)), self.inspector);
+            if self.part.has_quorum() == Some(true) {
+                self.confirmed_through =
+                    settled.or(self.part.game_tick()).unwrap_or(self.confirmed_through);
+            }
         }
         match contest {
-            Some(contest) if contest.audit().is_outvoted() => self.saving.discard(),
+            Some(contest) if contest.audit().is_in_doubt() => self.saving.discard(),
+            // Nobody is there to agree, and this may be all that is left of the match.
+            Some(contest) if contest.is_isolated() && !contest.audit().is_rerunning() => {
+                if self.saving.is_asked() && !contest.scheduler().is_running_tick() {
+                    self.saving.on_due(contest.scheduler().played());
+                }
+                self.saving.release(|_| Some(contest.audit().verifier().opponents().is_empty()));
+            }
             Some(contest) => self.saving.release(|at| {
                 contest
                     .is_confirmed(at.checked)
@@ -475,17 +557,28 @@ impl Attendance {
     pub fn wind_up(&mut self, is_finished: bool) -> Vec<News> {
         self.settle();
         if let Some(recorder) = self.tape.recorder().filter(|_| is_finished) {
-            recorder.settle(TickNumber(u32::MAX));
+            recorder.settle(TickNumber(u32::MAX), self.inspector);
         }
         if let Some(contest) = self.part.contest().filter(|_| is_finished) {
             self.saving.release(|at| contest.is_confirmed(at.checked));
         }
-        self.saving.discard();
-        let saves = std::iter::from_fn(|| self.saving.poll_event().map(News::Event));
+        self.saving.close();
+        let mut news: Vec<_> = std::iter::from_fn(|| self.poll_save()).collect();
         // The scribe must hear of what was handed to it.
-        let for_the_tape =
-            self.news.drain(..).filter(|news| matches!(news, News::Errand(_) | News::Recorded(_)));
-        saves.chain(for_the_tape).chain(self.tape.stop()).collect()
+        let is_for_the_tape = |news: &News| matches!(news, News::Errand(_) | News::Recorded(_));
+        news.extend(self.news.drain(..).filter(is_for_the_tape).chain(self.tape.stop()));
+        news
+    }
+
+    fn poll_save(&mut self) -> Option<News> {
+        Some(match self.saving.poll_result()? {
+            Ok(draft) => self.finish_save(draft),
+            Err(error) => News::Event(Event::SaveFailed(error)),
+        })
+    }
+
+    fn finish_save(&self, draft: SaveDraft) -> News {
+        News::Errand(Errand::Save(draft, self.setup.clone(), self.inspector))
     }
 
     fn watch_waits(&mut self, post: &Post) {
@@ -506,8 +599,22 @@ impl Attendance {
     }
 
     pub fn poll_news(&mut self) -> Option<News> {
-        let news = self.news.pop_front().or_else(|| self.saving.poll_event().map(News::Event));
-        let news = news.or_else(|| self.contest()?.poll_news())?;
+        let news = self.news.pop_front().or_else(|| self.poll_save());
+        let news = match news.or_else(|| self.contest()?.poll_news())? {
+            // A newcomer that has not begun to play learns of the end from its feed.
+            News::Over(_)
+                if matches!(self.part, Part::Arriving(..)) && !self.is_self_sufficient() =>
+            {
+                self.part = Part::of(self.part.take().0, None);
+                return self.poll_news();
+            }
+            News::LastAgreed(last) => self.finish_save(SaveDraft {
+                tick: last.tick(),
+                played: last.played,
+                state: StateToStore::of(&last.state),
+            }),
+            news => news,
+        };
         if let (News::Event(Event::Repaired(repair)), Some(recorder)) =
             (&news, self.tape.recorder())
         {

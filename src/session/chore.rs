@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::desync::Examination;
 use crate::game::{Checksum, Petition, RawTick, TickMode};
 use crate::ids::SeatId;
+use crate::replay::StateToStore;
 
 /// Something that only the game can do.
 pub enum Chore {
@@ -12,10 +13,14 @@ pub enum Chore {
     Step {
         mode: TickMode,
         checksum: bool,
+        /// The checksum needs its snapshot, even if the game has a checksum of its own.
+        keeps_state: bool,
     },
     /// Only judge the requests, as the match is paused.
     Idle,
-    Snapshot,
+    Snapshot {
+        is_for_file: bool,
+    },
     Restore(Arc<Vec<u8>>),
     /// Restore the state in this save file, as the match's first.
     Resume(Arc<Vec<u8>>),
@@ -47,4 +52,13 @@ pub struct Verdict<'a> {
 }
 
 /// A snapshot with its checksum.
-pub type Taken = (Arc<Vec<u8>>, Checksum);
+pub struct Taken {
+    pub state: StateToStore,
+    pub checksum: Checksum,
+}
+
+impl Taken {
+    pub fn parts(&self) -> (&Arc<Vec<u8>>, Checksum) {
+        (&self.state.snapshot, self.checksum)
+    }
+}

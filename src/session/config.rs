@@ -60,6 +60,7 @@ pub struct Config {
     connect_timeout: Duration,
     silence_timeout: Duration,
     hang_timeout: Duration,
+    quorum_timeout: Duration,
     rejoin_timeout: Duration,
     slowest: Speed,
     spectates: bool,
@@ -72,12 +73,23 @@ pub struct Config {
 }
 
 /// The servers that the user has named. A driver looks them up.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Outside {
     pub stun: Vec<String>,
     pub turn: Option<(String, Credentials)>,
     pub rooms: Option<String>,
     pub code: Option<RoomCode>,
+}
+
+/// A room server's URL may hold a key, and a room's code lets anybody in.
+impl std::fmt::Debug for Outside {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Outside")
+            .field("stun", &self.stun)
+            .field("turn", &self.turn.as_ref().map(|(address, _)| address))
+            .field("has_room_server", &self.rooms.is_some())
+            .finish_non_exhaustive()
+    }
 }
 
 /// A [`Config`] that cannot work.
@@ -125,6 +137,7 @@ pub(crate) struct Settings {
 pub(crate) struct Limits {
     pub silence_timeout: Duration,
     pub hang_timeout: Duration,
+    pub quorum_timeout: Duration,
     pub rejoin_timeout: Duration,
     pub upload_limit: Option<u32>,
     pub desync_memory: usize,
@@ -158,6 +171,7 @@ impl Config {
             connect_timeout: millis(10_000),
             silence_timeout: millis(10_000),
             hang_timeout: millis(60_000),
+            quorum_timeout: millis(60_000),
             rejoin_timeout: millis(180_000),
             slowest: Speed::percent(25),
             spectates: false,
@@ -235,14 +249,15 @@ impl Config {
     }
 
     /// *Host.* Whether the host's state counts as right in a tie, as between two players. By
-    /// default nobody's does: the desync is reported as undecided, and the match goes on apart.
+    /// default nobody's does: the players run the ticks again from the last state that they agreed on,
+    /// and if they still differ the match ends [void](crate::MatchResult::Void).
     pub fn trust_host(self, trusts_host: bool) -> Self {
         Self { trusts_host, ..self }
     }
 
     /// The bytes that this peer may spend on keeping its recent states, to name the fields of a
     /// desync on its very first tick. That takes the states of about a second. With less, a later tick is
-    /// compared. The default is 64 MiB.
+    /// compared. The default is 64 MiB. Up to three states more are kept to run again from, whatever this is.
     pub fn desync_memory(self, desync_memory: usize) -> Self {
         Self { desync_memory, ..self }
     }
@@ -294,6 +309,13 @@ impl Config {
     /// How long a player whose network is fine may run no tick before it is dropped. The default is a minute.
     pub fn hang_timeout(self, hang_timeout: Duration) -> Self {
         Self { hang_timeout, ..self }
+    }
+
+    /// How long two or more [isolated](crate::Event::Isolated) players who still hear each other wait for
+    /// a quorum, before they [play on](crate::Event::PlayingOn) without one. The default is a minute. They
+    /// wait no longer than the [`rejoin_timeout`](Self::rejoin_timeout).
+    pub fn quorum_timeout(self, quorum_timeout: Duration) -> Self {
+        Self { quorum_timeout, ..self }
     }
 
     /// How long this peer looks for a match that it has lost, and how long a repair may take. The
@@ -395,6 +417,11 @@ impl Config {
         in_millis("the silence timeout in milliseconds", self.silence_timeout, TIMEOUT_MILLIS)?;
 
         in_millis("the hang timeout in milliseconds", self.hang_timeout, TIMEOUT_MILLIS)?;
+        in_millis(
+            "the quorum timeout in milliseconds",
+            self.quorum_timeout,
+            0..=*TIMEOUT_MILLIS.end(),
+        )?;
         in_millis("the rejoin timeout in milliseconds", self.rejoin_timeout, TIMEOUT_MILLIS)?;
         in_millis("the spectators' delay in milliseconds", self.spectator_delay, 0..=3_600_000)?;
         within("the number of spectators", self.spectators as u64, 0..=MAX_SPECTATORS as u64)?;
@@ -464,6 +491,7 @@ impl Config {
             lobby,
             limits: Limits {
                 silence_timeout,
+                quorum_timeout: self.quorum_timeout,
                 hang_timeout,
                 rejoin_timeout,
                 upload_limit,

@@ -9,26 +9,24 @@ use serde::{Deserialize, Serialize};
 
 use super::chore::{Chore, Docket, Verdict};
 use super::config::Limits;
-use super::event::{Event, Finished, Phase, SessionError};
+use super::event::{Event, Phase, SessionError};
 use super::news::News;
 use crate::codec::{decode_message as decode, wire::Malformed};
 use crate::desync::{self, Audit, Task};
 use crate::game::{Checksum, DropReason, TickMode};
 use crate::ids::{PeerId, PeerSet, Round, SeatSet, TickNumber};
-use crate::link::Lane;
+use crate::link::{Lane, Link};
 use crate::lobby::{MatchSetup, Seat};
 use crate::lockstep::{
     self, Awaited, Books, Delay, Duty, Scheduler, Tail, Terms, WaitReason, Wire,
 };
-use crate::membership::{self, Member, Membership, Succession, View};
+use crate::membership::{self, Applicant, End, Membership, Reach, Succession, Timeouts, View};
 use crate::mesh::{Beat, Line, Mesh, Remote};
 use crate::post::{Post, Topic};
 use crate::replay::Repair;
 use crate::time::{Moment, earliest, millis};
 use crate::transfer::{FeedMessage, Handover, Standpoint};
 
-/// Once we have all last checksums, how long we stay for peers that may still lack ours.
-const COURTESY: Duration = millis(3000);
 const LONGEST_COUNTDOWN: Duration = millis(10_000);
 
 /// The scheduler's way into the mesh.
@@ -76,7 +74,7 @@ pub struct Contest {
     round: Round,
     own_id: PeerId,
     is_referee: bool,
-    silence_timeout: Duration,
+    timeouts: Timeouts,
     scheduler: Scheduler,
     audit: Audit,
     /// Its view is the host's to change until the start.
@@ -85,10 +83,9 @@ pub struct Contest {
     loaded: bool,
     started: bool,
     stopped_at: Option<Moment>,
-    case_open_at: Moment,
-    /// Every peer that was still answering has compared its last checksum with ours.
-    all_compared: bool,
-    leave_at: Option<Moment>,
+    /// Players whose last seats the game has ejected, on ticks that the others have yet to confirm.
+    ejected: Vec<(TickNumber, PeerId)>,
+    has_ended: bool,
     news: VecDeque<News>,
 }
 
@@ -109,22 +106,22 @@ impl Contest {
     }
 
     fn with(scheduler: Scheduler, view: View, setup: &MatchSetup, limits: Limits) -> Self {
-        let (own_id, silence_timeout) = (setup.own_id(), limits.silence_timeout);
+        let (own_id, played) = (setup.own_id(), scheduler.played());
+        let timeouts = Timeouts { silence: limits.silence_timeout, quorum: limits.quorum_timeout };
         Self {
             round: setup.kickoff.round,
             own_id,
             is_referee: setup.lobby().referee() == Some(own_id),
-            silence_timeout,
+            timeouts,
             scheduler,
-            audit: Audit::new(audit_terms(setup, limits), view.peers().without(own_id)),
-            membership: Membership::new(own_id, view, silence_timeout),
+            audit: Audit::new(audit_terms(setup, limits), view.peers().without(own_id), played),
+            membership: Membership::new(own_id, view, timeouts),
             excluded: Vec::new(),
             loaded: false,
             started: false,
             stopped_at: None,
-            case_open_at: Moment::LONG_AGO,
-            all_compared: true,
-            leave_at: None,
+            ejected: Vec::new(),
+            has_ended: false,
             news: VecDeque::new(),
         }
     }
@@ -135,16 +132,18 @@ impl Contest {
             handover.audit,
             self.scheduler.last_game_tick(),
             self.scheduler.players(),
+            self.scheduler.played(),
         );
         Ok(())
     }
 
     /// Admits a player who has run `tick`, if it is close enough behind not to make the others wait.
-    pub fn admit(&mut self, member: Member, tick: TickNumber) {
+    pub fn admit(&mut self, applicant: Applicant, tick: TickNumber) {
         let is_close = tick + self.scheduler.grace() + self.scheduler.grace()
             >= self.scheduler.last_game_tick();
-        if is_close && self.is_fit_to_follow() && !self.view().peers().contains(member.peer) {
-            self.membership.admit(member);
+        let is_out = !self.view().peers().contains(applicant.member.peer);
+        if is_close && is_out && self.is_fit_to_follow() && self.audit.is_quiet() {
+            self.membership.admit(applicant);
         }
     }
 
@@ -170,7 +169,25 @@ impl Contest {
 
     /// Whether the game is on the scheduler's tick, in a state that is not known to be wrong.
     pub fn is_fit_to_follow(&self) -> bool {
-        self.phase() == Phase::Playing && !self.audit.is_outvoted() && !self.audit.is_rerunning()
+        self.phase() == Phase::Playing && !self.audit.is_in_doubt() && !self.audit.is_rerunning()
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        self.membership.is_isolated()
+    }
+
+    /// Whether we are isolated, and would go on by ourselves in time.
+    pub fn will_play_on(&self) -> bool {
+        self.membership.will_play_on()
+    }
+
+    pub fn play_on(&mut self) {
+        self.membership.play_on();
+    }
+
+    /// The last tick and its checksum, once we have stopped.
+    pub fn last_position(&self) -> Option<(TickNumber, Checksum)> {
+        self.stopped_at.map(|_| (self.audit.verifier().ran(), self.checksum()))
     }
 
     pub fn audit(&self) -> &Audit {
@@ -262,15 +279,16 @@ impl Contest {
             let start = Start { need, countdown, excluded: self.excluded.clone() };
             let spectators_too = self.others() | post.mesh.linked();
             post.send_all(spectators_too, Lane::Prompt, Topic::Start(self.round), &start);
-            self.news.extend([News::Started(self.view().peers()), News::Event(Event::Started)]);
+            self.news
+                .extend([News::Started(Some(self.view().clone())), News::Event(Event::Started)]);
         }
         Ok(())
     }
 
     /// The lobby says that `peer` is out, or we want it to be.
-    pub fn on_departure(&mut self, peer: PeerId, reason: DropReason) {
+    pub fn on_departure(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
         if self.governs(peer) {
-            self.membership.charge(peer, reason);
+            self.membership.charge(now, peer, reason);
         } else if self.others().contains(peer) {
             self.excluded.push((peer, reason));
             self.scheduler.exclude(peer, reason);
@@ -278,25 +296,28 @@ impl Contest {
             self.membership = Membership::new(
                 self.own_id,
                 self.view().without(PeerSet::only(peer)),
-                self.silence_timeout,
+                self.timeouts,
             );
         }
     }
 
-    /// A peer that has compared its last checksum with ours needs no view to go.
-    pub fn on_goodbye(&mut self, peer: PeerId) {
-        if self.stopped_at.is_some() && !self.audit.verifier().unsettled().contains(peer) {
-            self.audit.on_departure(peer);
-        } else if self.stopped_at.is_none() && !self.scheduler.has_heard(peer) {
-            // It left before it knew of the start, and so without resigning.
-            self.membership.charge(peer, DropReason::Left);
+    pub fn on_goodbye(&mut self, now: Moment, peer: PeerId) {
+        if self.stopped_at.is_none() && !self.scheduler.has_heard(peer) {
+            // It has left before it knew of the start, and so without ending its stream.
+            self.membership.charge(now, peer, DropReason::Left);
+        } else if !self.view().has_quorum() {
+            // It has given way to another side.
+            self.membership.charge(now, peer, DropReason::Silent);
         }
     }
 
     /// Has these players dropped for running no ticks, unless a game has asked to wait.
     pub fn give_up_on(&mut self, now: Moment, hung: PeerSet) {
-        if self.stopped_at.is_none() && !self.membership.is_patient(now) {
-            hung.iter().for_each(|peer| self.membership.charge(peer, DropReason::Unresponsive));
+        // After the last tick a repair is all that the match waits for, and it has a deadline of its own.
+        let is_repairing = self.stopped_at.is_some() && self.audit.has_open_case();
+        if !is_repairing && !self.membership.is_patient(now) {
+            hung.iter()
+                .for_each(|peer| self.membership.charge(now, peer, DropReason::Unresponsive));
         }
     }
 
@@ -306,7 +327,7 @@ impl Contest {
 
     /// Tells the others that we are going, so that they neither wait for us nor count our vote.
     pub fn leave(mut self, reason: DropReason, post: &mut Post) {
-        if self.started && self.view().peers().contains(self.own_id) {
+        if !self.has_ended && self.view().peers().contains(self.own_id) {
             let now = post.now;
             // An end to our stream would tell the games that we had left by choice.
             if reason != DropReason::Desynced {
@@ -337,13 +358,15 @@ impl Contest {
                 })?;
             }
             Topic::Verify(_) | Topic::Inquest(_) => self.audit.on_message(from, topic, body)?,
-            Topic::Membership(_) if self.started => {
+            Topic::Membership(_) => {
                 self.membership.on_message(post.now, from, decode(body)?, &mut self.scheduler);
                 self.read_membership(post);
             }
             Topic::Start(_) if !self.started => {
                 let Start { need, countdown, excluded } = decode(body)?;
-                excluded.into_iter().for_each(|(peer, reason)| self.on_departure(peer, reason));
+                excluded
+                    .into_iter()
+                    .for_each(|(peer, reason)| self.on_departure(post.now, peer, reason));
                 self.go(countdown / 2, need, post)?;
             }
             _ => {}
@@ -361,7 +384,7 @@ impl Contest {
         Docket { tick, requests, .. }: &mut Docket,
     ) -> Option<Chore> {
         let mode = match self.audit.begin_task() {
-            Some(Task::Snapshot) => return Some(Chore::Snapshot),
+            Some(Task::Snapshot) => return Some(Chore::Snapshot { is_for_file: false }),
             Some(Task::Examine(examination)) => return Some(Chore::Examine(examination)),
             Some(Task::Restore(state)) => return Some(Chore::Restore(state)),
             Some(Task::Rerun) => {
@@ -373,7 +396,8 @@ impl Contest {
                 Duty::Idle => return Some(Chore::Idle),
             },
         };
-        Some(Chore::Step { mode, checksum: self.audit.wants_check(tick.number) })
+        let checksum = self.audit.wants_check(tick.number);
+        Some(Chore::Step { mode, checksum, keeps_state: self.audit.wants_checkpoint(tick.number) })
     }
 
     /// There is no `verdict` in a pause. Returns what a newcomer needs, if one plays from the next tick on.
@@ -386,16 +410,19 @@ impl Contest {
         if let Some(Verdict { state, last, .. }) = verdict {
             self.audit.on_tick(now, &docket.tick, state, last, &mut docket.state);
         }
+        let (tick, last, ejected) = match verdict {
+            Some(verdict) => (docket.tick.number, verdict.last, verdict.ejected),
+            None => (self.scheduler.last_game_tick(), false, &[][..]),
+        };
         // The scheduler has had its answers to a tick that is run again.
-        self.scheduler.is_running_tick().then_some(())?;
-        let (last, ejected) =
-            verdict.map_or((false, &[][..]), |verdict| (verdict.last, verdict.ejected));
+        if !self.scheduler.is_running_tick() {
+            self.ejected.retain(|&(on, _)| on != tick || !ejected.is_empty());
+            return None;
+        }
         for peer in ejected.iter().filter(|_| !last).filter_map(|&seat| self.scheduler.eject(seat))
         {
-            match peer == self.own_id {
-                true => self.news.push_back(News::Removed(DropReason::Ejected)),
-                false => self.news.push_back(News::Ejected(peer)),
-            }
+            self.ejected.push((tick, peer));
+            self.audit.compare_now();
         }
         let before = self.scheduler.pace();
         let newcomer = self.scheduler.end_tick(now, &docket.requests);
@@ -409,6 +436,32 @@ impl Contest {
         Some(Handover { to, scheduler: self.scheduler.footing(), audit: self.audit.admit(to.peer) })
     }
 
+    /// The game has restored a state. Returns that state's tick, and our first one that may be wrong.
+    pub fn on_restored(
+        &mut self,
+        now: Moment,
+        state: &Arc<Vec<u8>>,
+        checksum: Checksum,
+    ) -> Option<(TickNumber, TickNumber)> {
+        let (tick, since) = self.audit.on_restored(now, state, checksum)?;
+        self.ejected.retain(|&(on, _)| on < since || on > tick);
+        Some((tick, since))
+    }
+
+    /// A wrong state must not be able to put a player out, so an ejection waits for its tick to be confirmed.
+    fn carry_out_ejections(&mut self) {
+        while let Some(&(tick, peer)) = self.ejected.first()
+            && !self.audit.is_rerunning()
+            && self.is_confirmed(tick) == Some(true)
+        {
+            self.ejected.remove(0);
+            self.news.push_back(match peer == self.own_id {
+                true => News::Removed(DropReason::Ejected),
+                false => News::Ejected(peer),
+            });
+        }
+    }
+
     fn stop(&mut self, now: Moment) {
         self.stopped_at = Some(now);
         self.scheduler.finish();
@@ -420,87 +473,88 @@ impl Contest {
             _ if self.scheduler.is_running_tick() || self.audit.is_rerunning() => {}
             (Phase::Playing, true) => self.stop(now),
             (Phase::Finishing, false) => {
-                (self.stopped_at, self.leave_at) = (None, None);
+                self.stopped_at = None;
                 self.scheduler.go_on(now);
             }
             _ => {}
         }
     }
 
-    fn is_concluded(&self) -> bool {
-        self.stopped_at.is_some() && self.audit.verifier().is_confirmed() && self.audit.is_quiet()
-    }
-
-    /// A view has had time to put out whoever is silent, so whoever is left is stuck. A desync has
-    /// deadlines of its own, and the time runs from its end.
-    fn gives_up_at(&self) -> Option<Moment> {
-        let is_waiting = self.audit.verifier().has_stopped()
-            && !self.is_concluded()
-            && !self.audit.has_open_case();
-        self.stopped_at
-            .filter(|_| is_waiting)
-            .map(|at| at.max(self.case_open_at) + self.silence_timeout * 2)
+    /// The end on which all players have stopped, once each has compared it with all the others.
+    fn end(&self) -> Option<End> {
+        let (verifier, (tick, checksum)) = (self.audit.verifier(), self.last_position()?);
+        (verifier.all_confirmed() && self.audit.is_quiet()).then(|| End {
+            tick,
+            checksum,
+            is_void: self.audit.is_void() || !verifier.all_agree(),
+            confirmed_by: verifier.peers() | PeerSet::only(self.own_id),
+        })
     }
 
     pub fn halted_since(&self) -> Option<Moment> {
-        self.scheduler.stalled_since().or(self.stopped_at.filter(|_| !self.is_concluded()))
+        let is_awaiting_the_end = !self.has_ended && !self.others().is_empty();
+        self.scheduler.stalled_since().or(self.stopped_at.filter(|_| is_awaiting_the_end))
     }
 
-    /// Whom we are waiting for: to run a tick, or to compare the last one.
-    pub fn awaited(&self, now: Moment) -> Vec<Awaited> {
+    /// Whom we are waiting for: to run a tick, to compare the last one, or to decide on the end.
+    pub fn awaited(&self, now: Moment, mesh: &Mesh) -> Vec<Awaited> {
+        let (verifier, others) = (self.audit.verifier(), self.others());
         let mut awaited = match self.stopped_at {
             None => self.scheduler.awaited(now),
-            Some(_) => self.scheduler.explain(now, self.audit.verifier().unsettled()),
+            Some(_) => {
+                let by_stage = [
+                    verifier.unsettled(),
+                    others - mesh.answering(now),
+                    verifier.unconfirmed(),
+                    others & PeerSet::only(self.view().host()),
+                ];
+                let first = by_stage.into_iter().find(|peers| !peers.is_empty());
+                self.scheduler.explain(now, first.unwrap_or(others))
+            }
         };
         for silent in awaited.iter_mut().filter(|awaited| awaited.reason == WaitReason::Silent) {
-            silent.dropped_in = self.membership.drops_at(silent.peer).map(|at| at - now);
+            let link = mesh.link(Remote::Member(silent.peer));
+            let since = link.and_then(Link::silent_since).unwrap_or(now);
+            silent.dropped_in = self.membership.drops_at(silent.peer, since).map(|at| at - now);
         }
         awaited
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        let parts = [self.scheduler.deadline(), self.audit.deadline(), self.membership.deadline()];
-        earliest(parts.into_iter().chain([self.gives_up_at(), self.leave_at]))
+        earliest([self.scheduler.deadline(), self.audit.deadline(), self.membership.deadline()])
     }
 
     pub fn poll(&mut self, post: &mut Post) {
         let now = post.now;
-        if self.started {
-            self.membership.poll(
-                now,
-                post.mesh.linked(),
-                post.mesh.silences(),
-                &mut self.scheduler,
-            );
-            self.read_membership(post);
-        }
-        if self.gives_up_at().is_some_and(|at| now >= at) {
-            self.all_compared =
-                self.awaited(now).iter().all(|awaited| awaited.reason == WaitReason::Silent);
-            self.audit.give_up();
-        }
-        // First, so that its messages ride with a beat.
+        // First, so that their messages ride with a beat.
         self.poll_audit(post);
         self.follow_audit(now);
-        self.with_scheduler(post, |scheduler, lines| scheduler.poll(now, lines));
-        let verifier = self.audit.verifier();
-        if self.is_concluded()
-            && (now >= *self.leave_at.get_or_insert(now + COURTESY) || verifier.all_confirmed())
-        {
-            self.news.push_back(News::Over(Event::Finished(Finished {
-                tick: verifier.ran(),
-                checksum: self.checksum(),
-                agreed: self.all_compared && verifier.all_agree(),
-                unrun: self.scheduler.unrun(),
-            })));
+        self.carry_out_ejections();
+        // A new view can leave nobody to wait for, and so let the match end.
+        while self.started && self.poll_membership(post) {
+            self.poll_audit(post);
+            self.follow_audit(now);
         }
+        self.with_scheduler(post, |scheduler, lines| scheduler.poll(now, lines));
+    }
+
+    /// Returns whether the view has changed.
+    fn poll_membership(&mut self, post: &mut Post) -> bool {
+        let before = self.view().number();
+        self.membership.set_end(self.end());
+        let reach = Reach {
+            linked: post.mesh.linked(),
+            silences: post.mesh.silences(),
+            server_heard_at: post.mesh.server_heard_at(),
+        };
+        self.membership.poll(post.now, reach, &mut self.scheduler);
+        self.read_membership(post);
+        self.view().number() != before
     }
 
     fn poll_audit(&mut self, post: &mut Post) {
         let margin = self.scheduler.pace().paused_by.is_none().then(|| 2 * self.scheduler.grace());
-        if self.audit.has_open_case() || self.audit.is_rerunning() {
-            self.case_open_at = post.now;
-        }
+
         self.audit.poll(self.view().host(), margin, post);
         while let Some(output) = self.audit.poll_output() {
             self.news.push_back(match output {
@@ -509,12 +563,13 @@ impl Contest {
                 desync::Output::Repaired { peer, since, tick } => {
                     News::Event(Event::Repaired(Repair { peer, since, tick }))
                 }
+                desync::Output::LastAgreed(state) => News::LastAgreed(state),
                 desync::Output::Unrepairable => News::Failed(SessionError::BadSnapshot),
                 desync::Output::Drop(peer) if peer == self.own_id => {
                     News::Removed(DropReason::Desynced)
                 }
                 desync::Output::Drop(peer) => {
-                    self.membership.charge(peer, DropReason::Desynced);
+                    self.membership.charge(post.now, peer, DropReason::Desynced);
                     continue;
                 }
             });
@@ -529,8 +584,18 @@ impl Contest {
                     continue;
                 }
                 membership::Output::Installed(succession) => self.on_view(succession, post),
-                // After the last tick nothing is left to decide, and the wait has its own end.
-                membership::Output::Isolated if self.stopped_at.is_some() => continue,
+                membership::Output::Ended(ending) => {
+                    self.has_ended = true;
+                    News::Over(Some(ending))
+                }
+                membership::Output::Parted(peers) => {
+                    peers.iter().for_each(|peer| post.close(Remote::Member(peer)));
+                    continue;
+                }
+                membership::Output::ProbeServers => {
+                    post.mesh.probe_servers(post.now);
+                    continue;
+                }
                 membership::Output::Isolated => News::Isolated(true),
                 membership::Output::Reunited => News::Isolated(false),
             };

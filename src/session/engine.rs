@@ -23,16 +23,19 @@ use super::tape::RecordError;
 use crate::codec::{self, wire::Malformed};
 use crate::game::{Checksum, DropReason};
 use crate::ids::{PeerId, PeerSet};
+use crate::inspect::Inspector;
 use crate::link::{Identity, Lane, PublicKey};
 use crate::lobby::{
     Destination, JoinError, Lobby, LobbyError, LobbyEvent, MatchSetup, Outcome, Role, SavedMatch,
     Ticket,
 };
+use crate::membership::Ending;
 use crate::mesh::{Address, Buffers, Datagram, Loss, Mesh, MeshEvent, Place, Remote, RoomCode};
 use crate::post::{Post, Topic};
 use crate::replay::Recording;
 use crate::time::{Moment, earliest};
-use crate::transfer::{FeedMessage, Files};
+use crate::transfer::{FeedMessage, Feeder, Fetcher, FileEvent, Files};
+use crate::verify::MatchResult;
 
 /// Whatever a plain beat may lead to can wait this long.
 const MOMENT: Duration = Duration::from_millis(50);
@@ -62,6 +65,8 @@ pub(crate) struct Engine {
     /// Or why the session has ended. A spectator may watch a match to its end after that.
     role: Result<Role, SessionError>,
     attendance: Option<Attendance>,
+    /// That of the last match, until the next begins.
+    last_feed: Option<Feeder>,
     files: Files,
     resumption: Resumption,
     errands: VecDeque<Errand>,
@@ -107,6 +112,7 @@ impl Engine {
             mesh,
             role: Ok(role),
             attendance: None,
+            last_feed: None,
             files,
             resumption: Resumption::new(save),
             errands: VecDeque::new(),
@@ -172,7 +178,7 @@ impl Engine {
                 .unwrap_or_else(|Malformed| self.on_nonsense(now, from)),
             MeshEvent::Lost(from, Loss::Nonsense) => self.on_nonsense(now, from),
             MeshEvent::Lost(Remote::Member(peer), _) => match self.contest_over(peer) {
-                Some(contest) => contest.on_goodbye(peer),
+                Some(contest) => contest.on_goodbye(now, peer),
                 None => self.put_out(now, peer, DropReason::Left),
             },
             _ => {}
@@ -201,10 +207,22 @@ impl Engine {
             (Topic::Message, _) => self
                 .events
                 .push(Event::Message { from: peer, message: codec::decode_message(body)? }),
-            (Topic::Feed(_), _)
-                if matches!(codec::decode_message(body)?, FeedMessage::Follow(..)) =>
-            {
-                post.send_all(PeerSet::only(peer), Lane::Bulk, topic, &FeedMessage::End)
+            (Topic::Feed(round), _) => {
+                let FeedMessage::Follow(serial, after) = codec::decode_message(body)? else {
+                    return Ok(());
+                };
+                match self.last_feed.as_mut().filter(|feed| feed.round() == round) {
+                    Some(feed) => {
+                        feed.on_follow(peer, false, serial, after);
+                        feed.flush(post);
+                    }
+                    None => post.send_all(
+                        PeerSet::only(peer),
+                        Lane::Bulk,
+                        topic,
+                        &FeedMessage::End(None),
+                    ),
+                }
             }
             _ => {}
         }
@@ -229,7 +247,7 @@ impl Engine {
     /// Has `peer` put out of the session: by a view in a match, and by the lobby otherwise.
     pub fn put_out(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
         if let Some(contest) = self.contest_over(peer) {
-            contest.on_departure(peer, reason);
+            contest.on_departure(now, peer, reason);
         } else if let Some((role, mut post)) = self.role(now) {
             role.on_lost(peer, reason, &mut post);
         }
@@ -242,8 +260,15 @@ impl Engine {
                 self.on_outcome(now, outcome);
             } else if let Some(news) = self.attendance.as_mut().and_then(Attendance::poll_news) {
                 self.on_news(now, news);
-            } else if let Some((file, event)) = self.files.poll_event() {
-                self.events.push(Event::File { file, event });
+            } else if let Some((file, fetcher, event)) = self.files.poll_event() {
+                let total = file.size();
+                self.events.push(match (fetcher, event) {
+                    (Fetcher::Game, event) => Event::File { file, event },
+                    (_, FileEvent::Progress(received)) => Event::SaveDownload { received, total },
+                    (_, FileEvent::Received(_)) => Event::SaveDownload { received: total, total },
+                    // It is tried again when the match loads, which has a deadline.
+                    (_, FileEvent::Failed(_)) => continue,
+                });
             } else {
                 return;
             }
@@ -257,7 +282,7 @@ impl Engine {
                 if let (&LobbyEvent::Departed { peer, reason }, Some(attendance)) =
                     (&event, &mut self.attendance)
                 {
-                    attendance.on_departure(peer, reason);
+                    attendance.on_departure(now, peer, reason);
                 }
                 self.events.push(Event::Lobby(event));
             }
@@ -276,14 +301,21 @@ impl Engine {
                 self.attendance.iter_mut().for_each(Attendance::on_away);
                 self.events.push(Event::Rejoining);
             }
+            Outcome::GaveWay => self.attendance.iter_mut().for_each(Attendance::give_way),
             Outcome::Charge(peer, reason) => self
                 .contest_over(peer)
                 .into_iter()
-                .for_each(|contest| contest.on_departure(peer, reason)),
+                .for_each(|contest| contest.on_departure(now, peer, reason)),
             Outcome::Cancel(peer, reason) if self.phase() == Phase::Loading => {
-                self.close_match(now, Event::Aborted { peer, reason })
+                self.close_match(now, None, false, [Event::Aborted { peer, reason }])
             }
             Outcome::Cancel(..) => {}
+            Outcome::Over(ending) => self.on_over_elsewhere(now, ending),
+            Outcome::Stranded(JoinError::Deserted)
+                if self.contest(now).is_some_and(|(contest, _)| contest.will_play_on()) =>
+            {
+                self.contest(now).into_iter().for_each(|(contest, _)| contest.play_on())
+            }
             Outcome::Stranded(refusal) if self.attendance.is_none() => {
                 self.end(now, refusal.into())
             }
@@ -303,7 +335,7 @@ impl Engine {
         if self.take_attendance(now, false).is_some() {
             self.events.push(Event::Missed);
         }
-        self.attendance = Some(attendance);
+        (self.attendance, self.last_feed) = (Some(attendance), None);
         self.events.push(Event::Loading(setup));
     }
 
@@ -338,7 +370,15 @@ impl Engine {
             (News::Event(event), ..) => self.events.push(event),
             (News::Removed(reason), ..) => self.on_removed(now, reason),
             (News::Ejected(peer), ..) => self.put_out(now, peer, DropReason::Ejected),
-            (News::Over(event), ..) => self.close_match(now, event),
+            (News::Over(ending), ..) => self.on_over(now, ending),
+            (News::ChangedSides, _, Some(attendance)) => attendance.give_way(),
+            (News::Saved(save), ..) => {
+                self.events.on_save_done(save.map_or_else(Event::SaveFailed, Event::Saved))
+            }
+            (News::Errand(errand @ Errand::Save(..)), ..) => {
+                self.events.on_save_begun();
+                self.errands.push_back(errand);
+            }
             (News::Failed(why), ..) => self.abandon(now, why),
             (News::Errand(errand), ..) => self.errands.push_back(errand),
             (News::Examined(examined), _, Some(attendance)) => {
@@ -353,8 +393,8 @@ impl Engine {
                     |()| Event::Recorded,
                 ));
             }
-            (News::Started(voters), Ok(role), _) => {
-                role.on_match_started(voters, post.mesh);
+            (News::Started(view), Ok(role), _) => {
+                role.on_match_started(view.as_ref(), post.mesh);
                 self.renew_ticket();
             }
             (News::Installed(succession), Ok(role), Some(attendance)) => {
@@ -368,7 +408,7 @@ impl Engine {
                 role.set_isolated(is_isolated, post);
                 is_isolated.then(|| self.events.push(Event::Isolated));
             }
-            (News::FeedEnded, Ok(role), _) => role.on_match_over(post),
+            (News::FeedEnded(ending), Ok(role), _) => role.on_match_over(ending, post),
             _ => {}
         }
     }
@@ -381,13 +421,46 @@ impl Engine {
         self.role.as_mut().ok()?.ticket(self.room_code.as_ref(), &self.mesh)
     }
 
-    fn close_match(&mut self, now: Moment, event: Event) {
-        let attendance = self.take_attendance(now, matches!(event, Event::Finished(_)));
+    /// The match is over, and we are in its lobby.
+    fn on_over(&mut self, now: Moment, ending: Option<Ending>) {
+        let end = ending.as_ref().map(|ending| ending.end.clone());
+        match self.attendance.as_ref().zip(end.as_ref()).and_then(|(own, end)| own.finished(end)) {
+            Some(finished) => self.close_match(now, ending, true, [Event::Finished(finished)]),
+            None => {
+                let events = end.map(Event::FinishedElsewhere).into_iter().chain([Event::Missed]);
+                self.close_match(now, ending, false, events)
+            }
+        }
+    }
+
+    /// We were looking for the others, and have been told that they have ended the match without us.
+    fn on_over_elsewhere(&mut self, now: Moment, ending: Ending) {
+        let own = self.attendance.as_ref().filter(|_| ending.end.result == MatchResult::Agreed);
+        let finished = own.and_then(|own| own.finished(&ending.end));
+        if finished.is_none() {
+            self.attendance.iter_mut().for_each(Attendance::give_way);
+        }
+        // Those who are still on our side learn of the end as we have, and need not wait for us.
+        if let Some(attendance) = self.take_attendance(now, finished.is_some()) {
+            attendance.close(Some(ending.clone()), &mut Post { now, mesh: &mut self.mesh });
+        }
+        self.events.push(finished.map_or(Event::FinishedElsewhere(ending.end), Event::Finished));
+        self.abandon(now, JoinError::MatchOver.into());
+    }
+
+    fn close_match(
+        &mut self,
+        now: Moment,
+        ending: Option<Ending>,
+        is_finished: bool,
+        events: impl IntoIterator<Item = Event>,
+    ) {
+        let attendance = self.take_attendance(now, is_finished);
         let post = &mut Post { now, mesh: &mut self.mesh };
-        attendance.into_iter().for_each(|attendance| attendance.close(post));
-        self.events.push(event);
+        self.last_feed = attendance.map(|attendance| attendance.close(ending.clone(), post));
+        events.into_iter().for_each(|event| self.events.push(event));
         match &mut self.role {
-            Ok(role) => role.on_match_over(post),
+            Ok(role) => role.on_match_over(ending, post),
             Err(why) => self.events.push(Event::Ended(why.clone())),
         }
     }
@@ -432,7 +505,8 @@ impl Engine {
             &mut Post { now, mesh: &mut self.mesh },
         );
         if let Some(attendance) = &mut self.attendance {
-            attendance.poll(lobby.map_or(PeerSet::EMPTY, Lobby::players), post);
+            let last_quorum = self.role.as_ref().map_or(0, Role::last_quorum);
+            attendance.poll(lobby.map_or(PeerSet::EMPTY, Lobby::players), last_quorum, post);
         }
         if let Some(lobby) = lobby {
             let saved = lobby.saved_match().map(SavedMatch::file);
@@ -534,10 +608,13 @@ impl Engine {
         &mut self,
         now: Moment,
         checksum: Checksum,
+        inspector: Option<Inspector>,
         docket: &mut Docket,
     ) -> Result<(), SessionError> {
         self.check_alive()?;
-        if self.attendance.as_mut().and_then(Attendance::on_built).ok_or(LobbyError::NotLoading)? {
+        let is_first =
+            self.attendance.as_mut().and_then(|attendance| attendance.on_built(inspector));
+        if is_first.ok_or(LobbyError::NotLoading)? {
             self.on_loaded(now, checksum, docket);
         }
         Ok(())

@@ -15,7 +15,7 @@ use crate::lockstep::Awaited;
 use crate::mesh::{Mesh, NetworkEvent, Remote, Route};
 use crate::replay::{Repair, Save};
 use crate::transfer::{FileEvent, SharedFile};
-use crate::verify::Desync;
+use crate::verify::{Desync, MatchEnd, MatchResult};
 
 /// A game that never reads its events loses the oldest minor ones after so many.
 const MAX_UNREAD: usize = 4096;
@@ -58,6 +58,15 @@ pub enum Event {
         /// The news.
         event: FileEvent,
     },
+    /// Part of the [save that the lobby resumes](crate::Lobby::saved_match) has arrived. The engine fetches
+    /// and restores it by itself.
+    #[non_exhaustive]
+    SaveDownload {
+        /// Bytes so far.
+        received: u64,
+        /// Bytes in all.
+        total: u64,
+    },
     /// The game has been halted for long enough to notice, or the reason has changed.
     Waiting(Vec<Awaited>),
     /// The wait is over.
@@ -69,7 +78,8 @@ pub enum Event {
     Diagnosed(Diagnosis),
     /// A player that had desynced, which may be this one, has the right state again.
     Repaired(Repair),
-    /// The match was [saved](crate::Session::save), by any player's wish. Store this.
+    /// The match was [saved](crate::Session::save), by any player's wish, or it is about to end
+    /// [void](MatchResult::Void) and this is the last state on which all agreed. Store this.
     Saved(Save),
     /// The match was to be saved, and this peer has no save of it.
     SaveFailed(SaveError),
@@ -85,11 +95,22 @@ pub enum Event {
         /// The tick on which they would have run.
         tick: TickNumber,
     },
-    /// The game finished the match, and the session is back in its lobby.
+    /// This peer has come to the end of the match, and the session is back in its lobby. If the peer had
+    /// been dropped after its last tick, [`Ended`](Self::Ended) follows.
     Finished(Finished),
+    /// The others have ended the match without this peer, whose own state is not that of the end.
+    /// [`Missed`](Self::Missed) or [`Ended`](Self::Ended) follows.
+    FinishedElsewhere(MatchEnd),
     /// Too few players answer for this one to go on: it may be the one that is cut off. It waits
-    /// for them, and looks for the host in case they have gone on without it.
+    /// for them, and looks for the host in case they have gone on without it. Meanwhile the game can
+    /// [save](crate::Session::save), or [play on](crate::Session::play_on).
     Isolated,
+    /// This side of the match is playing on without a quorum, so its result will be
+    /// [unconfirmed](MatchResult::Unconfirmed). It keeps looking for the others, and gives way to them if
+    /// they have gone on with a quorum.
+    PlayingOn,
+    /// This peer was playing on, and is in a match with a quorum again.
+    QuorumRestored,
     /// This peer is out of the running match through no wish of its own, and is on its way back.
     Rejoining,
     /// Part of a snapshot has arrived, from which this peer will take up the match.
@@ -136,8 +157,12 @@ pub struct Finished {
     pub tick: TickNumber,
     /// The checksum of the last state.
     pub checksum: Checksum,
-    /// Whether every other peer confirmed the same history and the same state.
+    /// Whether the result is [`MatchResult::Agreed`].
     pub agreed: bool,
+    /// How far this end can be relied on.
+    pub result: MatchResult,
+    /// The players, and the referee if any, who ended on this tick and checksum. None if it is void.
+    pub confirmed_by: Vec<PeerId>,
     /// Our commands that were submitted too late to run.
     pub unrun: Range<CommandId>,
 }
@@ -202,6 +227,8 @@ pub enum Phase {
     Spectating,
     /// This player is on its way back into the match, and cannot give commands yet.
     Rejoining,
+    /// No ticks run, as too few players answer. See [`Event::Isolated`].
+    Isolated,
     /// The last tick has run, and the peers are comparing their checksums.
     Finishing,
     /// The session is over.
@@ -258,7 +285,8 @@ impl Event {
     fn outdates(&self, older: &Self) -> bool {
         match (self, older) {
             (Self::Lobby(LobbyEvent::Changed), Self::Lobby(LobbyEvent::Changed))
-            | (Self::Snapshot { .. }, Self::Snapshot { .. }) => true,
+            | (Self::Snapshot { .. }, Self::Snapshot { .. })
+            | (Self::SaveDownload { .. }, Self::SaveDownload { .. }) => true,
             (Self::File { file, .. }, Self::File { file: same, event: FileEvent::Progress(_) }) => {
                 file == same
             }
@@ -278,6 +306,7 @@ impl Event {
                 | Self::Denied(_)
                 | Self::Message { .. }
                 | Self::Snapshot { .. }
+                | Self::SaveDownload { .. }
                 | Self::File { event: FileEvent::Progress(_), .. }
                 | Self::BadCommand { .. }
                 | Self::Repaired(_)
@@ -290,10 +319,39 @@ pub(super) struct Events {
     unread: VecDeque<Event>,
     /// The game has not been woken for what is here. One that never reads is not woken twice.
     is_news: bool,
+    /// How many saves another thread is working on.
+    saves_under_way: usize,
+    /// The end of a match or of the session waits for those, since a game may exit when it reads that.
+    held_back: VecDeque<Event>,
 }
 
 impl Events {
+    pub fn on_save_begun(&mut self) {
+        self.saves_under_way += 1;
+    }
+
+    pub fn on_save_done(&mut self, result: Event) {
+        self.saves_under_way -= 1;
+        let held_back = std::mem::take(&mut self.held_back);
+        [result].into_iter().chain(held_back).for_each(|event| self.push(event));
+    }
+
+    /// Whether events are on their way that the game must get before it is told that the session has ended.
+    pub fn is_holding_back(&self) -> bool {
+        !self.held_back.is_empty()
+    }
+
     pub fn push(&mut self, event: Event) {
+        let is_an_end = matches!(
+            event,
+            Event::Finished(_) | Event::FinishedElsewhere(_) | Event::Missed | Event::Ended(_)
+        );
+        if self.saves_under_way > 0
+            && (is_an_end || self.is_holding_back())
+            && self.held_back.len() < MAX_UNREAD
+        {
+            return self.held_back.push_back(event);
+        }
         super::log::event(&event);
         self.is_news = true;
         self.unread.pop_back_if(|last| event.outdates(last));

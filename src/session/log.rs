@@ -21,7 +21,12 @@ pub fn event(event: &Event) {
         Event::SaveFailed(error) => warn!(%error, "the match was not saved"),
         Event::RecordingFailed(error) => warn!(%error, "the recording has stopped"),
         Event::BadCommand { seat, tick } => debug!(%seat, %tick, "a command does not decode"),
-        Event::Finished(end) => info!(tick = %end.tick, agreed = end.agreed, "the match is over"),
+        Event::Finished(end) => info!(tick = %end.tick, result = %end.result, "the match is over"),
+        Event::FinishedElsewhere(end) => {
+            info!(tick = %end.tick, result = %end.result, "the others have ended the match")
+        }
+        Event::PlayingOn => warn!("playing on without a quorum"),
+        Event::QuorumRestored => info!("the match has a quorum again"),
         Event::Isolated => warn!("cut off from most players"),
         Event::Rejoining => info!("on the way back into the match"),
         Event::Restored { tick } => info!(%tick, "the state was replaced"),
@@ -36,6 +41,7 @@ pub fn event(event: &Event) {
         | Event::Message { .. }
         | Event::File { .. }
         | Event::Saved(_)
+        | Event::SaveDownload { .. }
         | Event::Recorded
         | Event::Snapshot { .. } => {}
     }

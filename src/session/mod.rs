@@ -54,7 +54,7 @@ use crate::lockstep::{Pending, SubmitError, Submitted};
 use crate::mesh::{Address, RoomCode};
 use crate::post::Post;
 use crate::replay::Recording;
-use crate::transfer::SharedFile;
+use crate::transfer::{Fetcher, SharedFile};
 
 /// Longer than a closing link lingers.
 const LONGEST_GOODBYE: Duration = Duration::from_secs(3);
@@ -183,7 +183,7 @@ impl<C> Session<C> {
 
     /// Starts to download one of the lobby's [files](Lobby::files). [`Event::File`] tells how that goes.
     pub fn fetch(&self, file: &SharedFile) {
-        self.endpoint().act(|engine, now| engine.files(now).0.fetch(file.clone()));
+        self.endpoint().act(|engine, now| engine.files(now).0.fetch(file.clone(), Fetcher::Game));
     }
 
     /// Stops a download, and discards what has arrived.
@@ -328,11 +328,21 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     /// Asks to save the match. Two turns later, also in a pause, every player takes a snapshot of the
     /// same tick, and gets [`Event::Saved`] once the others have agreed with it. Saves are at least a
     /// second apart.
+    ///
+    /// A player that is [isolated](Event::Isolated) saves the state that it has, by itself. Each call that
+    /// returns `Ok` is followed by [`Event::Saved`] or [`Event::SaveFailed`].
     pub fn save(&self) -> Result<(), SubmitError> {
-        self.endpoint().with(|engine, now| {
-            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
-            contest.with_scheduler(&mut post, |scheduler, lines| scheduler.request_save(lines))
+        self.endpoint().act(|engine, now| {
+            let (attendance, mut post) = engine.attendance(now).ok_or(SubmitError::NotPlaying)?;
+            attendance.request_save(&mut post)
         })
+    }
+
+    /// Stops waiting for a quorum: this player and all whom it still hears [play on](Event::PlayingOn)
+    /// without the rest. It does nothing unless the session is [isolated](Event::Isolated).
+    pub fn play_on(&self) {
+        self.endpoint()
+            .act(|engine, now| engine.contest(now).map(|(contest, _)| contest.play_on()));
     }
 
     /// Records a [`Replay`](crate::Replay) of this match, from now to its end. Call it on

@@ -3,6 +3,7 @@
 use super::contest::Contest;
 use super::event::Stats;
 use super::watch::Watch;
+use crate::game::Checksum;
 use crate::ids::TickNumber;
 use crate::lockstep::Awaited;
 use crate::mesh::Mesh;
@@ -91,6 +92,23 @@ impl Part {
         }
     }
 
+    /// The last tick and checksum, if the game is in a state that could be the match's last.
+    pub fn position(&self) -> Option<(TickNumber, Checksum)> {
+        self.watch()
+            .map_or_else(|| self.played()?.last_position(), |watch| watch.follower.position())
+    }
+
+    /// Whether the side that our ticks come from has a quorum, if they come from any.
+    pub fn has_quorum(&self) -> Option<bool> {
+        match self {
+            Self::Absent => None,
+            Self::Watching(watch) if watch.is_spectating() => Some(watch.follower.has_quorum()),
+            // Its own return may be what gives that side its quorum back.
+            Self::Watching(_) | Self::Arriving(..) => None,
+            Self::Playing(contest) => Some(contest.view().has_quorum()),
+        }
+    }
+
     pub fn has_chore(&self) -> bool {
         match self {
             Self::Absent => false,
@@ -107,7 +125,7 @@ impl Part {
         match self {
             Self::Absent => Vec::new(),
             Self::Watching(watch) | Self::Arriving(watch, _) => watch.awaited(mesh, now),
-            Self::Playing(contest) => contest.awaited(now),
+            Self::Playing(contest) => contest.awaited(now, mesh),
         }
     }
 

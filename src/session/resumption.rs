@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::transfer::{Files, SharedFile};
+use crate::transfer::{Fetcher, Files, SharedFile};
 
 pub struct Resumption {
     /// The save that the game gave in its config.
@@ -34,7 +34,7 @@ impl Resumption {
                 .is_none_or(|(file, was_loading)| (file, *was_loading) != (wanted, is_loading))
         {
             self.asked = Some((wanted.clone(), is_loading));
-            files.fetch(wanted.clone());
+            files.fetch(wanted.clone(), Fetcher::Engine);
         }
         bytes
     }

@@ -11,12 +11,12 @@ use super::endpoint::Endpoint;
 use super::errand::Errand;
 use super::event::{Event, SessionError};
 use super::news::News;
-use crate::codec::CodecError;
+use crate::codec::{self, CodecError, Lint};
 use crate::desync::warm_buffer;
 use crate::game::{Checksum, GameError, Simulation, Snapshot, Tick, TickMode};
 use crate::ids::TickNumber;
 use crate::limits::MAX_SNAPSHOT_BYTES;
-use crate::replay::Save;
+use crate::replay::{Save, StateToStore};
 
 /// How much one call of [`Session::advance_within`](crate::Session::advance_within) may do.
 ///
@@ -61,6 +61,8 @@ pub struct Stepper<C> {
     tick: Tick<C>,
     /// The last snapshot that was not for a checksum. Its buffer serves again once nobody else has it.
     snapshot: Arc<Vec<u8>>,
+    /// The game's snapshots are the encoding of its serde view, as they are unless it writes its own.
+    has_default_snapshot: bool,
     /// Still set on the next call only if the game panicked, and somebody caught that.
     mid_tick: bool,
     spared: bool,
@@ -74,6 +76,7 @@ impl<C> Stepper<C> {
             docket: Docket::default(),
             tick: Tick::new(TickNumber(0), []),
             snapshot: Arc::default(),
+            has_default_snapshot: false,
             mid_tick: false,
             spared: false,
             revision: 0,
@@ -86,8 +89,39 @@ impl<C> Stepper<C> {
 }
 
 impl<C: DeserializeOwned> Stepper<C> {
-    fn checksum(&mut self, game: &impl Simulation) -> Result<Checksum, GameError> {
-        Checksum::using(game, reuse(&mut self.docket.state))
+    /// Leaves the snapshot in the docket, if the checksum took one or the engine `keeps_state`.
+    fn checksum(
+        &mut self,
+        game: &impl Simulation,
+        keeps_state: bool,
+    ) -> Result<Checksum, GameError> {
+        let state = reuse(&mut self.docket.state);
+        let checksum = Checksum::using(game, state)?;
+        // A game with a checksum of its own can play without ever writing a snapshot.
+        if keeps_state && state.is_empty() && game.snapshot(state).is_err() {
+            state.clear();
+        }
+        Ok(checksum)
+    }
+
+    /// Refuses what would otherwise come to light only as a desync, in a rejoin, or in a file that nobody
+    /// can open.
+    fn check_first_state(
+        &mut self,
+        game: &impl Simulation,
+        is_compared: bool,
+    ) -> Result<(), CodecError> {
+        let (snapshot, mut encoded) = (&self.docket.state, Vec::new());
+        if snapshot.is_empty() {
+            return Ok(());
+        }
+        self.has_default_snapshot =
+            codec::encode_state(&game.state(), &mut encoded).is_ok() && encoded == **snapshot;
+        if self.has_default_snapshot {
+            let is_hashed = is_compared && game.checksum().is_none();
+            if is_hashed { Lint::Comparable } else { Lint::Readable }.check(&game.state())?;
+        }
+        game.inspector().map_or(Ok(()), |inspector| inspector.check(snapshot))
     }
 
     pub fn on_built(
@@ -95,14 +129,14 @@ impl<C: DeserializeOwned> Stepper<C> {
         endpoint: &Endpoint,
         game: &impl Simulation,
     ) -> Result<(), SessionError> {
-        let checksum = self.checksum(game).map_err(|error| fail(endpoint, error))?;
-        // Otherwise it would come to light only in a rejoin, or in a file that nobody can open.
-        if let Some(inspector) = game.inspector().filter(|_| !self.docket.state.is_empty()) {
-            inspector.check(&self.docket.state).map_err(|error| fail(endpoint, error.into()))?;
-        }
+        let checksum = self.checksum(game, true).map_err(|error| fail(endpoint, error))?;
+        let is_compared = endpoint
+            .with(|engine, _| engine.lobby().is_some_and(|lobby| lobby.members().len() > 1));
+        self.check_first_state(game, is_compared).map_err(|error| fail(endpoint, error.into()))?;
         self.revision += 1;
         self.snapshot = warm_buffer(self.docket.state.len());
-        endpoint.act(|engine, now| engine.on_built(now, checksum, &mut self.docket))
+        let inspector = game.inspector();
+        endpoint.act(|engine, now| engine.on_built(now, checksum, inspector, &mut self.docket))
     }
 
     pub fn advance(
@@ -117,7 +151,9 @@ impl<C: DeserializeOwned> Stepper<C> {
         let (alive, began, has_news, has_chore) = endpoint.after_pump(|engine, now| {
             let has_chore =
                 engine.attendance(now).is_some_and(|(attendance, _)| attendance.has_chore());
-            (engine.check_alive(), now, !engine.events().is_empty(), has_chore)
+            let alive =
+                if engine.events().is_holding_back() { Ok(()) } else { engine.check_alive() };
+            (alive, now, !engine.events().is_empty(), has_chore)
         });
         // The result of a match may be waiting just before the end of the session. A game that
         // gives up on the first error still gets one frame to read it.
@@ -154,10 +190,10 @@ impl<C: DeserializeOwned> Stepper<C> {
         game: &mut impl Simulation<Command = C>,
     ) -> Result<(), GameError> {
         let state = match chore {
-            Chore::Snapshot => {
+            Chore::Snapshot { is_for_file } => {
                 // The state is unharmed, and so this is the failure only of whoever asked for it.
                 let snapshot = self
-                    .snapshot(game)
+                    .snapshot(game, is_for_file)
                     .inspect_err(|error| tracing::error!(%error, "no snapshot"))
                     .ok();
                 endpoint.act(|engine, now| {
@@ -172,17 +208,18 @@ impl<C: DeserializeOwned> Stepper<C> {
                     &bytes,
                     &endpoint.with(|engine, _| engine.game_version().to_owned()),
                 ))?;
-                let checksum = self.checksum(game)?;
+                let checksum = self.checksum(game, false)?;
                 endpoint.act(|engine, now| {
                     engine
                         .attendance(now)
-                        .map(|(attendance, _)| attendance.on_restored(&(bytes, checksum)))
+                        .map(|(attendance, _)| attendance.on_restored(now, &bytes, checksum))
                 });
                 return Ok(());
             }
             Chore::Resume(file) => {
-                game.restore(&Save::read(&file[..])?.snapshot())?;
-                let checksum = self.checksum(game)?;
+                let version = endpoint.with(|engine, _| engine.game_version().to_owned());
+                game.restore(&Save::read(&file[..])?.snapshot_for(&version))?;
+                let checksum = self.checksum(game, true)?;
                 endpoint.act(|engine, now| engine.on_loaded(now, checksum, &mut self.docket));
                 return Ok(());
             }
@@ -195,7 +232,13 @@ impl<C: DeserializeOwned> Stepper<C> {
                 }
                 return Ok(());
             }
-            Chore::Step { mode, checksum } => Some(self.run_tick(endpoint, game, mode, checksum)?),
+            Chore::Step { mode, checksum, keeps_state } => {
+                self.run_tick(endpoint, game, mode)?;
+                // An ejection takes effect once the others have confirmed its tick.
+                let is_last = self.tick.is_finished();
+                let is_checked = checksum || is_last || !self.tick.ejected.get_mut().is_empty();
+                Some(is_checked.then(|| self.checksum(game, keeps_state || is_last)).transpose()?)
+            }
             Chore::Idle => None,
         };
         let denied: Vec<_> =
@@ -223,19 +266,17 @@ impl<C: DeserializeOwned> Stepper<C> {
         endpoint: &Endpoint,
         game: &mut impl Simulation<Command = C>,
         mode: TickMode,
-        wants_checksum: bool,
-    ) -> Result<Option<Checksum>, GameError> {
+    ) -> Result<(), GameError> {
         let (raw, tick) = (&self.docket.tick, &mut self.tick);
         tick.fill(raw, mode, |seat| {
             endpoint.with(|engine, _| {
                 engine.events().push(Event::BadCommand { seat, tick: raw.number })
             })
         });
-        game.try_step(tick)?;
-        (wants_checksum || tick.is_finished()).then(|| self.checksum(game)).transpose()
+        game.try_step(tick)
     }
 
-    fn snapshot(&mut self, game: &impl Simulation) -> Result<Taken, GameError> {
+    fn snapshot(&mut self, game: &impl Simulation, is_for_file: bool) -> Result<Taken, GameError> {
         let bytes = reuse(&mut self.snapshot);
         game.snapshot(bytes)?;
         if bytes.len() > MAX_SNAPSHOT_BYTES {
@@ -244,7 +285,14 @@ impl<C: DeserializeOwned> Stepper<C> {
             );
         }
         let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(bytes));
-        Ok((Arc::clone(&self.snapshot), checksum))
+        let mut state = StateToStore::of(&self.snapshot);
+        if is_for_file && self.has_default_snapshot {
+            // An inspector lets another thread add the names.
+            let name = || codec::named::encode(&game.state()).ok().map(Arc::new);
+            let name = |()| game.inspector().map_or_else(name, |_| None);
+            state.named = Lint::Readable.check(&game.state()).map(name);
+        }
+        Ok(Taken { state, checksum })
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::event::Event;
 use crate::ids::{PeerId, PeerSet};
 use crate::lockstep::{Awaited, WaitReason};
+use crate::planted::{self, Bug};
 use crate::time::{Moment, millis};
 
 /// A shorter halt is over before a player could read about it.
@@ -46,7 +47,8 @@ impl WaitReporter {
         self.hung = awaited.iter().filter(is_hung).map(since).collect();
         let reasons: Vec<_> = awaited.iter().map(|one| (one.peer, one.reason)).collect();
         let before = self.told.replace((reasons.clone(), now + NOTICEABLE));
-        before.is_none_or(|(told, _)| told != reasons).then_some(Event::Waiting(awaited))
+        let is_news = before.is_none_or(|(told, _)| told != reasons);
+        (is_news && !planted::is(Bug::SilentWait)).then_some(Event::Waiting(awaited))
     }
 
     pub fn hung_since(&self, time: Moment) -> PeerSet {

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::config::Limits;
-use super::event::{Event, Finished, SessionError};
+use super::event::{Event, SessionError};
 use super::news::News;
-use crate::ids::{CommandId, PeerSet, Round};
+use crate::ids::{PeerSet, Round};
 use crate::lobby::MatchSetup;
 use crate::lockstep::{Awaited, WaitReason};
 use crate::mesh::{Mesh, Remote};
@@ -92,16 +92,17 @@ impl Watch {
     pub fn poll(
         &mut self,
         players: PeerSet,
+        last_quorum: u32,
         news: &mut VecDeque<News>,
         post: &mut Post,
     ) -> Option<Box<Handover>> {
-        self.follower.poll(post.now);
-        self.enrol(players - post.mesh.confirmed(), post);
+        self.follower.poll(post);
+        self.enrol(players - post.mesh.confirmed(), last_quorum, post);
         if self.enrolment.as_ref().is_some_and(|enrolment| post.now >= enrolment.gives_up_at) {
             news.push_back(News::Failed(SessionError::CannotCatchUp));
         }
         if self.follower.has_ended() && !std::mem::replace(&mut self.has_told_of_end, true) {
-            news.push_back(News::FeedEnded);
+            news.push_back(News::FeedEnded(self.follower.ending().cloned()));
         }
         while let Some(sight) = self.follower.poll_sight() {
             news.push_back(match sight {
@@ -118,22 +119,14 @@ impl Watch {
                     News::Event(Event::Desync(Desync { tick, peer, cause: DesyncCause::State }))
                 }
                 Sight::Pace(pace) => News::Event(Event::Pace(pace)),
-                Sight::Missed => News::Over(Event::Missed),
-                Sight::Finished { agreed } => {
-                    let (tick, checksum) = (self.follower.last_run(), self.follower.checksum());
-                    News::Over(Event::Finished(Finished {
-                        tick,
-                        checksum,
-                        agreed,
-                        unrun: CommandId(0)..CommandId(0),
-                    }))
-                }
+                Sight::ChangedSides => News::ChangedSides,
+                Sight::Over(ending) => News::Over(ending),
             });
         }
         None
     }
 
-    fn enrol(&mut self, missing: PeerSet, post: &mut Post) {
+    fn enrol(&mut self, missing: PeerSet, last_quorum: u32, post: &mut Post) {
         let source = self.follower.source().filter(|_| self.follower.has_caught_up());
         let Some((enrolment, source)) = self.enrolment.as_mut().zip(source) else { return };
         let since = enrolment.unlinked.map_or(post.now, |(since, _)| since);
@@ -143,7 +136,7 @@ impl Watch {
             post.send(
                 Remote::Member(source),
                 Topic::Feed(self.round),
-                &FeedMessage::Enrol(self.follower.last_run()),
+                &FeedMessage::Enrol { tick: self.follower.last_run(), last_quorum },
             );
         }
     }

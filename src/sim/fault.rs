@@ -12,7 +12,8 @@ use crate::limits::{MAX_COMMAND_BYTES, MAX_PEERS, MAX_PENDING_COMMANDS};
 const LONGEST_SECONDS: f64 = 1e7;
 const LARGEST_DRIFT_PPM: i32 = 100_000;
 pub(super) const LAST_GASP: Duration = Duration::from_millis(100);
-const FORMS: &str = "expected kill, leave, kick, rebind or desync:SLOT@T; restart, outage, pause or hitch:SLOT@T+D; \
+const FORMS: &str = "expected kill, leave, kick, eject, rebind, save, playon, desync or diverge:SLOT@T; \
+                     handover:A-B@T; restart, outage, pause or hitch:SLOT@T+D; \
                      cut or oneway:A-B@T[+D]; split:A,B,..@T[+D]; slow, speed or drift:SLOT@T=N; \
                      loss, duplicate, reorder or corrupt:SLOT@T+D=PERCENT; or burst:SLOT@T=COUNTxBYTES";
 
@@ -35,6 +36,10 @@ const FORMS: &str = "expected kill, leave, kick, rebind or desync:SLOT@T; restar
 /// | `drift:SLOT@T=PPM` | from then on its clock gains so many parts in a million |
 /// | `burst:SLOT@T=COUNTxBYTES` | it submits that many commands at once |
 /// | `desync:SLOT@T` | its state is altered |
+/// | `diverge:SLOT@T` | from then on its rules differ, also when a tick is run again |
+/// | `eject:SLOT@T` | the rules eject its seat, after `T` of game time |
+/// | `handover:A-B@T` | A hands its seat to B |
+/// | `save:SLOT@T`, `playon:SLOT@T` | it asks for a save; it stops waiting for a quorum |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub(super) at: Duration,
@@ -79,6 +84,11 @@ pub(super) enum FaultKind {
         bytes: usize,
     },
     Desync,
+    Diverge,
+    Eject,
+    HandOver(usize),
+    Save,
+    PlayOn,
 }
 
 /// What can befall single datagrams.
@@ -119,6 +129,11 @@ impl Fault {
             FaultKind::Drift(_) => "drift",
             FaultKind::Burst { .. } => "burst",
             FaultKind::Desync => "desync",
+            FaultKind::Diverge => "diverge",
+            FaultKind::Eject => "eject",
+            FaultKind::HandOver(_) => "handover",
+            FaultKind::Save => "save",
+            FaultKind::PlayOn => "playon",
         }
     }
 
@@ -137,7 +152,7 @@ impl Fault {
     /// The slots that it names.
     pub(super) fn slots(&self) -> Vec<usize> {
         match self.kind {
-            FaultKind::Cut { other, .. } => vec![self.slot, other],
+            FaultKind::Cut { other, .. } | FaultKind::HandOver(other) => vec![self.slot, other],
             FaultKind::Split { side, .. } => side.iter().map(|slot| slot.0.into()).collect(),
             _ => vec![self.slot],
         }
@@ -164,7 +179,7 @@ impl fmt::Display for Fault {
         };
         let seconds = |time: Duration| time.as_micros() as f64 / 1e6;
         let slots: Vec<_> = self.slots().iter().map(ToString::to_string).collect();
-        let between = if matches!(self.kind, FaultKind::Cut { .. }) { "-" } else { "," };
+        let between = if matches!(self.kind, FaultKind::Split { .. }) { "," } else { "-" };
         write!(f, "{}:{}@{}", self.name(), slots.join(between), seconds(self.at))?;
         if lasts != Duration::MAX {
             write!(f, "+{}", seconds(lasts))?;
@@ -186,8 +201,8 @@ impl FromStr for Fault {
                 || count * (bytes / 1024) > 1 << 20
         };
         match fault.kind {
-            FaultKind::Cut { other, .. } if other == fault.slot => {
-                Err(InputError::new("a cut is between two different slots"))
+            FaultKind::Cut { other, .. } | FaultKind::HandOver(other) if other == fault.slot => {
+                Err(InputError::new("a cut or a hand-over is between two different slots"))
             }
             FaultKind::Burst { count, bytes } if is_absurd(count, bytes) => Err(InputError::new(
                 "a burst has at most 131072 commands of 16 MiB each, and 1 GiB in all",
@@ -211,6 +226,11 @@ fn parse(text: &str) -> Option<Fault> {
         ("kick", [], false, None) => FaultKind::Kick,
         ("rebind", [], false, None) => FaultKind::Rebind,
         ("desync", [], false, None) => FaultKind::Desync,
+        ("diverge", [], false, None) => FaultKind::Diverge,
+        ("eject", [], false, None) => FaultKind::Eject,
+        ("handover", &[to], false, None) => FaultKind::HandOver(to),
+        ("save", [], false, None) => FaultKind::Save,
+        ("playon", [], false, None) => FaultKind::PlayOn,
         ("outage", [], true, None) => FaultKind::Outage(lasts),
         ("hitch", [], true, None) => FaultKind::Hitch(lasts),
         ("restart", [], true, None) => FaultKind::Restart(lasts),
@@ -270,7 +290,8 @@ mod tests {
     fn each_form_parses_and_shows_as_it_was_written() {
         let forms = "kill:2@1.5 restart:1@2+3 pause:0@1+2 speed:1@2=150 leave:0@0 kick:1@2 rebind:1@2 desync:1@2 outage:2@1.001+3 hitch:1@2+0.25 \
                      cut:2-0@1 oneway:0-2@1+3 split:1,3@2+30 slow:2@1=2.5 drift:1@0=-500 burst:2@1=400x16 \
-                     loss:1@2+3=50 duplicate:1@2+3=5 reorder:1@2+3=5 corrupt:1@2+3=100";
+                     loss:1@2+3=50 duplicate:1@2+3=5 reorder:1@2+3=5 corrupt:1@2+3=100 \
+                     diverge:1@2 eject:1@2 handover:1-0@2 save:0@1 playon:2@30";
         for text in forms.split_whitespace() {
             assert_eq!(text.parse::<Fault>().unwrap().to_string(), text);
         }

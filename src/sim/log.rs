@@ -6,12 +6,16 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Meter;
-use super::history::{Stint, content_of};
+use super::history::{History, Stint, content_of};
 use super::report::{EventKind, PeerEvent, Status};
 use crate::desync::Diagnosis;
-use crate::game::{Checksum, Pace, Speed, Tick, TickMode};
-use crate::ids::{CommandId, SeatId, TickNumber, TurnNumber};
+use crate::game::{Change, Checksum, DropReason, Pace, Speed, Tick, TickMode};
+use crate::ids::{CommandId, PeerId, PeerSet, SeatId, TickNumber, TurnNumber};
+use crate::lobby::MatchSetup;
 use crate::mesh::Route;
+use crate::replay::Save;
+use crate::session::Finished;
+use crate::verify::MatchEnd;
 
 /// The start of a match, while clocks and turns settle, is left out of timing and upload figures.
 const WARM_UP: Duration = Duration::from_secs(5);
@@ -64,6 +68,9 @@ struct Pending {
 #[derive(Clone, Debug, Default)]
 pub struct Log {
     pub(super) seat: Option<SeatId>,
+    pub(super) setup: Option<MatchSetup>,
+    /// The save that its match went on from.
+    pub(super) resumed: Option<Save>,
     pub(super) status: Status,
     /// A fault was aimed at it, so it may rightly be out.
     pub(super) touched: bool,
@@ -86,6 +93,25 @@ pub struct Log {
     pub(super) is_away: bool,
     /// It has at some time been the only player in its lobby during the match.
     pub(super) was_alone: bool,
+    pub(super) was_host: bool,
+    pub(super) was_isolated: bool,
+    /// It has been told that it is out of the match.
+    pub(super) was_put_out: bool,
+    /// It has been told that its side has no quorum, and not since that it has.
+    pub(super) is_playing_on: bool,
+    /// Its lobby had a player at the end who was still on its way back.
+    pub(super) had_newcomer_at_the_end: bool,
+    /// The players whom it has seen go.
+    pub(super) departed: PeerSet,
+    /// One of those had not simply gone silent or crashed.
+    pub(super) has_seen_a_live_peer_go: bool,
+    pub(super) has_handed_over: bool,
+    /// The first tick on which a fault may have shown in its state, and from which its rules differ.
+    pub(super) altered_on: Option<TickNumber>,
+    pub(super) diverges_from: Option<TickNumber>,
+    pub(super) awaits_save: bool,
+    /// Each with the number of the stint in which it came.
+    pub(super) saves: Vec<(usize, Save)>,
     pub(super) spectates: bool,
     /// Our commands by id, but for those that the engine has said will never run.
     accepted: Vec<u64>,
@@ -94,8 +120,8 @@ pub struct Log {
     pub(super) is_told_to_wait: bool,
     pub(super) silent_waits: u32,
     pub(super) checksum: Option<Checksum>,
-    /// The engine's own verdict, once the match has finished.
-    pub(super) confirmed: Option<bool>,
+    pub(super) finished: Option<Finished>,
+    pub(super) finished_elsewhere: Option<MatchEnd>,
     pending: VecDeque<Pending>,
     pub(super) issued: u64,
     pub(super) refused: u64,
@@ -134,7 +160,36 @@ impl Log {
     }
 
     pub(super) fn tick(&self) -> TickNumber {
-        self.last.map_or(TickNumber(0), |mark| mark.tick)
+        let has_state = self.stint.source.is_some() || self.earlier.is_empty();
+        if has_state {
+            self.stint.last()
+        } else {
+            self.last.map_or(TickNumber(0), |mark| mark.tick)
+        }
+    }
+
+    pub(super) fn own_id(&self) -> Option<PeerId> {
+        self.setup.as_ref().map(MatchSetup::own_id)
+    }
+
+    /// The end that it was told of, whether or not it got there.
+    pub(super) fn end(&self) -> Option<MatchEnd> {
+        let own = self.finished.clone().map(
+            |Finished { result, tick, checksum, confirmed_by, .. }| MatchEnd {
+                result,
+                tick,
+                checksum,
+                confirmed_by,
+            },
+        );
+        own.or(self.finished_elsewhere.clone())
+    }
+
+    /// A fault is about to alter its state.
+    pub(super) fn on_altered(&mut self) {
+        // A snapshot may be taken of the altered state before the next tick.
+        let tick = self.tick();
+        self.altered_on = Some(self.altered_on.map_or(tick, |earlier| earlier.min(tick)));
     }
 
     pub(super) fn on_submit(&mut self, now: Duration, content: u64, accepted: Option<CommandId>) {
@@ -189,6 +244,8 @@ impl Log {
         let mark = Mark { at: now, tick: tick.number(), bytes_sent: self.meter.bytes() };
         match self.first.and(self.last) {
             Some(last) => self.stalled += (now - last.at).saturating_sub(self.allowed_gap),
+            // A peer that is catching up runs faster than the match does.
+            None if self.is_away && !self.spectates || tick.mode() != TickMode::Live => {}
             None => self.first = (now >= warm_at).then_some(mark),
         }
         let gap = self.last.map_or(Duration::ZERO, |last| now - last.at);
@@ -202,6 +259,11 @@ impl Log {
 
         self.stint.on_step(tick);
         let own_seat = self.seat.filter(|_| !self.is_away);
+        let is_ejection = |change: &Change| matches!(*change, Change::Dropped { seat, reason: DropReason::Ejected } if Some(seat) == own_seat);
+        if tick.changes().iter().any(is_ejection) {
+            self.unrun += self.pending.len() as u64;
+            self.accepted.truncate(self.accepted.len() - self.pending.drain(..).count());
+        }
         for (_, command) in tick.commands().filter(|&(seat, _)| Some(seat) == own_seat) {
             self.on_own_command(now, content_of(command), warm_at);
         }
@@ -209,8 +271,9 @@ impl Log {
     }
 
     /// The game's state is replaced, and it is not ours to say what became of our commands.
-    pub(super) fn on_restore(&mut self) {
+    pub(super) fn on_restore(&mut self, source: Option<(PeerId, Duration)>) {
         self.earlier.push(std::mem::take(&mut self.stint));
+        self.stint.source = source;
         (self.is_away, self.wait_is_explained) = (true, true);
         self.pending.clear();
     }
@@ -227,9 +290,8 @@ impl Log {
     }
 
     /// How many of our commands are missing from, or too many in, a whole history of the match.
-    pub(super) fn miscount_in(&self, whole: &Stint) -> (u64, u64) {
-        let run =
-            self.seat.and_then(|seat| whole.commands.get(&seat)).map_or(&[][..], Vec::as_slice);
+    pub(super) fn miscount_in(&self, whole: &History) -> (u64, u64) {
+        let run = self.seat.map(|seat| whole.commands_of(seat)).unwrap_or_default();
         let same = run.iter().zip(&self.accepted).take_while(|(a, b)| a == b).count();
         ((self.accepted.len() - same) as u64, (run.len() - same) as u64)
     }

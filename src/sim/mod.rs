@@ -64,6 +64,7 @@ mod tap;
 mod topology;
 mod trace;
 mod turn_server;
+mod watched;
 mod workload;
 
 pub use fault::Fault;

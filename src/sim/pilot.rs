@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
 use super::Meter;
 use super::history::content_of;
 use super::log::Log;
 use super::report::{EventKind, PeerEvent, Status};
+use super::watched::{Watched, tick_after};
 use super::workload::{CommandOf, Workload};
-use crate::game::{Change, Checksum, GameError, PaceRequest, Petition, Simulation, Snapshot, Tick};
+use crate::game::{Checksum, DropReason, PaceRequest};
 use crate::ids::{PeerId, SeatId, TickNumber};
-use crate::inspect::Inspector;
-use crate::lobby::{LobbyEvent, MatchSetup, Ticket};
-use crate::replay::Recording;
+use crate::lobby::{JoinError, LobbyEvent, MatchSetup, Ticket};
+use crate::replay::{Recording, Save};
 use crate::session::{Budget, Event, Phase, Session, SessionError};
 use crate::verify::Authority;
 
@@ -47,6 +45,9 @@ pub struct Pilot<W: Workload> {
     /// From then on, it ends any pause.
     resumes_at: Option<Duration>,
     slowed_by: Option<PeerId>,
+    host: PeerId,
+    /// The game ejects each of these seats after so much game time.
+    ejections: Vec<(Duration, SeatId)>,
 }
 
 impl<W: Workload> Pilot<W> {
@@ -74,6 +75,8 @@ impl<W: Workload> Pilot<W> {
             recording: None,
             resumes_at: None,
             slowed_by: None,
+            host: PeerId::default(),
+            ejections: Vec::new(),
         }
     }
 
@@ -148,9 +151,17 @@ impl<W: Workload> Pilot<W> {
     fn advance(&mut self, now: Duration) -> u32 {
         let Some(Match { game, last_tick, setup }) = &mut self.current else { return 0 };
         let budget = if self.tick_cost.is_zero() { Budget::default() } else { Budget::ticks(1) };
-        let is_playing = matches!(self.session.phase(), Phase::Playing | Phase::Finishing);
-        let mut watched =
-            Watched { game, log: &mut self.log, now, last_tick: *last_tick, is_playing };
+        let mut watched = Watched {
+            game,
+            workload: &mut self.workload,
+            log: &mut self.log,
+            now,
+            last_tick: *last_tick,
+            phase: self.session.phase(),
+            host: self.host,
+            setup,
+            ejections: &self.ejections,
+        };
         // A failure comes as an event too.
         let ran =
             self.session.advance_within(&mut watched, budget).map_or(0, |progress| progress.ticks);
@@ -167,7 +178,10 @@ impl<W: Workload> Pilot<W> {
 
     fn on_event(&mut self, now: Duration, event: Event) {
         match event {
-            Event::Lobby(LobbyEvent::Changed) => self.get_ready(),
+            Event::Lobby(LobbyEvent::Changed) => {
+                self.note_host();
+                self.get_ready();
+            }
             Event::Loading(setup) => self.load(setup),
             Event::Desync(desync) => {
                 let slots = self.log.seat.into_iter().chain(self.seat_of(desync.peer)).collect();
@@ -187,11 +201,34 @@ impl<W: Workload> Pilot<W> {
                 repair.tick,
                 EventKind::Resynced { slot: self.seat_of(repair.peer) },
             ),
-            Event::Restored { tick }
-                if self.log.spectates
-                    && self.log.events.last().is_some_and(PeerEvent::is_desync) =>
-            {
-                self.log.record(now, tick, EventKind::Resynced { slot: self.log.seat });
+            Event::Restored { tick } => {
+                self.log.stint.on_restored(tick);
+                if self.log.spectates && self.log.events.last().is_some_and(PeerEvent::is_desync) {
+                    self.log.record(now, tick, EventKind::Resynced { slot: self.log.seat });
+                }
+            }
+            Event::Saved(save) => {
+                self.log.record(now, save.tick(), EventKind::Saved);
+                self.log.saves.push((self.log.earlier.len(), save));
+                self.log.awaits_save = false;
+            }
+            Event::SaveFailed(error) => {
+                let kind = EventKind::SaveFailed { error: error.to_string() };
+                self.log.record(now, self.log.tick(), kind);
+                self.log.awaits_save = false;
+            }
+            Event::PlayingOn | Event::QuorumRestored => {
+                self.log.is_playing_on = matches!(event, Event::PlayingOn);
+                let kind = if self.log.is_playing_on {
+                    EventKind::PlayingOn
+                } else {
+                    EventKind::QuorumRestored
+                };
+                self.log.record(now, self.log.tick(), kind);
+            }
+            Event::FinishedElsewhere(end) => {
+                self.log.record(now, end.tick, EventKind::FinishedElsewhere { result: end.result });
+                self.log.finished_elsewhere = Some(end);
             }
             Event::RecordingFailed(error) => self.log.record(
                 now,
@@ -200,7 +237,9 @@ impl<W: Workload> Pilot<W> {
             ),
             Event::Finished(finished) => {
                 self.log.on_finish(&finished.unrun);
-                self.log.confirmed = Some(finished.agreed);
+                let players = self.session.lobby().map_or(0, |lobby| lobby.players().len());
+                self.log.had_newcomer_at_the_end = players as usize > finished.confirmed_by.len();
+                self.log.finished = Some(finished);
                 self.done = true;
             }
             Event::Aborted { peer, reason } => {
@@ -209,17 +248,22 @@ impl<W: Workload> Pilot<W> {
                     .map_or(format!("peer {peer}"), |seat| format!("slot {seat}"));
                 self.fail(Status::Playing, format!("the match was called off: {who} {reason}"));
             }
-            Event::Lobby(LobbyEvent::HostChanged { host }) => self.log.record(
-                now,
-                self.log.tick(),
-                EventKind::HostChanged { slot: self.seat_of(host) },
-            ),
+            Event::Lobby(LobbyEvent::HostChanged { host }) => {
+                self.note_host();
+                self.log.record(
+                    now,
+                    self.log.tick(),
+                    EventKind::HostChanged { slot: self.seat_of(host) },
+                );
+            }
             Event::Waiting(awaited) => self.log.is_told_to_wait = !awaited.is_empty(),
             Event::WaitOver => {
                 self.log.wait_is_explained |= std::mem::take(&mut self.log.is_told_to_wait)
             }
             Event::Isolated | Event::Rejoining => {
                 self.log.wait_is_explained = true;
+                self.log.was_isolated |= matches!(event, Event::Isolated);
+                self.log.was_put_out |= matches!(event, Event::Rejoining);
                 if self.log.events.last().is_none_or(|last| last.kind != EventKind::Isolated) {
                     self.log.record(now, self.log.tick(), EventKind::Isolated);
                 }
@@ -230,7 +274,13 @@ impl<W: Workload> Pilot<W> {
                 self.log.on_rejoined(first_unrun);
             }
             Event::Ticket(ticket) => self.ticket = Some(ticket),
-            Event::Lobby(LobbyEvent::Departed { .. }) => {
+            Event::Lobby(LobbyEvent::Departed { peer, reason }) => {
+                let setup = self.log.setup.as_ref();
+                if setup.is_some_and(|setup| setup.lobby().players().contains(peer)) {
+                    self.log.departed.insert(peer);
+                    self.log.has_seen_a_live_peer_go |=
+                        !matches!(reason, DropReason::Silent | DropReason::Restarted);
+                }
                 self.log.was_alone |= self.current.is_some()
                     && self.session.lobby().is_some_and(|lobby| lobby.players().len() == 1);
             }
@@ -265,6 +315,11 @@ impl<W: Workload> Pilot<W> {
         self.current.as_ref()?.setup.lobby().seat_of(peer)
     }
 
+    fn note_host(&mut self) {
+        self.host = self.session.lobby().map_or(self.host, |lobby| lobby.host());
+        self.log.was_host |= self.session.own_id() == Some(self.host);
+    }
+
     fn get_ready(&mut self) {
         let Some((lobby, own_id)) = self.session.lobby().zip(self.session.own_id()) else { return };
         self.log.seat = lobby.seat_of(own_id).filter(|_| self.current.is_none()).or(self.log.seat);
@@ -278,9 +333,11 @@ impl<W: Workload> Pilot<W> {
         let Some(length) = self.length.or_else(|| setup.lobby().settings().decode().ok()) else {
             return self.fail(Status::Left, "the host did not say how long the match lasts".into());
         };
-        let ticks = length.as_micros() * u128::from(setup.tick_rate());
-        let last_tick = TickNumber(ticks.div_ceil(1_000_000).clamp(1, u32::MAX.into()) as u32);
-        let game = self.workload.build(&setup);
+        let (game, last_tick) = (self.workload.build(&setup), tick_after(length, &setup));
+        if self.log.earlier.is_empty() {
+            self.log.stint.on_restored(setup.first_tick());
+        }
+        self.log.setup = Some(setup.clone());
         if !setup.lobby().players().contains(setup.own_id()) {
             (self.log.status, self.log.spectates) = (Status::Spectating, true);
         }
@@ -341,6 +398,11 @@ impl<W: Workload> Pilot<W> {
         self.log.seat = Some(slot);
     }
 
+    /// Whether it was started with a ticket, and has given up with no answer.
+    pub(super) fn has_found_nobody(&self) -> bool {
+        self.current.is_none() && self.log.error == Some(JoinError::Deserted.to_string())
+    }
+
     pub(super) fn ticket(&self) -> Option<&Ticket> {
         self.ticket.as_ref()
     }
@@ -349,7 +411,8 @@ impl<W: Workload> Pilot<W> {
     pub(super) fn revive(&mut self, session: Session<CommandOf<W>>) {
         (self.session, self.current, self.done) = (session, None, false);
         (self.log.status, self.log.error) = (Status::Playing, None);
-        self.log.on_restore();
+        (self.log.awaits_save, self.log.is_playing_on) = (false, false);
+        self.log.on_restore(None);
     }
 
     pub(super) fn resume_at(&mut self, time: Duration) {
@@ -374,10 +437,32 @@ impl<W: Workload> Pilot<W> {
 
     pub(super) fn corrupt(&mut self) {
         // After the last tick, nothing would look at the state again.
-        let has_ticks_left = !self.done && self.session.phase() != Phase::Finishing;
-        if let Some(current) = self.current.as_mut().filter(|_| has_ticks_left) {
+        let has_ticks_left =
+            |current: &&mut Match<_>| !self.done && self.log.tick() < current.last_tick;
+        if let Some(current) = self.current.as_mut().filter(has_ticks_left) {
+            self.log.on_altered();
             self.workload.corrupt(&mut current.game);
         }
+    }
+
+    pub(super) fn diverge(&mut self) {
+        self.log.on_altered();
+        let next = self.log.tick() + 1;
+        self.log.diverges_from.get_or_insert(next);
+    }
+
+    pub(super) fn save(&mut self) {
+        self.log.awaits_save |= self.session.save().is_ok();
+    }
+
+    pub(super) fn hand_over(&mut self, to: PeerId) {
+        let seat = self.log.seat.filter(|_| !self.done);
+        self.log.has_handed_over |=
+            seat.is_some_and(|seat| self.session.hand_over(seat, to).is_ok());
+    }
+
+    pub(super) fn set_script(&mut self, ejections: Vec<(Duration, SeatId)>, resumed: Option<Save>) {
+        (self.ejections, self.log.resumed) = (ejections, resumed);
     }
 
     pub(super) fn burst(&mut self, now: Duration, count: usize, bytes: usize) {
@@ -391,66 +476,5 @@ impl<W: Workload> Pilot<W> {
 impl<W: Workload> std::fmt::Debug for Pilot<W> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Pilot").field("session", &self.session).finish_non_exhaustive()
-    }
-}
-
-/// The workload's game, with each step logged, and an end on the last tick.
-struct Watched<'a, G> {
-    game: &'a mut G,
-    log: &'a mut Log,
-    now: Duration,
-    last_tick: TickNumber,
-    /// So a restore is a repair, and no comeback.
-    is_playing: bool,
-}
-
-impl<G: Simulation> Simulation for Watched<'_, G> {
-    type Command = G::Command;
-
-    fn try_step(&mut self, tick: &Tick<G::Command>) -> Result<(), GameError> {
-        let is_new = self.log.on_step(self.now, tick);
-        for change in tick.changes().iter().filter(|_| is_new) {
-            let kind = match *change {
-                Change::Dropped { seat, reason } => {
-                    EventKind::Dropped { slot: seat, reason: reason.to_string() }
-                }
-                Change::Rejoined { seat, .. } => EventKind::Rejoined { slot: seat },
-                _ => continue,
-            };
-            self.log.record(self.now, tick.number(), kind);
-        }
-        if tick.number() == self.last_tick {
-            tick.finish();
-        }
-        self.game.try_step(tick)
-    }
-
-    fn state(&self) -> impl Serialize {
-        self.game.state()
-    }
-
-    fn restore(&mut self, snapshot: &Snapshot) -> Result<(), GameError> {
-        if self.is_playing {
-            self.log.wait_is_explained = true
-        } else {
-            self.log.on_restore()
-        }
-        self.game.restore(snapshot)
-    }
-
-    fn permits(&self, petition: &Petition) -> bool {
-        self.game.permits(petition)
-    }
-
-    fn snapshot(&self, out: &mut Vec<u8>) -> Result<(), GameError> {
-        self.game.snapshot(out)
-    }
-
-    fn inspector(&self) -> Option<Inspector> {
-        self.game.inspector()
-    }
-
-    fn checksum(&self) -> Option<Checksum> {
-        self.game.checksum()
     }
 }

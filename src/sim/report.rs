@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
+use super::history::History;
 use super::log::{Log, Mark};
 use crate::desync::Diagnosis;
 use crate::game::Checksum;
 use crate::ids::{SeatId, TickNumber};
 use crate::mesh::Route;
+use crate::verify::MatchResult;
 
 /// How a match went. It serialises to the JSON of the command line.
 ///
@@ -18,8 +20,12 @@ use crate::mesh::Route;
 #[non_exhaustive]
 pub struct Report {
     /// All who remain ran the same steps, and reached the last tick with the same state, and
-    /// nobody is out whom no fault touched.
+    /// nobody is out whom no fault touched. If the report does not cover every player, their
+    /// [result](PeerReport::result) must be agreed too.
     pub agreed: bool,
+    /// The same, whether or not that result is confirmed.
+    #[serde(skip)]
+    ends_alike: bool,
     /// What became of the commands.
     pub commands: Commands,
     /// From `submit` to the `step` that ran the command on the same peer.
@@ -95,6 +101,8 @@ pub struct PeerReport {
     pub slot: Option<SeatId>,
     /// Where it stood at the end.
     pub status: Status,
+    /// What [`Finished`](crate::Finished) told it, if it got one.
+    pub result: Option<MatchResult>,
     /// The last tick that it ran.
     pub tick: TickNumber,
     /// The checksum of its last state.
@@ -102,6 +110,12 @@ pub struct PeerReport {
     pub checksum: Option<Checksum>,
     /// The latency of its own commands.
     pub latency_ms: Latency,
+    /// As in the [`Report`], for this peer alone.
+    pub stall: f64,
+    /// As in the [`Report`], for this peer alone.
+    pub speed: f64,
+    /// What it sent, with IP and UDP headers.
+    pub upload_bytes_per_s: u64,
     /// How it reached each other slot in the last second of play.
     #[serde(serialize_with = "as_route_names")]
     pub routes: BTreeMap<SeatId, Route>,
@@ -190,6 +204,24 @@ pub enum EventKind {
     },
     /// Too few answer for it to go on, or it has learned that it is out.
     Isolated,
+    /// Its side plays on without a quorum.
+    PlayingOn,
+    /// It is in a match with a quorum again.
+    QuorumRestored,
+    /// The others have ended the match without it, on this event's tick.
+    #[non_exhaustive]
+    FinishedElsewhere {
+        /// Their result.
+        result: MatchResult,
+    },
+    /// It was handed a save of this event's tick.
+    Saved,
+    /// A save was asked for, and it got none.
+    #[non_exhaustive]
+    SaveFailed {
+        /// Why.
+        error: String,
+    },
     /// States differ.
     #[non_exhaustive]
     Desync {
@@ -220,15 +252,27 @@ impl Report {
     pub fn new(logs: &[Log]) -> Self {
         let remaining: Vec<_> =
             logs.iter().filter(|log| log.status.is_present() || !log.touched).collect();
-        let is_blameless = |seat| logs.iter().any(|log| log.seat == Some(seat) && !log.touched);
+        let is_blameless = |peer| logs.iter().any(|log| log.own_id() == Some(peer) && !log.touched);
+        let played = remaining.first().map(|first| History::of(&first.stint, logs));
         let agrees = |log: &&Log| {
-            log.confirmed == Some(true)
+            let (Some(played), Some(setup), Some(end)) = (&played, &log.setup, &log.finished)
+            else {
+                return false;
+            };
+            let history = History::of(&log.stint, logs);
+            let is_void_from_a_drop =
+                |stint| History::of(stint, logs).parts_with_no_drop(played).is_none();
+            end.result != MatchResult::Void
                 && (log.tick(), log.checksum) == (remaining[0].tick(), remaining[0].checksum)
-                && !log.stint.drops.iter().any(|&(_, seat)| is_blameless(seat))
-                && remaining.iter().all(|other| {
-                    log.stint.parts_from(&other.stint).is_none()
-                        && log.earlier.iter().all(|stint| stint.parts_only_at_a_drop(&other.stint))
-                })
+                && history.parts_from(played).is_none()
+                && log.earlier.iter().all(is_void_from_a_drop)
+                && !history.drops(setup).iter().any(|&(_, peer)| is_blameless(peer))
+        };
+        let ends_alike = !remaining.is_empty() && remaining.iter().all(agrees);
+        // Only with every player's log is it known that no other side has played on.
+        let is_confirmed = |log: &&Log| {
+            let players = log.setup.iter().flat_map(|setup| setup.lobby().players().iter());
+            log.finished.as_ref().is_some_and(|end| end.agreed) || players.count() <= logs.len()
         };
         let spans = || {
             remaining
@@ -240,7 +284,8 @@ impl Report {
             miscounts(logs).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
         let total = |count: fn(&Log) -> u64| logs.iter().map(count).sum();
         Self {
-            agreed: !remaining.is_empty() && remaining.iter().all(agrees),
+            agreed: ends_alike && remaining.iter().all(is_confirmed),
+            ends_alike,
             commands: Commands {
                 issued: total(|log| log.issued),
                 refused: total(|log| log.refused),
@@ -268,27 +313,22 @@ impl Report {
         }
     }
 
-    /// Whether the peers agreed, and no command was lost or doubled.
+    /// Whether all who remain finished alike, confirmed or not, and no command was lost or doubled.
     pub fn is_success(&self) -> bool {
-        self.agreed && self.commands.lost == 0 && self.commands.duplicated == 0
+        self.ends_alike && self.commands.lost == 0 && self.commands.duplicated == 0
     }
 }
 
 /// The lost and the doubled commands of each log. A player who has been away missed some of its own
-/// running, so what it was told is held against the history of a peer that saw everything.
+/// running, so what it was told is held against the whole history of its last state.
 pub(super) fn miscounts(logs: &[Log]) -> impl Iterator<Item = (u64, u64)> {
     logs.iter().map(|log| {
-        let is_witness = |other: &&Log| {
-            other.stint.is_from_the_start()
-                && other.confirmed.is_some()
-                && other.checksum == log.checksum
-        };
-        let has_rejoined = !log.earlier.is_empty() && !log.is_away && log.confirmed.is_some();
-        let (lost, doubled) = logs
-            .iter()
-            .find(is_witness)
-            .filter(|_| has_rejoined)
-            .map_or((0, 0), |witness| log.miscount_in(&witness.stint));
+        let has_rejoined = !log.earlier.is_empty() && !log.is_away && log.finished.is_some();
+        let history = has_rejoined.then(|| History::of(&log.stint, logs));
+        let is_whole =
+            |history: &History| log.setup.as_ref().is_some_and(|it| history.is_whole(it));
+        let (lost, doubled) =
+            history.filter(is_whole).map_or((0, 0), |whole| log.miscount_in(&whole));
         (log.lost + lost, log.duplicated + doubled)
     })
 }
@@ -315,7 +355,7 @@ impl<'a> Span<'a> {
     }
 
     fn game_time(&self) -> Duration {
-        self.log.tick_length * (self.last.tick.0 - self.first.tick.0)
+        self.log.tick_length * self.last.tick.0.saturating_sub(self.first.tick.0)
     }
 
     fn upload(&self) -> u64 {
@@ -353,7 +393,14 @@ impl TurnLengths {
 
 impl PeerReport {
     fn of(log: &Log) -> Self {
+        let span = Span::of(log);
+        let share =
+            |time: fn(&Span) -> Duration| span.as_ref().map_or(0.0, |it| it.share(time(it)));
         Self {
+            result: log.finished.as_ref().map(|end| end.result),
+            stall: round(share(|span| span.log.stalled), 5),
+            speed: round(share(|span| span.game_time()), 5),
+            upload_bytes_per_s: span.as_ref().map_or(0, Span::upload),
             slot: log.seat,
             status: log.status,
             tick: log.tick(),

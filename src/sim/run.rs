@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::fault::{FaultKind, LAST_GASP};
@@ -11,7 +12,7 @@ use crate::codec;
 use crate::game::PaceRequest;
 use crate::ids::{PeerId, SeatId, TickNumber};
 use crate::mesh::RoomCode;
-use crate::replay::Recording;
+use crate::replay::{Recording, Save};
 use crate::session::{Config, Phase, Session};
 
 /// A run in which no tick has run anywhere for this long is given up.
@@ -47,12 +48,31 @@ impl Cast {
     }
 }
 
+#[derive(Clone, Debug)]
+pub enum ReplayTarget {
+    Path(PathBuf),
+    Once(Arc<Mutex<Option<Recording>>>),
+}
+
+impl ReplayTarget {
+    fn open(&self) -> Result<Option<Recording>, InputError> {
+        match self {
+            Self::Once(recording) => Ok(recording.lock().ok().and_then(|mut it| it.take())),
+            Self::Path(path) => std::fs::File::create(path)
+                .map(|file| Some(Recording::new(file)))
+                .map_err(|error| InputError::new(format!("{}: {error}", path.display()))),
+        }
+    }
+}
+
 pub struct Run<W: Workload> {
     pub cast: Cast,
     pub seed: u64,
     pub length: Duration,
     pub meets_in_room: bool,
     pub config: Config,
+    /// The host resumes this.
+    pub save: Option<Save>,
     pub workload: W,
     pub network: Network,
     pub machines: Vec<Machine>,
@@ -60,7 +80,7 @@ pub struct Run<W: Workload> {
     /// By slot.
     pub pilots: BTreeMap<usize, Pilot<W>>,
     pub faults: VecDeque<Fault>,
-    pub replays: Vec<(usize, PathBuf)>,
+    pub replays: Vec<(usize, ReplayTarget)>,
     pub started: Option<Duration>,
 }
 
@@ -77,6 +97,7 @@ impl<W: Workload> Run<W> {
                     if let Some(tick) = self.run_frame(machine).filter(|&tick| tick > furthest) {
                         (furthest, gives_up) = (tick, self.network.now() + PATIENCE);
                     }
+                    self.try_ticket_again(machine.index())?;
                 }
                 None if next_fault.is_some() => self.inject_next_fault()?,
                 None => break,
@@ -125,10 +146,16 @@ impl<W: Workload> Run<W> {
         let mut pilot = Pilot::new(session, self.workload.clone(), Some(self.length), meter);
         pilot.set_frame(self.frame.unwrap_or_default());
         pilot.set_slot(SeatId(slot as u8));
-        if let Some((_, path)) = self.replays.iter().find(|&&(recorder, _)| recorder == slot) {
-            let file = std::fs::File::create(path)
-                .map_err(|error| InputError::new(format!("{}: {error}", path.display())))?;
-            pilot.record(Recording::new(file));
+        let ejections = self.faults.iter().filter(|fault| fault.kind == FaultKind::Eject);
+        let ejections: Vec<_> =
+            ejections.map(|fault| (fault.at, SeatId(fault.slot as u8))).collect();
+        // Game time may run ahead of the time at which faults are injected.
+        if ejections.iter().any(|&(_, seat)| seat.index() == slot) {
+            pilot.mark_touched();
+        }
+        pilot.set_script(ejections, self.save.clone());
+        if let Some((_, target)) = self.replays.iter().find(|&&(recorder, _)| recorder == slot) {
+            target.open()?.into_iter().for_each(|recording| pilot.record(recording));
         }
         self.pilots.insert(slot, pilot);
         // The golden ratio spreads the peers' frames evenly, however many they are.
@@ -143,7 +170,9 @@ impl<W: Workload> Run<W> {
     }
 
     fn open(&mut self, slot: usize, host: usize) -> Result<Session<CommandOf<W>>, InputError> {
-        let (machine, config) = (self.machines[slot], self.config_of(slot));
+        let save = self.save.clone().filter(|_| slot == host);
+        let (machine, config) =
+            (self.machines[slot], save.into_iter().fold(self.config_of(slot), Config::resume));
         Ok(match (slot == host, self.meets_in_room.then(|| RoomCode::from_random(0))) {
             (true, None) => self.network.host(machine, config)?,
             (true, Some(code)) => self.network.host_room(machine, code, config)?,
@@ -173,6 +202,17 @@ impl<W: Workload> Run<W> {
         Ok(())
     }
 
+    /// A player whose ticket has found nobody tries again, for as long as somebody is still playing.
+    fn try_ticket_again(&mut self, slot: usize) -> Result<(), InputError> {
+        let is_playing = |pilot: &Pilot<W>| !pilot.is_done() && pilot.game().is_some();
+        if self.pilots.get(&slot).is_some_and(Pilot::has_found_nobody)
+            && self.pilots.values().any(is_playing)
+        {
+            self.revive(slot)?;
+        }
+        Ok(())
+    }
+
     /// Returns the last tick that has run there.
     fn run_frame(&mut self, machine: Machine) -> Option<TickNumber> {
         let (now, pilot) = (self.network.now(), self.pilots.get_mut(&machine.index())?);
@@ -185,24 +225,33 @@ impl<W: Workload> Run<W> {
         Some(pilot.log().tick())
     }
 
+    /// The slots that may rightly be out because of this fault.
+    fn touched_by(&self, fault: Fault) -> Vec<usize> {
+        let players = (0..self.cast.slots()).filter(|&slot| !self.cast.spectates(slot));
+        let named = fault.slots();
+        let (inside, outside): (Vec<_>, Vec<_>) = players.partition(|slot| named.contains(slot));
+        match fault.kind {
+            FaultKind::Burst { .. }
+            | FaultKind::Pause(_)
+            | FaultKind::Speed(_)
+            | FaultKind::HandOver(_)
+            | FaultKind::Save
+            | FaultKind::PlayOn => Vec::new(),
+            // A line between two sides is no more the one's than the other's, and the smaller side goes.
+            FaultKind::Outage(_) | FaultKind::Split { .. } if inside.len() >= outside.len() => {
+                (0..self.cast.slots()).collect()
+            }
+            _ => named,
+        }
+    }
+
     fn inject_next_fault(&mut self) -> Result<(), InputError> {
         let Some(fault @ Fault { slot, kind, .. }) = self.faults.pop_front() else { return Ok(()) };
-        if !matches!(kind, FaultKind::Burst { .. } | FaultKind::Pause(_) | FaultKind::Speed(_)) {
-            fault
-                .slots()
-                .into_iter()
-                .for_each(|slot| _ = self.pilots.entry(slot).and_modify(Pilot::mark_touched));
+        for slot in self.touched_by(fault) {
+            self.pilots.entry(slot).and_modify(Pilot::mark_touched);
         }
-        // Between two there is one path, and a fault of that is no more the one's than the other's.
-        if self.cast.slots() - self.cast.spectators == 2
-            && !self.cast.spectates(slot)
-            && matches!(kind, FaultKind::Outage(_) | FaultKind::Split { .. })
-        {
-            self.pilots
-                .iter_mut()
-                .filter(|&(&slot, _)| !self.cast.spectates(slot))
-                .for_each(|(_, pilot)| pilot.mark_touched());
-        }
+        let receiver = if let FaultKind::HandOver(to) = kind { self.pilots.get(&to) } else { None };
+        let receiver = receiver.and_then(|pilot| pilot.log().own_id());
         let (now, machine, Some(pilot)) =
             (self.network.now(), self.machines[slot], self.pilots.get_mut(&slot))
         else {
@@ -211,7 +260,13 @@ impl<W: Workload> Run<W> {
         match kind {
             FaultKind::Revive if pilot.log().status == Status::Dead => self.revive(slot)?,
             FaultKind::Revive => {}
-            FaultKind::Fade | FaultKind::Kill | FaultKind::Restart(_) | FaultKind::Burst { .. }
+            FaultKind::Fade
+            | FaultKind::Kill
+            | FaultKind::Restart(_)
+            | FaultKind::Burst { .. }
+            | FaultKind::Leave
+            | FaultKind::Save
+            | FaultKind::PlayOn
                 if pilot.is_done() => {}
             FaultKind::Fade => {
                 let unlucky = codec::hash(self.seed, &[slot as u8]);
@@ -266,6 +321,18 @@ impl<W: Workload> Run<W> {
             FaultKind::Burst { count, bytes } => pilot.burst(now, count, bytes),
             FaultKind::Rebind => self.network.rebind(machine),
             FaultKind::Desync => pilot.corrupt(),
+            FaultKind::Diverge => pilot.diverge(),
+            FaultKind::HandOver(_) => receiver.into_iter().for_each(|to| pilot.hand_over(to)),
+            FaultKind::Save | FaultKind::PlayOn => {
+                if kind == FaultKind::Save {
+                    pilot.save()
+                } else {
+                    pilot.session().play_on()
+                }
+                self.network.wake_at(machine, Some(now));
+            }
+            // It is in every pilot's rules from the start.
+            FaultKind::Eject => {}
         }
         Ok(())
     }

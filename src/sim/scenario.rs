@@ -1,13 +1,15 @@
 //! A whole match in virtual time.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::fault::FaultKind;
-use super::run::{Cast, Run};
+use super::run::{Cast, ReplayTarget, Run};
 use super::{
     Fault, InputError, LinkTrace, Log, Machine, Nat, Network, Profile, Report, Servers, Workload,
 };
+use crate::replay::{Recording, Save};
 use crate::session::Config;
 
 /// The players, network and faults of a simulated match. The same scenario and workload always
@@ -34,11 +36,12 @@ pub struct Scenario {
     seed: u64,
     length: Duration,
     config: Config,
+    saved_after: Option<Duration>,
     fps: Option<u32>,
     links: Vec<(usize, LinkTrace)>,
     nats: Vec<(usize, Nat)>,
     faults: Vec<Fault>,
-    replays: Vec<(usize, PathBuf)>,
+    replays: Vec<(usize, ReplayTarget)>,
 }
 
 impl Default for Scenario {
@@ -56,6 +59,7 @@ impl Scenario {
             seed: 1,
             length: Duration::from_secs(180),
             config: Config::new("simulation", "1"),
+            saved_after: None,
             fps: None,
             links: Vec::new(),
             nats: Vec::new(),
@@ -99,6 +103,24 @@ impl Scenario {
         Self { config, ..self }
     }
 
+    /// Makes the match go on from a save. That comes from a match with no faults, played for so long first.
+    pub fn resumed_after(self, time: Duration) -> Self {
+        Self { saved_after: Some(time), ..self }
+    }
+
+    fn save<W: Workload>(&self, at: Duration, workload: W) -> Result<Save, InputError> {
+        let first =
+            Self { cast: self.cast, seed: self.seed, config: self.config.clone(), ..Self::new() };
+        let first = first.length(at + Duration::from_secs(5)).fault(Fault {
+            at,
+            slot: 0,
+            kind: FaultKind::Save,
+        });
+        let save = first.logs(workload)?.first_mut().and_then(|log| log.saves.pop());
+        save.map(|(_, save)| save)
+            .ok_or(InputError::new("the match to be resumed could not be saved"))
+    }
+
     /// Wakes each peer only once a frame, and not on each arrival and deadline.
     pub fn fps(self, fps: u32) -> Self {
         Self { fps: Some(fps), ..self }
@@ -136,7 +158,14 @@ impl Scenario {
 
     /// Has a slot record a replay, in place of whatever is in that file.
     pub fn record(mut self, slot: usize, path: impl Into<PathBuf>) -> Self {
-        self.replays.push((slot, path.into()));
+        self.replays.push((slot, ReplayTarget::Path(path.into())));
+        self
+    }
+
+    /// As [`record`](Self::record), into a file that is open already. It serves for one run.
+    #[doc(hidden)]
+    pub fn record_with(mut self, slot: usize, recording: Recording) -> Self {
+        self.replays.push((slot, ReplayTarget::Once(Arc::new(Mutex::new(Some(recording))))));
         self
     }
 
@@ -177,6 +206,7 @@ impl Scenario {
             length: self.length,
             meets_in_room: self.needs_servers(),
             config,
+            save: self.saved_after.map(|at| self.save(at, workload.clone())).transpose()?,
             workload,
             network,
             machines,

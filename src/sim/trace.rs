@@ -88,19 +88,21 @@ impl FromStr for CommandTrace {
 struct Cell<'a> {
     column: &'static str,
     text: &'a str,
-    /// Semicolons come from places where a point may mark the thousands.
-    point_may_group: bool,
+    delimiter: u8,
 }
 
 impl Cell<'_> {
     fn number(&self, most: f64, whole: bool) -> Result<f64, String> {
-        let Self { column, text, point_may_group } = self;
+        let Self { column, text, delimiter } = self;
         let is_grouped = |(high, low): (&str, &str)| {
             (1..=3).contains(&high.len()) && high != "0" && low.len() == 3
         };
-        if *point_may_group && text.split_once('.').is_some_and(is_grouped) {
+        // Semicolons come from places where a comma marks the fraction, and a point may mark thousands.
+        let unclear = if *delimiter == b';' { ('.', "point") } else { (',', "comma") };
+        if text.split_once(unclear.0).is_some_and(is_grouped) {
             return Err(format!(
-                "{column} is {text:?}, whose point may mark thousands or a fraction; write no separator for thousands, and commas between columns"
+                "{column} is {text:?}, whose {} may mark thousands or a fraction; write no separator for thousands, and commas between columns",
+                unclear.1
             ));
         }
         let kind = if whole { "whole number" } else { "number" };
@@ -109,7 +111,7 @@ impl Cell<'_> {
         let hint = if text.contains(',') { " (write 1234.5, with no comma)" } else { "" };
         let problem =
             || format!("{column} is {text:?}, and must be a {kind} from 0 to {most}{hint}");
-        text.parse().ok().filter(fits).map(f64::abs).ok_or_else(problem)
+        text.replace(',', ".").parse().ok().filter(fits).map(f64::abs).ok_or_else(problem)
     }
 
     fn milliseconds(&self) -> Result<Duration, String> {
@@ -143,7 +145,7 @@ fn read_table<T, const N: usize>(
             let cells = std::array::from_fn(|i| Cell {
                 column: columns[i],
                 text: record.get(places[i]).unwrap_or(""),
-                point_may_group: delimiter == b';',
+                delimiter,
             });
             let row = match record.iter().skip(width).any(|extra| !extra.is_empty()) {
                 true => {
@@ -218,10 +220,21 @@ mod tests {
                 .starts_with("line 4: delay_ms is \"soon\"")
         );
         assert!(error("time_ms,delay_ms\n0,1,5\n").starts_with("line 2: it has more cells"));
-        assert!(error("time_ms;delay_ms\n0;1,5\n").contains("no comma"));
+        assert!(error("time_ms;delay_ms\n0;1.000,5\n").contains("no comma"));
         assert!(error("time_ms,delay_ms\n").contains("no row"));
         assert!(error("time_ms,delay_ms\n0,\n5,\n").contains("every delay_ms is empty"));
         assert!(error("0,1\n").contains("time_ms,delay_ms"));
+    }
+
+    #[test]
+    fn a_decimal_comma_is_read_unless_it_may_mark_thousands() {
+        let plain = "time_ms,delay_ms\n0,10.5\n1.25,1.5".parse::<LinkTrace>().unwrap();
+        for text in ["time_ms;delay_ms\n0;10,5\n1,250;1,5", "time_ms\tdelay_ms\n0\t10,5\n1,25\t1,5"]
+        {
+            assert_eq!(text.parse().as_ref(), Ok(&plain), "{text:?}");
+        }
+        assert_eq!(plain.delay_at(millis(0)), Some(Duration::from_micros(10_500)));
+        assert!("time_ms\tdelay_ms\n1,046\t5".parse::<LinkTrace>().is_err());
     }
 
     #[test]

@@ -70,7 +70,8 @@ pub enum SyncCause {
     Unrepeatable,
     /// Only the copy that ran later differs: the game reads a clock, a global or the tick's mode.
     Timing,
-    /// Only the restored copy differs, after a step: the rules read state that is not saved.
+    /// Only the restored copy differs, after a step: the rules read state that is not saved, such as a
+    /// cache, or the order of an arena's free slots.
     HiddenState,
     /// The state differs right after a restore.
     LossyRestore,
@@ -94,7 +95,8 @@ impl fmt::Display for SyncCause {
             Self::HiddenState => {
                 "Only the copy that was saved and restored differs. The rules likely read state \
                  outside the serde view, such as a #[serde(skip)] cache: save it, or rebuild it \
-                 exactly on restore. In an ECS, a restore can also change the order of a query."
+                 exactly on restore. In an ECS, a restore can also change the order of a query, \
+                 and in an arena such as a slotmap, the order in which free slots are used again."
             }
             Self::LossyRestore => {
                 "The state differs right after a restore. The snapshot leaves something out, or \

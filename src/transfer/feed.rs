@@ -6,7 +6,7 @@ use super::pieces::Piece;
 use crate::game::{Checksum, Pace, RawTick};
 use crate::ids::TickNumber;
 use crate::lockstep;
-use crate::membership::{Member, View};
+use crate::membership::{Ending, Member, View};
 use crate::verify;
 
 /// Counts a follower's requests, so that what is still on its way for an old one can be ignored.
@@ -18,7 +18,10 @@ pub(crate) enum Message {
     /// To the source: send what comes after this tick, or with none a snapshot first.
     Follow(Serial, Option<TickNumber>),
     /// To the source: this player has run this tick, and has a link to all the others.
-    Enrol(TickNumber),
+    Enrol {
+        tick: TickNumber,
+        last_quorum: u32,
+    },
     /// To the source: this player has its seats again, and needs no more.
     Seated,
     /// From each player, before anything else of a match: this view has admitted the receiver.
@@ -26,8 +29,8 @@ pub(crate) enum Message {
     Feed(Serial, Instalment),
     /// The source's game has failed to write a snapshot.
     NoSnapshot,
-    /// The match is over, and all has been sent.
-    End,
+    /// The match is over, and all has been sent. There is no result if the last player has left it.
+    End(Option<Ending>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,6 +40,8 @@ pub(crate) enum Instalment {
     Vouch(Keyframe),
     /// Part of an encoded list of [`Entry`].
     Entries(Piece),
+    /// Whether what follows comes from a side that has a quorum.
+    Quorum(bool),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

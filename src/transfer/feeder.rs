@@ -13,6 +13,7 @@ use crate::codec;
 use crate::game::{Checksum, Pace, RawTick};
 use crate::ids::{ClockTick, PeerId, PeerSet, Round, TickNumber};
 use crate::link::Lane;
+use crate::membership::Ending;
 
 use crate::post::{Post, Topic};
 use crate::time::{Moment, micros, millis};
@@ -71,7 +72,16 @@ struct Reader {
     is_spectator: bool,
     delay: Duration,
     next_batch_at: Moment,
+    /// What it was last told of our quorum.
+    knows_quorum: Option<bool>,
     stage: Stage,
+}
+
+/// What is left of a match that is over.
+pub(crate) struct Remains {
+    pub ending: Option<Ending>,
+    /// Where we stood in the end, and the state there with its checksum, if that is held.
+    pub last: Option<(Standpoint, Arc<Vec<u8>>, Checksum)>,
 }
 
 pub(crate) struct Feeder {
@@ -79,6 +89,10 @@ pub(crate) struct Feeder {
     spectator_delay: Duration,
     journal: Journal,
     marked_at: Moment,
+    /// When a mark last had a checksum.
+    checked_at: Moment,
+    has_quorum: bool,
+    remains: Option<Remains>,
     pace: Pace,
     readers: BTreeMap<PeerId, Reader>,
     snapshot_at: Moment,
@@ -94,11 +108,22 @@ impl Feeder {
             spectator_delay,
             journal,
             marked_at: never,
+            checked_at: never,
+            has_quorum: true,
+            remains: None,
             pace: Pace::default(),
             readers: BTreeMap::new(),
             snapshot_at: never,
             polled_at: never,
         }
+    }
+
+    pub fn round(&self) -> Round {
+        self.round
+    }
+
+    pub fn set_quorum(&mut self, has_quorum: bool) {
+        self.has_quorum = has_quorum;
     }
 
     pub fn note(&mut self, now: Moment, at: Standpoint, note: Note) {
@@ -121,8 +146,11 @@ impl Feeder {
         if let Some(input) = input.filter(|input| !input.is_empty()) {
             self.note(now, at, Note::Input(input.clone()));
         }
-        if input.is_some() && (last || now - self.marked_at >= MARK_INTERVAL) {
+        // Marks on a timer alone could miss every tick that has a checksum.
+        let latest = if checksum.is_some() { self.checked_at } else { self.marked_at };
+        if input.is_some() && (last || now - latest >= MARK_INTERVAL) {
             self.marked_at = now;
+            self.checked_at = checksum.map_or(self.checked_at, |_| now);
             self.note(now, at, Note::Mark(checksum));
         }
         if std::mem::replace(&mut self.pace, at.pace) != at.pace {
@@ -143,13 +171,21 @@ impl Feeder {
         serial: Serial,
         after: Option<TickNumber>,
     ) {
-        let next = after.and_then(|tick| self.journal.find(tick));
+        // Without a quorum, we may have run other ticks than those that it has from its last source.
+        let next = after.filter(|_| self.has_quorum).and_then(|tick| self.journal.find(tick));
         let stage =
             next.map_or(Stage::WantsSnapshot, |next| Stage::Following { next, batch: None });
         let delay = if is_spectator { self.spectator_delay } else { Duration::ZERO };
         self.readers.insert(
             peer,
-            Reader { serial, is_spectator, delay, next_batch_at: Moment::LONG_AGO, stage },
+            Reader {
+                serial,
+                is_spectator,
+                delay,
+                next_batch_at: Moment::LONG_AGO,
+                knows_quorum: None,
+                stage,
+            },
         );
     }
 
@@ -181,7 +217,7 @@ impl Feeder {
     pub fn on_snapshot(
         &mut self,
         at: Standpoint,
-        snapshot: Option<&(Arc<Vec<u8>>, Checksum)>,
+        snapshot: Option<(&Arc<Vec<u8>>, Checksum)>,
         post: &mut Post,
     ) {
         let now = post.now;
@@ -197,7 +233,7 @@ impl Feeder {
                 &Message::NoSnapshot,
             );
         };
-        let keyframe = Keyframe { tick: at.tick, checksum: *checksum, pace: at.pace };
+        let keyframe = Keyframe { tick: at.tick, checksum, pace: at.pace };
         for reader in
             self.readers.values_mut().filter(|reader| matches!(reader.stage, Stage::WantsSnapshot))
         {
@@ -262,18 +298,35 @@ impl Feeder {
     }
 
     /// The match is over, so nothing is held back any longer.
-    pub fn close(mut self, is_agreed: impl Fn(TickNumber) -> bool, post: &mut Post) {
+    pub fn close(&mut self, remains: Remains, post: &mut Post) {
+        self.remains = Some(remains);
+        self.flush(post);
+    }
+
+    /// Sends all that is left of a match that is over. Whoever needs a snapshot gets the last state.
+    pub fn flush(&mut self, post: &mut Post) {
+        let Some(Remains { ending, last }) = &self.remains else { return };
         let all = Leeway { settled: ClockTick(u32::MAX), until: post.now, may_be_large: true };
         for (peer, mut reader) in std::mem::take(&mut self.readers) {
+            if let (Stage::WantsSnapshot, &Some((at, ref state, checksum))) = (&reader.stage, last)
+            {
+                reader.stage = Stage::Keyframe {
+                    keyframe: Keyframe { tick: at.tick, checksum, pace: at.pace },
+                    taken_at: post.now,
+                    at,
+                    upload: Upload::new(Arc::clone(state), 0),
+                    next: self.journal.end(),
+                };
+            }
             while post
                 .mesh
                 .backlog(peer, Lane::Bulk)
                 .is_some_and(|backlog| backlog < LAST_FLUSH_BYTES)
-                && let Some(instalment) = self.next_for(peer, &mut reader, all, &is_agreed)
+                && let Some(instalment) = self.next_for(peer, &mut reader, all, |_| true)
             {
                 self.send(peer, &Message::Feed(reader.serial, instalment), post);
             }
-            self.send(peer, &Message::End, post);
+            self.send(peer, &Message::End(ending.clone()), post);
         }
     }
 
@@ -288,6 +341,9 @@ impl Feeder {
         Leeway { settled, until, may_be_large }: Leeway,
         is_agreed: impl Fn(TickNumber) -> bool,
     ) -> Option<Instalment> {
+        if reader.knows_quorum.replace(self.has_quorum) != Some(self.has_quorum) {
+            return Some(Instalment::Quorum(self.has_quorum));
+        }
         match &mut reader.stage {
             Stage::WantsSnapshot => None,
             Stage::Keyframe { taken_at, .. } if *taken_at > until => None,

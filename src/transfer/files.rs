@@ -108,8 +108,16 @@ enum Message {
     Piece(Hash, Piece),
 }
 
+/// Who wants a file, and so is told what becomes of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fetcher {
+    Game,
+    Engine,
+}
+
 struct Fetch {
     file: SharedFile,
+    fetcher: Fetcher,
     download: Download,
     hasher: Blake2s256,
     source: Option<PeerId>,
@@ -122,7 +130,7 @@ pub(crate) struct Files {
     held: Vec<(Hash, Arc<Vec<u8>>)>,
     fetches: Vec<Fetch>,
     uploads: Vec<(PeerId, Hash, Upload)>,
-    events: VecDeque<(SharedFile, FileEvent)>,
+    events: VecDeque<(SharedFile, Fetcher, FileEvent)>,
 }
 
 impl Files {
@@ -135,12 +143,17 @@ impl Files {
         self.held.push((file.hash, bytes));
     }
 
-    pub fn fetch(&mut self, file: SharedFile) {
+    pub fn fetch(&mut self, file: SharedFile, fetcher: Fetcher) {
         if let Some(bytes) = self.find(file.hash) {
-            self.events.push_back((file, FileEvent::Received(bytes)));
-        } else if self.fetches.iter().all(|fetch| fetch.file != file) {
+            self.events.push_back((file, fetcher, FileEvent::Received(bytes)));
+        } else if let Some(fetch) = self.fetches.iter_mut().find(|fetch| fetch.file == file) {
+            if fetcher == Fetcher::Game {
+                fetch.fetcher = fetcher;
+            }
+        } else {
             self.fetches.push(Fetch {
                 file,
+                fetcher,
                 download: Download::default(),
                 hasher: Blake2s256::new(),
                 source: None,
@@ -153,14 +166,14 @@ impl Files {
     pub fn cancel(&mut self, file: &SharedFile, post: &mut Post) {
         for source in self
             .fetches
-            .extract_if(.., |fetch| fetch.file == *file)
+            .extract_if(.., |fetch| fetch.file == *file && fetch.fetcher == Fetcher::Game)
             .filter_map(|fetch| fetch.source)
         {
             post.send(Remote::Member(source), Topic::Files, &Message::Stop(file.hash));
         }
     }
 
-    pub fn poll_event(&mut self) -> Option<(SharedFile, FileEvent)> {
+    pub fn poll_event(&mut self) -> Option<(SharedFile, Fetcher, FileEvent)> {
         self.events.pop_front()
     }
 
@@ -207,18 +220,21 @@ impl Files {
         let is_empty = added.is_empty();
         fetch.hasher.update(added);
         let Some(bytes) = fetch.download.take() else {
-            self.events
-                .push_back((fetch.file.clone(), FileEvent::Progress(fetch.download.received())));
+            self.events.push_back((
+                fetch.file.clone(),
+                fetch.fetcher,
+                FileEvent::Progress(fetch.download.received()),
+            ));
             return if is_empty { Err(Malformed) } else { Ok(()) };
         };
-        let Fetch { file, hasher, .. } = self.fetches.remove(index);
+        let Fetch { file, fetcher, hasher, .. } = self.fetches.remove(index);
         if hasher.finalize()[..] != file.hash {
-            self.events.push_back((file, FileEvent::Failed(FetchError::Corrupt)));
+            self.events.push_back((file, fetcher, FileEvent::Failed(FetchError::Corrupt)));
             return Ok(());
         }
         let bytes = Arc::new(bytes);
         self.hold(&file, Arc::clone(&bytes));
-        self.events.push_back((file, FileEvent::Received(bytes)));
+        self.events.push_back((file, fetcher, FileEvent::Received(bytes)));
         Ok(())
     }
 
@@ -236,8 +252,11 @@ impl Files {
             } else {
                 Err(FetchError::Withdrawn)
             };
-            self.events
-                .extend(found.err().map(|error| (fetch.file.clone(), FileEvent::Failed(error))));
+            self.events.extend(
+                found
+                    .err()
+                    .map(|error| (fetch.file.clone(), fetch.fetcher, FileEvent::Failed(error))),
+            );
             found.is_ok()
         });
         self.uploads.retain_mut(|(to, hash, upload)| {

@@ -11,9 +11,12 @@ use crate::game::{Checksum, Pace, RawTick, TickMode};
 use crate::ids::{PeerId, Round, TickNumber};
 use crate::limits::MAX_SNAPSHOT_BYTES;
 use crate::lockstep::{Cadence, Metronome, TickRate};
+use crate::membership::Ending;
 use crate::mesh::Remote;
+use crate::planted::{self, Bug};
 use crate::post::{Post, Topic};
 use crate::time::{Moment, micros, millis};
+use crate::verify::MatchResult;
 
 /// How much a spectator keeps in hand besides one batch, so that a late datagram does not show.
 const RESERVE: Duration = millis(300);
@@ -24,8 +27,9 @@ const MAX_QUEUED_BYTES: usize = 64 * 1024 * 1024;
 /// A game that cannot reproduce the match must not have its source send snapshots without pause. So
 /// after each it waits a second longer, up to this many.
 const LONGEST_RESYNC_SECONDS: u32 = 10;
-/// For a returning player. The first times, it may have been the source that was wrong.
-const MAX_RESYNCS: u32 = 2;
+
+/// How long the source of a match that is over may stay silent when asked for the last state.
+const LAST_STATE_TIME: Duration = millis(10_000);
 
 /// What a follower tells the session.
 pub(crate) enum Sight {
@@ -34,17 +38,15 @@ pub(crate) enum Sight {
         total: u64,
     },
     Restored(TickNumber),
-    /// There is no snapshot, or the restored state does not stay with the agreed checksums.
+    /// There is no snapshot, or the restored state does not have its checksum.
     BadSnapshot,
     Desync(TickNumber, PeerId),
     Pace(Pace),
     Handover(Box<Handover>),
-    /// The game has finished, on the same checksum as the source or not.
-    Finished {
-        agreed: bool,
-    },
-    /// The feed has ended before the game did.
-    Missed,
+    /// Our source had no quorum, and the new one may be of another side.
+    ChangedSides,
+    /// The match is over, and nothing is left to run.
+    Over(Option<Ending>),
 }
 
 enum State {
@@ -54,6 +56,8 @@ enum State {
     Restoring(Keyframe),
     Idle,
     Stepping,
+    /// The game has run what it takes for the last tick.
+    Finished,
     Done,
 }
 
@@ -63,6 +67,8 @@ pub(crate) struct Follower {
     /// It is a returning player, who has no use for smooth motion.
     hurries: bool,
     source: Option<PeerId>,
+    last_source: Option<PeerId>,
+    has_quorum: bool,
     serial: Serial,
     snapshot: Download,
     batch: Download,
@@ -80,6 +86,9 @@ pub(crate) struct Follower {
     is_skipping: bool,
     starved_since: Option<Moment>,
     has_ended: bool,
+    ending: Option<Ending>,
+    /// Set once we have asked for the last state, as ours is another. It is when we stop waiting.
+    gives_up_at: Option<Moment>,
     may_resync_at: Moment,
     resyncs: u32,
     /// The last tick on which our checksum was the source's, and whether one has differed since.
@@ -97,6 +106,8 @@ impl Follower {
             rate,
             hurries,
             source: None,
+            last_source: None,
+            has_quorum: true,
             serial: Serial::default(),
             snapshot: Download::default(),
             batch: Download::default(),
@@ -113,6 +124,8 @@ impl Follower {
             is_skipping: false,
             starved_since: None,
             has_ended: false,
+            ending: None,
+            gives_up_at: None,
             may_resync_at: now,
             resyncs: 0,
             agreed_on: TickNumber(0),
@@ -142,6 +155,21 @@ impl Follower {
         self.has_ended
     }
 
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()
+    }
+
+    /// Whether the source's side has a quorum.
+    pub fn has_quorum(&self) -> bool {
+        self.has_quorum
+    }
+
+    /// The tick and checksum of the game's state, if that is a state of the match.
+    pub fn position(&self) -> Option<(TickNumber, Checksum)> {
+        matches!(self.state, State::Idle | State::Finished | State::Done)
+            .then_some((self.last_run, self.checksum))
+    }
+
     pub fn starved_since(&self) -> Option<Moment> {
         self.starved_since
     }
@@ -152,6 +180,10 @@ impl Follower {
 
     /// Asks `source` to go on from what we have.
     pub fn follow(&mut self, source: PeerId, post: &mut Post) {
+        if self.last_source.replace(source) != Some(source) && !self.has_quorum {
+            self.discard_state();
+            self.sights.push_back(Sight::ChangedSides);
+        }
         (self.source, self.snapshot, self.batch) =
             (Some(source), Download::default(), Download::default());
         self.serial.0 = self.serial.0.wrapping_add(1);
@@ -174,8 +206,12 @@ impl Follower {
         self.source = None;
     }
 
-    fn start_over(&mut self, post: &mut Post) {
+    fn discard_state(&mut self) {
         (self.state, self.queue, self.queued_bytes) = (State::Lacking, VecDeque::new(), 0);
+    }
+
+    fn start_over(&mut self, post: &mut Post) {
+        self.discard_state();
         if let Some(source) = self.source {
             self.follow(source, post);
         }
@@ -190,13 +226,16 @@ impl Follower {
         match message {
             _ if Some(from) != self.source => {}
             Message::Feed(serial, instalment) if serial == self.serial => {
+                self.gives_up_at = self.gives_up_at.map(|_| post.now + LAST_STATE_TIME);
                 self.on_instalment(instalment)?
             }
-            Message::End => self.has_ended = true,
+            Message::End(ending) => {
+                (self.has_ended, self.ending) = (true, self.ending.take().or(ending))
+            }
             Message::NoSnapshot => self.sights.push_back(Sight::BadSnapshot),
             Message::Feed(..)
             | Message::Follow(..)
-            | Message::Enrol(_)
+            | Message::Enrol { .. }
             | Message::Seated
             | Message::Admitted(_) => {}
         }
@@ -218,6 +257,7 @@ impl Follower {
                     total: self.snapshot.total(),
                 });
             }
+            Instalment::Quorum(has_quorum) => self.has_quorum = has_quorum,
             Instalment::Vouch(keyframe) => {
                 self.state = State::Restorable(keyframe, self.snapshot.take().ok_or(Malformed)?);
                 (self.queue, self.queued_bytes, self.known_through) =
@@ -265,21 +305,23 @@ impl Follower {
     pub fn deadline(&self) -> Option<Moment> {
         let is_waiting =
             matches!(self.state, State::Idle) && !self.is_due && self.last_run < self.known_through;
-        is_waiting.then(|| self.metronome.due_at())
+        let gives_up_at = self.gives_up_at.filter(|_| matches!(self.state, State::Lacking));
+        is_waiting.then(|| self.metronome.due_at()).or(gives_up_at)
     }
 
-    pub fn poll(&mut self, now: Moment) {
+    pub fn poll(&mut self, post: &mut Post) {
+        let now = post.now;
         match self.state {
             State::Idle => self.read_notes(),
-            State::Lacking => {}
+            State::Finished if self.known_through > self.last_run => self.on_mismatch(post),
+            State::Lacking | State::Finished => {}
             _ => return,
         }
         let has_ticks = matches!(self.state, State::Idle) && self.last_run < self.known_through;
         if has_ticks && self.starved_since.take().is_some() {
             self.metronome = Metronome::new(self.cadence(), now + RESERVE / 2);
-        } else if !has_ticks && self.has_ended && !matches!(self.state, State::Done) {
-            self.state = State::Done;
-            self.sights.push_back(Sight::Missed);
+        } else if !has_ticks && self.has_ended {
+            self.conclude(post);
         } else if !has_ticks && self.pace.paused_by.is_none() {
             self.starved_since.get_or_insert(now);
         }
@@ -288,6 +330,27 @@ impl Follower {
         self.is_skipping =
             self.hurries || self.backlog() > too_much && (self.is_skipping || !self.has_ended);
         self.is_due = has_ticks && (self.is_skipping || now >= self.metronome.due_at());
+    }
+
+    /// All of the match has been run. If that has not led to its last state, the source still has it.
+    fn conclude(&mut self, post: &mut Post) {
+        let wanted = self.ending.as_ref().map(|ending| &ending.end);
+        let lacks_last_state = wanted.is_some_and(|end| {
+            end.result != MatchResult::Void && self.position() != Some((end.tick, end.checksum))
+        });
+        let is_reachable = self.source.is_some_and(|source| post.mesh.linked().contains(source));
+        if lacks_last_state && is_reachable && !planted::is(Bug::SpectatorTrustsItsState) {
+            self.starved_since.get_or_insert(post.now);
+            match self.gives_up_at {
+                None => {
+                    self.gives_up_at = Some(post.now + LAST_STATE_TIME);
+                    return self.start_over(post);
+                }
+                Some(at) if post.now < at && self.position().is_none() => return,
+                Some(_) => {}
+            }
+        }
+        self.sights.push_back(Sight::Over(self.ending.clone()));
     }
 
     /// Takes the notes that follow the last tick run.
@@ -389,24 +452,24 @@ impl Follower {
             self.agreed_on = self.last_run;
         }
         if last {
-            self.state = State::Done;
-            self.sights.push_back(Sight::Finished { agreed: expected == checksum });
-        } else if differs && self.hurries && self.resyncs == MAX_RESYNCS {
-            // We would bring a desync into the match.
-            self.state = State::Done;
-            self.sights.push_back(Sight::BadSnapshot);
-        } else if let Some(source) = self.source
-            && differs
-            && (self.hurries || post.now >= self.may_resync_at)
-        {
-            self.resyncs = (self.resyncs + 1).min(LONGEST_RESYNC_SECONDS);
-            self.may_resync_at = post.now + Duration::from_secs(self.resyncs.into());
-            self.sights.push_back(Sight::Desync(self.last_run, source));
-            if !self.has_ended {
-                self.start_over(post);
-            }
+            self.state = State::Finished;
+        } else if differs && !self.hurries && post.now >= self.may_resync_at {
+            // A returning player goes in as it is, since only the players together can say who is right.
+            self.on_mismatch(post);
         }
         true
+    }
+
+    fn on_mismatch(&mut self, post: &mut Post) {
+        let Some(source) = self.source else { return };
+        self.has_differed = true;
+        self.resyncs = (self.resyncs + 1).min(LONGEST_RESYNC_SECONDS);
+        self.may_resync_at = post.now + Duration::from_secs(self.resyncs.into());
+        self.sights.push_back(Sight::Desync(self.last_run, source));
+        // What a delay has held back is worth watching, even in a state that is a little wrong.
+        if !self.has_ended || matches!(self.state, State::Finished) {
+            self.start_over(post);
+        }
     }
 
     pub fn interpolation(&self, now: Moment) -> f32 {

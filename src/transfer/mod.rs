@@ -12,7 +12,7 @@ mod journal;
 pub(crate) mod pieces;
 
 pub(crate) use feed::{Handover, Message as FeedMessage, Note};
-pub(crate) use feeder::{Feeder, Standpoint};
-pub(crate) use files::Files;
+pub(crate) use feeder::{Feeder, Remains, Standpoint};
 pub use files::{FetchError, FileEvent, SharedFile};
+pub(crate) use files::{Fetcher, Files};
 pub(crate) use follower::{Follower, Sight};

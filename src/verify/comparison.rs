@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use super::history::{Dissent, History};
 use super::tally::{Ballot, Stance};
-use super::{Digest, Draft, Message};
+use super::{Digest, Draft, Message, Rewrite};
 use crate::ids::{PeerId, TickNumber};
+use crate::planted::{self, Bug};
 
 const MAX_EARLY_DIGESTS: usize = 256;
 
@@ -17,8 +18,8 @@ pub enum Standing {
     AwaitingDetails(TickNumber),
     /// Different, and not compared again until one of us has rewritten its history.
     Apart(Dissent),
-    /// It has gone after the end, and we will not learn where it differed.
-    Unresolved,
+    /// We are running again from this tick on, and it has yet to.
+    AwaitingRerun(TickNumber),
 }
 
 /// What a peer has to say on a tick.
@@ -33,10 +34,12 @@ pub struct Comparison {
     pub standing: Standing,
     /// The first tick that it has run by itself.
     own_from: TickNumber,
+    /// If it is a newcomer, its first check. A difference there may have come with its snapshot.
+    pub first_check: Option<TickNumber>,
     /// Its digests that have not been compared.
     pub early: VecDeque<Digest>,
     pub our_draft: Draft,
-    their_draft: Draft,
+    pub their_draft: Draft,
     /// We send them once for each pair of drafts.
     has_our_details: bool,
     pub stopped_at: Option<TickNumber>,
@@ -48,6 +51,7 @@ impl Comparison {
         Self {
             standing: Standing::AgreedBefore(tick),
             own_from: tick,
+            first_check: None,
             early: VecDeque::new(),
             our_draft: Draft::default(),
             their_draft: Draft::default(),
@@ -61,9 +65,12 @@ impl Comparison {
         (self.standing, self.has_our_details) = (Standing::AgreedBefore(tick), false);
     }
 
-    pub fn on_rewritten(&mut self, after: TickNumber) {
+    pub fn on_rewritten(&mut self, after: TickNumber, why: Rewrite) {
         let their_draft = Draft(self.their_draft.0.wrapping_add(1));
-        *self = Self { their_draft, our_draft: self.our_draft, ..Self::starting_on(after + 1) };
+        let own_from = if why == Rewrite::Rerun { self.own_from } else { after + 1 };
+        let Self { our_draft, first_check, .. } = *self;
+        *self =
+            Self { their_draft, our_draft, own_from, first_check, ..Self::starting_on(after + 1) };
     }
 
     pub fn on_own_rewrite(&mut self, after: TickNumber) {
@@ -84,7 +91,7 @@ impl Comparison {
         while let Standing::AgreedBefore(from) = self.standing {
             let theirs = *self.early.front().filter(|digest| Some(digest.tick) <= reached)?;
             match history.chain_on(theirs.tick) {
-                Some(chain) if chain == theirs.chain => {
+                Some(chain) if chain == theirs.chain || planted::is(Bug::DigestsAreIgnored) => {
                     self.standing = Standing::AgreedBefore(from.max(theirs.tick + 1))
                 }
                 // The next digest covers this one too.
@@ -118,14 +125,15 @@ impl Comparison {
 
     /// `first` is the first dissent of any peer.
     pub fn vote(&self, peer: PeerId, first: &Dissent) -> Vote {
-        let with_us = Vote::Cast(Ballot { peer, stance: Stance::ours(first), counts: true });
+        let is_proven = self.first_check < Some(first.tick);
+        let with_us = Vote::Cast(Ballot { peer, stance: Stance::ours(first), counts: is_proven });
         match self.standing {
             Standing::Apart(dissent) if dissent.tick == first.tick => {
                 let has_inherited = dissent.older.is_some_and(|(from, _)| from == self.own_from);
                 Vote::Cast(Ballot {
                     peer,
                     stance: Stance::theirs(&dissent),
-                    counts: !has_inherited,
+                    counts: is_proven && !has_inherited,
                 })
             }
             _ if self.own_from > first.tick
@@ -135,18 +143,19 @@ impl Comparison {
             }
             Standing::Apart(_) => with_us,
             Standing::AgreedBefore(next) if next > first.tick => with_us,
-            Standing::AgreedBefore(_) | Standing::AwaitingDetails(_) => Vote::Awaited,
-            Standing::Unresolved => Vote::Absent,
+            Standing::AgreedBefore(_)
+            | Standing::AwaitingDetails(_)
+            | Standing::AwaitingRerun(_) => Vote::Awaited,
         }
     }
 
     /// The first tick whose check may still be needed for it.
-    pub fn needed_from(&self) -> Option<TickNumber> {
+    pub fn needed_from(&self) -> TickNumber {
         match self.standing {
             Standing::AgreedBefore(tick)
             | Standing::AwaitingDetails(tick)
-            | Standing::Apart(Dissent { tick, .. }) => Some(tick),
-            Standing::Unresolved => None,
+            | Standing::AwaitingRerun(tick)
+            | Standing::Apart(Dissent { tick, .. }) => tick,
         }
     }
 }

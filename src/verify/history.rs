@@ -80,6 +80,15 @@ impl History {
         }
     }
 
+    /// For a peer that runs again from a state of its own, and so has inherited nothing.
+    pub fn rewound(&self, footing: Footing) -> Self {
+        Self { own_from: self.own_from, ..Self::after(footing, footing.check.tick) }
+    }
+
+    pub fn check_on(&self, tick: TickNumber) -> Option<Check> {
+        self.footings.iter().map(|footing| footing.check).find(|check| check.tick == tick)
+    }
+
     pub fn latest(&self) -> Footing {
         self.footings.back().copied().unwrap_or_default()
     }

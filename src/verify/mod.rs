@@ -11,6 +11,7 @@
 mod comparison;
 mod history;
 mod recovery;
+mod result;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -20,12 +21,13 @@ use std::time::Duration;
 
 use comparison::{Comparison, Standing, Vote};
 pub(crate) use history::{Check, Footing};
-use history::{Details, History};
+use history::{Details, Dissent, History};
 pub use recovery::Recovery;
+pub use result::{MatchEnd, MatchResult};
 use serde::{Deserialize, Serialize};
 pub use tally::Authority;
 use tally::{Ballot, Stance, tally};
-pub(crate) use tally::{Judges, Split};
+pub(crate) use tally::{Judges, Side, Split};
 
 use crate::ids::{PeerId, PeerSet, TickNumber};
 use crate::time::Moment;
@@ -58,7 +60,7 @@ pub enum DesyncCause {
 }
 
 impl DesyncCause {
-    fn between(a: Option<Check>, b: Option<Check>) -> Self {
+    pub(crate) fn between(a: Option<Check>, b: Option<Check>) -> Self {
         match a.zip(b) {
             Some((a, b)) if a.commands != b.commands => Self::Commands,
             _ => Self::State,
@@ -79,6 +81,27 @@ pub(crate) struct Digest {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Draft(u32);
 
+/// Why a peer takes back what it has said of some ticks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Rewrite {
+    /// It was wrong from this tick on, and has taken another's state.
+    Repair(TickNumber),
+    /// It has gone back to an earlier state of its own.
+    Rerun,
+    /// It was outvoted by peers who have since changed their own states, and starts to compare afresh.
+    Restart,
+}
+
+/// A peer that differed from us when it went.
+#[derive(Clone, Copy)]
+pub(crate) struct Opponent {
+    pub peer: PeerId,
+    pub tick: TickNumber,
+    pub check: Option<Check>,
+    /// If not, its digest differed somewhere from `tick` on, and its checks never came.
+    pub is_known: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Message {
     Digest(Digest),
@@ -87,9 +110,9 @@ pub(crate) enum Message {
     /// All that the sender has said of the ticks after this one is void.
     Rewritten {
         after: TickNumber,
-        repaired_since: Option<TickNumber>,
+        why: Rewrite,
     },
-    /// The sender has everybody's last digest. Nobody needs to stay for its sake.
+    /// The sender has everybody's last digest, and is ready for the match to end.
     Confirmed,
 }
 
@@ -110,6 +133,8 @@ pub(crate) struct Verifier {
     /// When the checks that no digest covers yet must be sent.
     digest_at: Option<Moment>,
     history: History,
+    /// If we are a newcomer, our first check.
+    first_check: Option<TickNumber>,
     peers: BTreeMap<PeerId, Comparison>,
     /// Our history is wrong, so there is no point in comparing until it has been rewritten.
     is_outvoted: bool,
@@ -129,6 +154,7 @@ impl Verifier {
             own_id,
             digest_at: None,
             history: History::default(),
+            first_check: None,
 
             peers: others.iter().map(|peer| (peer, Comparison::starting_on(first))).collect(),
             is_outvoted: false,
@@ -151,15 +177,24 @@ impl Verifier {
     }
 
     /// Goes on after `tick` from another's footing, with those of the peers that are playing by then.
-    pub fn resume(&mut self, footing: Footing, tick: TickNumber, players: PeerSet) {
+    pub fn resume(
+        &mut self,
+        footing: Footing,
+        tick: TickNumber,
+        first_check: TickNumber,
+        players: PeerSet,
+    ) {
+        self.first_check = Some(first_check);
         self.peers.retain(|&peer, _| players.contains(peer));
         self.peers.values_mut().for_each(|peer| peer.start_over(tick + 1));
         self.history = History::after(footing, tick);
     }
 
     /// Compares with `peer` too, from the next tick on.
-    pub fn admit(&mut self, peer: PeerId) {
-        self.peers.insert(peer, Comparison::starting_on(self.ran() + 1));
+    pub fn admit(&mut self, peer: PeerId, first_check: TickNumber) {
+        let mut comparison = Comparison::starting_on(self.ran() + 1);
+        comparison.first_check = Some(first_check);
+        self.peers.insert(peer, comparison);
     }
 
     /// Whether the peers have compared the check on `tick`, and ours has not lost.
@@ -195,9 +230,9 @@ impl Verifier {
         self.digest_at
     }
 
-    /// Unless we `may_leave`, the others are not told that they need not stay for us.
-    pub fn poll(&mut self, now: Moment, may_leave: bool) {
-        if may_leave && self.stopped && !self.confirmed && self.unsettled().is_empty() {
+    /// Unless we `may_end`, the others are not told that we are ready for the end.
+    pub fn poll(&mut self, now: Moment, may_end: bool) {
+        if may_end && self.stopped && !self.confirmed && self.unsettled().is_empty() {
             self.confirmed = true;
             self.tell_all(Message::Confirmed);
         }
@@ -219,7 +254,7 @@ impl Verifier {
         self.stopped = false;
     }
 
-    fn send_digest(&mut self) {
+    pub fn send_digest(&mut self) {
         self.digest_at = None;
         self.tell_all(Message::Digest(Digest {
             tick: self.ran(),
@@ -234,19 +269,30 @@ impl Verifier {
         }
     }
 
-    /// Waits for nothing more from `peer`. If we both have stopped, the verdict on it still counts.
-    /// Otherwise it may have got to its end on ticks that its drop makes void.
-    pub fn on_departure(&mut self, id: PeerId) {
-        match self.peers.get_mut(&id) {
-            Some(peer) if self.stopped && peer.stopped_at.is_some() => {
-                peer.confirmed = true;
-                if self.is_outvoted || !peer.agrees() {
-                    peer.standing = Standing::Unresolved;
-                }
+    /// Waits for nothing more from a peer. Returns how it differed from us, if it was known to.
+    pub fn on_departure(&mut self, peer: PeerId) -> Option<Opponent> {
+        let comparison = self.peers.remove(&peer)?;
+        self.estranged.remove(peer);
+        self.has_news = true;
+        match comparison.standing {
+            // A newcomer that has never agreed with us has no say.
+            _ if comparison.first_check >= Some(comparison.needed_from()) => None,
+            Standing::AgreedBefore(_) | Standing::AwaitingRerun(_) => None,
+            Standing::AwaitingDetails(tick) => {
+                Some(Opponent { peer, tick, check: None, is_known: false })
             }
-            _ => drop(self.peers.remove(&id)),
+            Standing::Apart(Dissent { tick, theirs, .. }) => {
+                Some(Opponent { peer, tick, check: theirs, is_known: true })
+            }
         }
-        self.compare();
+    }
+
+    pub fn draft_of(&self, peer: PeerId) -> Option<Draft> {
+        self.peers.get(&peer).map(|peer| peer.their_draft)
+    }
+
+    pub fn check_on(&self, tick: TickNumber) -> Option<Check> {
+        self.history.check_on(tick)
     }
 
     pub fn on_message(&mut self, from: PeerId, message: Message) {
@@ -256,6 +302,7 @@ impl Verifier {
             Message::Digest(digest) => peer.on_digest(digest),
             // It has not heard of our rewrite yet, and will start over when it does.
             Message::Details(draft, _) if draft != peer.our_draft => {}
+            Message::Details(..) if matches!(peer.standing, Standing::AwaitingRerun(_)) => {}
             Message::Details(_, theirs) => {
                 let ours = peer.details(&self.history, theirs.from);
                 self.output.extend(ours.map(|ours| Output::Send(PeerSet::only(from), ours)));
@@ -272,10 +319,11 @@ impl Verifier {
                     is_first_dissent.then(|| self.send_digest());
                 }
             }
-            Message::Rewritten { after, repaired_since } => {
-                let repair = |since| Output::Repaired { peer: from, since, tick: after };
-                self.output.extend(repaired_since.map(repair));
-                peer.on_rewritten(after);
+            Message::Rewritten { after, why } => {
+                if let Rewrite::Repair(since) = why {
+                    self.output.push_back(Output::Repaired { peer: from, since, tick: after });
+                }
+                peer.on_rewritten(after, why);
             }
             Message::Confirmed => peer.confirmed = true,
         }
@@ -297,7 +345,7 @@ impl Verifier {
     /// The first tick that may still turn out to be the start of a desync, or is one in dispute.
     pub fn needed_from(&self) -> TickNumber {
         let compared = self.peers.iter().filter(|&(&id, _)| !self.estranged.contains(id));
-        compared.filter_map(|(_, peer)| peer.needed_from()).fold(self.ran() + 1, Ord::min)
+        compared.map(|(_, peer)| peer.needed_from()).fold(self.ran() + 1, Ord::min)
     }
 
     /// The first tick on which `peer` differs from us, if it does.
@@ -308,6 +356,11 @@ impl Verifier {
     /// The peers that have differed from us, and have not rewritten their history since.
     pub fn opponents(&self) -> PeerSet {
         self.peers_that(|peer| !peer.agrees())
+    }
+
+    pub fn agreeing_on(&self, tick: TickNumber) -> PeerSet {
+        let parts_later = |dissent: &Dissent| dissent.tick > tick && dissent.older.is_none();
+        self.peers_that(|peer| peer.agrees_on(tick) || peer.dissent().is_some_and(parts_later))
     }
 
     fn dissenters(&self) -> PeerSet {
@@ -324,30 +377,56 @@ impl Verifier {
         std::mem::take(&mut self.has_news) && !self.is_outvoted
     }
 
+    pub fn count_again(&mut self) {
+        self.has_news = true;
+    }
+
+    /// The first difference from any peer but the `ignored`.
+    fn first_dissent(&self, ignored: PeerSet) -> Option<&Dissent> {
+        let heeded = self.peers.iter().filter(|&(&id, _)| !ignored.contains(id));
+        heeded.filter_map(|(_, peer)| peer.dissent()).min_by_key(|dissent| dissent.tick)
+    }
+
+    /// Our ballot and the others' on that difference, and whether those are all that there will be.
+    fn ballots(&self, first: &Dissent, ignored: PeerSet) -> (Vec<Ballot>, bool) {
+        let voters = self.peers.iter().filter(|&(&id, _)| !ignored.contains(id));
+        let has_inherited = voters
+            .clone()
+            .filter_map(|(_, peer)| peer.dissent())
+            .any(|dissent| dissent.tick == first.tick && self.history.has_inherited(dissent));
+        let counts = !has_inherited && self.first_check < Some(first.tick);
+        let mut ballots = vec![Ballot { peer: self.own_id, stance: Stance::ours(first), counts }];
+        let mut is_complete = true;
+        for (&id, peer) in voters {
+            match peer.vote(id, first) {
+                Vote::Cast(ballot) => ballots.push(ballot),
+                Vote::Awaited => is_complete = false,
+                Vote::Absent => {}
+            }
+        }
+        (ballots, is_complete)
+    }
+
+    /// The sides of the first difference, with only those who have run its tick by themselves.
+    pub fn sides(&self) -> Vec<Side> {
+        let first = self.first_dissent(PeerSet::EMPTY);
+        let ballots = first.into_iter().flat_map(|first| self.ballots(first, PeerSet::EMPTY).0);
+        let mut sides = Vec::new();
+        for ballot in ballots.filter(|ballot| ballot.counts) {
+            Side::add(&mut sides, ballot.peer, ballot.stance.check);
+        }
+        sides
+    }
+
     /// The sides that have lost. It is `None` while votes are missing, unless those are `overdue`.
     ///
     /// A later difference is looked at only once the first has been mended, or if it never will be.
     pub fn count(&mut self, judges: Judges, overdue: bool) -> Option<Vec<Split>> {
         let (mut splits, mut estranged) = (Vec::new(), PeerSet::EMPTY);
-        loop {
-            let voters = self.peers.iter().filter(|&(&id, _)| !estranged.contains(id));
-            let dissents = voters.clone().filter_map(|(_, peer)| peer.dissent());
-            let Some(first) = dissents.clone().min_by_key(|dissent| dissent.tick) else { break };
-            let mut of_that_tick = dissents.filter(|dissent| dissent.tick == first.tick);
-            let counts = !of_that_tick.any(|dissent| self.history.has_inherited(dissent));
-            let (mut ballots, mut opponents) = (
-                vec![Ballot { peer: self.own_id, stance: Stance::ours(first), counts }],
-                PeerSet::EMPTY,
-            );
-            for (&id, peer) in voters {
-                match peer.vote(id, first) {
-                    Vote::Cast(ballot) => ballots.push(ballot),
-                    Vote::Awaited => overdue.then_some(())?,
-                    Vote::Absent => {}
-                }
-                peer.dissent()
-                    .filter(|dissent| dissent.tick == first.tick)
-                    .inspect(|_| opponents.insert(id));
+        while let Some(&first) = self.first_dissent(estranged) {
+            let (ballots, is_complete) = self.ballots(&first, estranged);
+            if !is_complete && !overdue {
+                return None;
             }
             let lost = tally(first.tick, &ballots, judges);
             splits.extend(&lost);
@@ -355,20 +434,32 @@ impl Verifier {
                 self.is_outvoted = lost.iter().any(|split| split.minority.contains(self.own_id));
                 break;
             }
-            estranged = estranged | opponents;
+            if judges.reruns_ties && !lost.is_empty() {
+                break;
+            }
+            let parts_here = |dissent: &Dissent| dissent.tick == first.tick;
+            estranged = estranged | self.peers_that(|peer| peer.dissent().is_some_and(parts_here));
         }
         self.estranged = estranged;
         Some(splits)
     }
 
-    /// Makes `footing` our history through its tick, and voids all that came after.
-    pub fn rewrite(&mut self, footing: Footing, repaired_since: Option<TickNumber>) {
+    /// Makes `footing` our history through its tick, and voids all that came after. The peers in
+    /// `rerunning` are not compared with until they have given up those drafts.
+    pub fn rewrite(&mut self, footing: Footing, why: Rewrite, rerunning: &[(PeerId, Draft)]) {
         let after = footing.check.tick;
-        self.history = History::after(footing, after);
+        self.history = match why {
+            Rewrite::Rerun => self.history.rewound(footing),
+            Rewrite::Repair(_) | Rewrite::Restart => History::after(footing, after),
+        };
         (self.is_outvoted, self.stopped, self.confirmed) = (false, false, false);
-
-        self.peers.values_mut().for_each(|peer| peer.on_own_rewrite(after));
-        self.tell_all(Message::Rewritten { after, repaired_since });
+        for (&id, peer) in &mut self.peers {
+            peer.on_own_rewrite(after);
+            if rerunning.contains(&(id, peer.their_draft)) {
+                peer.standing = Standing::AwaitingRerun(after + 1);
+            }
+        }
+        self.tell_all(Message::Rewritten { after, why });
         if footing.check.last { self.stop() } else { self.compare() }
     }
 
@@ -383,6 +474,11 @@ impl Verifier {
     /// Whether we have lost a vote. That stands until we have rewritten our history.
     pub fn is_outvoted(&self) -> bool {
         self.is_outvoted
+    }
+
+    /// Nobody is left to take the right state from.
+    pub fn forget_defeat(&mut self) {
+        self.is_outvoted = false;
     }
 
     /// Whether a peer has stopped for good on a tick that we ran without finishing. It will send no
@@ -405,13 +501,14 @@ impl Verifier {
         self.stopped && self.latest().check.last
     }
 
-    /// Whether we have stopped, and have compared everybody's last digest.
-    pub fn is_confirmed(&self) -> bool {
-        self.confirmed
+    /// The peers that have not said that they are ready for the end.
+    pub fn unconfirmed(&self) -> PeerSet {
+        self.peers_that(|peer| !peer.confirmed)
     }
 
+    /// Whether all have stopped, and have compared everybody's last digest.
     pub fn all_confirmed(&self) -> bool {
-        self.confirmed && self.peers.values().all(|peer| peer.confirmed)
+        self.confirmed && self.unconfirmed().is_empty() && self.unsettled().is_empty()
     }
 
     /// The peers whose last word we are still waiting for.
@@ -426,7 +523,7 @@ impl Verifier {
     /// Whether it has stopped, and nothing about it is open.
     fn is_settled(&self, id: PeerId, peer: &Comparison) -> bool {
         let is_told = !self.is_outvoted && (peer.agrees() || self.estranged.contains(id));
-        peer.stopped_at.is_some() && (is_told || peer.standing == Standing::Unresolved)
+        peer.stopped_at.is_some() && is_told
     }
 
     pub fn all_agree(&self) -> bool {

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 /// What becomes of a match once a desync has been [diagnosed](crate::Diagnosis).
+///
+/// Unless it is to stop, a tie is first settled by running the ticks again, which shows who the minority is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Recovery {
@@ -11,6 +13,6 @@ pub enum Recovery {
     Repair,
     /// The minority is dropped.
     Drop,
-    /// The match ends, also if it is undecided who is right.
+    /// The match ends [void](crate::MatchResult::Void), whoever is right.
     Stop,
 }

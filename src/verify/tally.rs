@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::DesyncCause;
 use super::history::{Check, Dissent};
 use crate::ids::{PeerId, PeerSet, TickNumber};
+use crate::planted::{self, Bug};
 
 /// Why one side of a desync counts as right.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,8 +19,10 @@ pub enum Authority {
     Majority,
     /// It was a tie, and the game [trusts the host](crate::Config::trust_host).
     Host,
-    /// It was a tie, and no side counts as right.
+    /// It was a tie, and nothing could settle it. The match ends [void](crate::MatchResult::Void).
     Undecided,
+    /// The players ran the ticks again from the last agreed state, and all came to this one.
+    Rerun,
 }
 
 /// Peers are on one side if they have the same of these.
@@ -47,6 +50,22 @@ pub struct Ballot {
     pub counts: bool,
 }
 
+/// The players who had the same check on the first tick in dispute.
+#[derive(Clone, Copy)]
+pub(crate) struct Side {
+    pub peers: PeerSet,
+    pub check: Option<Check>,
+}
+
+impl Side {
+    pub fn add(sides: &mut Vec<Self>, peer: PeerId, check: Option<Check>) {
+        match sides.iter_mut().find(|side| side.check == check) {
+            Some(side) => side.peers.insert(peer),
+            None => sides.push(Self { peers: PeerSet::only(peer), check }),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Judges {
     pub referee: Option<PeerId>,
@@ -54,6 +73,8 @@ pub(crate) struct Judges {
     pub trusts_host: bool,
     /// Whether a side that has lost must take the right state or go.
     pub is_enforced: bool,
+    /// Whether a tie stays in dispute, to be settled by running again.
+    pub reruns_ties: bool,
 }
 
 impl Judges {
@@ -93,7 +114,9 @@ pub fn tally(tick: TickNumber, ballots: &[Ballot], judges: Judges) -> Vec<Split>
         side_of(judges.host),
     ) {
         (Some(side), _) => (side, Authority::Referee),
-        _ if weight(largest) > weight(second) => (0, Authority::Majority),
+        _ if weight(largest) > weight(second) => {
+            (usize::from(planted::is(Bug::MinorityWins)), Authority::Majority)
+        }
         (_, Some(side)) if judges.trusts_host => (side, Authority::Host),
         (_, side) => (side.unwrap_or(0), Authority::Undecided),
     };

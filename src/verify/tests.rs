@@ -1,8 +1,13 @@
 use super::*;
 use crate::game::Checksum;
 
-const JUDGES: Judges =
-    Judges { referee: None, host: PeerId(0), trusts_host: false, is_enforced: true };
+const JUDGES: Judges = Judges {
+    referee: None,
+    host: PeerId(0),
+    trusts_host: false,
+    is_enforced: true,
+    reruns_ties: false,
+};
 
 /// Two verifiers at 60 ticks a second. `alter` changes what the second finds.
 fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2], Vec<Desync>) {

@@ -13,11 +13,11 @@ fn layers() -> Vec<&'static str> {
 
 /// All code at or under `path`, without its comments, strings and unit tests.
 fn code(path: &Path) -> String {
+    if path.ends_with("membership/model") {
+        return String::new(); // The model check is compiled only for tests.
+    }
     if path.is_dir() {
         return path.read_dir().unwrap().map(|entry| code(&entry.unwrap().path())).collect();
-    }
-    if path.ends_with("membership/model.rs") {
-        return String::new(); // The model check is compiled only for tests.
     }
     let text = std::fs::read_to_string(path).unwrap();
     let lines = text

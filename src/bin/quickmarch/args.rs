@@ -149,6 +149,9 @@ pub struct Sim {
     pub seconds: Duration,
     #[command(flatten)]
     pub rules: Rules,
+    /// Go on from the save of a match with no faults, which is played for so long first
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub resumed_after: Option<Duration>,
     /// Drop a player after this much silence
     #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
     pub silence_timeout: Duration,
@@ -214,7 +217,10 @@ pub struct Rules {
     /// Fix the length of turns [default: they follow the network]
     #[arg(long, value_name = "MS")]
     turn_ms: Option<u64>,
-    /// What becomes of a peer that has desynced. In a tie, the host counts as right
+    /// In a tie between states, the host's counts as right [default: the ticks are run again]
+    #[arg(long)]
+    trust_host: bool,
+    /// What becomes of a peer that has desynced
     #[arg(long, value_enum, value_name = "WHAT", default_value_t = OnDesync::Repair)]
     on_desync: OnDesync,
 }
@@ -233,7 +239,8 @@ impl Rules {
             OnDesync::Drop => Recovery::Drop,
             OnDesync::Stop => Recovery::Stop,
         };
-        let config = config.tick_rate(self.tick_rate).on_desync(recovery).trust_host(true);
+        let config =
+            config.tick_rate(self.tick_rate).on_desync(recovery).trust_host(self.trust_host);
         self.turn_ms.map(Duration::from_millis).into_iter().fold(config, Config::fixed_turns)
     }
 }

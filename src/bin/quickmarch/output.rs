@@ -5,6 +5,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use console::Term;
+use quickmarch::MatchResult;
 use quickmarch::sim::{EventKind, PeerReport, Report, Status};
 
 #[derive(Clone, Copy)]
@@ -57,7 +58,10 @@ impl Output {
         }
         complain(match &report.error {
             Some(error) => error,
-            None if report.agreed => "commands were lost or ran twice",
+            None if has_result(report, MatchResult::Void) => "the match is void: the states parted",
+            None if report.commands.lost + report.commands.duplicated > 0 => {
+                "commands were lost or ran twice"
+            }
             None => "the peers do not agree",
         });
         ExitCode::FAILURE
@@ -67,6 +71,10 @@ impl Output {
 /// Always one line, whatever was typed into it.
 pub fn complain(problem: &str) {
     _ = writeln!(std::io::stderr(), "error: {}", quickmarch::printable(problem));
+}
+
+fn has_result(report: &Report, result: MatchResult) -> bool {
+    report.peers.iter().any(|peer| peer.result == Some(result))
 }
 
 fn describe(report: &Report) -> String {
@@ -95,7 +103,11 @@ fn describe(report: &Report) -> String {
         report.speed,
         report.upload_bytes_per_s,
         report.largest_datagram,
-        if report.agreed { "All peers agree." } else { "The peers did NOT finish in agreement." },
+        match (report.is_success(), has_result(report, MatchResult::Unconfirmed)) {
+            (true, true) => "The match was played out, by too few players to confirm its result.",
+            (true, false) => "All peers agree.",
+            (false, _) => "The peers did NOT finish in agreement.",
+        },
     );
     text
 }
@@ -107,7 +119,9 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
         Status::Playing => String::new(),
         status => format!("  ({status:?})").to_lowercase(),
     };
-    _ = writeln!(text, "slot {slot:<2}  tick {}  checksum {checksum}{status}", peer.tick);
+    let result = peer.result.filter(|&result| result != MatchResult::Agreed);
+    let result = result.map(|result| format!("  ({result})")).unwrap_or_default();
+    _ = writeln!(text, "slot {slot:<2}  tick {}  checksum {checksum}{status}{result}", peer.tick);
     for event in &peer.events {
         let what = match &event.kind {
             EventKind::Dropped { slot, reason, .. } => format!("slot {slot} {reason}"),
@@ -128,6 +142,13 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
                 format!("slot {slot} slows the match to {speed}%")
             }
             EventKind::Isolated => "cut off from the majority".into(),
+            EventKind::PlayingOn => "playing on without a quorum".into(),
+            EventKind::QuorumRestored => "the match has a quorum again".into(),
+            EventKind::FinishedElsewhere { result, .. } => {
+                format!("the others have ended the match, {result}")
+            }
+            EventKind::Saved => "saved".into(),
+            EventKind::SaveFailed { error, .. } => format!("not saved: {error}"),
             other => format!("{other:?}"),
         };
         _ = writeln!(text, "         at {:.1} s, tick {}: {what}", event.at_s, event.tick);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use quickmarch::sim::{Log, Pilot, Report, Tap};
 use quickmarch::skirmish::{BotMatch, Order};
-use quickmarch::{Config, Diagnosis, Event, Payload, Session};
+use quickmarch::{Config, Diagnosis, Event, Payload, Recording, Session};
 
 use crate::files::Files;
 use crate::lan::Herald;
@@ -16,6 +16,9 @@ use crate::{Refusal, args, ticket};
 
 /// How often the screen is refreshed when nothing else happens.
 const IDLE_FRAME: Duration = Duration::from_millis(100);
+
+/// Set by Ctrl-C, or by a request to terminate.
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub const GAME: &str = "skirmish";
 
@@ -28,7 +31,18 @@ fn hosting(length: Duration, rules: &args::Rules) -> Result<Config, Refusal> {
     Ok(rules.apply(skirmish()).match_settings(Payload::new(&length)?))
 }
 
+/// Makes an interrupt a leave, which stalls nobody and completes the replay. A second one exits at once.
+fn leave_on_interrupt() -> Result<(), Refusal> {
+    let on_interrupt = || {
+        if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
+            std::process::exit(1);
+        }
+    };
+    Ok(ctrlc::set_handler(on_interrupt)?)
+}
+
 pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
+    leave_on_interrupt()?;
     let [host_tap, guest_tap] = [1, 2].map(|seed| Tap::new(args.lag.net, seed));
     let host =
         host_tap.host("127.0.0.1:0", hosting(args.seconds, &args.rules)?.player_name("Host"))?;
@@ -56,7 +70,8 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
 }
 
 pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
-    args.player.files.check()?;
+    args.ticket.as_deref().map(ticket::check).transpose()?;
+    let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let config = args
         .player
@@ -65,51 +80,34 @@ pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
         .referee(args.dedicated)
         .spectators(args.spectators)
         .spectator_delay(args.spectator_delay.unwrap_or_default());
-    args.ticket.as_deref().map(ticket::check).transpose()?;
     let session =
         tap.host(&args.listen, args.room.clone().into_iter().fold(config, Config::room_code))?;
     let herald =
         args.lan.then(|| Herald::new(&session, args.player.password.is_some())).transpose()?;
     output.say(&format!("listening on {}", address_of(&session)));
-    Ok(fly_alone(
-        session,
-        &tap,
-        output,
-        Extras { herald, ticket: args.ticket.as_deref(), files: Some(&args.player.files) },
-    ))
+    Ok(fly_alone(session, &tap, output, Extras { herald, ..extras }))
 }
 
 pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
-    args.player.files.check()?;
-    let tap = Tap::new(args.player.lag.net, std::process::id().into());
     args.ticket.as_deref().map(ticket::check).transpose()?;
-    let session = tap.join(
-        &args.host,
-        args.listen.as_deref(),
-        args.player.apply(skirmish()).spectate(args.spectate),
-    )?;
-    Ok(fly_alone(
-        session,
-        &tap,
-        output,
-        Extras { herald: None, ticket: args.ticket.as_deref(), files: Some(&args.player.files) },
-    ))
+    let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
+    let tap = Tap::new(args.player.lag.net, std::process::id().into());
+    let config = args.player.apply(skirmish()).spectate(args.spectate);
+    Ok(fly_alone(tap.join(&args.host, args.listen.as_deref(), config)?, &tap, output, extras))
 }
 
 pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
-    args.player.files.check()?;
+    let (ticket, files) = (ticket::read(&args.ticket)?, args.player.files.beside_the_old());
+    // Under their given names, so that a clash is refused and not renamed.
+    args.player.files.check_names(&[("the ticket", Some(&args.ticket))])?;
+    let extras = Extras::open(&files, Some(&args.ticket))?;
+    if let Some(path) = files.record.as_ref().filter(|_| files.record != args.player.files.record) {
+        output
+            .say(&format!("The earlier replay is kept, and the rest goes into {}", path.display()));
+    }
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
-    let session = tap.rejoin(
-        &ticket::read(&args.ticket)?,
-        args.listen.as_deref(),
-        args.player.apply(skirmish()),
-    )?;
-    Ok(fly_alone(
-        session,
-        &tap,
-        output,
-        Extras { herald: None, ticket: Some(&args.ticket), files: Some(&args.player.files) },
-    ))
+    let session = tap.rejoin(&ticket, args.listen.as_deref(), args.player.apply(skirmish()))?;
+    Ok(fly_alone(session, &tap, output, extras))
 }
 
 /// What a peer keeps up to date as it plays.
@@ -118,6 +116,15 @@ struct Extras<'a> {
     herald: Option<Herald>,
     ticket: Option<&'a Path>,
     files: Option<&'a Files>,
+    recording: Option<Recording>,
+}
+
+impl<'a> Extras<'a> {
+    fn open(files: &'a Files, ticket: Option<&'a Path>) -> Result<Self, Refusal> {
+        leave_on_interrupt()?;
+        let recording = files.open(&[("--ticket", ticket)])?;
+        Ok(Self { herald: None, ticket, files: Some(files), recording })
+    }
 }
 
 fn address_of(session: &Session<Order>) -> String {
@@ -135,13 +142,16 @@ fn fly(
     session: Session<Order>,
     tap: &Tap,
     mut view: View,
-    Extras { mut herald, ticket, mut files }: Extras,
+    Extras { mut herald, ticket, mut files, recording }: Extras,
     hopeless: impl Fn() -> bool,
 ) -> Log {
     let (mut pilot, opened) =
         (Pilot::new(session, BotMatch::default(), None, tap.meter()), Instant::now());
-    files.and_then(Files::recording).into_iter().for_each(|recording| pilot.record(recording));
+    recording.into_iter().for_each(|recording| pilot.record(recording));
     while !pilot.is_done() {
+        if IS_INTERRUPTED.load(Ordering::Relaxed) {
+            pilot.session().leave();
+        }
         view.refresh(&pilot);
         herald.iter_mut().for_each(|herald| herald.refresh(pilot.session()));
         pilot.session().wait(IDLE_FRAME);

@@ -19,7 +19,7 @@ const LARGEST_TRACE_BYTES: u64 = 64 * 1024 * 1024;
 pub const GAME: &str = "simulation";
 
 pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
-    args.files.check()?;
+    let recording = args.files.open(&[("--plot", args.plot.as_deref())])?;
     args.plot.iter().try_for_each(|path| check_target(path, is_a_plot))?;
     let trace: Option<CommandTrace> = args.commands.as_deref().map(read).transpose()?;
     let recorded = trace.as_ref().map(CommandTrace::players);
@@ -46,6 +46,7 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         .seed(args.seed)
         .length(args.seconds)
         .config(args.rules.apply(config).silence_timeout(args.silence_timeout));
+    scenario = args.resumed_after.into_iter().fold(scenario, Scenario::resumed_after);
     scenario = args.fps.into_iter().fold(scenario, Scenario::fps);
     scenario = args.fault.into_iter().fold(scenario, Scenario::fault);
     for (slot, routers) in args.nat.iter().enumerate() {
@@ -55,7 +56,7 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         scenario = scenario.link(*slot, read(path)?);
     }
 
-    scenario = args.files.record.iter().fold(scenario, |scenario, path| scenario.record(0, path));
+    scenario = recording.into_iter().fold(scenario, |scenario, it| scenario.record_with(0, it));
     let report = match args.game {
         GameChoice::Skirmish if trace.is_some() || args.state_bytes > 0 => {
             return Err("--commands and --state-bytes do not go with --game skirmish".into());
@@ -84,6 +85,8 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         let plot = Plot::new("Command delay")
             .dots("each command", &report.latencies_ms)
             .steps("two turns", &report.delay_ms);
+        // Another process may have taken the name meanwhile.
+        check_target(path, is_a_plot)?;
         std::fs::write(path, plot.to_string()).map_err(|error| about(path, error))?;
     }
     Ok(report)

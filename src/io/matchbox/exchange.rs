@@ -121,7 +121,7 @@ impl Exchange {
         if needs_pump && matches!(self.endpoint.pump(), Next::Stop) {
             self.stops_at.get_or_insert(now + SEND_TIME);
         }
-        self.speak_for_engine();
+        self.speak_for_engine(now);
         if self.stops_at.is_some_and(|at| now >= at) { Poll::Ready(()) } else { Poll::Pending }
     }
 
@@ -140,11 +140,9 @@ impl Exchange {
         }
     }
 
-    fn speak_for_engine(&self) {
-        // An heir would enter the room afresh, to greet those who wait there. We know who they are.
-        if self.endpoint.with(|engine, _| engine.room().take_stale()) && self.room.is_in_room() {
-            self.tell_engine(RoomInput::Opened);
-            self.room.others().for_each(|(peer, _)| self.tell_engine(RoomInput::Arrived(peer)));
+    fn speak_for_engine(&mut self, now: Moment) {
+        if self.endpoint.with(|engine, _| engine.room().take_stale()) {
+            self.room.renew(now);
         }
         while let Some((to, text)) = self.endpoint.with(|engine, _| engine.room().poll_signal()) {
             self.room.send(to, Signal::Engine(text));

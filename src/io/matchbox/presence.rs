@@ -54,12 +54,21 @@ struct Visit {
     /// Counts from a question and not from the last answer, since we may have been frozen.
     unanswered_since: Option<Moment>,
     echo_at: Moment,
+    /// The engine is to be told of the room afresh, once the server has shown that it is still there.
+    owes_news: bool,
 }
 
 impl Presence {
     pub fn new(url: RoomUrl, own: Station) -> Self {
         let (reconnect_at, pause) = (Moment::LONG_AGO, *RECONNECT_PAUSES.start());
         Self { url, own, visit: None, reconnect_at, pause, news: VecDeque::new() }
+    }
+
+    /// Stands in for a new connection, which would cut off the channels that are being made.
+    pub fn renew(&mut self, now: Moment) {
+        if let Some(visit) = self.visit.as_mut().filter(|visit| visit.own_id.is_some()) {
+            (visit.echo_at, visit.owes_news) = (now, true);
+        }
     }
 
     pub fn is_in_room(&self) -> bool {
@@ -102,6 +111,7 @@ impl Presence {
                 present: BTreeMap::new(),
                 unanswered_since: Some(now),
                 echo_at: now + ECHO_INTERVAL,
+                owes_news: false,
             });
         }
         for _ in 0..MESSAGES_PER_POLL {
@@ -109,6 +119,11 @@ impl Presence {
             let Poll::Ready(text) = visit.line.poll(context) else { return self.keep_alive(now) };
             if let Ok(event) = serde_json::from_str(&text?) {
                 visit.unanswered_since = None;
+                if std::mem::take(&mut visit.owes_news) {
+                    let others = visit.present.keys().map(|&id| RoomInput::Arrived(room_peer(id)));
+                    self.news
+                        .extend([RoomInput::Opened].into_iter().chain(others).map(News::Engine));
+                }
                 self.on_event(event);
             }
         }
@@ -122,7 +137,8 @@ impl Presence {
         if visit.unanswered_since.is_some_and(|since| now - since > ANSWER_TIME) {
             return Err("it does not answer".into());
         } else if let Some(own_id) = visit.own_id.filter(|_| now >= visit.echo_at) {
-            (visit.echo_at, visit.unanswered_since) = (now + ECHO_INTERVAL, Some(now));
+            (visit.echo_at, visit.unanswered_since) =
+                (now + ECHO_INTERVAL, visit.unanswered_since.or(Some(now)));
             self.pause = *RECONNECT_PAUSES.start();
             self.send(room_peer(own_id), Signal::Hello);
         }

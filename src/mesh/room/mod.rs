@@ -191,12 +191,20 @@ pub(crate) struct Room {
     present: Option<VecDeque<RoomPeer>>,
     output: Output,
     is_stale: bool,
+    heard_at: Option<Moment>,
 }
 
 impl Room {
     pub(super) fn new(exists: bool) -> Self {
         let role = if exists { Role::Outside } else { Role::Gone };
-        Self { role, visitor: None, present: None, output: Output::default(), is_stale: false }
+        Self {
+            role,
+            visitor: None,
+            present: None,
+            output: Output::default(),
+            is_stale: false,
+            heard_at: None,
+        }
     }
 
     fn exists(&self) -> bool {
@@ -248,8 +256,12 @@ impl Room {
         self.end_visit();
     }
 
-    /// Our public address has changed, which the connection to the server will not have survived.
-    pub(super) fn on_new_address(&mut self) {
+    pub(super) fn heard_at(&self) -> Option<Moment> {
+        self.heard_at.filter(|_| self.exists())
+    }
+
+    /// The connection to the server may be dead, as it is once our public address has changed.
+    pub(super) fn reconnect(&mut self) {
         self.is_stale = self.is_wanted();
     }
 
@@ -300,6 +312,9 @@ impl Room {
         slots: &mut Slots,
         shared: &mut Shared,
     ) {
+        if !matches!(input, RoomInput::Closed(_)) {
+            self.heard_at = Some(now);
+        }
         match (&input, &mut self.present) {
             (RoomInput::Opened, _) => self.present = Some(VecDeque::new()),
             (RoomInput::Closed(_), _) => self.on_left(),

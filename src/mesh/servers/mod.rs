@@ -39,6 +39,7 @@ pub(super) struct Servers {
     reflectors: Vec<Reflector>,
     turn: Option<Turn>,
     started: Moment,
+    heard_at: Option<Moment>,
     /// A server has seen us at a new IP address.
     moved: bool,
     silence_reported: bool,
@@ -66,6 +67,7 @@ impl Servers {
                 Turn::new(now, server, credentials, ChaCha20Rng::from_rng(&mut rng))
             }),
             started: now,
+            heard_at: None,
             moved: false,
             silence_reported: false,
             reported_allocation: Allocation::Pending,
@@ -134,6 +136,10 @@ impl Servers {
         Situation { mapping, relay }
     }
 
+    pub fn heard_at(&self) -> Option<Moment> {
+        self.heard_at
+    }
+
     pub fn take_moved(&mut self) -> bool {
         std::mem::take(&mut self.moved)
     }
@@ -160,6 +166,9 @@ impl Servers {
         let reflector =
             self.reflectors.iter_mut().find(|reflector| Address::from(reflector.server) == from)?;
         let (before, answered) = (reflector.mapped, reflector.on_datagram(datagram));
+        if answered {
+            self.heard_at = Some(now);
+        }
         self.moved |= before.zip(reflector.mapped).is_some_and(|(old, new)| old.ip() != new.ip());
         let turn = self.turn.as_mut().filter(|turn| turn.server == reflector.server)?;
         if before.is_some() && before != reflector.mapped {

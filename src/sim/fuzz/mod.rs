@@ -2,6 +2,8 @@
 
 mod check;
 mod plan;
+#[cfg(test)]
+mod planted;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -57,8 +59,11 @@ impl FuzzReport {
 /// Plays one short match of `workload` for each seed, which picks its players, NATs, network and
 /// faults, and checks these promises:
 ///
-/// - **One history**: peers that remain together ran the same steps, and end in the same state.
-///   They report no desync but a planted one.
+/// - **One history**: peers that remain together ran the same steps.
+/// - **One result**: no two peers are told of different agreed ends, and what each is told is true.
+/// - **No silent divergence**: each last state is the one that its steps lead to. No desync is reported
+///   but a planted one.
+/// - **No lost match**: each save loads, and a match goes on while somebody has its state.
 /// - **Exactly once**: no command is lost, doubled or overtaken.
 /// - **No silent wait**: every long stall is reported, and every session comes to an end.
 /// - **Progress**: while a majority suffers only passing trouble, all of it finishes.
@@ -110,7 +115,7 @@ fn judge(plan: &Plan, workload: &impl Workload) -> Result<Played, Violation> {
     if plan.is_very_lossy() && has_given_up && logs.iter().all(|log| log.started.is_none()) {
         return Ok(Played::No);
     }
-    check::all(&logs, plan).map(|()| Played::Yes)
+    check::all(&logs, plan, workload).map(|()| Played::Yes)
 }
 
 fn shrink(mut plan: Plan, mut violation: Violation, workload: &impl Workload) -> (Plan, Violation) {

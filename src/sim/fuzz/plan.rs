@@ -20,6 +20,7 @@ const SHORT_SECONDS: u64 = 6;
 const LONG_SECONDS: u64 = 32;
 /// From the end of the last fault, or from the drop that it leads to, on the worst network here.
 const COMEBACK_TIME: Duration = millis(20_000);
+const SAVED_AFTER_SECONDS: u64 = 1;
 const SILENCE_TIMEOUT: Duration = millis(10_000);
 const NETS: [&str; 7] =
     ["lan", "broadband", "wifi", "intercontinental", "awful", "5,5,20", "60,55,5"];
@@ -34,6 +35,9 @@ pub struct Plan {
     pub players: usize,
     pub spectators: usize,
     pub has_referee: bool,
+    pub trusts_host: bool,
+    /// The match goes on from a save.
+    pub is_resumed: bool,
     pub net: &'static str,
     pub tick_rate: u32,
     pub fps: Option<u32>,
@@ -47,12 +51,15 @@ pub struct Plan {
 impl Plan {
     pub fn new(seed: u64, can_burst: bool) -> Self {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
-        let players = pick(&[2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 8], rng);
+        let players = match rng.random_ratio(1, 40) {
+            true => rng.random_range(9..=16),
+            false => pick(&[2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 8], rng),
+        };
         let (spectators, has_referee) = (pick(&[0, 0, 0, 1, 2], rng), rng.random_ratio(1, 8));
         let all = players + spectators + usize::from(has_referee);
         let mut slots: Vec<_> = (0..players).chain(players + spectators..all).collect();
         slots.shuffle(rng);
-        // In a wild run anybody may go, so that only safety and an end can be asked for.
+        // In a wild run anybody may go, so nobody in particular has to finish.
         let victims = if rng.random_ratio(1, 4) {
             slots.len()
         } else {
@@ -100,6 +107,35 @@ impl Plan {
                 kind: FaultKind::Desync,
             });
         }
+        if victims.len() > 1 && dice.rng.random_ratio(1, 5) {
+            faults.extend(dice.crashes_at_once(&victims));
+        }
+        // A referee whose rules differ is right against any majority.
+        let mortals: Vec<_> = victims
+            .iter()
+            .copied()
+            .filter(|&slot| is_wild || slot < players + spectators)
+            .collect();
+        if !mortals.is_empty() && dice.rng.random_ratio(1, 8) {
+            faults.push(dice.fault(&mortals, FaultKind::Diverge));
+        }
+        let seated: Vec<_> = victims.iter().copied().filter(|&slot| slot < players).collect();
+        match dice.rng.random_range(0..8) {
+            0 if !seated.is_empty() => faults.push(dice.fault(&seated, FaultKind::Eject)),
+            1 => {
+                let (slot, step) =
+                    (dice.rng.random_range(0..players), dice.rng.random_range(1..players));
+                faults.push(dice.fault(&[slot], FaultKind::HandOver((slot + step) % players)));
+            }
+            _ => {}
+        }
+        for _ in 0..pick(&[0, 0, 0, 1, 2], dice.rng) {
+            faults.push(dice.fault(&slots, FaultKind::Save));
+        }
+        if !victims.is_empty() && dice.rng.random_ratio(1, 3) {
+            let (at, slot) = (dice.time(10_000..=20_000), pick(&victims, dice.rng));
+            faults.push(Fault { at, slot, kind: FaultKind::PlayOn });
+        }
         faults.sort_by_key(|fault| fault.at);
         Self {
             seed,
@@ -107,6 +143,8 @@ impl Plan {
             players,
             spectators,
             has_referee,
+            trusts_host: rng.random_ratio(1, 3),
+            is_resumed: rng.random_ratio(1, 10),
             net: pick(&NETS, rng),
             tick_rate: pick(if is_long { &[5, 10, 10, 20] } else { &[10, 20, 30, 60] }, rng),
             fps,
@@ -126,24 +164,25 @@ impl Plan {
             | FaultKind::Hitch(lasts)
             | FaultKind::Cut { lasts, .. }
             | FaultKind::Split { lasts, .. } => fault.at + lasts.max(SILENCE_TIMEOUT),
+            FaultKind::Save | FaultKind::PlayOn | FaultKind::HandOver(_) => fault.at,
             _ => fault.at + SILENCE_TIMEOUT,
         });
-        let is_spectator = |slot| (self.players..self.players + self.spectators).contains(&slot);
-        let is_gone = |slot| {
-            self.faults.iter().any(|fault| {
-                fault.slot == slot
-                    && match fault.kind {
-                        FaultKind::Kill | FaultKind::Leave | FaultKind::Kick => true,
-                        // A new spectator tries once, and a player needs a ticket, which comes with the start.
-                        FaultKind::Restart(_) => is_spectator(slot) || fault.at < millis(2000),
-                        _ => false,
-                    }
-            })
-        };
         let has_time = ends.max().is_none_or(|end| end + COMEBACK_TIME <= lasted);
         (0..self.players + self.spectators + usize::from(self.has_referee))
-            .filter(|&slot| has_time && !is_gone(slot))
+            .filter(|&slot| has_time && !self.is_gone(slot))
             .collect()
+    }
+
+    /// Whether a fault takes this slot out for good.
+    pub fn is_gone(&self, slot: usize) -> bool {
+        let is_spectator = (self.players..self.players + self.spectators).contains(&slot);
+        self.faults.iter().filter(|fault| fault.slot == slot).any(|fault| match fault.kind {
+            FaultKind::Kill | FaultKind::Leave | FaultKind::Kick | FaultKind::Eject => true,
+            FaultKind::Diverge => !is_spectator,
+            // A new spectator tries once, and a player needs a ticket, which comes with the start.
+            FaultKind::Restart(_) => is_spectator || fault.at < millis(2000),
+            _ => false,
+        })
     }
 
     pub fn plants_desync(&self) -> bool {
@@ -162,7 +201,14 @@ impl Plan {
             .net(self.net.parse().expect("the listed profiles are valid"))
             .seed(self.seed)
             .length(Duration::from_secs(self.seconds))
-            .config(Config::new("simulation", "1").tick_rate(self.tick_rate).trust_host(true));
+            .config(
+                Config::new("simulation", "1")
+                    .tick_rate(self.tick_rate)
+                    .trust_host(self.trusts_host),
+            );
+        if self.is_resumed {
+            scenario = scenario.resumed_after(Duration::from_secs(SAVED_AFTER_SECONDS));
+        }
         for (slot, nat) in self.nats.iter().enumerate() {
             scenario = scenario.nat(slot, nat.parse().expect("the listed kinds are valid"));
         }
@@ -180,6 +226,7 @@ impl Plan {
             plan
         };
         let mut plans: Vec<_> = (0..self.faults.len()).map(without).collect();
+        plans.extend(self.is_resumed.then(|| Self { is_resumed: false, ..self.clone() }));
         plans.extend(self.fps.map(|_| Self { fps: None, ..self.clone() }));
         plans.extend((!self.nats.is_empty()).then(|| Self { nats: Vec::new(), ..self.clone() }));
         plans.extend((self.net != NETS[0]).then(|| Self { net: NETS[0], ..self.clone() }));
@@ -199,6 +246,12 @@ impl fmt::Display for Plan {
         }
         if self.has_referee {
             write!(f, " --dedicated")?;
+        }
+        if self.trusts_host {
+            write!(f, " --trust-host")?;
+        }
+        if self.is_resumed {
+            write!(f, " --resumed-after {SAVED_AFTER_SECONDS}")?;
         }
         if let Some(fps) = self.fps {
             write!(f, " --fps {fps}")?;
@@ -265,6 +318,22 @@ impl Dice<'_> {
             },
         };
         Some(Fault { at: self.moment(), slot, kind })
+    }
+
+    fn fault(&mut self, slots: &[usize], kind: FaultKind) -> Fault {
+        Fault { at: self.moment(), slot: pick(slots, self.rng), kind }
+    }
+
+    fn crashes_at_once(&mut self, victims: &[usize]) -> Vec<Fault> {
+        let (at, count) =
+            (self.time(2000..=SHORT_SECONDS * 1000), self.rng.random_range(2..=victims.len()));
+        let crash = |&slot| {
+            let restarts = self.rng.random_ratio(3, 4);
+            let kind =
+                if restarts { FaultKind::Restart(self.time(0..=3000)) } else { FaultKind::Kill };
+            Fault { at, slot, kind }
+        };
+        victims[..count].iter().map(crash).collect()
     }
 
     fn grave_fault(&mut self, victims: &[usize], is_wild: bool) -> Fault {

@@ -1,5 +1,7 @@
 //! One player's checks and what follows from them: wires the verifier to the parts of this module.
 
+mod rerun;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -8,15 +10,23 @@ use super::archive::{Archive, Exhibit};
 use super::cases::{Cases, Ruling};
 use super::diagnosis::{Diagnosis, Findings};
 use super::examination::{Examination, Examined};
+use super::tiebreak::Tiebreak;
 use super::witness::Witness;
-use super::{Message, Terms};
+use super::{Evidence, Message, Terms};
 use crate::codec::{decode_message as decode, wire::Malformed};
 use crate::game::{Checksum, RawTick};
-use crate::ids::{PeerId, PeerSet, TickNumber};
+use crate::ids::{PeerId, PeerSet, SeatSet, TickNumber};
 use crate::link::Lane;
+use crate::planted::{self, Bug};
 use crate::post::{Post, Topic};
 use crate::time::{Moment, earliest};
-use crate::verify::{self, Check, Desync, Footing, Verifier};
+use crate::verify::{
+    self, Authority, Check, Desync, Draft, Footing, Judges, Opponent, Recovery, Rewrite, Split,
+    Verifier,
+};
+
+/// At most this much is run again after a tie, besides the time that it takes to notice one.
+const CHECKPOINT_SECONDS: u32 = 5;
 
 pub(crate) enum Output {
     Desync(Desync),
@@ -31,6 +41,8 @@ pub(crate) enum Output {
     Drop(PeerId),
     /// The right state cannot be restored here.
     Unrepairable,
+    /// The match will end void, and this is the last state on which all agreed.
+    LastAgreed(Exhibit),
 }
 
 /// What the game has to do before its next live tick.
@@ -46,16 +58,27 @@ pub(crate) struct Audit {
     terms: Terms,
     verifier: Verifier,
     commands_hash: u64,
+    played: SeatSet,
     /// The last tick that the scheduler gave us. After a repair, the game is behind it.
     live: TickNumber,
     archive: Archive,
+    /// The next check is a checkpoint, as somebody holds no earlier one.
+    owes_checkpoint: bool,
+    /// The sides that have lost by the last count.
+    splits: Vec<Split>,
+    /// Those who have gone from a dispute that we have not won.
+    departed: Vec<Opponent>,
+    tiebreak: Tiebreak,
+    refused_rerun: Option<TickNumber>,
+    /// Our first run and our second, if they differ and have yet to be compared.
+    own_runs: Option<Box<Examination>>,
     cases: Cases,
     appeal: Option<Appeal>,
     witness: Witness,
     /// A game that fails to write a snapshot is asked once a tick.
     snapshot_of: Option<TickNumber>,
     is_examining: bool,
-    has_given_up: bool,
+    is_void: bool,
     /// Since when a count has been waiting for votes.
     counting_since: Option<Moment>,
     unsent: Option<Findings>,
@@ -64,19 +87,26 @@ pub(crate) struct Audit {
 
 /// The ticks.
 impl Audit {
-    pub fn new(terms: Terms, others: PeerSet) -> Self {
+    pub fn new(terms: Terms, others: PeerSet, played: SeatSet) -> Self {
         Self {
             terms,
             verifier: Verifier::new(terms.own_id, others, terms.first),
             commands_hash: 0,
+            played,
             live: terms.first,
+            owes_checkpoint: true,
+            splits: Vec::new(),
+            departed: Vec::new(),
+            tiebreak: Tiebreak::default(),
+            refused_rerun: None,
+            own_runs: None,
             archive: Archive::new(terms.memory, terms.tick_rate),
             cases: Cases::new(terms),
             appeal: None,
             witness: Witness::default(),
             snapshot_of: None,
             is_examining: false,
-            has_given_up: false,
+            is_void: false,
             counting_since: None,
             unsent: None,
             output: VecDeque::new(),
@@ -89,7 +119,10 @@ impl Audit {
 
     /// Takes in a newcomer, and returns what it goes on from.
     pub fn admit(&mut self, peer: PeerId) -> (Footing, u64) {
-        self.verifier.admit(peer);
+        self.verifier.admit(peer, self.check_after(self.verifier.ran()));
+        self.cases.on_admission(peer);
+        self.tiebreak.on_admission();
+        self.owes_checkpoint = true;
         (self.verifier.latest(), self.commands_hash)
     }
 
@@ -98,13 +131,20 @@ impl Audit {
         (footing, commands_hash): (Footing, u64),
         tick: TickNumber,
         players: PeerSet,
+        played: SeatSet,
     ) {
-        self.verifier.resume(footing, tick, players);
-        (self.commands_hash, self.live) = (commands_hash, tick);
+        self.verifier.resume(footing, tick, self.check_after(tick), players);
+        (self.commands_hash, self.live, self.played) = (commands_hash, tick, played);
     }
 
     pub fn on_departure(&mut self, peer: PeerId) {
-        self.verifier.on_departure(peer);
+        let has_lost = |split: &Split| {
+            split.authority != Authority::Undecided
+                && split.minority.contains(peer)
+                && !split.minority.contains(self.terms.own_id)
+        };
+        let opponent = self.verifier.on_departure(peer);
+        self.departed.extend(opponent.filter(|_| !self.splits.iter().any(has_lost)));
         self.witness.forget(peer);
     }
 
@@ -113,9 +153,30 @@ impl Audit {
         tick.0.is_multiple_of(self.terms.check_every.max(1))
     }
 
+    fn check_after(&self, tick: TickNumber) -> TickNumber {
+        let every = self.terms.check_every.max(1);
+        tick + (every - tick.0 % every)
+    }
+
+    /// Whether the state after this tick must be kept, if it is checked. The last one always is.
+    pub fn wants_checkpoint(&self, tick: TickNumber) -> bool {
+        let Terms { tick_rate, check_every, .. } = self.terms;
+        let every = (CHECKPOINT_SECONDS * tick_rate).next_multiple_of(check_every.max(1));
+        let first_run = self.tiebreak.second_run().and_then(|run| run.first_run.as_ref());
+        first_run.is_some_and(|first| first.tick() == tick)
+            || (self.owes_checkpoint || tick.0.is_multiple_of(every))
+                && self.archive.has_room_for_checkpoint()
+                && !self.verifier.peers().is_empty()
+    }
+
+    /// Has the others compare the last tick now, and not at the usual time.
+    pub fn compare_now(&mut self) {
+        self.verifier.send_digest();
+    }
+
     /// `state` is the snapshot behind the checksum, if there is one. It may be swapped for another buffer.
     pub fn on_loaded(&mut self, now: Moment, checksum: Checksum, state: &mut Arc<Vec<u8>>) {
-        let in_a_second = self.terms.tick_rate.div_ceil(self.terms.check_every.max(1)) + 2;
+        let in_a_second = self.terms.tick_rate.div_ceil(self.terms.check_every.max(1)) + 3;
         self.archive.prepare(
             if self.verifier.peers().is_empty() { 0 } else { in_a_second as usize },
             state.len(),
@@ -138,33 +199,59 @@ impl Audit {
         state: &mut Arc<Vec<u8>>,
     ) {
         let tick = input.number;
-
         if tick > self.live {
             self.live = tick;
             self.archive.note(input);
         }
         self.commands_hash = input.hash_onto(self.commands_hash);
         let check = checksum.map(|state| Check { tick, state, commands: self.commands_hash, last });
+        self.played = input.played_after(self.played);
         self.verifier.record(now, tick, check);
-        let needed_from =
-            self.cases.first_untold().into_iter().fold(self.verifier.needed_from(), Ord::min);
+        let disputed = self.departed.iter().map(|opponent| opponent.tick);
+        let disputed = disputed.chain(self.cases.first_untold()).chain(self.tiebreak.tick());
+        let needed_from = disputed.fold(self.verifier.needed_from(), Ord::min);
         self.archive.forget_before(needed_from);
-        if check.is_some() && tick >= needed_from {
-            self.archive.offer(self.verifier.latest(), state, self.is_quiet());
+        if self.verifier.peers().is_empty() && self.is_quiet() {
+            self.archive.set_agreed(None);
         }
+        let Some(check) = check else { return };
+        self.tiebreak.on_check(check);
+        let is_checkpoint = last || self.wants_checkpoint(tick);
+        self.owes_checkpoint &= !is_checkpoint;
+        if tick >= needed_from || is_checkpoint {
+            let at = (self.verifier.latest(), self.played);
+            self.archive.offer(at, state, self.is_quiet(), is_checkpoint);
+        }
+    }
+
+    /// The state after the last tick that ran, if that is held.
+    pub fn last_state(&self) -> Option<&Exhibit> {
+        let ran = self.verifier.ran();
+        self.archive.agreed_before(ran + 1).last().filter(|exhibit| exhibit.tick() == ran)
     }
 
     /// Whether nothing is in dispute.
     pub fn is_quiet(&self) -> bool {
-        self.has_given_up
-            || !self.verifier.is_in_dispute()
-                && self.cases.first_untold().is_none()
-                && !self.is_examining
+        !self.verifier.is_in_dispute()
+            && self.cases.first_untold().is_none()
+            && !self.is_examining
+            && self.departed.is_empty()
+            && self.tiebreak.tick().is_none()
     }
 
-    /// Whether a diagnosis, a repair or a drop is being waited for.
+    /// Whether a diagnosis, a repair, a rerun or a drop is being waited for.
     pub fn has_open_case(&self) -> bool {
-        self.cases.deadline().is_some()
+        self.cases.deadline().is_some() || self.tiebreak.deadline().is_some()
+    }
+
+    /// Whether our state is known to be wrong, or may be and is about to be replaced.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_outvoted() || self.tiebreak.is_pending() || self.is_void
+    }
+
+    /// Whether the states have parted for good.
+    pub fn is_void(&self) -> bool {
+        self.is_void
     }
 
     pub fn is_outvoted(&self) -> bool {
@@ -179,25 +266,19 @@ impl Audit {
     /// The input of the next tick to be run again.
     pub fn fill_rerun(&self, tick: &mut RawTick) {
         let (number, turn) = (self.verifier.ran() + 1, tick.turn);
-        *tick = self.archive.input_of(number).cloned().unwrap_or(RawTick {
-            number,
-            turn,
-            ..RawTick::default()
-        });
-    }
-
-    /// Waits for nobody and nothing any longer.
-    pub fn give_up(&mut self) {
-        self.verifier.unsettled().iter().for_each(|peer| self.verifier.on_departure(peer));
-        self.cases.abandon();
-        (self.appeal, self.is_examining, self.has_given_up) = (None, false, true);
+        let input = self.archive.input_of(number).filter(|_| !planted::is(Bug::RerunLosesCommands));
+        *tick = input.cloned().unwrap_or(RawTick { number, turn, ..RawTick::default() });
     }
 }
 
 /// The game's part in a desync.
 impl Audit {
     pub fn has_task(&self) -> bool {
-        self.wants_snapshot() || self.ripe_appeal().is_some() || self.is_rerunning()
+        self.wants_snapshot()
+            || self.own_runs.is_some()
+            || self.tiebreak.to_restore().is_some()
+            || self.ripe_appeal().is_some()
+            || self.is_rerunning()
     }
 
     fn wants_snapshot(&self) -> bool {
@@ -223,6 +304,12 @@ impl Audit {
         if self.wants_snapshot() {
             return Some(Task::Snapshot);
         }
+        if let Some(examination) = self.own_runs.take() {
+            return Some(Task::Examine(examination));
+        }
+        if let Some(from) = self.tiebreak.to_restore() {
+            return Some(Task::Restore(Arc::clone(&from.state)));
+        }
         let Some(appeal) = self.ripe_appeal() else {
             return self.is_rerunning().then_some(Task::Rerun);
         };
@@ -246,12 +333,12 @@ impl Audit {
         examination.map(Box::new).map(Task::Examine).or_else(|| self.begin_task())
     }
 
-    pub fn on_snapshot(&mut self, snapshot: Option<&(Arc<Vec<u8>>, Checksum)>) {
+    pub fn on_snapshot(&mut self, snapshot: Option<(&Arc<Vec<u8>>, Checksum)>) {
         if self.wants_snapshot() {
             self.snapshot_of = Some(self.verifier.ran());
             if let Some((state, checksum)) = snapshot {
-                self.archive
-                    .keep(Exhibit { footing: self.footing(*checksum), state: Arc::clone(state) });
+                let (footing, state) = (self.footing(checksum), Arc::clone(state));
+                self.archive.keep(Exhibit { footing, played: self.played, state });
             }
         }
     }
@@ -276,33 +363,44 @@ impl Audit {
         self.cases.on_findings(self.terms.own_id, findings, report);
     }
 
-    /// The game has restored the witness's state. Returns that state's tick, and our first wrong one.
-    pub fn on_restored(&mut self, checksum: Checksum) -> Option<(TickNumber, TickNumber)> {
-        let appeal = self.appeal.take();
-        let repair = appeal
-            .as_ref()
-            .and_then(|appeal| Some((appeal.received()?.0.footing, appeal.split.tick)));
-        let is_usable = |(Footing { check, .. }, _): &_| {
-            check.state == checksum && check.tick >= self.archive.rerunnable_from()
+    /// The game has restored a state. Returns that state's tick, and our first one that may be wrong.
+    pub fn on_restored(
+        &mut self,
+        now: Moment,
+        state: &Arc<Vec<u8>>,
+        checksum: Checksum,
+    ) -> Option<(TickNumber, TickNumber)> {
+        if let Some(from) =
+            self.tiebreak.to_restore().filter(|from| Arc::ptr_eq(&from.state, state))
+        {
+            return self.begin_rerun(now, from.clone(), checksum);
+        }
+        let repair = self.appeal.take().and_then(|appeal| {
+            let (&Evidence { footing, played, .. }, _) = appeal.received()?;
+            Some((Exhibit { footing, played, state: Arc::clone(state) }, appeal.split.tick))
+        });
+        let is_usable = |(right, _): &(Exhibit, _)| {
+            right.footing.check.state == checksum && right.tick() >= self.archive.rerunnable_from()
         };
-        let Some((footing, since)) = repair.filter(is_usable) else {
+        let Some((right, since)) = repair.filter(is_usable) else {
             self.output.push_back(Output::Unrepairable);
             return None;
         };
-        self.rewrite(footing, Some(since));
-        self.cases.on_repaired(self.terms.own_id, since);
-        self.output.push_back(Output::Repaired {
-            peer: self.terms.own_id,
-            since,
-            tick: footing.check.tick,
-        });
-        Some((footing.check.tick, since))
+        let (peer, tick) = (self.terms.own_id, right.tick());
+        self.tiebreak.finish();
+        self.rewrite(right, Rewrite::Repair(since), &[]);
+        self.cases.on_repaired(peer, since);
+        self.output.push_back(Output::Repaired { peer, since, tick });
+        Some((tick, since))
     }
 
-    fn rewrite(&mut self, footing: Footing, repaired_since: Option<TickNumber>) {
-        (self.commands_hash, self.snapshot_of) = (footing.check.commands, None);
-        self.archive.forget_states();
-        self.verifier.rewrite(footing, repaired_since);
+    fn rewrite(&mut self, from: Exhibit, why: Rewrite, rerunning: &[(PeerId, Draft)]) {
+        (self.commands_hash, self.played) = (from.footing.check.commands, from.played);
+        self.snapshot_of = None;
+        self.splits.clear();
+        self.departed.clear();
+        self.verifier.rewrite(from.footing, why, rerunning);
+        self.archive.start_over(from);
     }
 }
 
@@ -315,6 +413,12 @@ impl Audit {
         }
         match (decode(body)?, &mut self.appeal) {
             (Message::Request(request), _) => self.witness.on_request(from, request),
+            (Message::Rerun(offer), _) => {
+                if let Some(draft) = self.verifier.draft_of(from) {
+                    self.tiebreak.on_offer(from, offer, draft);
+                    self.verifier.count_again();
+                }
+            }
             (Message::Findings(findings), _) => {
                 self.cases.on_findings(from, Findings::bounded(findings), None)
             }
@@ -331,14 +435,17 @@ impl Audit {
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        earliest([self.verifier.deadline(), self.tallies_at(), self.cases.deadline()])
+        let parts = [self.verifier.deadline(), self.cases.deadline(), self.tiebreak.deadline()];
+        earliest(parts.into_iter().chain([self.tallies_at()]))
     }
 
     /// `margin` is how many ticks the others may be ahead of a message from us. There is none in a pause.
     pub fn poll(&mut self, host: PeerId, margin: Option<u32>, post: &mut Post) {
         let (now, topic) = (post.now, Topic::Inquest(self.terms.round));
         self.read_verifier(post);
-        self.count_votes(now, host);
+        self.poll_rerun(host, post);
+        self.count_votes(host, post);
+        self.poll_rerun(host, post);
         self.pursue_appeal(margin, post);
         if let Some(findings) = self.unsent.take() {
             post.send_all(self.verifier.peers(), Lane::Prompt, topic, &Message::Findings(findings));
@@ -351,7 +458,7 @@ impl Audit {
         if self.verifier.was_left_behind() && self.is_quiet() {
             self.verifier.stop();
         }
-        self.verifier.poll(now, !self.is_examining);
+        self.verifier.poll(now, self.is_quiet());
         self.read_verifier(post);
     }
 
@@ -373,18 +480,34 @@ impl Audit {
         }
     }
 
-    fn count_votes(&mut self, now: Moment, host: PeerId) {
-        let is_overdue = self.tallies_at().is_some_and(|at| now >= at);
-        if !self.verifier.take_news() && !is_overdue {
+    fn count_votes(&mut self, host: PeerId, post: &mut Post) {
+        let is_overdue = self.tallies_at().is_some_and(|at| post.now >= at);
+        if self.tiebreak.is_pending() {
+            return;
+        } else if !self.verifier.take_news() && !is_overdue {
+            // An outvoted peer counts no more, but another on its side may ask for a rerun.
+            if self.is_outvoted() && self.appeal.as_ref().is_none_or(|it| it.received().is_none()) {
+                self.try_rerun(post);
+            }
             return;
         }
-        let Some(splits) = self.verifier.count(self.terms.judges(host), is_overdue) else {
-            self.counting_since.get_or_insert(now);
+        let judges = Judges { reruns_ties: self.reruns_ties(), ..self.terms.judges(host) };
+        let Some(splits) = self.verifier.count(judges, is_overdue) else {
+            self.counting_since.get_or_insert(post.now);
             return;
         };
-        self.counting_since = None;
+        (self.counting_since, self.splits) = (None, splits);
+        if let Some(first) = self.splits.first().filter(|_| self.terms.recovery == Recovery::Stop) {
+            self.make_void(first.tick);
+        }
+        if !self.try_rerun(post) {
+            self.open_cases(post.now);
+        }
+    }
+
+    fn open_cases(&mut self, now: Moment) {
         let present = self.verifier.peers() | PeerSet::only(self.terms.own_id);
-        if let Some((split, wants_repair)) = self.cases.on_count(now, &splits, present) {
+        if let Some((split, wants_repair)) = self.cases.on_count(now, &self.splits, present) {
             self.appeal = Some(Appeal::new(split, wants_repair));
         }
     }
@@ -401,7 +524,10 @@ impl Audit {
         while let Some(ruling) = self.cases.poll_ruling() {
             match ruling {
                 Ruling::Diagnosed(diagnosis) => self.output.push_back(Output::Diagnosed(diagnosis)),
-                Ruling::Drop(peers) => self.output.extend(
+                Ruling::Drop(peers, Authority::Rerun) => {
+                    self.output.extend(peers.iter().map(Output::Drop))
+                }
+                Ruling::Drop(peers, _) => self.output.extend(
                     if self.is_outvoted() { peers & own } else { peers - own }
                         .iter()
                         .map(Output::Drop),
@@ -410,6 +536,10 @@ impl Audit {
             }
         }
         self.appeal.take_if(|appeal| !appeal.wants_repair && self.cases.first_untold().is_none());
+        // The other side may have gone before the fields were named.
+        if self.is_void && self.counting_since.is_none() && self.verifier.opponents().is_empty() {
+            self.verifier.stop();
+        }
     }
 
     fn pursue_appeal(&mut self, margin: Option<u32>, post: &mut Post) {
@@ -430,12 +560,14 @@ impl Audit {
             .poll(witnesses, &self.archive, outlook, Topic::Inquest(self.terms.round), post)
             .is_err()
         {
-            // The right state has gone with those who had it, so ours is as good as any.
+            // Those who had the right state have gone, or have been given another themselves.
             let split = appeal.split;
             self.appeal = None;
             self.publish(Findings::none(split), None);
             if self.is_outvoted() {
-                self.rewrite(self.footing(self.verifier.latest().check.state), None);
+                let footing = self.footing(self.verifier.latest().check.state);
+                self.splits.clear();
+                self.verifier.rewrite(footing, Rewrite::Restart, &[]);
             }
         }
     }

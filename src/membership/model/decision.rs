@@ -1,16 +1,13 @@
-//! An exhaustive search of the real [`Agreement`], with crashes and wrong suspicions.
-//!
-//! Any peer may propose to drop any others at any moment, which covers every failure detector and
-//! every split of the network. Links are ordered, and may stop for good at any message. The peers
-//! hold each other's streams to different lengths, which grow until they are frozen.
+//! One decision, searched exhaustively. The peers hold each other's streams to different lengths, which
+//! grow until they are frozen.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::{BTreeMap, VecDeque};
 
-use super::agreement::{Agreement, Cut, Message, Output, Streams};
-use super::view::View;
+use super::{drops, search};
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
+use crate::membership::View;
+use crate::membership::agreement::{Agreement, Cut, Message, Output, Proposal, Streams};
 
 /// How much of each stream one peer holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -69,8 +66,8 @@ struct World {
     resignations_left: u8,
     /// A bug to plant: a resigner does not pass on what it has promised and accepted.
     resigns_mutely: bool,
-    /// Somebody has gone on as the last of two, which is allowed to fork the match.
-    may_have_forked: bool,
+    /// Peers also propose to drop so many that no quorum would remain.
+    may_lack_a_quorum: bool,
 }
 
 impl World {
@@ -88,7 +85,7 @@ impl World {
             resigned: PeerSet::EMPTY,
             proposals_left: proposals,
             resignations_left: resignations,
-            may_have_forked: false,
+            may_lack_a_quorum: peers <= 3,
             resigns_mutely: false,
         }
     }
@@ -130,24 +127,12 @@ impl World {
         let everybody: PeerSet = (0..).take(self.peers.len()).map(PeerId).collect();
         for id in everybody.iter().filter(|&id| self.is_active(id)) {
             let agreement = &self.peers[usize::from(id.0)].0;
-            let subsets = (0..1u8 << self.peers.len())
-                .map(|bits| everybody.iter().filter(|peer| bits >> peer.0 & 1 == 1).collect());
-            for suspects in subsets.filter(|&suspects: &PeerSet| {
-                self.proposals_left > 0
-                    && !suspects.is_empty()
-                    && agreement.can_go_on_without(suspects)
-            }) {
+            let proposals = drops(id, agreement, self.may_lack_a_quorum);
+            for proposal in proposals.into_iter().filter(|_| self.proposals_left > 0) {
                 all.push(self.after(id, |world, index| {
                     world.proposals_left -= 1;
-                    let voters = everybody - agreement.resigned();
-
-                    world.may_have_forked |= voters.len() == 2 && (voters - suspects).len() == 1;
                     let (agreement, holdings) = &mut world.peers[index];
-                    agreement.propose(
-                        suspects.iter().map(|peer| (peer, DropReason::Silent)).collect(),
-                        None,
-                        holdings,
-                    );
+                    agreement.propose(proposal, holdings);
                 }));
             }
             if self.resignations_left > 0 {
@@ -167,23 +152,19 @@ impl World {
 
     /// Returns how many states there are, and in how many a view had been installed.
     fn search(self) -> (usize, usize) {
-        let (mut seen, mut stack, mut decided) = (HashSet::new(), vec![self], 0);
-        while let Some(world) = stack.pop() {
+        let mut decided = 0;
+        let count = search(self, Self::successors, |world| {
+            let with_a_quorum = world.peers.iter().filter(|(it, _)| it.view().has_quorum());
             let decisions: Vec<_> =
-                world.peers.iter().filter_map(|(_, holdings)| holdings.decided.as_ref()).collect();
+                with_a_quorum.filter_map(|(_, it)| it.decided.as_ref()).collect();
             assert!(
-                world.may_have_forked || decisions.windows(2).all(|pair| pair[0] == pair[1]),
+                decisions.windows(2).all(|pair| pair[0] == pair[1]),
                 "two views: {decisions:?}"
             );
             decided += usize::from(!decisions.is_empty());
-            stack.extend(world.successors().into_iter().filter(|next| {
-                let mut hasher = DefaultHasher::new();
-                next.hash(&mut hasher);
-                seen.insert(hasher.finish())
-            }));
-        }
-        println!("{} states, {decided} with a decision", seen.len());
-        (seen.len(), decided)
+        });
+        println!("{count} states, {decided} with a decision");
+        (count, decided)
     }
 }
 
@@ -220,7 +201,12 @@ fn a_proposal_after_a_resignation_outbids_all_that_the_resigner_promised() {
     let propose = |world: World, id: u8, suspect: u8| {
         world.after(PeerId(id), |world, index| {
             let (agreement, holdings) = &mut world.peers[index];
-            agreement.propose([(PeerId(suspect), DropReason::Silent)].into(), None, holdings);
+            let mut suspects = BTreeMap::from([(PeerId(suspect), DropReason::Silent)]);
+            suspects.extend(agreement.resigned().iter().map(|peer| (peer, DropReason::Left)));
+            agreement.propose(
+                Proposal::View { suspects, voting: PeerSet::EMPTY, applicant: None },
+                holdings,
+            );
         })
     };
     let deliver = |world: World, from: u8, to: u8| world.deliver(PeerId(from), PeerId(to));

@@ -1,0 +1,84 @@
+//! Every wait is explained and ends, those who can finish do, and those who can come back are back.
+
+use super::{Checked, Peer, require};
+use crate::sim::fuzz::plan::Plan;
+use crate::sim::{Log, Status};
+use crate::verify::MatchResult;
+
+pub fn check(peers: &[Peer], plan: &Plan) -> Checked {
+    peers.iter().try_for_each(no_silent_wait)?;
+    plan.innocent.iter().try_for_each(|&slot| majority_finishes(&peers[slot], peers, plan))?;
+    no_lost_match(peers, plan)?;
+    comeback(peers, plan)
+}
+
+fn error(log: &Log) -> &str {
+    log.error.as_deref().unwrap_or_default()
+}
+
+fn no_silent_wait(Peer { slot, log, .. }: &Peer) -> Checked {
+    const PROMISE: &str = "no silent wait";
+    require(log.silent_waits == 0, PROMISE, || {
+        format!("slot {slot} stood still and was not told why")
+    })?;
+    require(log.finished.is_some() || !log.status.is_present(), PROMISE, || {
+        format!("slot {slot} never came to an end: {}", error(log))
+    })?;
+    require(!log.awaits_save || log.status == Status::Dead, PROMISE, || {
+        format!("slot {slot} asked for a save, and heard no more of it")
+    })
+}
+
+/// A majority that has suffered only passing trouble finishes agreed, and none of it is dropped.
+fn majority_finishes(peer @ Peer { slot, log, .. }: &Peer, peers: &[Peer], plan: &Plan) -> Checked {
+    const PROMISE: &str = "progress";
+    let result = log.finished.as_ref().map(|end| end.result);
+    require(result == Some(MatchResult::Agreed), PROMISE, || {
+        format!("slot {slot} ended {result:?}. {}", error(log))
+    })?;
+    let is_innocent = |id| plan.innocent.iter().any(|&slot| peers[slot].log.own_id() == Some(id));
+    let drops = log.setup.iter().flat_map(|setup| peer.history().drops(setup));
+    let wronged: Vec<_> = drops.filter(|&(_, id)| is_innocent(id)).collect();
+    require(wronged.is_empty() && log.earlier.is_empty(), PROMISE, || {
+        format!("slot {slot} was dropped, or saw an innocent player dropped: {wronged:?}")
+    })
+}
+
+/// If nobody is gone for good and one player has held the state throughout, the match is played out.
+fn no_lost_match(peers: &[Peer], plan: &Plan) -> Checked {
+    let mut players = peers.iter().filter(|peer| !peer.log.spectates);
+    let has_held_the_state = |peer: &Peer| {
+        peer.log.earlier.is_empty() && !peer.log.was_put_out && peer.log.status != Status::Dead
+    };
+    let must_finish =
+        players.clone().all(|peer| !plan.is_gone(peer.slot)) && players.any(has_held_the_state);
+    require(
+        !must_finish || peers.iter().any(|peer| peer.log.finished.is_some()),
+        "no lost match",
+        || "nobody finished, though all were there and one had the state".into(),
+    )
+}
+
+/// If the match goes on for long enough after the network has healed, all who can be back are.
+fn comeback(peers: &[Peer], plan: &Plan) -> Checked {
+    const PROMISE: &str = "comeback";
+    let Some(start) = peers.iter().filter_map(|peer| peer.log.started).min() else { return Ok(()) };
+    let finishers = peers.iter().filter(|peer| peer.log.finished.is_some());
+    let Some(first) = finishers.min_by_key(|peer| peer.log.last.map(|last| last.at)) else {
+        return Ok(());
+    };
+    let (Some(end), Some(last)) = (first.log.end(), first.log.last) else { return Ok(()) };
+    let due = plan.due_back(last.at - start);
+    for Peer { slot, log, .. } in due.iter().map(|&slot| &peers[slot]) {
+        let is_back = log.finished.is_some()
+            && log.end().as_ref() == Some(&end)
+            && (!log.is_away || log.spectates);
+        require(is_back || end.result == MatchResult::Void, PROMISE, || {
+            format!("slot {slot} was not back in time. {}", error(log))
+        })?;
+    }
+    let is_everybody = peers.iter().all(|peer| peer.log.spectates || due.contains(&peer.slot));
+    require(!is_everybody || end.result != MatchResult::Unconfirmed, PROMISE, || {
+        "every player was back, and the match ended unconfirmed".into()
+    })
+}
