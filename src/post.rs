@@ -87,13 +87,22 @@ pub(crate) struct Post<'a> {
 
 impl Post<'_> {
     pub fn send(&mut self, to: Remote, topic: Topic, body: &impl Serialize) {
-        self.mesh.send(self.now, to, Lane::Prompt, topic.envelop(body));
+        self.dispatch(to, Lane::Prompt, topic, topic.envelop(body));
     }
 
     pub fn send_all(&mut self, to: PeerSet, lane: Lane, topic: Topic, body: &impl Serialize) {
         let message = topic.envelop(body);
         for peer in to.iter() {
-            self.mesh.send(self.now, Remote::Member(peer), lane, &message[..]);
+            self.dispatch(Remote::Member(peer), lane, topic, &message[..]);
+        }
+    }
+
+    fn dispatch(&mut self, to: Remote, lane: Lane, topic: Topic, message: impl Into<Bytes>) {
+        self.mesh.send(self.now, to, lane, message);
+        // These are the steps of a join or of a change of view, each of which waits for the last.
+        let is_step = matches!(topic, Topic::Lobby | Topic::Membership(_) | Topic::Feed(_));
+        if is_step && lane == Lane::Prompt {
+            self.mesh.hurry(to, lane);
         }
     }
 

@@ -41,13 +41,15 @@ impl Dispute {
     }
 
     /// The sides that were wrong, now that all who are `present` have had `second` in their second
-    /// runs. It is `None` if that proves nothing, as only one side has run again and has repeated itself.
+    /// runs. It is `None` if that proves nothing, as only one side has run again, has repeated itself and is no majority.
     pub fn losers(&self, second: Option<Check>, present: PeerSet) -> Option<Vec<Split>> {
         let is_present = |side: &&Side| !(side.peers & present).is_empty();
         let right = self.sides.iter().find(|side| side.check == second);
         let is_proven = self.is_won
             || self.sides.iter().filter(is_present).count() > 1
-            || right.is_some_and(|side| !is_present(&side));
+            || right.is_some_and(|side| {
+                !is_present(&side) || 2 * side.peers.len() > self.players().len()
+            });
         let split = |side: &Side| Split {
             tick: self.tick,
             cause: DesyncCause::between(side.check, second),

@@ -11,6 +11,11 @@ const WINDOW: usize = 256;
 /// The most that a fragment's number and length take.
 pub const FRAGMENT_HEADER_BYTES: usize = 11;
 const LONGEST_BACKOFF: Duration = millis(1000);
+/// A small fragment that somebody waits for is sent so many more times at once, without waiting for
+/// its loss to show. That pays only where the wait would be long.
+const COPIES: u8 = 2;
+const COPY_GAP: Duration = millis(60);
+const MAX_COPIED_BYTES: usize = 256;
 
 /// A message, or a part of one. Those that a quiet match sends are small enough to need no allocation.
 pub type Bytes = smallvec::SmallVec<[u8; 24]>;
@@ -24,9 +29,15 @@ struct InFlight {
     fragment: Fragment,
     sent_at: Moment,
     sends: u32,
+    copies_left: u8,
 }
 
 impl InFlight {
+    fn copy_at(&self, timeout: Duration) -> Option<Moment> {
+        let is_small = self.fragment.ends_message && self.fragment.bytes.len() <= MAX_COPIED_BYTES;
+        (self.copies_left > 0 && is_small && timeout >= 4 * COPY_GAP)
+            .then(|| self.sent_at + COPY_GAP)
+    }
     fn lost_at(&self, timeout: Duration) -> Moment {
         // One loss says little, so the back-off begins only with the second.
         let backoff = timeout * ((1 << self.sends.saturating_sub(2).min(6)) - 1);
@@ -38,12 +49,15 @@ impl InFlight {
 pub enum Sent {
     New,
     Again,
+    Copy,
 }
 
 pub struct Sender {
     queue: VecDeque<Bytes>,
     /// How much of the first queued message is already in fragments.
     cut: usize,
+    /// How many of the queued messages are urgent.
+    urgent: usize,
     /// Fragments from number `first` on; `None` once acknowledged.
     flight: VecDeque<Option<InFlight>>,
     first: u64,
@@ -57,6 +71,7 @@ impl Sender {
         Self {
             queue: VecDeque::new(),
             cut: 0,
+            urgent: 0,
             flight: VecDeque::new(),
             first: 0,
             flight_bytes: 0,
@@ -68,6 +83,12 @@ impl Sender {
     pub fn push(&mut self, message: Bytes) {
         self.backlog += message.len();
         self.queue.push_back(message);
+    }
+
+    /// Makes the last message urgent, and with it all that it would have to wait for.
+    pub fn hurry(&mut self) {
+        self.urgent = self.queue.len();
+        self.flight.iter_mut().flatten().for_each(|sent| sent.copies_left = COPIES);
     }
 
     /// Bytes that the other end has not acknowledged.
@@ -86,11 +107,12 @@ impl Sender {
     }
 
     pub fn resend_at(&self, timeout: Duration) -> Option<Moment> {
-        self.flight.iter().flatten().map(|sent| sent.lost_at(timeout)).min()
+        let due_at = |sent: &InFlight| sent.copy_at(timeout).unwrap_or(sent.lost_at(timeout));
+        self.flight.iter().flatten().map(due_at).min()
     }
 
     /// Appends one fragment of at most `room` bytes: a lost one, or else a new one of at most
-    /// `size` bytes.
+    /// `size` bytes, or else a copy.
     pub fn write(
         &mut self,
         now: Moment,
@@ -101,29 +123,38 @@ impl Sender {
     ) -> Option<Sent> {
         let is_lost =
             |slot: &Option<InFlight>| slot.as_ref().is_some_and(|f| f.lost_at(timeout) <= now);
+        let wants_copy = |slot: &Option<InFlight>| {
+            slot.as_ref().and_then(|sent| sent.copy_at(timeout)).is_some_and(|at| at <= now)
+        };
         let (index, kind) = match self.flight.iter().position(is_lost) {
             Some(index) => (index, Sent::Again),
-            None => (self.cut_fragment(now, room.min(size))?, Sent::New),
+            None if self.has_new() => (self.cut_fragment(now, room.min(size))?, Sent::New),
+            None => (self.flight.iter().position(wants_copy)?, Sent::Copy),
         };
         let sent = self.flight[index].as_mut().filter(|sent| sent.fragment.bytes.len() <= room)?;
-        (sent.sent_at, sent.sends) = (now, sent.sends + 1);
+        sent.sent_at = now;
+        match kind {
+            Sent::Copy => sent.copies_left -= 1,
+            Sent::New | Sent::Again => sent.sends += 1,
+        }
         out.put_varint((self.first + index as u64) << 1 | u64::from(sent.fragment.ends_message));
         out.put_counted(&sent.fragment.bytes);
         Some(kind)
     }
 
     fn cut_fragment(&mut self, now: Moment, size: usize) -> Option<usize> {
-        let rest = &self.queue.front().filter(|_| self.has_new() && size > 0)?[self.cut..];
+        let rest = &self.queue.front().filter(|_| size > 0)?[self.cut..];
         let bytes = Bytes::from_slice(&rest[..rest.len().min(size)]);
         let ends_message = bytes.len() == rest.len();
         self.cut += bytes.len();
         self.flight_bytes += bytes.len();
+        let copies_left = if self.urgent > 0 { COPIES } else { 0 };
         if ends_message {
             self.queue.pop_front();
-            self.cut = 0;
+            (self.cut, self.urgent) = (0, self.urgent.saturating_sub(1));
         }
         let fragment = Fragment { bytes, ends_message };
-        self.flight.push_back(Some(InFlight { fragment, sent_at: now, sends: 0 }));
+        self.flight.push_back(Some(InFlight { fragment, sent_at: now, sends: 0, copies_left }));
         Some(self.flight.len() - 1)
     }
 

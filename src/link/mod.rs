@@ -215,6 +215,14 @@ impl Link {
         }
     }
 
+    /// Somebody is held up until the last message on `lane` arrives. Into a queue, copies would only
+    /// make it later.
+    pub fn hurry(&mut self, lane: Lane) {
+        if !self.timing.shows_a_queue() {
+            self.senders[lane as usize].hurry();
+        }
+    }
+
     pub fn next_message(&mut self) -> Option<Bytes> {
         self.receivers.iter_mut().find_map(Receiver::next_message)
     }

@@ -194,8 +194,10 @@ impl Connection {
         for action in actions {
             match action {
                 // On a full line every path looks dead, and a search for another would keep it full.
-                Action::Send(path, _)
+                // But a dead path also looks like a full line, so a path that has just worked is tried.
+                Action::Send(path, note)
                     if shared.outlet.is_overdrawn(now)
+                        && !self.router.is_promising(path, &note)
                         && (in_doubt
                             || !matches!(path, Path::Hop(_)) && self.as_neighbour().is_some()) => {}
                 Action::Send(path, note) => self.send_note(now, path, &note, &mut shared.outlet),
@@ -224,11 +226,13 @@ impl Connection {
     pub fn send_confirm(&mut self, now: Moment, relays: &Relays, outlet: &mut Outlet) {
         let (path, peer) = (self.router.path(), self.peer());
         if let Some((packet, retry)) = &mut self.confirm
-            && retry.fire_at_most_every(now, relays.round_trip)
+            && retry.fire_at_most_every(now, relays.pause)
         {
             for path in [path].into_iter().chain(relays.reserve_for(retry)) {
                 outlet.send_bytes(now, path, peer, packet);
             }
+            // If the last confirmation was lost, so was all that followed it.
+            self.link.hurry(Lane::Prompt);
         }
     }
 

@@ -340,6 +340,11 @@ impl Mesh {
         }
     }
 
+    /// See [`Link::hurry`].
+    pub fn hurry(&mut self, to: Remote, lane: Lane) {
+        self.slots.to_mut(to).into_iter().for_each(|connection| connection.link.hurry(lane));
+    }
+
     /// Sends a beat now, promises the next within `interval`, and returns the bytes on the wire.
     pub fn send_beat(&mut self, now: Moment, to: PeerId, beat: &[u8], interval: Duration) -> usize {
         self.beat_at = now;

@@ -21,8 +21,9 @@ pub struct Relays {
     pub neighbours: Vec<PeerId>,
     /// The neighbours, and those who are reached through one.
     pub carriers: Vec<PeerId>,
-    /// How long a question and its answer take through the slowest of them.
-    pub round_trip: Duration,
+    /// How long to leave between questions that go through them. Where one's line has a queue, that is
+    /// the time that an answer takes, as more questions would only add to the queue.
+    pub pause: Duration,
 }
 
 impl Relays {
@@ -32,10 +33,11 @@ impl Relays {
             .filter(|&(peer, link)| !except.contains(peer) && can_carry(link))
             .collect();
         members.sort_unstable_by_key(|&(peer, relay)| (relay.link.timing().round_trip(), peer));
-        let slowest = members.iter().map(|(_, relay)| relay.link.timing().round_trip()).max();
+        let timings = members.iter().map(|(_, relay)| relay.link.timing());
+        let slowest = timings.filter(|it| it.shows_a_queue()).map(|it| it.round_trip()).max();
         let neighbours = members.iter().filter(|(_, relay)| relay.as_neighbour().is_some());
         Self {
-            round_trip: slowest.unwrap_or_default() * 2,
+            pause: slowest.unwrap_or_default() * 2,
             neighbours: neighbours.map(|&(peer, _)| peer).collect(),
             carriers: members.iter().map(|&(peer, _)| peer).collect(),
         }

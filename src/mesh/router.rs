@@ -159,6 +159,12 @@ impl Router {
         path == self.current.path || path == self.last_arrival
     }
 
+    /// Whether a note follows up on a packet that has come by another path than the one in use.
+    pub fn is_promising(&self, path: Path, note: &Note) -> bool {
+        path != self.current.path
+            && (path == self.last_arrival || matches!(note, Note::Reply { .. }))
+    }
+
     /// The other end's candidates, led by its address as we see it.
     pub fn candidates(&self) -> Vec<Candidate> {
         let seen = match self.current.path {
@@ -307,7 +313,7 @@ impl Router {
         if self
             .invitation
             .as_mut()
-            .is_some_and(|retry| retry.fire_at_most_every(now, around.relays.round_trip))
+            .is_some_and(|retry| retry.fire_at_most_every(now, around.relays.pause))
         {
             self.open_own_nat(around, actions);
             actions.push(Action::Send(self.path(), Note::Invite(around.own_candidates.to_vec())));

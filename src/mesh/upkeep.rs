@@ -36,7 +36,7 @@ pub fn tend(
             let relays = Relays::among(slots, onlookers);
             let Slot::Calling(call) = slots.get(id)? else { return None };
             let is_relayed = matches!(call.callee, Callee::Member { .. });
-            let interval = if is_relayed { relays.round_trip } else { Duration::ZERO };
+            let interval = if is_relayed { relays.pause } else { Duration::ZERO };
             call.retry.fire_at_most_every(now, interval);
             Switchboard::send_hello(now, call, &relays, shared);
         }

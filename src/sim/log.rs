@@ -97,6 +97,7 @@ pub struct Log {
     pub(super) was_isolated: bool,
     /// It has been told that it is out of the match.
     pub(super) was_put_out: bool,
+    pub(super) was_dropped_as_desynced: bool,
     /// It has been told that its side has no quorum, and not since that it has.
     pub(super) is_playing_on: bool,
     /// Its lobby had a player at the end who was still on its way back.

@@ -306,7 +306,11 @@ impl<W: Workload> Pilot<W> {
             {
                 self.fail(Status::Isolated, error.to_string())
             }
-            Event::Ended(error) => self.fail(Status::Left, error.to_string()),
+            Event::Ended(error) => {
+                self.log.was_dropped_as_desynced =
+                    matches!(error, SessionError::Removed(DropReason::Desynced));
+                self.fail(Status::Left, error.to_string())
+            }
             _ => {}
         }
     }

@@ -14,6 +14,7 @@ use crate::game::{Checksum, Pace, RawTick};
 use crate::ids::{ClockTick, PeerId, PeerSet, Round, TickNumber};
 use crate::link::Lane;
 use crate::membership::Ending;
+use crate::mesh::Remote;
 
 use crate::post::{Post, Topic};
 use crate::time::{Moment, micros, millis};
@@ -291,9 +292,11 @@ impl Feeder {
                         (now + interval).shifted(-phase.rem_euclid(micros(interval)));
                 }
                 self.send(peer, &Message::Feed(reader.serial, instalment), post);
+                if !reader.is_spectator {
+                    post.mesh.hurry(Remote::Member(peer), Lane::Bulk);
+                }
             }
         }
-
         self.readers = readers;
     }
 

@@ -92,14 +92,36 @@ pub(crate) enum Rewrite {
     Restart,
 }
 
-/// A peer that differed from us when it went.
+/// How a peer stood to us when it went.
 #[derive(Clone, Copy)]
-pub(crate) struct Opponent {
+pub(crate) struct Departure {
     pub peer: PeerId,
-    pub tick: TickNumber,
-    pub check: Option<Check>,
-    /// If not, its digest differed somewhere from `tick` on, and its checks never came.
-    pub is_known: bool,
+    /// It had our checks before this tick.
+    pub agreed_before: TickNumber,
+    pub difference: Option<Difference>,
+}
+
+impl Departure {
+    /// The first tick by which an opponent's state is known to have differed.
+    pub fn differs_by(&self) -> TickNumber {
+        match self.difference {
+            Some(Difference::Digest(tick)) => tick,
+            _ => self.agreed_before,
+        }
+    }
+
+    /// An opponent's check on that tick, if its checks came.
+    pub fn check(&self) -> Option<Option<Check>> {
+        if let Some(Difference::Check(check)) = self.difference { Some(check) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Difference {
+    /// Its check on the first tick that differs.
+    Check(Option<Check>),
+    /// Its digest through this tick differed, and its checks never came.
+    Digest(TickNumber),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,7 +177,6 @@ impl Verifier {
             digest_at: None,
             history: History::default(),
             first_check: None,
-
             peers: others.iter().map(|peer| (peer, Comparison::starting_on(first))).collect(),
             is_outvoted: false,
             estranged: PeerSet::EMPTY,
@@ -269,22 +290,25 @@ impl Verifier {
         }
     }
 
-    /// Waits for nothing more from a peer. Returns how it differed from us, if it was known to.
-    pub fn on_departure(&mut self, peer: PeerId) -> Option<Opponent> {
+    /// Waits for nothing more from a peer. Returns how it stood to us, if it had a say.
+    pub fn on_departure(&mut self, peer: PeerId) -> Option<Departure> {
         let comparison = self.peers.remove(&peer)?;
         self.estranged.remove(peer);
         self.has_news = true;
-        match comparison.standing {
-            // A newcomer that has never agreed with us has no say.
-            _ if comparison.first_check >= Some(comparison.needed_from()) => None,
+        let agreed_before = comparison.needed_from();
+        let difference = match comparison.standing {
             Standing::AgreedBefore(_) | Standing::AwaitingRerun(_) => None,
             Standing::AwaitingDetails(tick) => {
-                Some(Opponent { peer, tick, check: None, is_known: false })
+                Some(Difference::Digest(comparison.early.front().map_or(tick, |it| it.tick)))
             }
-            Standing::Apart(Dissent { tick, theirs, .. }) => {
-                Some(Opponent { peer, tick, check: theirs, is_known: true })
-            }
-        }
+            Standing::Apart(dissent) => Some(Difference::Check(dissent.theirs)),
+        };
+        // A newcomer that has never agreed with us has no say.
+        (comparison.first_check < Some(agreed_before)).then_some(Departure {
+            peer,
+            agreed_before,
+            difference,
+        })
     }
 
     pub fn draft_of(&self, peer: PeerId) -> Option<Draft> {
@@ -424,11 +448,20 @@ impl Verifier {
     pub fn count(&mut self, judges: Judges, overdue: bool) -> Option<Vec<Split>> {
         let (mut splits, mut estranged) = (Vec::new(), PeerSet::EMPTY);
         while let Some(&first) = self.first_dissent(estranged) {
-            let (ballots, is_complete) = self.ballots(&first, estranged);
+            let (mut ballots, is_complete) = self.ballots(&first, estranged);
             if !is_complete && !overdue {
                 return None;
             }
-            let lost = tally(first.tick, &ballots, judges);
+            let mut lost = tally(first.tick, &ballots, judges);
+            let (ours, mut counted) = (Stance::ours(&first), ballots.iter().filter(|it| it.counts));
+            if lost.iter().any(|split| split.authority == Authority::Undecided)
+                && counted.clone().all(|ballot| ballot.stance != ours)
+                && let Some(&Ballot { stance: theirs, .. }) = counted.next()
+            {
+                // However the others settle their tie, nobody has shown our state to be right.
+                ballots.retain(|ballot| ballot.stance == ours || ballot.stance == theirs);
+                lost = tally(first.tick, &ballots, judges);
+            }
             splits.extend(&lost);
             if lost.iter().any(|split| judges.enforces(split)) {
                 self.is_outvoted = lost.iter().any(|split| split.minority.contains(self.own_id));

@@ -2,7 +2,7 @@
 
 mod rerun;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::appeal::{Appeal, Outlook};
@@ -21,7 +21,7 @@ use crate::planted::{self, Bug};
 use crate::post::{Post, Topic};
 use crate::time::{Moment, earliest};
 use crate::verify::{
-    self, Authority, Check, Desync, Draft, Footing, Judges, Opponent, Recovery, Rewrite, Split,
+    self, Authority, Check, Departure, Desync, Draft, Footing, Judges, Recovery, Rewrite, Split,
     Verifier,
 };
 
@@ -67,7 +67,9 @@ pub(crate) struct Audit {
     /// The sides that have lost by the last count.
     splits: Vec<Split>,
     /// Those who have gone from a dispute that we have not won.
-    departed: Vec<Opponent>,
+    departed: Vec<Departure>,
+    /// Those who agreed with us when they went, each with the first tick that it had not confirmed.
+    departed_allies: BTreeMap<PeerId, TickNumber>,
     tiebreak: Tiebreak,
     refused_rerun: Option<TickNumber>,
     /// Our first run and our second, if they differ and have yet to be compared.
@@ -79,6 +81,7 @@ pub(crate) struct Audit {
     snapshot_of: Option<TickNumber>,
     is_examining: bool,
     is_void: bool,
+    is_stopping: bool,
     /// Since when a count has been waiting for votes.
     counting_since: Option<Moment>,
     unsent: Option<Findings>,
@@ -97,6 +100,7 @@ impl Audit {
             owes_checkpoint: true,
             splits: Vec::new(),
             departed: Vec::new(),
+            departed_allies: BTreeMap::new(),
             tiebreak: Tiebreak::default(),
             refused_rerun: None,
             own_runs: None,
@@ -107,6 +111,7 @@ impl Audit {
             snapshot_of: None,
             is_examining: false,
             is_void: false,
+            is_stopping: false,
             counting_since: None,
             unsent: None,
             output: VecDeque::new(),
@@ -143,8 +148,14 @@ impl Audit {
                 && split.minority.contains(peer)
                 && !split.minority.contains(self.terms.own_id)
         };
-        let opponent = self.verifier.on_departure(peer);
-        self.departed.extend(opponent.filter(|_| !self.splits.iter().any(has_lost)));
+        match self.verifier.on_departure(peer) {
+            Some(ally @ Departure { difference: None, .. }) => {
+                self.departed_allies.insert(peer, ally.agreed_before);
+            }
+            opponent => {
+                self.departed.extend(opponent.filter(|_| !self.splits.iter().any(has_lost)))
+            }
+        }
         self.witness.forget(peer);
     }
 
@@ -207,7 +218,7 @@ impl Audit {
         let check = checksum.map(|state| Check { tick, state, commands: self.commands_hash, last });
         self.played = input.played_after(self.played);
         self.verifier.record(now, tick, check);
-        let disputed = self.departed.iter().map(|opponent| opponent.tick);
+        let disputed = self.departed.iter().map(|opponent| opponent.agreed_before);
         let disputed = disputed.chain(self.cases.first_untold()).chain(self.tiebreak.tick());
         let needed_from = disputed.fold(self.verifier.needed_from(), Ord::min);
         self.archive.forget_before(needed_from);
@@ -399,6 +410,7 @@ impl Audit {
         self.snapshot_of = None;
         self.splits.clear();
         self.departed.clear();
+        self.departed_allies.clear();
         self.verifier.rewrite(from.footing, why, rerunning);
         self.archive.start_over(from);
     }
@@ -455,7 +467,9 @@ impl Audit {
         }
         self.hear_cases(now);
         self.witness.poll(&self.archive, &self.verifier, topic, post);
-        if self.verifier.was_left_behind() && self.is_quiet() {
+        self.is_stopping |= self.verifier.was_left_behind() && self.is_quiet();
+        // The game is first brought back to the tick that the player saw last.
+        if !self.is_rerunning() && std::mem::take(&mut self.is_stopping) {
             self.verifier.stop();
         }
         self.verifier.poll(now, self.is_quiet());
@@ -532,14 +546,13 @@ impl Audit {
                         .iter()
                         .map(Output::Drop),
                 ),
-                Ruling::Stop => self.verifier.stop(),
+                Ruling::Stop => self.is_stopping = true,
             }
         }
         self.appeal.take_if(|appeal| !appeal.wants_repair && self.cases.first_untold().is_none());
         // The other side may have gone before the fields were named.
-        if self.is_void && self.counting_since.is_none() && self.verifier.opponents().is_empty() {
-            self.verifier.stop();
-        }
+        self.is_stopping |=
+            self.is_void && self.counting_since.is_none() && self.verifier.opponents().is_empty();
     }
 
     fn pursue_appeal(&mut self, margin: Option<u32>, post: &mut Post) {

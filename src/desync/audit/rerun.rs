@@ -14,7 +14,7 @@ use crate::link::Lane;
 use crate::planted::{self, Bug};
 use crate::post::{Post, Topic};
 use crate::time::Moment;
-use crate::verify::{Authority, Recovery, Rewrite, Side, Split};
+use crate::verify::{Authority, Departure, Recovery, Rewrite, Side, Split};
 
 impl Audit {
     pub(super) fn reruns_ties(&self) -> bool {
@@ -108,25 +108,32 @@ impl Audit {
             return;
         }
         let departed = std::mem::take(&mut self.departed);
-        let ours = self.verifier.peers() | PeerSet::only(self.terms.own_id);
-        let has_authority = self.terms.referee.is_some_and(|referee| ours.contains(referee))
-            || self.terms.trusts_host && ours.contains(host);
+        let Some(since) = departed.iter().map(|opponent| opponent.agreed_before).min() else {
+            return;
+        };
+        let present = self.verifier.peers() | PeerSet::only(self.terms.own_id);
+        let has_authority = self.terms.referee.is_some_and(|referee| present.contains(referee))
+            || self.terms.trusts_host && present.contains(host);
+        // A vote that was cast stands, though the voter has gone.
+        let differs_by = departed.iter().map(Departure::differs_by).min();
+        let allies = self.departed_allies.iter().filter(|&(_, &before)| Some(before) > differs_by);
+        let ours = present | allies.map(|(&peer, _)| peer).collect();
         let is_right =
             !self.is_outvoted() && (has_authority || ours.len() as usize > departed.len());
         let has_state = self.appeal.as_ref().is_some_and(|appeal| appeal.received().is_some());
         if is_right || has_state || self.tiebreak.tick().is_some() {
             return;
         }
-        let Some(first) = departed.iter().min_by_key(|opponent| opponent.tick) else { return };
-        let mut sides = vec![Side { peers: ours, check: self.verifier.check_on(first.tick) }];
-        for opponent in departed.iter().filter(|opponent| opponent.tick == first.tick) {
-            Side::add(&mut sides, opponent.peer, opponent.check);
+        let tick = differs_by.unwrap_or(since);
+        let mut sides = vec![Side { peers: ours, check: self.verifier.check_on(tick) }];
+        for opponent in departed.iter().filter(|opponent| opponent.differs_by() == tick) {
+            Side::add(&mut sides, opponent.peer, opponent.check().flatten());
         }
-        let dispute = Dispute { tick: first.tick, sides, is_won: false };
-        if departed.iter().all(|opponent| opponent.is_known) && self.reruns_ties() {
+        let dispute = Dispute { tick, sides, is_won: false };
+        if departed.iter().all(|opponent| opponent.check().is_some()) && self.reruns_ties() {
             self.offer_rerun(dispute, post);
         } else {
-            self.make_void(dispute.tick);
+            self.make_void(since);
             self.stop_undiagnosed(&dispute);
         }
     }
@@ -199,6 +206,6 @@ impl Audit {
         self.appeal = None;
         self.cases.on_unsettled(dispute);
         self.verifier.forget_defeat();
-        self.verifier.stop();
+        self.is_stopping = true;
     }
 }

@@ -71,10 +71,6 @@ impl Presence {
         }
     }
 
-    pub fn is_in_room(&self) -> bool {
-        self.visit.as_ref().is_some_and(|visit| visit.own_id.is_some())
-    }
-
     /// Everybody else who is known to be in the room.
     pub fn others(&self) -> impl Iterator<Item = (RoomPeer, Option<Station>)> {
         let present = self.visit.iter().flat_map(|visit| &visit.present);

@@ -34,6 +34,11 @@ struct Peer<'a> {
 }
 
 impl Peer<'_> {
+    fn is_authority(&self, plan: &Plan) -> bool {
+        let referee = self.log.setup.as_ref().and_then(|setup| setup.lobby().referee());
+        referee.is_some() && referee == self.log.own_id() || plan.trusts_host && self.log.was_host
+    }
+
     fn history(&self) -> &History<'_> {
         self.histories.last().expect("a log always has a present stint")
     }

@@ -59,6 +59,11 @@ fn no_lost_match(peers: &[Peer], plan: &Plan) -> Checked {
     )
 }
 
+/// A referee or a trusted host is right by the game's choice, even with rules that nobody else has.
+fn imposes_other_rules(peer: &Peer, plan: &Plan) -> bool {
+    peer.log.diverges_from.is_some() && peer.is_authority(plan)
+}
+
 /// If the match goes on for long enough after the network has healed, all who can be back are.
 fn comeback(peers: &[Peer], plan: &Plan) -> Checked {
     const PROMISE: &str = "comeback";
@@ -73,7 +78,9 @@ fn comeback(peers: &[Peer], plan: &Plan) -> Checked {
         let is_back = log.finished.is_some()
             && log.end().as_ref() == Some(&end)
             && (!log.is_away || log.spectates);
-        require(is_back || end.result == MatchResult::Void, PROMISE, || {
+        let is_overruled =
+            log.was_dropped_as_desynced && peers.iter().any(|peer| imposes_other_rules(peer, plan));
+        require(is_back || is_overruled || end.result == MatchResult::Void, PROMISE, || {
             format!("slot {slot} was not back in time. {}", error(log))
         })?;
     }

@@ -59,10 +59,10 @@ pub fn check(peers: &[Peer], plan: &Plan, workload: &impl Workload) -> Checked {
 fn may_impose_from(peer: &Peer, plan: &Plan) -> Option<TickNumber> {
     let (log, setup) = (peer.log, peer.log.setup.as_ref()?);
     let tick = log.altered_on.filter(|_| !log.spectates)?;
-    let is_referee = setup.lobby().referee() == log.own_id();
+
     let was_alone = log.was_alone
         || peer.histories.iter().any(|history| history.has_lone_player_since(tick - 1, setup));
-    (is_referee || plan.trusts_host && log.was_host || was_alone).then_some(tick)
+    (peer.is_authority(plan) || was_alone).then_some(tick)
 }
 
 /// The checksum that a game which nothing has altered has after `tick` of this history.
