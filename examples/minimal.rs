@@ -33,7 +33,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         session.wait(Duration::from_secs(1)); // a game with a window draws a frame here
         for event in session.events() {
             match event {
-                Event::Finished(end) => println!("rope at {}, agreed: {}", world.rope, end.agreed),
+                Event::Finished(end) => println!("rope at {}, {}", world.rope, end.result),
                 Event::Aborted { reason, .. } => println!("no match: the host {reason}"),
                 _ => continue,
             }

@@ -61,6 +61,7 @@ mod verify;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/connecting.md")]
 #[doc = include_str!("../docs/disconnects.md")]
+#[doc = include_str!("../docs/results.md")]
 #[doc = include_str!("../docs/messages.md")]
 #[doc = include_str!("../docs/latency.md")]
 #[doc = include_str!("../docs/transports.md")]

@@ -63,7 +63,7 @@ impl Current {
 
     pub fn note_contacts(&mut self, mesh: &Mesh) {
         self.contacts
-            .extend(self.roster().iter().filter_map(|peer| Some((peer, mesh.contact(peer)?))));
+            .extend(self.roster().iter().filter_map(|peer| Some((peer, mesh.whereabouts(peer)?))));
         // A player with no link just now may be the host later, and a room can lead to it.
         for (peer, key) in self.kickoff.lobby.player_keys().filter(|&(_, key)| key != mesh.key()) {
             self.contacts.entry(peer).or_insert(Contact { key, candidates: Vec::new() });

@@ -79,11 +79,18 @@ impl Detector {
         self.charges.iter().filter_map(has_restarted).collect()
     }
 
-    /// Those who are charged and may still vote. One who has not done so within the timeout never will.
+    /// When a peer that was charged at `since` has had long enough to vote. Its vote may not have been
+    /// needed until another peer became a suspect.
+    fn loses_vote_at(&self, since: Moment, now: Moment) -> Moment {
+        let suspicions = self.silences.values().map(|&since| self.suspected_after(since));
+        suspicions.filter(|&at| at <= now).fold(since, Ord::max) + self.timeout
+    }
+
+    /// Those who are charged and may still vote.
     pub fn charged_and_alive(&self, now: Moment) -> PeerSet {
         let is_alive = |&(_, &(reason, since)): &(_, &(DropReason, Moment))| {
             !matches!(reason, DropReason::Restarted | DropReason::Left)
-                && now < since + self.timeout
+                && now < self.loses_vote_at(since, now)
         };
         let alive: PeerSet = self.charges.iter().filter(is_alive).map(|(&peer, _)| peer).collect();
         alive - self.fading(now)
@@ -140,7 +147,7 @@ impl Detector {
         self.silences
             .keys()
             .filter_map(|&peer| Some(self.suspected_at(peer)? + for_at_least))
-            .chain(self.charges.values().map(|&(_, since)| since + self.timeout))
+            .chain(self.charges.values().map(|&(_, since)| self.loses_vote_at(since, now)))
             .filter(|&at| at > now)
             .min()
     }

@@ -265,6 +265,11 @@ impl Mesh {
         }
     }
 
+    /// Where `peer` is, or was said to be if we have no link to it yet.
+    pub fn whereabouts(&self, peer: PeerId) -> Option<Contact> {
+        self.contact(peer).or_else(|| self.switchboard.expected(peer).cloned())
+    }
+
     pub fn contact(&self, peer: PeerId) -> Option<Contact> {
         let connection = self.slots.to(Remote::Member(peer))?;
         Some(Contact {

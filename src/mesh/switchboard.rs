@@ -66,6 +66,10 @@ impl Switchboard {
         self.expected.insert(peer, contact);
     }
 
+    pub fn expected(&self, peer: PeerId) -> Option<&Contact> {
+        self.expected.get(&peer)
+    }
+
     pub fn forget(&mut self, peer: PeerId, slots: &mut Slots) {
         self.expected.remove(&peer);
         for slot in slots.iter_mut() {

@@ -144,14 +144,14 @@ fn another_protocol_version_is_refused_in_words_that_every_version_can_read() {
     let host = quickmarch::host::<String>("127.0.0.1:0", config()).unwrap();
     future.send_to(b"\x10QMAR\x09\x00noncense", ("127.0.0.1", port_of(&host))).unwrap();
     let length = future.recv(&mut datagram).unwrap();
-    assert_eq!(&datagram[..length], b"\x11QMAR\x01\x00noncense");
+    assert_eq!(&datagram[..length], b"\x11QMAR\x02\x00noncense");
 
     let mut guest =
         quickmarch::join::<String>(&future.local_addr().unwrap().to_string(), config()).unwrap();
     let (_, from) = future.recv_from(&mut datagram).unwrap();
     future.send_to(&[b"\x11QMAR\x09\x00", &datagram[7..15]].concat(), from).unwrap();
     let refusal = guest.wait_for_match().unwrap_err();
-    assert!(matches!(refusal, SessionError::Join(JoinError::ProtocolVersion { host: 9, ours: 1 })));
+    assert!(matches!(refusal, SessionError::Join(JoinError::ProtocolVersion { host: 9, ours: 2 })));
 }
 
 #[test]

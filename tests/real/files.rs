@@ -1,6 +1,7 @@
 //! Replays and desync reports on the command line.
 
 use std::fs;
+use std::time::Duration;
 
 use crate::process::{Process, run};
 
@@ -74,4 +75,80 @@ fn a_file_of_another_kind_is_neither_read_nor_overwritten() {
         );
     }
     assert_eq!(fs::read_to_string(&path).unwrap(), "Chapter one");
+}
+
+#[test]
+fn no_command_replaces_a_replay_unasked() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, other] =
+        ["match", "other"].map(|name| folder.path().join(name).display().to_string());
+    assert_eq!(run(&format!("sim --seconds 1 --record {path}")).status, 0);
+    let replay = fs::read(&path).unwrap();
+    for command in [
+        format!("sim --seconds 2 --record {path}"),
+        format!("sim --seconds 2 --plot {path}"),
+        format!("sim --seconds 2 --desync-report {path} --overwrite"),
+        format!("demo --seconds 2 --record {path}"),
+        format!("host --listen 127.0.0.1:0 --record {path}"),
+        format!("host --listen 127.0.0.1:0 --ticket {path}"),
+        format!("sim --seconds 2 --record {other} --plot {other}"),
+    ] {
+        let outcome = run(&command);
+        assert_eq!(outcome.status, 2, "{command}: {}", outcome.stderr);
+        assert!(fs::read(&path).unwrap() == replay && !fs::exists(&other).unwrap(), "{command}");
+    }
+    assert_eq!(run(&format!("sim --seconds 2 --record {path} --overwrite")).status, 0);
+    assert_eq!(run(&format!("replay verify {path} --json")).json()["tick"], 120);
+}
+
+#[test]
+fn a_second_process_cannot_record_into_the_same_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("match").display().to_string();
+    let mut host = Process::start(&format!("host --json --listen 127.0.0.1:0 --record {path}"));
+    let guest =
+        run(&format!("join {} --record {path} --overwrite", host.read_after("listening on ")));
+    assert!(guest.status == 2 && guest.stderr.contains("another process"), "{}", guest.stderr);
+}
+
+fn wait_until_recorded(path: &str) {
+    while run(&format!("replay info {path} --json")).json()["tick"].as_u64() < Some(30) {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[test]
+fn a_rejoin_with_the_same_flags_keeps_the_first_part_of_the_replay() {
+    let folder = tempfile::tempdir().unwrap();
+    let [ticket, first, second] = ["ticket", "match.replay", "match.2.replay"]
+        .map(|name| folder.path().join(name).display().to_string());
+    let mut host = Process::start("host --json --listen 127.0.0.1:0 --seconds 6");
+    let address = host.read_after("listening on ");
+    let guest = Process::start(&format!("join {address} --ticket {ticket} --record {first}"));
+    wait_until_recorded(&first);
+    drop(guest);
+    let before = fs::read(&first).unwrap();
+    let back = run(&format!("rejoin {ticket} --record {first}"));
+    assert_eq!((back.status, host.finish().status), (0, 0), "{}", back.stderr);
+    assert!(fs::read(&first).unwrap() == before);
+    assert_eq!(run(&format!("replay verify {second} --json")).json()["tick"], 360);
+}
+
+#[test]
+#[cfg(unix)]
+fn an_interrupt_is_a_leave_and_completes_the_replay() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("match").display().to_string();
+    let mut host = Process::start("host --json --listen 127.0.0.1:0 --seconds 5");
+    let guest =
+        Process::start(&format!("join {} --record {path}", host.read_after("listening on ")));
+    wait_until_recorded(&path);
+    guest.interrupt();
+    guest.finish();
+    let report = host.finish().json();
+    assert_eq!(
+        (&report["agreed"], &report["peers"][0]["events"][0]["reason"]),
+        (&true.into(), &"left".into())
+    );
+    assert_eq!(run(&format!("replay verify {path} --json")).json()["complete"], true);
 }

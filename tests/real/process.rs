@@ -39,6 +39,13 @@ impl Process {
         rest.unwrap_or_else(|| panic!("it never said {marker:?}"))
     }
 
+    /// Does what Ctrl-C in its terminal would.
+    #[cfg(unix)]
+    pub fn interrupt(&self) {
+        let command = format!("kill -INT {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
+    }
+
     pub fn finish(mut self) -> Outcome {
         let (mut stdout, mut stderr) = (String::new(), String::new());
         self.stderr.read_to_string(&mut stderr).unwrap();

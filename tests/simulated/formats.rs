@@ -74,8 +74,8 @@ fn a_foreign_or_newer_file_is_named_as_such() {
         for foreign in [FORMATS[(number + 1) % 3].0, b"\x89PNG\r\n", b"x"] {
             assert!(read(foreign).unwrap_err().to_string().starts_with("this is not a "));
         }
-        let newer = [&file[..4], &[2, 0], &file[6..]].concat();
-        assert!(matches!(read(&newer), Err(FileError::Newer { version: 2, .. })));
+        let newer = [&file[..4], &[3, 0], &file[6..]].concat();
+        assert!(matches!(read(&newer), Err(FileError::Newer { version: 3, .. })));
     }
 }
 

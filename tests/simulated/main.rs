@@ -1,5 +1,6 @@
 //! Whole sessions on the simulated network, through the public API.
 
+mod api;
 mod desync;
 mod diagnosis;
 mod figures;
@@ -12,14 +13,18 @@ mod matches;
 mod membership;
 mod nats;
 mod pace;
+mod patches;
 mod post;
 mod prediction;
 mod profiles;
 mod recovery;
 mod rejoin;
 mod replays;
+mod results;
 mod saves;
 mod spectators;
 mod strangers;
+mod survivors;
 mod table;
+mod ties;
 mod turns;

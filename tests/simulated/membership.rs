@@ -331,6 +331,16 @@ fn a_kick_while_another_player_is_silent_drops_both_and_isolates_nobody() {
 }
 
 #[test]
+fn a_crash_in_the_middle_of_a_kick_does_not_leave_the_host_waiting() {
+    for step in 0..12 {
+        let faults = format!("kick:1@3.212 kill:2@{}", 3.212 + step as f64 * 0.05);
+        let scenario = scenario("lan", 3, 6.0).seed(11045).config(config().tick_rate(5));
+        let report = with_faults(scenario, &faults).run(Noise::default()).unwrap();
+        assert!(report.is_success() && report.peers[0].result.is_some(), "{faults}");
+    }
+}
+
+#[test]
 fn a_proposal_that_an_outage_has_held_up_drops_no_bystander() {
     for (seed, players, faults) in [
         (1, 4, ["outage:0@3+9", "outage:1@11+4"]),

@@ -9,7 +9,7 @@ use quickmarch::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::table::{Order, Recorder, Table, config, secs};
+use crate::table::{Order, Recorder, Table, TableOf, config, secs};
 
 /// A file in memory, which takes so many bytes and no more.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ impl Disk {
     }
 }
 
-impl Table {
+impl<G: Game<Command = Order> + Default> TableOf<G> {
     pub fn record(&self, player: usize) -> Disk {
         let disk = Disk::new();
         self[player].record(Recording::new(disk.clone()).keyframe_every(secs(1.0))).unwrap();
@@ -65,7 +65,9 @@ impl Table {
             self.run(0.25);
         }
     }
+}
 
+impl Table {
     fn end(&self, player: usize) -> (TickNumber, u64) {
         (self.players[player].finishes()[0].tick, self.players[player].game.sum)
     }

@@ -2,16 +2,12 @@
 
 use quickmarch::sim::{Network, Profile};
 use quickmarch::{
-    Change, Checksum, Config, ConfigError, Event, FileEvent, GameError, LobbyChange, Occupant,
-    PaceRequest, Payload, Phase, Save, SaveError, SeatId, Simulation, Snapshot, Tick,
+    Change, Checksum, Config, ConfigError, Event, GameError, LobbyChange, Occupant, PaceRequest,
+    Payload, Phase, Save, SaveError, SeatId, Simulation, Snapshot, Tick,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Order, Player, Recorder, Table, config, secs};
-
-fn saves(player: &Player) -> Vec<Save> {
-    player.find(|event| if let Event::Saved(save) = event { Some(save.clone()) } else { None })
-}
 
 fn named(name: &str) -> Config {
     config().player_name(name)
@@ -30,12 +26,6 @@ fn underway() -> Table {
     table
 }
 
-fn saved(table: &mut Table) -> Save {
-    table[0].save().unwrap();
-    table.run_until(|table| !saves(&table.players[0]).is_empty());
-    Save::read(&saves(&table.players[0])[0].to_bytes()[..]).unwrap()
-}
-
 #[test]
 fn every_player_gets_the_same_file_also_in_a_pause_and_many_requests_make_few_saves() {
     let mut table = underway();
@@ -45,17 +35,17 @@ fn every_player_gets_the_same_file_also_in_a_pause_and_many_requests_make_few_sa
     table.run(1.0);
     (0..30).for_each(|n| table[n % 3].save().unwrap());
     table.run(3.0);
-    let files = |player| saves(player).iter().map(Save::to_bytes).collect::<Vec<_>>();
+    let files = |player: &Player| player.saves().iter().map(Save::to_bytes).collect::<Vec<_>>();
     assert!(table.players.iter().all(|player| files(player) == files(&table.players[0])));
-    let all = saves(&table.players[0]);
+    let all = table.players[0].saves();
     assert!(matches!(all.len(), 2 | 3) && all[1].tick() == table[0].stats().tick);
     assert_eq!(all[1].snapshot().decode::<Recorder>().unwrap().sum, table.players[0].game.sum);
 }
 
 #[test]
-fn a_resumed_match_has_the_old_seats_and_ticks_and_only_those_who_lack_the_file_are_sent_it() {
+fn a_resumed_match_has_the_old_seats_and_ticks_and_its_file_is_kept_apart_from_the_games_own() {
     let mut old = underway();
-    let save = saved(&mut old);
+    let save = old.save(0);
     let mut table = Table::hosted("wifi", 2, named("Cat").spectators(1).resume(save.clone()));
     table.join(named("Bob").resume(save.clone()));
     table.join(named("Eve").spectate(true));
@@ -69,8 +59,12 @@ fn a_resumed_match_has_the_old_seats_and_ticks_and_only_those_who_lack_the_file_
     table.assert_agreed();
 
     let was_sent = |player: &Player| {
-        player.has(|event| matches!(event, Event::File { event: FileEvent::Received(_), .. }))
+        player.has(|event| matches!(event, Event::SaveDownload { received, total, .. } if received == total))
     };
+    // A game would take it for its map.
+    assert!(
+        !table.players.iter().any(|player| player.has(|event| matches!(event, Event::File { .. })))
+    );
     assert_eq!(table.players.iter().map(was_sent).collect::<Vec<_>>(), [false, false, false, true]);
     let setups: Vec<_> = table.players.iter().map(|player| player.setup.clone().unwrap()).collect();
     assert_eq!(
@@ -107,7 +101,7 @@ fn the_game_is_told_of_seats_that_are_no_longer_played_or_are_played_again() {
     let mut old = underway();
     old[1].leave();
     old.run(1.0);
-    let mut table = Table::hosted("wifi", 2, named("Ann").resume(saved(&mut old)));
+    let mut table = Table::hosted("wifi", 2, named("Ann").resume(old.save(0)));
     let occupants: Vec<_> =
         table[0].lobby().unwrap().seats().iter().map(|seat| seat.occupant()).collect();
     assert!(matches!(occupants[..], [Occupant::Player(_), Occupant::Closed, Occupant::Open]));
@@ -136,27 +130,15 @@ fn a_peer_that_has_desynced_gets_no_save_of_its_wrong_state() {
     table[0].save().unwrap();
     table.run(3.0);
     assert_eq!(
-        table.players.iter().map(|player| saves(player).len()).collect::<Vec<_>>(),
+        table.players.iter().map(|player| player.saves().len()).collect::<Vec<_>>(),
         [1, 1, 0]
     );
     assert!(table.players[2].has(|event| matches!(event, Event::SaveFailed(SaveError::NotAgreed))));
 }
 
 #[test]
-fn after_an_undecided_desync_nobody_gets_a_save() {
-    let mut table = Table::playing("wifi", 1, 2, config());
-    table.players[1].game.sum += 1;
-    table.run(3.0);
-    table[0].save().unwrap();
-    table.run(2.0);
-    assert!(table.players.iter().all(|player| {
-        player.has(|event| matches!(event, Event::SaveFailed(SaveError::NotAgreed)))
-    }));
-}
-
-#[test]
 fn another_games_save_is_refused() {
-    let (save, mut network) = (saved(&mut underway()), Network::new(Profile::default(), 1));
+    let (save, mut network) = (underway().save(0), Network::new(Profile::default(), 1));
     let machine = network.add_machine();
     assert_eq!(
         network.host::<()>(machine, Config::new("chess", "1.0").resume(save)).unwrap_err(),

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use quickmarch::sim::{Machine, Network};
 use quickmarch::{
-    Change, Config, Diagnosis, Event, Finished, Game, Issued, LobbyEvent, MatchSetup, Petition,
-    Phase, SeatId, Session, SessionError, Tick, TickNumber, Ticket,
+    Change, Config, Diagnosis, Event, Finished, Game, Issued, LobbyEvent, MatchResult, MatchSetup,
+    Petition, Phase, Save, SeatId, Session, SessionError, Tick, TickNumber, Ticket,
 };
 use serde::{Deserialize, Serialize};
 
@@ -69,21 +69,24 @@ impl Game for Recorder {
     }
 }
 
-pub struct Player {
+pub type Player = PlayerOf<Recorder>;
+pub type Table = TableOf<Recorder>;
+
+pub struct PlayerOf<G> {
     pub machine: Machine,
     pub session: Session<Order>,
-    pub game: Recorder,
+    pub game: G,
     pub setup: Option<MatchSetup>,
     pub events: Vec<(Duration, Event)>,
     /// Its game loads when asked to, and runs its ticks.
     pub awake: bool,
 }
 
-impl Player {
+impl<G: Game<Command = Order> + Default> PlayerOf<G> {
     fn run_frame(&mut self, now: Duration) {
         for event in self.session.events() {
             if let Event::Loading(setup) = &event {
-                (self.game, self.setup) = (Recorder::default(), Some(setup.clone()));
+                (self.game, self.setup) = (G::default(), Some(setup.clone()));
                 if self.awake {
                     self.session.loaded(&self.game).unwrap();
                 }
@@ -125,15 +128,23 @@ impl Player {
         self.find(|event| if let Event::Finished(end) = event { Some(end.clone()) } else { None })
     }
 
+    pub fn results(&self) -> Vec<MatchResult> {
+        self.finishes().iter().map(|end| end.result).collect()
+    }
+
+    pub fn saves(&self) -> Vec<Save> {
+        self.find(|event| if let Event::Saved(save) = event { Some(save.clone()) } else { None })
+    }
+
     pub fn ending(&self) -> Option<SessionError> {
         self.find(|event| if let Event::Ended(why) = event { Some(why.clone()) } else { None })
             .pop()
     }
 }
 
-pub struct Table {
+pub struct TableOf<G> {
     pub network: Network,
-    pub players: Vec<Player>,
+    pub players: Vec<PlayerOf<G>>,
 }
 
 pub fn config() -> Config {
@@ -148,7 +159,7 @@ pub fn secs(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
 }
 
-impl Table {
+impl<G: Game<Command = Order> + Default> TableOf<G> {
     pub fn empty(net: &str, seed: u64) -> Self {
         Self { network: Network::new(net.parse().unwrap(), seed), players: Vec::new() }
     }
@@ -177,10 +188,10 @@ impl Table {
     }
 
     pub fn seat(&mut self, machine: Machine, session: Session<Order>) -> usize {
-        self.players.push(Player {
+        self.players.push(PlayerOf {
             machine,
             session,
-            game: Recorder::default(),
+            game: G::default(),
             setup: None,
             events: Vec::new(),
             awake: true,
@@ -237,7 +248,7 @@ impl Table {
     }
 
     /// The players whose sessions have not ended.
-    pub fn present(&self) -> impl Iterator<Item = &Player> {
+    pub fn present(&self) -> impl Iterator<Item = &PlayerOf<G>> {
         self.players.iter().filter(|player| player.session.phase() != Phase::Ended)
     }
 
@@ -271,6 +282,16 @@ impl Table {
         true
     }
 
+    /// Has a player ask for a save, and returns what it reads back from that file.
+    pub fn save(&mut self, player: usize) -> Save {
+        let before = self.players[player].saves().len();
+        self[player].save().unwrap();
+        self.run_until(|table| table.players[player].saves().len() > before);
+        Save::read(&self.players[player].saves()[before].to_bytes()[..]).unwrap()
+    }
+}
+
+impl Table {
     #[track_caller]
     pub fn assert_agreed(&self) {
         let first = self.present().next().unwrap();
@@ -296,7 +317,7 @@ impl Table {
     }
 }
 
-impl std::ops::Index<usize> for Table {
+impl<G> std::ops::Index<usize> for TableOf<G> {
     type Output = Session<Order>;
 
     fn index(&self, player: usize) -> &Self::Output {

@@ -83,7 +83,9 @@ fn follow_the_match(
                 println!("{left} kills to {right} on tick {}, checksum {}", end.tick, end.checksum);
                 Ok(end.clone())
             }
-            Event::Finished(end) => Err(format!("no agreement on tick {}", end.tick).into()),
+            Event::Finished(end) => {
+                Err(format!("the end on tick {} is {}", end.tick, end.result).into())
+            }
             Event::Aborted { reason, .. } => Err(format!("no match: the host {reason}").into()),
             Event::Missed => Err("the match ended without this peer".into()),
             Event::Ended(error) => Err(error.clone().into()),

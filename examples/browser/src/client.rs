@@ -136,6 +136,8 @@ impl Client {
                 self.is_waiting = matches!(event, Event::Waiting(_));
                 return None;
             }
+            Event::Isolated => "Cut off from most of the players".into(),
+            Event::PlayingOn => "Too few players are left to confirm the result".into(),
             Event::Rejoining => "Looking for the match".into(),
             Event::Rejoined { tick, .. } => format!("Back in the match on tick {}", tick.0),
             Event::Desync(desync) => format!("Desync: {desync:?}"),
@@ -150,7 +152,7 @@ impl Client {
     fn on_finished(&mut self, end: &Finished) -> Option<String> {
         self.success = Some(end.agreed);
         let battle = self.battle.as_ref()?;
-        let verdict = if end.agreed { "agreed" } else { "disputed" };
+        let verdict = end.result;
         let winner = battle.world.winner().map(|seat| format!(", and seat {} has won", seat.0));
         Some(format!(
             "Finished on tick {} with checksum {}, {verdict}, after {:?} orders{}",

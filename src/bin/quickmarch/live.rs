@@ -114,6 +114,10 @@ impl<'a> View<'a> {
                 format!("{} is the host now", self.name(*host))
             }
             Event::Isolated => "cut off from most of the other players".into(),
+            Event::PlayingOn => {
+                "playing on without a quorum: the result will be unconfirmed".into()
+            }
+            Event::QuorumRestored => "the match has a quorum again".into(),
             Event::Desync(desync) => {
                 format!("desync with {} since tick {}", self.name(desync.peer), desync.tick)
             }

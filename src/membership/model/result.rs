@@ -272,23 +272,34 @@ fn search_all(peers: u8, budget: Budget) -> usize {
     regained
 }
 
-/// As [`search_all`], for matches that are too large for that. Each walk has a few links that are dead for
-/// a while, and mostly delivers on the others, or hardly any decision would be completed.
+/// As [`search_all`], for matches that are too large for that. Each walk splits the network for a while,
+/// and mostly does what peers would do in that, or hardly any decision would be completed.
 fn walk_at_random(peers: u8, walks: u64) -> usize {
     let walk = |seed| {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let mut world =
-            World::new(peers, Budget { proposals: 24, restarts: peers + 1, resignations: 2 });
-        let mut dead = 0u64;
-        for _ in 0..400 {
-            if rng.random_ratio(1, 12) {
-                dead = rng.random::<u64>() & rng.random::<u64>() & rng.random::<u64>();
+            World::new(peers, Budget { proposals: 40, restarts: peers + 1, resignations: 2 });
+        let mut side = PeerSet::EMPTY;
+        for _ in 0..600 {
+            if rng.random_ratio(1, 30) {
+                let is_split = rng.random();
+                side = (0..peers).map(PeerId).filter(|_| is_split && rng.random()).collect();
             }
-            let is_dead = |from: Member, to: Member| dead >> (from.peer.0 * 8 + to.peer.0) & 1 == 1;
+            let is_cut = |a: PeerId, b: PeerId| side.contains(a) != side.contains(b);
+            let silent_to = |id: PeerId| -> Vec<PeerId> {
+                let view = world.peers[usize::from(id.0)].agreement.as_ref().unwrap().view();
+                let is_gone = |it: &Member| world.peers[usize::from(it.peer.0)].member != *it;
+                let silent = view.members().filter(|it| is_gone(it) || is_cut(id, it.peer));
+                silent.map(|it| it.peer).collect::<PeerSet>().iter().collect()
+            };
             let weight = |action: &Action| match *action {
-                Action::Deliver(from, to) => 300 * u32::from(!is_dead(from, to)),
-                Action::Admit(..) => 40,
-                Action::End(_) | Action::Restart(_) => 3,
+                Action::Deliver(from, to) => 3000 * u32::from(!is_cut(from.peer, to.peer)),
+                Action::Drop(
+                    id,
+                    Proposal::Fork(ref suspects) | Proposal::View { ref suspects, .. },
+                ) if suspects.keys().eq(&silent_to(id)) => 200,
+                Action::Admit(..) => 200,
+                Action::End(_) | Action::Restart(_) => 20,
                 Action::Drop(..) | Action::Resign(_) => 1,
             };
             let Ok(action) = world.actions().choose_weighted(rng, weight).cloned() else { break };

@@ -1,7 +1,7 @@
 //! The menu in a match, and the result at its end.
 
 use macroquad::prelude::*;
-use quickmarch::{Finished, SeatId};
+use quickmarch::{Finished, MatchResult, SeatId};
 
 use super::{Leave, Table};
 use crate::battle::{Battle, Command};
@@ -50,12 +50,14 @@ pub fn result(
     leave: Leave,
 ) -> Option<Leave> {
     let winner = battle.winner();
-    let heading = if winner == Some(own_seat) { ("Victory", GOLDEN) } else { ("Defeat", BAD) };
-    let agreement = if end.agreed { "Confirmed" } else { "Not confirmed by every player" };
-    let body = [
-        format!("{} holds the island.", winner.map_or("Nobody", |seat| names.seat(seat))),
-        format!("{agreement}: tick {}, {}", end.tick, end.checksum),
-    ];
+    let holder = format!("{} holds the island.", winner.map_or("Nobody", |seat| names.seat(seat)));
+    let (heading, outcome) = match end.result {
+        MatchResult::Void => (("No result", BAD), "The players' games went apart.".into()),
+        _ if winner == Some(own_seat) => (("Victory", GOLDEN), holder),
+        _ => (("Defeat", BAD), holder),
+    };
+    let agreement = if end.agreed { "Confirmed" } else { "Not confirmed" };
+    let body = [outcome, format!("{agreement}: tick {}, {}", end.tick, end.checksum)];
     let [_, button, _] = columns(ui.notice(160.0, heading, &body, 52.0));
     ui.button(button, "Continue", PRIMARY).then_some(leave)
 }

@@ -67,6 +67,13 @@ impl Overlay {
         } else if phase == Phase::Rejoining {
             let body = ["You were cut off, and are on your way back.".into()];
             ui.notice(TOP, ("Rejoining", GOLDEN), &body, 0.0);
+        } else if phase == Phase::Isolated {
+            let body =
+                ["Too few players answer. If you play on, the result is not confirmed.".into()];
+            let [_, play_on, _] = columns(ui.notice(TOP, ("Cut off", GOLDEN), &body, 52.0));
+            if ui.button(play_on, "Play on", BUTTON) {
+                table.session.play_on();
+            }
         } else if self.is_waiting && !stats.awaited.is_empty() {
             waiting(ui, table, &stats.awaited);
         } else if !self.desync.is_empty() {
