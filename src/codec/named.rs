@@ -1,6 +1,8 @@
 //! A state with the names of its fields and variants, as MessagePack, for files that a later version of
 //! the game may have to read.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 
@@ -11,6 +13,13 @@ use crate::text::printable_within;
 
 /// A file can put any name into an error.
 const MAX_ERROR_BYTES: usize = 512;
+
+#[derive(Clone)]
+pub(crate) struct Named {
+    pub bytes: Arc<Vec<u8>>,
+    /// Reading these bytes has been seen to give the same state.
+    pub is_checked: bool,
+}
 
 pub(crate) fn encode(state: &impl Serialize) -> Result<Vec<u8>, CodecError> {
     rmp_serde::to_vec_named(state).map_err(|error| CodecError::Encode(error.to_string()))

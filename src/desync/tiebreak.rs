@@ -31,7 +31,7 @@ pub struct Offer {
 pub struct Dispute {
     pub tick: TickNumber,
     pub sides: Vec<Side>,
-    /// A count has shown our side to be right, and we run again only for another's sake.
+    /// Our side needs no proof from the second run, as when a count has shown it to be right.
     pub is_won: bool,
 }
 

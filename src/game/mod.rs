@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use input::{RawCommand, RawTick};
 pub use pace::{Pace, PaceRequest, Petition, Speed};
-pub(crate) use state::Named;
+
 pub use state::{Checksum, Snapshot};
 pub use tick::{Change, DropReason, Issued, Tick, TickMode};
 
@@ -142,7 +142,7 @@ impl<G: Game> Simulation for G {
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<(), GameError> {
-        *self = snapshot.decode()?;
+        *self = snapshot.decode_exactly()?;
         Ok(())
     }
 

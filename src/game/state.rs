@@ -1,7 +1,6 @@
 //! The game's state as bytes, and as a checksum of those bytes.
 
 use std::fmt;
-use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -47,14 +46,6 @@ impl fmt::Display for Checksum {
     }
 }
 
-/// A state with the names of its fields.
-#[derive(Clone)]
-pub(crate) struct Named {
-    pub bytes: Arc<Vec<u8>>,
-    /// Reading these bytes has been seen to give the same state.
-    pub is_checked: bool,
-}
-
 /// A stored state, with the version of the game that wrote it, so that a later one can migrate.
 #[derive(Clone, Copy, Debug)]
 pub struct Snapshot<'a> {
@@ -95,5 +86,15 @@ impl<'a> Snapshot<'a> {
             Some(named) if self.by_name => codec::named::decode(named),
             Some(named) => codec::decode_state(self.bytes).or_else(|_| codec::named::decode(named)),
         }
+    }
+
+    /// As [`decode`](Self::decode), but by position if `T` still has the layout that was stored, since the
+    /// form with names cannot tell `Some(None)` from `None`.
+    pub(crate) fn decode_exactly<T: Serialize + DeserializeOwned>(&self) -> Result<T, CodecError> {
+        let unchanged = self.named.filter(|_| self.by_name).and_then(|named| {
+            let state = codec::decode_state(self.bytes).ok()?;
+            (codec::named::encode(&state).ok()? == named).then_some(state)
+        });
+        unchanged.map_or_else(|| self.decode(), Ok)
     }
 }

@@ -22,8 +22,8 @@ pub use diff::Difference;
 pub(crate) use diff::differences;
 pub(crate) use outline::Outline;
 
+use crate::codec::named::Named;
 use crate::codec::{self, CodecError};
-use crate::game::Named;
 
 /// Reads a game's snapshots without the game. See [`Simulation::inspector`](crate::Simulation::inspector).
 #[derive(Clone, Copy, Debug)]

@@ -162,6 +162,12 @@ impl Timing {
         self.round_trip() > self.floor() + self.usual_jitter() * 4 + millis(20)
     }
 
+    /// Whether the round trip is well above the least on this route. Unlike [`shows_a_queue`](Self::shows_a_queue),
+    /// this stays true of a queue that has stood for long.
+    pub fn is_above_least(&self) -> bool {
+        self.samples == 0 || self.smoothed - self.least > self.least / 2 + micros(millis(20))
+    }
+
     /// How far the latest round trip and the smoothed one are above the least. An answer that has been
     /// `awaited` for longer counts as the latest.
     pub fn excess(&self, awaited: Duration) -> Option<[Duration; 2]> {

@@ -337,7 +337,7 @@ impl Lobby {
     }
 
     pub(crate) fn view(&self) -> View {
-        View::first(self.host, self.voters())
+        View::first(self.host, self.referee(), self.voters())
     }
 
     pub(super) fn note_departure(&mut self, key: PublicKey, reason: DropReason) {

@@ -101,6 +101,10 @@ impl Detector {
         self.silences.remove(&peer);
     }
 
+    pub fn silent(&self) -> PeerSet {
+        self.silences.keys().copied().collect()
+    }
+
     /// Those who are well on their way to being suspects, or are there.
     pub fn fading(&self, now: Moment) -> PeerSet {
         self.silences

@@ -68,7 +68,7 @@ impl Isolation {
         self.plays_on_at = if self.is_told_to_play_on || survivors.has_quorum_with_tickets {
             Some(now)
         } else if survivors.count > 1 {
-            Some(since + self.timeouts.quorum)
+            Some(self.ends_after(since))
         } else if !survivors.is_last_of_two {
             None
         } else if self.own_line == OwnLine::Down {
@@ -79,6 +79,11 @@ impl Isolation {
             Some(since.max(self.cut_off_at + self.timeouts.silence))
         };
         self.plays_on_at.is_some_and(|at| now >= at)
+    }
+
+    /// When several survivors play on, if they have had no quorum since then.
+    pub fn ends_after(&self, since: Moment) -> Moment {
+        since + self.timeouts.quorum
     }
 
     pub fn plays_on_at(&self) -> Option<Moment> {

@@ -140,7 +140,14 @@ impl<T: Clone> Membership<T> {
             return self.isolation.plays_on_at();
         }
         let noted = self.detector.suspected_at(peer);
-        Some(noted.unwrap_or(self.detector.suspected_after(silent_since)))
+        let suspected_at = noted.unwrap_or(self.detector.suspected_after(silent_since));
+        let (silent, voters) =
+            (self.detector.silent() | PeerSet::only(peer), self.agreement.voters());
+        if self.agreement.can_go_on_without(silent) || voters.len() == 2 {
+            Some(suspected_at)
+        } else {
+            ((voters - silent).len() > 1).then(|| self.isolation.ends_after(suspected_at))
+        }
     }
 
     /// Whether too few answer for us to go on.

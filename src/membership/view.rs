@@ -64,19 +64,24 @@ pub(crate) struct View {
     /// The players who have been dropped and are not back.
     dropped: PeerSet,
     fork: Option<Fork>,
+    referee: Option<PeerId>,
 }
 
 impl View {
-    pub fn first(host: PeerId, members: impl IntoIterator<Item = Member>) -> Self {
+    pub fn first(
+        host: PeerId,
+        referee: Option<PeerId>,
+        members: impl IntoIterator<Item = Member>,
+    ) -> Self {
         let mut members: Vec<_> = members.into_iter().collect();
         members.sort_by_key(|member| member.peer != host);
-        Self { number: 0, members, dropped: PeerSet::EMPTY, fork: None }
+        Self { number: 0, members, dropped: PeerSet::EMPTY, fork: None, referee }
     }
 
     #[cfg(test)]
     pub fn of_first_incarnations(peers: &[u8]) -> Self {
         let member = |&peer| Member { peer: PeerId(peer), incarnation: Incarnation(0) };
-        Self::first(PeerId(peers[0]), peers.iter().map(member))
+        Self::first(PeerId(peers[0]), None, peers.iter().map(member))
     }
 
     pub fn number(&self) -> u32 {
@@ -127,11 +132,13 @@ impl View {
     }
 
     /// Whether `peers` are a majority of `voters`, or the half with the first in line. Any two such
-    /// sets share a member. One of two is no quorum, or a host could win by pulling its own cable.
+    /// sets share a member. One of two is no quorum unless it is the referee, or a host could win by
+    /// pulling its own cable.
     pub fn is_quorum(&self, peers: PeerSet, voters: PeerSet) -> bool {
         let (count, all) = ((peers & voters).len(), voters.len());
-        let has_first = self.first_of(voters).is_some_and(|first| peers.contains(first));
-        let half_suffices = has_first && all > 2 || planted::is(Bug::AnyHalfIsAQuorum);
+        let first = self.first_of(voters).filter(|&first| peers.contains(first));
+        let half_suffices = first.is_some() && (all > 2 || first == self.referee)
+            || planted::is(Bug::AnyHalfIsAQuorum);
         2 * count > all || 2 * count == all && half_suffices
     }
 

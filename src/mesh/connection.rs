@@ -194,9 +194,11 @@ impl Connection {
         for action in actions {
             match action {
                 // On a full line every path looks dead, and a search for another would keep it full.
-                // But a dead path also looks like a full line, so a path that has just worked is tried.
+                // But a dead path can bring the upload limit down too, so the other links have to show a
+                // queue, and an address that has just been heard is always tried.
                 Action::Send(path, note)
                     if shared.outlet.is_overdrawn(now)
+                        && !relays.has_clear_link
                         && !self.router.is_promising(path, &note)
                         && (in_doubt
                             || !matches!(path, Path::Hop(_)) && self.as_neighbour().is_some()) => {}

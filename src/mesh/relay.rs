@@ -13,6 +13,7 @@ use super::packet::Packet;
 use super::router::Note;
 use super::slots::Slots;
 use crate::ids::{PeerId, PeerSet};
+use crate::link::Link;
 use crate::time::Moment;
 
 /// The members that could pass packets on, nearest first.
@@ -24,6 +25,8 @@ pub struct Relays {
     /// How long to leave between questions that go through them. Where one's line has a queue, that is
     /// the time that an answer takes, as more questions would only add to the queue.
     pub pause: Duration,
+    /// One of them answers with no queue on the way, so our own line is not full.
+    pub has_clear_link: bool,
 }
 
 impl Relays {
@@ -36,7 +39,10 @@ impl Relays {
         let timings = members.iter().map(|(_, relay)| relay.link.timing());
         let slowest = timings.filter(|it| it.shows_a_queue()).map(|it| it.round_trip()).max();
         let neighbours = members.iter().filter(|(_, relay)| relay.as_neighbour().is_some());
+        let is_clear =
+            |link: &Link| link.route_doubtful_at().is_none() && !link.timing().is_above_least();
         Self {
+            has_clear_link: members.iter().any(|(_, relay)| is_clear(&relay.link)),
             pause: slowest.unwrap_or_default() * 2,
             neighbours: neighbours.map(|&(peer, _)| peer).collect(),
             carriers: members.iter().map(|&(peer, _)| peer).collect(),

@@ -159,10 +159,10 @@ impl Router {
         path == self.current.path || path == self.last_arrival
     }
 
-    /// Whether a note follows up on a packet that has come by another path than the one in use.
+    /// Whether a note follows up on a packet that has come from another address than the one in use.
     pub fn is_promising(&self, path: Path, note: &Note) -> bool {
-        path != self.current.path
-            && (path == self.last_arrival || matches!(note, Note::Reply { .. }))
+        let is_new_address = matches!(path, Path::Hop(_)) && path != self.current.path;
+        is_new_address && (path == self.last_arrival || matches!(note, Note::Reply { .. }))
     }
 
     /// The other end's candidates, led by its address as we see it.

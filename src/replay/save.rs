@@ -106,7 +106,7 @@ impl Save {
 
     /// The state, with the version of the game that wrote it.
     pub fn snapshot(&self) -> Snapshot<'_> {
-        self.snapshot_for(self.game_version())
+        self.state.as_snapshot(self.game_version(), true)
     }
 
     fn game_version(&self) -> &str {

@@ -5,8 +5,9 @@ use std::io::Read;
 use std::sync::Arc;
 
 use crate::codec::frames::{self, Frames};
+use crate::codec::named::Named;
 use crate::codec::{self, CodecError, FileError};
-use crate::game::{Named, Snapshot};
+use crate::game::Snapshot;
 use crate::inspect::Inspector;
 use crate::limits::MAX_SNAPSHOT_BYTES;
 

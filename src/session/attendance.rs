@@ -17,6 +17,7 @@ use super::tape::{RecordError, Tape};
 use super::waiting::WaitReporter;
 use super::watch::Watch;
 use crate::codec::{self, wire::Malformed};
+use crate::desync::Exhibit;
 use crate::game::{Checksum, DropReason};
 use crate::ids::{CommandId, PeerId, PeerSet, TickNumber};
 use crate::inspect::Inspector;
@@ -261,6 +262,17 @@ impl Attendance {
         } else if let (_, Some(contest)) = self.part.take() {
             contest.leave(reason, post);
         }
+    }
+
+    /// The session is about to end, and ours may be the only copy of the match.
+    pub fn save_what_is_left(&mut self) {
+        let last = self.part.played().and_then(|contest| contest.audit().last_agreed());
+        self.news.extend(last.map(|last| self.save_of(last)));
+    }
+
+    fn save_of(&self, exhibit: &Exhibit) -> News {
+        let state = StateToStore::of(&exhibit.state);
+        self.finish_save(SaveDraft { tick: exhibit.tick(), played: exhibit.played, state })
     }
 
     pub fn request_save(&mut self, post: &mut Post) -> Result<(), SubmitError> {
@@ -608,11 +620,7 @@ impl Attendance {
                 self.part = Part::of(self.part.take().0, None);
                 return self.poll_news();
             }
-            News::LastAgreed(last) => self.finish_save(SaveDraft {
-                tick: last.tick(),
-                played: last.played,
-                state: StateToStore::of(&last.state),
-            }),
+            News::LastAgreed(last) => self.save_of(&last),
             news => news,
         };
         if let (News::Event(Event::Repaired(repair)), Some(recorder)) =

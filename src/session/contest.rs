@@ -108,13 +108,16 @@ impl Contest {
     fn with(scheduler: Scheduler, view: View, setup: &MatchSetup, limits: Limits) -> Self {
         let (own_id, played) = (setup.own_id(), scheduler.played());
         let timeouts = Timeouts { silence: limits.silence_timeout, quorum: limits.quorum_timeout };
+        let mut audit =
+            Audit::new(audit_terms(setup, limits), view.peers().without(own_id), played);
+        audit.set_quorum(view.has_quorum());
         Self {
             round: setup.kickoff.round,
             own_id,
             is_referee: setup.lobby().referee() == Some(own_id),
             timeouts,
             scheduler,
-            audit: Audit::new(audit_terms(setup, limits), view.peers().without(own_id), played),
+            audit,
             membership: Membership::new(own_id, view, timeouts),
             excluded: Vec::new(),
             loaded: false,
@@ -331,6 +334,7 @@ impl Contest {
             let now = post.now;
             // An end to our stream would tell the games that we had left by choice.
             if reason != DropReason::Desynced {
+                self.audit.leave(post);
                 self.with_scheduler(post, |scheduler, lines| scheduler.leave(now, lines));
             }
             self.membership.resign(reason);
@@ -609,6 +613,7 @@ impl Contest {
         {
             return News::Removed(reason);
         }
+        self.audit.set_quorum(succession.view.has_quorum());
         succession.dropped.iter().for_each(|&(peer, _)| self.audit.on_departure(peer));
         if let Some(newcomer) = succession.admitted {
             // On both lanes, as it must come before all else on each.

@@ -322,7 +322,10 @@ impl Engine {
             Outcome::Stranded(JoinError::Barred { reason }) => {
                 self.end(now, SessionError::Removed(reason))
             }
-            Outcome::Stranded(JoinError::Deserted) => self.end(now, SessionError::Isolated),
+            Outcome::Stranded(JoinError::Deserted) => {
+                self.attendance.iter_mut().for_each(Attendance::save_what_is_left);
+                self.end(now, SessionError::Isolated)
+            }
             Outcome::Stranded(refusal) => self.end(now, refusal.into()),
             Outcome::Removed(reason) => self.on_removed(now, reason),
             Outcome::HostLost(reason) => self.end(now, SessionError::HostLost(reason)),

@@ -13,10 +13,13 @@ use crate::time::{Moment, millis};
 /// A shorter halt is over before a player could read about it.
 const NOTICEABLE: Duration = millis(250);
 
+/// Who is awaited, why, and whether there is a countdown.
+type Reason = (PeerId, WaitReason, bool);
+
 #[derive(Default)]
 pub struct WaitReporter {
     /// What the game was last told of the present halt, and when to look again.
-    told: Option<(Vec<(PeerId, WaitReason)>, Moment)>,
+    told: Option<(Vec<Reason>, Moment)>,
     /// Since when each player has been seen to run no ticks while its link was fine.
     hung: BTreeMap<PeerId, Moment>,
 }
@@ -45,7 +48,8 @@ impl WaitReporter {
         };
         let since = |one: &Awaited| (one.peer, self.hung.get(&one.peer).copied().unwrap_or(now));
         self.hung = awaited.iter().filter(is_hung).map(since).collect();
-        let reasons: Vec<_> = awaited.iter().map(|one| (one.peer, one.reason)).collect();
+        let reasons: Vec<_> =
+            awaited.iter().map(|one| (one.peer, one.reason, one.dropped_in.is_some())).collect();
         let before = self.told.replace((reasons.clone(), now + NOTICEABLE));
         let is_news = before.is_none_or(|(told, _)| told != reasons);
         (is_news && !planted::is(Bug::SilentWait)).then_some(Event::Waiting(awaited))

@@ -90,7 +90,7 @@ impl Display for Plot {
         let height = LEGEND_TOP + LEGEND_ROW * self.series.len() as u32;
         writeln!(
             f,
-            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="13" fill="{INK}" role="img">
+            r#"<svg class="quickmarch-plot" xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="13" fill="{INK}" role="img">
 <title>{title}</title>
 <text x="{LEFT}" y="22" font-size="15" font-weight="bold">{title}</text>"#,
             title = Escaped(&self.title)

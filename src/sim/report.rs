@@ -252,7 +252,10 @@ impl Report {
     pub fn new(logs: &[Log]) -> Self {
         let remaining: Vec<_> =
             logs.iter().filter(|log| log.status.is_present() || !log.touched).collect();
-        let is_blameless = |peer| logs.iter().any(|log| log.own_id() == Some(peer) && !log.touched);
+        // A process that has come back by ticket may run the tick on which its old self was dropped.
+        let is_blameless = |peer| {
+            logs.iter().any(|log| log.own_id() == Some(peer) && !log.touched && logs.len() > 1)
+        };
         let played = remaining.first().map(|first| History::of(&first.stint, logs));
         let agrees = |log: &&Log| {
             let (Some(played), Some(setup), Some(end)) = (&played, &log.setup, &log.finished)

@@ -153,6 +153,12 @@ impl History {
         }
     }
 
+    /// Whether a tick that both have checked differs.
+    pub fn contradicts(&self, theirs: &Details) -> bool {
+        let Dissent { ours, theirs, .. } = self.first_difference(theirs);
+        ours.zip(theirs).is_some_and(|(ours, theirs)| ours != theirs)
+    }
+
     pub fn first_difference(&self, theirs: &Details) -> Dissent {
         let ours = self.since(theirs.from);
         let (skipped, their_checks) =

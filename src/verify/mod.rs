@@ -129,6 +129,8 @@ pub(crate) enum Message {
     Digest(Digest),
     /// The sender's checks from a tick on, since they do not fit this draft of the receiver's.
     Details(Draft, Details),
+    /// The same from a sender that is leaving, and does not know whether they fit.
+    LastChecks(Draft, Details),
     /// All that the sender has said of the ticks after this one is void.
     Rewritten {
         after: TickNumber,
@@ -284,6 +286,15 @@ impl Verifier {
         }));
     }
 
+    pub fn send_last_checks(&mut self) {
+        for (&id, peer) in self.peers.iter().filter(|(_, peer)| peer.agrees() && !self.is_outvoted)
+        {
+            let message =
+                Message::LastChecks(peer.their_draft, self.history.since(peer.needed_from()));
+            self.output.push_back(Output::Send(PeerSet::only(id), message));
+        }
+    }
+
     fn tell_all(&mut self, message: Message) {
         if !self.peers.is_empty() {
             self.output.push_back(Output::Send(self.peers(), message));
@@ -324,6 +335,10 @@ impl Verifier {
         let Some(peer) = self.peers.get_mut(&from) else { return };
         match message {
             Message::Digest(digest) => peer.on_digest(digest),
+            Message::LastChecks(draft, theirs) if self.history.contradicts(&theirs) => {
+                return self.on_message(from, Message::Details(draft, theirs));
+            }
+            Message::LastChecks(..) => {}
             // It has not heard of our rewrite yet, and will start over when it does.
             Message::Details(draft, _) if draft != peer.our_draft => {}
             Message::Details(..) if matches!(peer.standing, Standing::AwaitingRerun(_)) => {}

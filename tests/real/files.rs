@@ -128,7 +128,7 @@ fn a_rejoin_with_the_same_flags_keeps_the_first_part_of_the_replay() {
     wait_until_recorded(&first);
     drop(guest);
     let before = fs::read(&first).unwrap();
-    let back = run(&format!("rejoin {ticket} --record {first}"));
+    let back = run(&format!("rejoin {ticket} --record {first} --overwrite"));
     assert_eq!((back.status, host.finish().status), (0, 0), "{}", back.stderr);
     assert!(fs::read(&first).unwrap() == before);
     assert_eq!(run(&format!("replay verify {second} --json")).json()["tick"], 360);
@@ -136,19 +136,21 @@ fn a_rejoin_with_the_same_flags_keeps_the_first_part_of_the_replay() {
 
 #[test]
 #[cfg(unix)]
-fn an_interrupt_is_a_leave_and_completes_the_replay() {
+fn an_interrupt_is_a_leave_that_completes_the_replay_and_can_be_taken_back() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("match").display().to_string();
-    let mut host = Process::start("host --json --listen 127.0.0.1:0 --seconds 5");
-    let guest =
-        Process::start(&format!("join {} --record {path}", host.read_after("listening on ")));
+    let [path, ticket] =
+        ["match", "ticket"].map(|name| folder.path().join(name).display().to_string());
+    let mut host = Process::start("host --json --listen 127.0.0.1:0 --seconds 6");
+    let address = host.read_after("listening on ");
+    let guest = Process::start(&format!("join {address} --record {path} --ticket {ticket}"));
     wait_until_recorded(&path);
     guest.interrupt();
     guest.finish();
+    let back = run(&format!("rejoin {ticket}"));
     let report = host.finish().json();
     assert_eq!(
-        (&report["agreed"], &report["peers"][0]["events"][0]["reason"]),
-        (&true.into(), &"left".into())
+        (back.status, &report["agreed"], &report["peers"][0]["events"][0]["reason"]),
+        (0, &true.into(), &"left".into())
     );
     assert_eq!(run(&format!("replay verify {path} --json")).json()["complete"], true);
 }

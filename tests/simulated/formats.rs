@@ -8,6 +8,10 @@ use quickmarch::{
     Authority, Checksum, DesyncReport, FileError, PeerId, Replay, Save, SeatId, TickNumber,
 };
 
+use crate::table::Recorder;
+
+const REPLAY_2: &[u8] = include_bytes!("../fixtures/v2.replay");
+const SAVE_2: &[u8] = include_bytes!("../fixtures/v2.save");
 const REPLAY: &[u8] = include_bytes!("../fixtures/v1.replay");
 const SAVE: &[u8] = include_bytes!("../fixtures/v1.save");
 const REPORT: &[u8] = include_bytes!("../fixtures/v1.desync");
@@ -25,17 +29,32 @@ fn the_skirmish_replay_of_version_1_verifies() {
 }
 
 #[test]
-fn the_save_of_version_1_opens() {
-    let save = Save::read(SAVE).unwrap();
-    let lobby = save.setup().lobby();
+fn the_skirmish_replay_of_version_2_verifies() {
+    let mut replay = Replay::open(Cursor::new(REPLAY_2)).unwrap();
+    let mut world = BotMatch::default().build(replay.header().setup());
+    replay.verify(&mut world, drop).unwrap();
     assert_eq!(
-        (save.game(), save.snapshot().game_version(), save.setup().tick_rate()),
-        ("test", "1.0", 20)
+        (replay.tick(), Checksum::of(&world).unwrap()),
+        (Some(TickNumber(400)), Checksum(0x8459_9ae7_16c2_fad9))
     );
-    assert_eq!(
-        (lobby.members()[2].name(), lobby.settings().decode()),
-        ("Cat", Ok("Arabia".to_owned()))
-    );
+    assert!(replay.is_complete() && replay.repairs().len() == 1);
+}
+
+#[test]
+fn the_save_of_each_version_opens() {
+    for file in [SAVE, SAVE_2] {
+        let save = Save::read(file).unwrap();
+        let lobby = save.setup().lobby();
+        assert_eq!(
+            (save.game(), save.snapshot().game_version(), save.setup().tick_rate()),
+            ("test", "1.0", 20)
+        );
+        assert_eq!(
+            (lobby.members()[2].name(), lobby.settings().decode()),
+            ("Cat", Ok("Arabia".to_owned()))
+        );
+        assert_eq!(save.snapshot().decode::<Recorder>().unwrap().sum, 947_656_708);
+    }
 }
 
 #[test]
@@ -81,7 +100,7 @@ fn a_foreign_or_newer_file_is_named_as_such() {
 
 #[test]
 fn a_save_or_a_report_that_is_cut_or_altered_is_refused() {
-    for (file, read) in &FORMATS[1..] {
+    for (file, read) in [FORMATS[1], (SAVE_2, FORMATS[1].1), FORMATS[2]] {
         for at in 6..file.len() {
             let mut altered = file.to_vec();
             altered[at] ^= 1;

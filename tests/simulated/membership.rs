@@ -2,8 +2,8 @@
 
 use quickmarch::sim::{EventKind, Forgery, Noise, Servers, Status};
 use quickmarch::{
-    Change, DropReason, Event, LobbyChange, LobbyEvent, Payload, PeerId, Phase, SeatId,
-    SessionError, SubmitError, TickNumber,
+    Change, DropReason, Event, LobbyChange, LobbyEvent, MatchResult, Payload, PeerId, Phase,
+    SeatId, SessionError, SubmitError, TickNumber,
 };
 
 use crate::profiles::{scenario, with_faults};
@@ -64,8 +64,13 @@ fn killing_any_slot_leaves_the_survivors_agreed_and_playing() {
                     .any(|event| matches!(event.kind, EventKind::HostChanged { .. }));
                 assert_eq!(
                     (survivor.tick, survivor.events.len(), new_host),
-                    (TickNumber(240), 1 + usize::from(victim == 0), victim == 0)
+                    (
+                        TickNumber(240),
+                        1 + usize::from(victim == 0) + usize::from(players == 2),
+                        victim == 0
+                    )
                 );
+                assert_eq!(survivor.result == Some(MatchResult::Agreed), players > 2);
             }
         }
     }
@@ -179,7 +184,10 @@ fn of_a_split_the_majority_goes_on_and_of_equal_halves_the_hosts() {
                     .len(),
                 1
             );
-            assert!(matches!(table.players[loser].ending(), Some(SessionError::Isolated)));
+            let player = &table.players[loser];
+            assert_eq!(matches!(player.ending(), Some(SessionError::Isolated)), losers.len() == 1);
+            assert_eq!(player.has(|event| matches!(event, Event::PlayingOn)), losers.len() == 2);
+            table.crash(loser);
         }
         assert_eq!(table.agreed_drops().len(), losers.len());
         assert_eq!(table.host_seen_by_all(), PeerId(winners[0] as u8));
@@ -315,8 +323,9 @@ fn a_game_that_hangs_just_before_the_end_is_named_and_given_up() {
     table.players[2].awake = false;
     table.run(5.0);
     assert_eq!((table[0].phase(), table[0].stats().awaited[0].peer), (Phase::Finishing, PeerId(2)));
-    table.run(20.0);
-    assert!(!table.players[0].finishes()[0].agreed);
+    table.run(60.0);
+    let end = table.players[0].finishes().remove(0);
+    assert_eq!((end.result, end.confirmed_by), (MatchResult::Agreed, vec![PeerId(0), PeerId(1)]));
 }
 
 #[test]

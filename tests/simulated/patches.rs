@@ -146,6 +146,26 @@ fn fields_that_have_changed_places_keep_their_values() {
 }
 
 #[test]
+fn a_patch_that_leaves_the_layout_alone_keeps_what_names_cannot_express() {
+    #[derive(Default, Serialize, Deserialize)]
+    struct Nested(Option<Option<u32>>);
+
+    impl Game for Nested {
+        type Command = Order;
+
+        fn step(&mut self, tick: &Tick<Order>) {
+            for (_, order) in tick.commands() {
+                if *order == Order::Finish { tick.finish() } else { self.0 = Some(None) }
+            }
+        }
+    }
+
+    let mut table = TableOf::<Nested>::playing("lan", 1, 2, config());
+    table.chatter(1, 1);
+    assert_eq!(resumed::<Nested>(table.save(0)).0, Some(None));
+}
+
+#[test]
 fn a_new_field_with_a_default_loads() {
     let game = resumed::<Extended>(stored_by_the_first_version().0);
     assert_eq!(game, Extended { gold: 500, stone: 0, wood: 2 });

@@ -7,6 +7,7 @@ use quickmarch::{
 };
 
 use crate::profiles::{scenario, with_faults};
+use crate::results::{assert_all_agreed, play};
 use crate::table::{Order, Player, Table, config, secs};
 
 /// A match in which `culprits` have just been altered in the same way.
@@ -58,20 +59,17 @@ fn a_minority_is_repaired_with_its_stream_open_and_no_command_lost() {
 }
 
 #[test]
-fn a_tie_is_undecided_and_still_names_the_field_unless_the_host_is_trusted() {
+fn a_tie_is_run_again_and_names_the_field_unless_the_host_is_trusted() {
     let mut table = desynced(4, config(), &[1, 2]);
     table.run(3.0);
     for found in table.players.iter().map(|player| player.diagnoses().remove(0)) {
         assert_eq!(
-            (found.authority, &found.differences[0].path[..]),
-            (Authority::Undecided, "sum")
+            (found.authority, &found.minority[..], &found.differences[0].path[..]),
+            (Authority::Rerun, &[PeerId(1), PeerId(2)][..], "sum")
         );
     }
-    table.finish();
-    assert!(
-        sums(&table) == [0, 1, 1, 0]
-            && table.players.iter().all(|player| !player.finishes()[0].agreed)
-    );
+    assert_eq!(sums(&table), [0; 4]);
+    assert_ends_agreed(&mut table);
 
     let mut table = desynced(4, config().trust_host(true), &[0, 2]);
     table.run(3.0);
@@ -243,13 +241,14 @@ fn the_spectators_of_a_host_that_desyncs_end_in_the_right_state() {
 
 #[test]
 fn a_player_outvoted_by_one_who_has_since_been_repaired_stays_in() {
-    let faults = ["cut:2-0@1.118", "desync:0@4.576", "desync:1@4.585"];
-    let config = config().tick_rate(10).trust_host(true);
-    let scenario = scenario("awful", 3, 6.0).seed(12434).config(config);
-    let scenario = faults.iter().fold(scenario, |all, fault| all.fault(fault.parse().unwrap()));
-    let report = scenario.run(Noise::default()).unwrap();
-    let diagnoses = &report.peers[2].diagnoses;
-    assert!(diagnoses.iter().any(|found| found.minority == [PeerId(2)]), "{diagnoses:?}");
-    assert!(report.peers.iter().all(|peer| peer.status == quickmarch::sim::Status::Playing));
-    assert!(report.is_success());
+    let mut outvoted = 0;
+    for seed in 0..40 {
+        let config = config().tick_rate(10).trust_host(true);
+        let scenario = scenario("awful", 3, 6.0).seed(seed).config(config);
+        let report = play(scenario, "cut:2-0@1.118 desync:0@4.576 desync:1@4.585");
+        let diagnoses = &report.peers[2].diagnoses;
+        outvoted += usize::from(diagnoses.iter().any(|found| found.minority == [PeerId(2)]));
+        assert_all_agreed(&report);
+    }
+    assert!(outvoted > 0);
 }

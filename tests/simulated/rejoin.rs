@@ -147,7 +147,7 @@ fn two_come_back_at_once_while_large_commands_are_under_way() {
 #[test]
 fn a_drop_and_a_comeback_both_work_in_a_pause() {
     let mut table = Table::playing("broadband", 1, 3, config());
-    table[1].request(PaceRequest::Pause).unwrap();
+    table[2].request(PaceRequest::Pause).unwrap();
     table.run(1.0);
     let tick = table[0].stats().tick;
     table.crash(1);
@@ -155,7 +155,7 @@ fn a_drop_and_a_comeback_both_work_in_a_pause() {
     let back = table.restart(1);
     assert_eq!(
         (table[back].stats().tick, table[back].stats().pace.paused_by),
-        (tick, Some(PeerId(1)))
+        (tick, Some(PeerId(2)))
     );
     table[back].request(PaceRequest::Resume).unwrap();
     table.run(2.0);
@@ -243,13 +243,16 @@ fn a_host_that_desyncs_around_a_rejoin_does_not_pass_its_state_on() {
 }
 
 #[test]
-fn a_ticket_of_version_1_opens_and_any_damage_to_it_is_named() {
-    let stored = include_bytes!("../fixtures/v1.ticket");
-    assert_eq!(Ticket::from_bytes(stored).unwrap().to_bytes(), stored);
-    for end in 4..stored.len() {
-        assert_eq!(Ticket::from_bytes(&stored[..end]), Err(TicketError::Damaged));
+fn a_ticket_of_each_version_opens_and_any_damage_to_it_is_named() {
+    for stored in
+        [&include_bytes!("../fixtures/v1.ticket")[..], include_bytes!("../fixtures/v2.ticket")]
+    {
+        assert_eq!(Ticket::from_bytes(stored).unwrap().to_bytes(), stored);
+        for end in 4..stored.len() {
+            assert_eq!(Ticket::from_bytes(&stored[..end]), Err(TicketError::Damaged));
+        }
     }
-    assert_eq!(Ticket::from_bytes(b"QMTK\x02\x00"), Err(TicketError::Newer(2)));
+    assert_eq!(Ticket::from_bytes(b"QMTK\x03\x00"), Err(TicketError::Newer(3)));
     assert_eq!(Ticket::from_bytes(b"<html>"), Err(TicketError::Foreign));
 }
 

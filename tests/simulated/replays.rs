@@ -47,6 +47,9 @@ impl Disk {
         let (mut replay, mut game) = (self.replay(), Recorder::default());
         replay.verify(&mut game, drop).unwrap();
         assert_eq!(Checksum::of(&game).ok(), replay.last_checksum());
+        // Once more with no keyframes restored, so that the game remembers its commands.
+        let (mut replay, mut game) = (self.replay(), Recorder::default());
+        while replay.step(&mut game).unwrap().is_some() {}
         (replay.tick().unwrap(), game)
     }
 }

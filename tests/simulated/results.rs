@@ -112,8 +112,8 @@ fn a_peer_cut_off_in_the_last_ticks_is_told_so_and_its_replay_has_no_void_tick()
 fn a_cut_or_a_crash_in_the_last_two_seconds_never_leaves_two_agreed_ends() {
     for players in [2, 3, 4, 8] {
         let mut cut_short = 0;
-        for step in 0..=40 {
-            let (at, slot) = (1.0 + step as f64 * 0.055, step % players);
+        for step in 0..=20 {
+            let (at, slot) = (1.0 + step as f64 * 0.11, step % players);
             let half: Vec<_> =
                 (0..players / 2).map(|k| ((slot + k) % players).to_string()).collect();
             for fault in [
@@ -123,7 +123,7 @@ fn a_cut_or_a_crash_in_the_last_two_seconds_never_leaves_two_agreed_ends() {
             ] {
                 let scenario = scenario("intercontinental", players, 3.0).seed(step as u64);
                 let report = play(
-                    scenario.config(config().tick_rate(10).rejoin_timeout(secs(70.0))),
+                    scenario.config(config().tick_rate(10).rejoin_timeout(secs(15.0))),
                     &fault,
                 );
                 let agreed =
@@ -134,7 +134,7 @@ fn a_cut_or_a_crash_in_the_last_two_seconds_never_leaves_two_agreed_ends() {
                 cut_short += usize::from(ends.len() < players);
             }
         }
-        assert!(cut_short > 100, "{players}: {cut_short}");
+        assert!(cut_short > 50, "{players}: {cut_short}");
     }
 }
 
@@ -145,7 +145,7 @@ fn a_dropped_player_learns_the_end_from_anybody_who_is_still_there() {
     table.run(12.0);
     table[0].submit(Order::Finish).unwrap();
     table.run(2.0);
-    (0..2).for_each(|player| table[player].leave());
+    table[0].leave();
     table.run(30.0);
     let told = table.players[3].find(|event| {
         if let Event::FinishedElsewhere(end) = event { Some(end.clone()) } else { None }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use quickmarch::sim::{EventKind, Noise, Report, Scenario};
-use quickmarch::{Event, Game, MatchResult, PaceRequest, PeerId, Petition, Phase, SeatId, Tick};
+use quickmarch::{
+    Event, Game, MatchResult, PaceRequest, PeerId, Petition, Phase, SeatId, SessionError, Tick,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::profiles::{scenario, with_faults};
@@ -69,6 +71,25 @@ fn a_lone_survivor_of_three_plays_on_only_when_told_to() {
     table.run(1.0);
     table.finish();
     assert_eq!(table.players[2].results(), [MatchResult::Unconfirmed]);
+}
+
+#[test]
+fn a_lone_survivor_is_promised_no_drop_and_gets_a_save_before_its_session_ends() {
+    let mut table = Table::playing("broadband", 1, 3, config());
+    table[2].submit(Order::Number(7)).unwrap();
+    table.run(2.0);
+    (0..2).for_each(|player| table.crash(player));
+    table.run(200.0);
+    let survivor = &table.players[2];
+    let waits = survivor
+        .find(|event| if let Event::Waiting(all) = event { Some(all.clone()) } else { None });
+    assert!(waits.last().unwrap().iter().all(|awaited| awaited.dropped_in.is_none()), "{waits:?}");
+    let [.., (_, Event::Saved(save)), (_, Event::Ended(SessionError::Isolated))] =
+        &survivor.events[..]
+    else {
+        panic!("{:?}", survivor.events)
+    };
+    assert_eq!(save.snapshot().decode::<Recorder>().unwrap().sum, 7);
 }
 
 #[test]

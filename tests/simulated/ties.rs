@@ -8,7 +8,9 @@ use quickmarch::{
 use serde::{Deserialize, Serialize};
 use slotmap::{DefaultKey, SlotMap};
 
-use crate::table::{Order, Recorder, Table, TableOf, config, secs};
+use crate::profiles::scenario;
+use crate::results::{assert_all_agreed, play};
+use crate::table::{Order, Recorder, Table, TableOf, config};
 
 #[test]
 fn a_one_off_desync_between_two_players_heals_and_names_the_player() {
@@ -29,20 +31,6 @@ fn a_one_off_desync_between_two_players_heals_and_names_the_player() {
             );
             assert_eq!((player.game.sum, player.results()), (7, vec![MatchResult::Agreed]));
         }
-    }
-}
-
-#[test]
-fn two_against_two_is_healed_too() {
-    let mut table = Table::playing("wifi", 1, 4, config());
-    table.run(1.0);
-    table.network.disconnect(table.players[0].machine, secs(1.5));
-    table.run(1.0);
-    [1, 2].into_iter().for_each(|culprit| table.players[culprit].game.sum += 1);
-    table.run(5.0);
-    table.finish();
-    for player in &table.players {
-        assert_eq!((player.game.sum, player.results()), (0, vec![MatchResult::Agreed]));
     }
 }
 
@@ -121,6 +109,27 @@ fn a_desync_that_one_of_two_leaves_unsettled_is_void() {
         } else {
             // Its own second run shows that it was the one, and gives the state of the player who left.
             assert_eq!((survivor.session.phase(), survivor.game.sum), (Phase::Playing, 0));
+        }
+    }
+}
+
+#[test]
+fn a_desync_just_before_the_other_player_leaves_is_not_missed() {
+    let clean = play(scenario("lan", 2, 8.0), "leave:1@5.3");
+    for step in 0..8 {
+        let faults = format!("desync:0@{} leave:1@5.3", 4.9 + step as f64 * 0.05);
+        let report = play(scenario("lan", 2, 8.0), &faults);
+        assert_eq!(report.peers[0].checksum, clean.peers[0].checksum, "{faults}");
+    }
+}
+
+#[test]
+fn a_tie_that_an_outage_or_a_crash_interrupts_is_settled_when_the_player_is_back() {
+    for (culprit, step) in (0..2).flat_map(|culprit| (0..12).map(move |step| (culprit, step))) {
+        let at = 5.0 + step as f64 * 0.05;
+        for trouble in [format!("outage:1@{at}+15"), format!("restart:1@{at}+2")] {
+            let faults = format!("desync:{culprit}@5 {trouble}");
+            assert_all_agreed(&play(scenario("broadband", 2, 30.0), &faults));
         }
     }
 }

@@ -6,8 +6,8 @@ use quickmarch::math::Rng;
 /// noise of any length behind each first byte.
 pub fn junk(rng: &mut Rng) -> Vec<u8> {
     let (start, length) = match rng.below(8) {
-        0..4 => (b"\x10QMAR\x01\x00".to_vec(), 99),
-        4 => (b"\x10QMAR\x02\x00".to_vec(), 7 + rng.below(100)),
+        0..4 => (b"\x10QMAR\x02\x00".to_vec(), 99),
+        4 => (b"\x10QMAR\x09\x00".to_vec(), 7 + rng.below(100)),
         // An answer, a confirmation and data, each for one of the first links.
         5 => (vec![[0x12, 0x13, 0x80, 0x81][rng.below(4) as usize], rng.below(4) as u8], 100),
         _ => (Vec::new(), rng.below(1400)),

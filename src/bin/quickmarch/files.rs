@@ -26,9 +26,8 @@ impl Files {
     /// The same, with numbered names in place of those that are taken. A player who rejoins gives the
     /// flags of its first process again, and must neither be refused nor lose what that has written.
     pub fn beside_the_old(&self) -> Self {
-        let free = |path: &PathBuf| if self.overwrite { path.clone() } else { free_name(path) };
         let [record, desync_report] =
-            [&self.record, &self.desync_report].map(|path| path.as_ref().map(free));
+            [&self.record, &self.desync_report].map(|path| path.as_deref().map(free_name));
         Self { record, desync_report, ..*self }
     }
 
@@ -70,16 +69,17 @@ impl Files {
         match read {
             Err(
                 error @ (FileError::Foreign { .. } | FileError::Newer { .. } | FileError::Io(_)),
-            ) => Err(error.into()),
+            ) => Err(format!("{error}, and will not be overwritten").into()),
             _ if self.overwrite => Ok(()),
-            _ => Err("it is there already (--overwrite replaces it)".into()),
+            _ => Err("it is there already; --overwrite replaces it".into()),
         }
     }
 
     /// Returns a line that says what became of it, if a report is wanted.
     pub fn store(&self, report: Option<&DesyncReport>) -> Option<String> {
         // Another process may have taken the name since the match began.
-        let path = self.beside_the_old().desync_report?;
+        let path =
+            if self.overwrite { self.clone() } else { self.beside_the_old() }.desync_report?;
         let Some(report) = report else {
             return Some(
                 "no desync report was written: only a player who has desynced gets one".into(),
@@ -123,8 +123,7 @@ pub fn check_target(
             // Such as a pipe, which must not be opened twice.
             Ok(found) if !found.is_file() => Ok(()),
             Ok(found) if found.len() == 0 => lock(&File::options().write(true).open(path)?),
-            Ok(_) => replaceable(File::options().read(true).write(true).open(path)?)
-                .map_err(|problem| format!("{problem}, and will not be overwritten").into()),
+            Ok(_) => replaceable(File::options().read(true).write(true).open(path)?),
             Err(_) => Ok(tempfile::tempfile_in(resolved(path).parent().unwrap_or(path)).map(drop)?),
         }
     };
@@ -164,7 +163,8 @@ impl ReplayFile {
         if file.metadata()?.len() > 0 && !overwrite {
             return Err("another process has recorded into it".into());
         }
-        (claim.file, claim.is_new) = (Some(file), found.is_err());
+        // If the path is a link, what is new is its target.
+        (claim.path, claim.file, claim.is_new) = (resolved(path), Some(file), found.is_err());
         Ok(claim)
     }
 }

@@ -62,6 +62,12 @@ impl Output {
             None if report.commands.lost + report.commands.duplicated > 0 => {
                 "commands were lost or ran twice"
             }
+            None if report.peers.iter().all(|peer| peer.result.is_none()) => {
+                "nobody finished the match"
+            }
+            None if has_result(report, MatchResult::Unconfirmed) => {
+                "the match was split, and its sides ended apart"
+            }
             None => "the peers do not agree",
         });
         ExitCode::FAILURE
@@ -106,6 +112,8 @@ fn describe(report: &Report) -> String {
         match (report.is_success(), has_result(report, MatchResult::Unconfirmed)) {
             (true, true) => "The match was played out, by too few players to confirm its result.",
             (true, false) => "All peers agree.",
+            (false, _) if report.peers.iter().all(|peer| peer.result.is_none()) =>
+                "The match did not come to its end here.",
             (false, _) => "The peers did NOT finish in agreement.",
         },
     );
@@ -141,7 +149,7 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
             EventKind::Slow { slot: Some(slot), speed, .. } => {
                 format!("slot {slot} slows the match to {speed}%")
             }
-            EventKind::Isolated => "cut off from the majority".into(),
+            EventKind::Isolated => "cut off from the match".into(),
             EventKind::PlayingOn => "playing on without a quorum".into(),
             EventKind::QuorumRestored => "the match has a quorum again".into(),
             EventKind::FinishedElsewhere { result, .. } => {

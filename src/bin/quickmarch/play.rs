@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use quickmarch::sim::{Log, Pilot, Report, Tap};
@@ -18,7 +19,7 @@ use crate::{Refusal, args, ticket};
 const IDLE_FRAME: Duration = Duration::from_millis(100);
 
 /// Set by Ctrl-C, or by a request to terminate.
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 pub const GAME: &str = "skirmish";
 
@@ -33,12 +34,11 @@ fn hosting(length: Duration, rules: &args::Rules) -> Result<Config, Refusal> {
 
 /// Makes an interrupt a leave, which stalls nobody and completes the replay. A second one exits at once.
 fn leave_on_interrupt() -> Result<(), Refusal> {
-    let on_interrupt = || {
-        if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
-            std::process::exit(1);
-        }
-    };
-    Ok(ctrlc::set_handler(on_interrupt)?)
+    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 1, Arc::clone(&IS_INTERRUPTED))?;
+        signal_hook::flag::register(signal, Arc::clone(&IS_INTERRUPTED))?;
+    }
+    Ok(())
 }
 
 pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {

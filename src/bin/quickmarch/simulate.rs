@@ -92,10 +92,16 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
     Ok(report)
 }
 
+const PLOT_START: &[u8] = br#"<svg class="quickmarch-plot""#;
+
 fn is_a_plot(file: std::fs::File) -> Result<(), Refusal> {
     let mut start = Vec::new();
-    file.take(4).read_to_end(&mut start)?;
-    if start == b"<svg" { Ok(()) } else { Err("this is not a plot".into()) }
+    file.take(PLOT_START.len() as u64).read_to_end(&mut start)?;
+    if start == PLOT_START {
+        Ok(())
+    } else {
+        Err("this is not a plot, and will not be overwritten".into())
+    }
 }
 
 fn read<T: FromStr<Err = InputError>>(path: &Path) -> Result<T, Refusal> {

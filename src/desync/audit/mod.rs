@@ -82,6 +82,8 @@ pub(crate) struct Audit {
     is_examining: bool,
     is_void: bool,
     is_stopping: bool,
+    /// Without one, those who have gone may be back, and no result of ours is agreed until they are.
+    has_quorum: bool,
     /// Since when a count has been waiting for votes.
     counting_since: Option<Moment>,
     unsent: Option<Findings>,
@@ -112,6 +114,7 @@ impl Audit {
             is_examining: false,
             is_void: false,
             is_stopping: false,
+            has_quorum: true,
             counting_since: None,
             unsent: None,
             output: VecDeque::new(),
@@ -140,6 +143,16 @@ impl Audit {
     ) {
         self.verifier.resume(footing, tick, self.check_after(tick), players);
         (self.commands_hash, self.live, self.played) = (commands_hash, tick, played);
+    }
+
+    pub fn set_quorum(&mut self, has_quorum: bool) {
+        self.has_quorum = has_quorum;
+    }
+
+    /// Gives the others the checks that no digest has covered yet, as we will answer nothing more.
+    pub fn leave(&mut self, post: &mut Post) {
+        self.verifier.send_last_checks();
+        self.read_verifier(post);
     }
 
     pub fn on_departure(&mut self, peer: PeerId) {
@@ -239,6 +252,10 @@ impl Audit {
     pub fn last_state(&self) -> Option<&Exhibit> {
         let ran = self.verifier.ran();
         self.archive.agreed_before(ran + 1).last().filter(|exhibit| exhibit.tick() == ran)
+    }
+
+    pub fn last_agreed(&self) -> Option<&Exhibit> {
+        self.archive.agreed_before(self.verifier.needed_from()).last()
     }
 
     /// Whether nothing is in dispute.

@@ -89,7 +89,7 @@ impl Audit {
         if has_opponents && is_decided {
             return self.open_cases(now);
         }
-        if !dispute.is_won {
+        if !dispute.is_won && (has_opponents || self.has_quorum) {
             self.make_void(dispute.tick);
             // Otherwise the match stops once the fields have been named.
             if !has_opponents {
@@ -132,6 +132,10 @@ impl Audit {
         let dispute = Dispute { tick, sides, is_won: false };
         if departed.iter().all(|opponent| opponent.check().is_some()) && self.reruns_ties() {
             self.offer_rerun(dispute, post);
+        } else if !self.has_quorum && self.reruns_ties() {
+            // Nothing shows who was wrong, and a second run puts us right if it was us.
+            let sides = vec![Side { peers: ours, check: self.verifier.check_on(since) }];
+            self.offer_rerun(Dispute { tick: since, sides, is_won: false }, post);
         } else {
             self.make_void(since);
             self.stop_undiagnosed(&dispute);
@@ -160,7 +164,9 @@ impl Audit {
     }
 
     fn settle_rerun(&mut self, now: Moment) {
-        let Some(run) = self.tiebreak.finish() else { return };
+        let Some(mut run) = self.tiebreak.finish() else { return };
+        // Our second run is the best that the others can be offered when they are back.
+        run.dispute.is_won |= !self.has_quorum;
         let (own_id, since) = (self.terms.own_id, run.dispute.tick);
         let present = self.verifier.peers() | PeerSet::only(own_id);
         self.departed.clear();

@@ -34,9 +34,13 @@ struct Peer<'a> {
 }
 
 impl Peer<'_> {
-    fn is_authority(&self, plan: &Plan) -> bool {
+    fn is_referee(&self) -> bool {
         let referee = self.log.setup.as_ref().and_then(|setup| setup.lobby().referee());
-        referee.is_some() && referee == self.log.own_id() || plan.trusts_host && self.log.was_host
+        referee.is_some() && referee == self.log.own_id()
+    }
+
+    fn is_authority(&self, plan: &Plan) -> bool {
+        self.is_referee() || plan.trusts_host && self.log.was_host
     }
 
     fn history(&self) -> &History<'_> {

@@ -32,9 +32,12 @@ fn is_true(Peer { slot, log, .. }: &Peer, peers: &[Peer], plan: &Plan) -> Checke
     match end.result {
         MatchResult::Agreed => {
             // One player has a quorum only if the last of the others left, or was alive to vote on its drop.
+            // The referee is no player.
             let lone =
                 peers.iter().filter(|peer| end.confirmed_by == Vec::from_iter(peer.log.own_id()));
-            let mut lone = lone.filter(|peer| !peer.log.spectates && peer.log.end() == log.end());
+            let mut lone = lone.filter(|peer| {
+                !peer.log.spectates && !peer.is_referee() && peer.log.end() == log.end()
+            });
             require(lone.all(|peer| peer.log.has_seen_a_live_peer_go), PROMISE, || {
                 format!(
                     "slot {slot} was told of an agreed end that the last of two had confirmed alone"
