@@ -93,6 +93,7 @@ fn a_resumed_match_has_the_old_seats_and_ticks_and_its_file_is_kept_apart_from_t
         (*disk.replay().ticks().unwrap().start(), disk.verified().1.sum),
         (save.tick(), straight.sum)
     );
+    table.run(1.0);
     assert!(table[3].lobby().unwrap().saved_match().is_none());
 }
 
