@@ -321,8 +321,9 @@ fn two_peers_have_one_result_through_any_five_proposals_two_restarts_and_a_resig
 
 #[test]
 fn more_peers_have_one_result_on_long_random_walks() {
-    for peers in 3..=5 {
-        assert!(walk_at_random(peers, 3000) > 20);
+    // The more peers there are, the fewer walks get as far as a quorum after a fork.
+    for (peers, walks) in [(3, 3000), (4, 3000), (5, 12_000)] {
+        assert!(walk_at_random(peers, walks) > 20);
     }
 }
 
