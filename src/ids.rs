@@ -79,7 +79,7 @@ counts_ticks!(TickNumber, ClockTick);
 /// Counts the matches of one lobby, so that a straggler from the last match is not taken for
 /// a part of the rematch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Round(pub u32);
+pub(crate) struct MatchNumber(pub u32);
 
 /// Counts how often a peer has entered the session. Nothing of one incarnation, such as its
 /// command stream, carries over to the next.

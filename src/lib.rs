@@ -30,31 +30,25 @@
 #![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
 
 mod codec;
-mod desync;
 mod game;
 mod ids;
-mod inspect;
 mod io;
 pub mod limits;
-mod link;
 mod lobby;
 mod lockstep;
+mod log;
 pub mod math;
-mod membership;
-mod mesh;
+mod net;
 mod planted;
-mod post;
-mod replay;
 mod session;
 #[cfg(feature = "sim")]
 pub mod sim;
-#[cfg(feature = "skirmish")]
-#[doc(hidden)]
-pub mod skirmish;
+mod sync;
+// It belongs with the simulator, and unlike that needs no feature.
+#[path = "sim/synctest/mod.rs"]
 mod synctest;
 mod text;
 mod time;
-mod transfer;
 mod verify;
 
 #[cfg(all(doctest, feature = "rooms"))]
@@ -80,13 +74,13 @@ struct Rollback;
 struct Determinism;
 
 pub use codec::{CodecError, FileError, Payload};
-pub use desync::{DesyncReport, Diagnosis, ReportedInput};
+
+pub use codec::inspect::{Difference, Inspector};
 pub use game::{
-    Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Petition, Simulation,
-    Snapshot, Speed, Tick, TickMode,
+    Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Petition, Recovery,
+    Simulation, Snapshot, Speed, Tick, TickMode,
 };
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
-pub use inspect::{Difference, Inspector};
 #[cfg(feature = "ggrs")]
 pub use io::ggrs;
 #[cfg(feature = "lan")]
@@ -97,23 +91,27 @@ pub use io::matchbox;
 pub use io::server;
 #[cfg(feature = "tokio")]
 pub use io::tokio;
-pub use io::transport;
 #[cfg(not(target_family = "wasm"))]
 pub use io::{DEFAULT_PORT, doctor, host, join, join_from, rejoin};
-pub use io::{OpenError, offline};
-pub use link::{ParseKeyError, PublicKey};
+pub use io::{OpenError, offline, transport};
+
 pub use lobby::{
     JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, MemberKind,
-    Occupant, RequestId, SavedMatch, Seat, Ticket, TicketError,
+    Occupant, RequestId, SavedMatch, Seat, SharedFile,
 };
 pub use lockstep::{Awaited, Pending, SubmitError, Submitted, WaitReason};
-pub use mesh::{Address, NetworkEvent, NoRoute, Obstacle, ParseCodeError, RoomCode, Route, Side};
-pub use replay::{Recording, Repair, Replay, ReplayError, ReplayHeader, Save};
+pub use log::{RecordError, Recording, Repair, Replay, ReplayError, ReplayHeader, Save, SaveError};
+pub use net::{
+    Address, NetworkEvent, NoRoute, Obstacle, ParseCodeError, ParseKeyError, PublicKey, RoomCode,
+    Route, Side,
+};
 pub use session::{
     Budget, Config, ConfigError, Delivery, Event, Finished, LinkStats, Phase, Prediction, Progress,
-    RecordError, SaveError, SendError, Session, SessionError, Stats, Submitter,
+    SendError, Session, SessionError, Stats, Submitter,
 };
+pub use sync::{FetchError, FileEvent, Ticket, TicketError};
 pub use synctest::{SyncCause, SyncError, SyncTest};
 pub use text::printable;
-pub use transfer::{FetchError, FileEvent, SharedFile};
-pub use verify::{Authority, Desync, DesyncCause, MatchEnd, MatchResult, Recovery};
+pub use verify::{
+    Authority, Desync, DesyncCause, DesyncReport, Diagnosis, MatchEnd, MatchResult, ReportedInput,
+};

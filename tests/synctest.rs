@@ -260,7 +260,7 @@ fn a_state_too_large_to_hold_for_every_tick_is_checked_in_stretches() {
 #[cfg(feature = "skirmish")]
 #[test]
 fn skirmish_is_deterministic() {
-    use quickmarch::skirmish::{Bot, Rules, World};
+    use skirmish::{Bot, Rules, World};
 
     let seats = [0, 1, 2].map(SeatId);
     let rules = Rules { tick_rate: 10, ..Rules::default() };

@@ -9,7 +9,7 @@ use quickmarch::sim::{Forgery, Servers};
 use quickmarch_fuzz::Table;
 
 const LAYERS: [Forgery; 4] =
-    [Forgery::Packet, Forgery::Beat, Forgery::Message, Forgery::BulkMessage];
+    [Forgery::Packet, Forgery::InputPacket, Forgery::Message, Forgery::BulkMessage];
 
 // The first byte sets the scene. Each forgery is a length, a byte for its layer, its victim and the
 // pause after it, and its content.

@@ -1,22 +1,24 @@
-//! Values to bytes and back. No other module names bincode.
+//! Values to bytes and back, and views of their fields.
 //!
-//! There are two encodings. The compact one, with variable-length integers, is for what travels.
-//! The one for game state has fixed-width integers, which are quicker to write, since a checksum
-//! writes the whole state on every tick. Both are little-endian on every platform. Files also hold
-//! each state in a third, [`named`], which describes itself.
+//! | Encoding | For | Where |
+//! |---|---|---|
+//! | bincode, with variable-length integers | commands, payloads and the protocol's messages | here, and nowhere else |
+//! | fixed-width integers, which are quicker to write | the game's state | [`state`] |
+//! | MessagePack, which describes itself | a second copy of each state in a file | [`named`] |
 
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod atomic;
 mod bounded;
-mod fill;
 pub(crate) mod frames;
+pub(crate) mod inspect;
 mod lint;
 pub(crate) mod named;
 mod path;
 mod payload;
+pub(crate) mod state;
 pub(crate) mod wire;
 
-use bincode::config::{self, Config};
+use bincode::config;
 use bincode::enc::write::Writer;
 use bincode::error::{DecodeError, EncodeError};
 use serde::Serialize;
@@ -27,8 +29,9 @@ pub use frames::FileError;
 pub(crate) use lint::Lint;
 pub use payload::Payload;
 
-/// Too few bytes to be worth giving back.
-const SMALL_STATE_BYTES: usize = 4096;
+const CUT_SHORT: &str = "they end too soon";
+const NOT_SELF_DESCRIBING: &str =
+    "the format does not describe itself, so serde's `untagged`, `tag` and `flatten` do not work";
 /// A second line of defence. The first is `bounded`, which lets no claimed length allocate.
 const DECODE_LIMIT: usize = 1 << 30;
 
@@ -57,7 +60,7 @@ pub enum CodecError {
 
 pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, CodecError> {
     let mut bytes = Vec::new();
-    encode_with(value, config::standard(), &mut bytes).map(|()| bytes)
+    encode_into(value, &mut bytes).map(|()| bytes)
 }
 
 /// Encodes one of the protocol's own messages.
@@ -68,38 +71,22 @@ pub(crate) fn encode_message(message: &impl Serialize) -> Vec<u8> {
 }
 
 pub(crate) fn append_message(message: &impl Serialize, out: &mut impl Put) {
-    encode_with(message, config::standard(), out)
+    encode_into(message, out)
         .expect("the protocol's types derive Serialize with no attribute that can fail")
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
-    decode_with(bytes, config::standard().with_limit::<DECODE_LIMIT>())
+    let budget = bounded::Budget::for_input(bytes.len());
+    let config = config::standard().with_limit::<DECODE_LIMIT>();
+    let (value, used) =
+        bincode::serde::seed_decode_from_slice(budget.seed::<T>(), bytes, config)
+            .map_err(|error| CodecError::Decode(budget.locate(explain(error, bytes))))?;
+    expect_end(bytes.len() - used).map(|()| value)
 }
 
 /// Decodes one of the protocol's own messages, whose sender is at fault if that fails.
 pub(crate) fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, wire::Malformed> {
     decode(bytes).map_err(|_| wire::Malformed)
-}
-
-/// It is several times as quick if `out` has room from an earlier state.
-pub(crate) fn encode_state(state: &impl Serialize, out: &mut Vec<u8>) -> Result<(), CodecError> {
-    let start = out.len();
-    out.resize(out.capacity(), 0);
-    let filled = fill::fill(state, &mut out[start..]);
-    out.truncate(start + filled.unwrap_or(0));
-    if filled.is_none() {
-        encode_with(state, config::legacy(), out)?;
-    }
-    // All of the room is cleared each time, so there is to be a little and no more.
-    if filled.is_none() || out.len() + SMALL_STATE_BYTES < out.capacity() / 2 {
-        out.reserve_exact(out.len() / 8);
-        out.shrink_to(out.len() + out.len() / 8);
-    }
-    Ok(())
-}
-
-pub(crate) fn decode_state<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
-    decode_with(bytes, config::legacy().with_limit::<DECODE_LIMIT>())
 }
 
 pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
@@ -126,11 +113,7 @@ pub(crate) fn hash(seed: u64, bytes: &[u8]) -> u64 {
     twox_hash::XxHash3_64::oneshot_with_seed(seed, bytes)
 }
 
-fn encode_with(
-    value: &(impl Serialize + ?Sized),
-    config: impl Config,
-    out: &mut impl Put,
-) -> Result<(), CodecError> {
+fn encode_into(value: &(impl Serialize + ?Sized), out: &mut impl Put) -> Result<(), CodecError> {
     struct Append<'a, P>(&'a mut P);
     impl<P: Put> Writer for Append<'_, P> {
         #[inline]
@@ -141,18 +124,14 @@ fn encode_with(
     }
 
     // bincode does not say where in the value it has failed.
-    bincode::serde::encode_into_writer(value, Append(out), config).map_err(|error| {
+    bincode::serde::encode_into_writer(value, Append(out), config::standard()).map_err(|error| {
         Lint::Readable.check(value).err().unwrap_or_else(|| CodecError::Encode(error.to_string()))
     })
 }
 
-fn decode_with<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<T, CodecError> {
-    let budget = bounded::Budget::for_input(bytes.len());
-    let (value, used) =
-        bincode::serde::seed_decode_from_slice(budget.seed::<T>(), bytes, config)
-            .map_err(|error| CodecError::Decode(budget.locate(explain(error, bytes))))?;
-    match bytes.len() - used {
-        0 => Ok(value),
+fn expect_end(left: usize) -> Result<(), CodecError> {
+    match left {
+        0 => Ok(()),
         extra => Err(CodecError::Decode(format!("{extra} bytes are left over"))),
     }
 }
@@ -160,9 +139,11 @@ fn decode_with<T: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result
 /// bincode's own words are the names of its variants.
 fn explain(error: DecodeError, bytes: &[u8]) -> String {
     match error {
-        DecodeError::Serde(_) => "the format does not describe itself, so serde's `untagged`, `tag` and `flatten` do not work".into(),
-        DecodeError::UnexpectedEnd { .. } if bytes.is_empty() => "there are none, as nothing was set".into(),
-        DecodeError::UnexpectedEnd { .. } => "they end too soon".into(),
+        DecodeError::Serde(_) => NOT_SELF_DESCRIBING.into(),
+        DecodeError::UnexpectedEnd { .. } if bytes.is_empty() => {
+            "there are none, as nothing was set".into()
+        }
+        DecodeError::UnexpectedEnd { .. } => CUT_SHORT.into(),
         DecodeError::OtherString(reason) => reason,
         other => other.to_string(),
     }
@@ -199,9 +180,9 @@ mod tests {
     #[test]
     fn the_state_encoding_and_its_hash_are_pinned() {
         let mut bytes = Vec::new();
-        encode_state(&Sample::Pair(-2, 5), &mut bytes).unwrap();
+        state::encode(&Sample::Pair(-2, 5), &mut bytes).unwrap();
         assert_eq!(bytes, [2, 0, 0, 0, 254, 255, 5, 0, 0, 0, 0, 0, 0, 0]);
-        assert_eq!(decode_state(&bytes), Ok(Sample::Pair(-2, 5)));
+        assert_eq!(state::decode(&bytes), Ok(Sample::Pair(-2, 5)));
         // The value that xxHash publishes for an empty input.
         assert_eq!(hash(0, b""), 0x2d06_8005_38d3_94c2);
     }

@@ -2,6 +2,7 @@
 
 mod input;
 mod pace;
+mod recovery;
 mod state;
 mod tick;
 
@@ -11,11 +12,12 @@ use serde::de::DeserializeOwned;
 pub(crate) use input::{RawCommand, RawTick};
 pub use pace::{Pace, PaceRequest, Petition, Speed};
 
+pub use recovery::Recovery;
 pub use state::{Checksum, Snapshot};
 pub use tick::{Change, DropReason, Issued, Tick, TickMode};
 
 use crate::codec;
-use crate::inspect::Inspector;
+use crate::codec::inspect::Inspector;
 
 /// Any failure of the game's own.
 pub type GameError = Box<dyn std::error::Error + Send + Sync>;
@@ -108,7 +110,7 @@ pub trait Simulation {
 
     /// Appends the state to `out`. By default this encodes [`state`](Self::state).
     fn snapshot(&self, out: &mut Vec<u8>) -> Result<(), GameError> {
-        Ok(codec::encode_state(&self.state(), out)?)
+        Ok(codec::state::encode(&self.state(), out)?)
     }
 
     /// The game's own checksum, if it has a quicker one than a hash of the snapshot.

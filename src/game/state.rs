@@ -82,9 +82,11 @@ impl<'a> Snapshot<'a> {
     /// another order, and may use `#[serde(default)]` and `#[serde(alias)]`. An error names the field.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, CodecError> {
         match self.named {
-            None => codec::decode_state(self.bytes),
+            None => codec::state::decode(self.bytes),
             Some(named) if self.by_name => codec::named::decode(named),
-            Some(named) => codec::decode_state(self.bytes).or_else(|_| codec::named::decode(named)),
+            Some(named) => {
+                codec::state::decode(self.bytes).or_else(|_| codec::named::decode(named))
+            }
         }
     }
 
@@ -92,7 +94,7 @@ impl<'a> Snapshot<'a> {
     /// form with names cannot tell `Some(None)` from `None`.
     pub(crate) fn decode_exactly<T: Serialize + DeserializeOwned>(&self) -> Result<T, CodecError> {
         let unchanged = self.named.filter(|_| self.by_name).and_then(|named| {
-            let state = codec::decode_state(self.bytes).ok()?;
+            let state = codec::state::decode(self.bytes).ok()?;
             (codec::named::encode(&state).ok()? == named).then_some(state)
         });
         unchanged.map_or_else(|| self.decode(), Ok)

@@ -122,7 +122,7 @@ impl DropReason {
     }
 
     /// Whether the peer did not mean to go, and tries to come back by itself.
-    pub(crate) fn is_mishap(self) -> bool {
+    pub(crate) fn is_involuntary(self) -> bool {
         matches!(self, Self::Silent | Self::Unresponsive)
     }
 }

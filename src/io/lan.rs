@@ -298,7 +298,7 @@ impl Browser {
     }
 }
 
-/// None of these starts the daemon. `lab/lan.sh` does, inside network namespaces.
+/// None of these starts the daemon. `tests/lab/lan.sh` does, inside network namespaces.
 #[cfg(test)]
 mod tests {
     use super::*;

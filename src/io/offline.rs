@@ -2,7 +2,7 @@
 
 use super::clock::Clock;
 use super::{OpenError, secret_seed};
-use crate::mesh::{Address, Datagram, Place};
+use crate::net::{Address, Datagram, NetworkSetup};
 use crate::session::{Config, Driver, Endpoint, Opening, Session};
 use crate::time::Moment;
 
@@ -18,7 +18,7 @@ pub fn offline<C>(config: Config) -> Result<Session<C>, OpenError> {
             driver,
             secret_seed()?,
             config.check()?,
-            Place::default(),
+            NetworkSetup::default(),
             Opening::Host(None),
         ),
         None,
@@ -44,7 +44,7 @@ impl Driver for Offline {
         deadline
     }
 
-    fn is_tended(&self) -> bool {
+    fn has_background_task(&self) -> bool {
         false
     }
 }

@@ -7,9 +7,9 @@ use super::resolve::{self, DEFAULT_PORT};
 #[cfg(feature = "rooms")]
 use super::room::{self, RoomUrl};
 use super::{OpenError, secret_seed, socket};
-use crate::lobby::Ticket;
-use crate::mesh::{Address, Place, RoomCode, ServerList};
+use crate::net::{Address, NetworkSetup, RoomCode, ServerList};
 use crate::session::{Config, Driver, Endpoint, Opening, Outside, Settings};
+use crate::sync::Ticket;
 
 const STUN_PORT: u16 = 3478;
 
@@ -17,25 +17,25 @@ pub struct Plan {
     pub socket: UdpSocket,
     pub bound: SocketAddr,
     pub background_thread: bool,
-    pub blueprint: Blueprint,
+    pub parts: EndpointParts,
 }
 
 /// An endpoint that lacks only its driver.
-pub struct Blueprint {
+pub struct EndpointParts {
     seed: [u8; 32],
     settings: Settings,
-    place: Place,
+    place: NetworkSetup,
     opening: Opening,
     #[cfg(feature = "rooms")]
     room: Option<RoomUrl>,
 }
 
-impl Blueprint {
+impl EndpointParts {
     pub fn build(self, driver: Box<dyn Driver>) -> Result<Arc<Endpoint>, OpenError> {
         let endpoint = Endpoint::new(driver, self.seed, self.settings, self.place, self.opening);
         #[cfg(feature = "rooms")]
         if let Some(url) = self.room {
-            room::attend(url, Arc::clone(&endpoint))?;
+            room::stay_in_room(url, Arc::clone(&endpoint))?;
         }
         Ok(endpoint)
     }
@@ -112,15 +112,15 @@ impl Plan {
         if meets_here && bound.ip().is_unspecified() {
             local.insert(0, SocketAddr::from((Ipv4Addr::LOCALHOST, bound.port())).into());
         }
-        let blueprint = Blueprint {
+        let parts = EndpointParts {
             seed: secret_seed()?,
             settings,
-            place: Place { local, has_room, servers: look_up_servers(outside, bound)? },
+            place: NetworkSetup { local, has_room, servers: look_up_servers(outside, bound)? },
             opening,
             #[cfg(feature = "rooms")]
             room,
         };
-        Ok(Self { socket, bound, background_thread, blueprint })
+        Ok(Self { socket, bound, background_thread, parts })
     }
 }
 

@@ -14,7 +14,7 @@ use tungstenite::{Connector, Message, WebSocket};
 
 use super::OpenError;
 use super::room_address::{not_a_room_server, room_address};
-use crate::mesh::{RoomCode, RoomInput, RoomPeer};
+use crate::net::{RoomCode, RoomInput, RoomPeer};
 use crate::session::Endpoint;
 use crate::text::Text;
 
@@ -109,13 +109,13 @@ fn tls() -> Result<Connector, Failure> {
 }
 
 /// Starts the thread that stays in the room for as long as the session wants.
-pub fn attend(url: RoomUrl, endpoint: Arc<Endpoint>) -> Result<(), OpenError> {
+pub fn stay_in_room(url: RoomUrl, endpoint: Arc<Endpoint>) -> Result<(), OpenError> {
     let thread = std::thread::Builder::new().name("quickmarch room".into());
-    thread.spawn(move || keep_attending(&url, &endpoint)).map(drop).map_err(OpenError::System)
+    thread.spawn(move || keep_connected(&url, &endpoint)).map(drop).map_err(OpenError::System)
 }
 
 /// Enters a room of no importance and leaves it. The outcome comes from a thread of its own.
-pub fn knock(server: &str) -> Result<mpsc::Receiver<Result<(), String>>, OpenError> {
+pub fn check_server(server: &str) -> Result<mpsc::Receiver<Result<(), String>>, OpenError> {
     let random = getrandom::u64().unwrap_or_default();
     let url = RoomUrl::new(server, &RoomCode::from_random(random))?;
     let enter = move || -> Result<(), Failure> {
@@ -141,10 +141,10 @@ pub fn is_pause(error: &std::io::Error) -> bool {
 }
 
 fn is_wanted(endpoint: &Endpoint) -> bool {
-    endpoint.with(|engine, _| engine.room().is_wanted())
+    endpoint.with(|engine, _| engine.mesh.room().is_wanted())
 }
 
-fn keep_attending(url: &RoomUrl, endpoint: &Endpoint) {
+fn keep_connected(url: &RoomUrl, endpoint: &Endpoint) {
     let mut pause = *RECONNECT_PAUSES.start();
     while endpoint.with(|engine, _| engine.check_alive().is_ok()) {
         // A guest has left the room, and goes back if it becomes the host.
@@ -153,32 +153,34 @@ fn keep_attending(url: &RoomUrl, endpoint: &Endpoint) {
             continue;
         }
         let began = Instant::now();
-        let Err(failure) = url.connect().and_then(|socket| converse(socket, endpoint)) else {
-            endpoint.with(|engine, _| engine.room().on_left());
+        let Err(failure) = url.connect().and_then(|socket| run_connection(socket, endpoint)) else {
+            endpoint.with(|engine, _| engine.mesh.room().on_left());
             continue;
         };
         let reason = Text::from(failure.to_string()).into();
-        endpoint.act(|engine, now| engine.on_room(now, RoomInput::Closed(reason)));
+        endpoint.act(|engine, now| engine.mesh.on_room(now, RoomInput::Closed(reason)));
         pause = if began.elapsed() > SILENCE { *RECONNECT_PAUSES.start() } else { pause };
         std::thread::sleep(pause);
         pause = (pause * 2).min(*RECONNECT_PAUSES.end());
     }
 }
 
-fn converse(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure> {
+fn run_connection(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure> {
     let (mut heard, mut spoke) = (Instant::now(), Instant::now());
-    while endpoint.with(|engine, _| !engine.room().take_stale() && engine.room().is_wanted()) {
+    while endpoint
+        .with(|engine, _| !engine.mesh.room().take_stale() && engine.mesh.room().is_wanted())
+    {
         match socket.read() {
             Ok(message) => {
                 heard = Instant::now();
                 if let Some(input) = message.to_text().ok().and_then(parse) {
-                    endpoint.act(|engine, now| engine.on_room(now, input));
+                    endpoint.act(|engine, now| engine.mesh.on_room(now, input));
                 }
             }
             Err(tungstenite::Error::Io(error)) if is_pause(&error) => {}
             Err(error) => return Err(error.into()),
         }
-        while let Some((to, text)) = endpoint.with(|engine, _| engine.room().poll_signal()) {
+        while let Some((to, text)) = endpoint.with(|engine, _| engine.mesh.room().poll_signal()) {
             let receiver = PeerId(uuid::Uuid::from_u128(to.0));
             socket.send(Message::text(
                 JsonPeerRequest::Signal { receiver, data: text.into() }.to_string(),

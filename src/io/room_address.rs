@@ -1,7 +1,7 @@
 //! The URL of a room.
 
 use super::OpenError;
-use crate::mesh::RoomCode;
+use crate::net::RoomCode;
 
 /// The code goes at the end of the server's path.
 pub fn room_address(server: &str, code: &RoomCode) -> Result<String, OpenError> {

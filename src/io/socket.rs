@@ -9,7 +9,7 @@ use super::OpenError;
 use super::alarm::Alarm;
 use super::clock::Clock;
 use super::offline::Offline;
-use crate::mesh::{Address, Datagram};
+use crate::net::{Address, Datagram};
 use crate::session::Driver;
 use crate::time::Moment;
 
@@ -140,7 +140,7 @@ impl<S: Udp> Driver for UdpDriver<S> {
         deadline
     }
 
-    fn is_tended(&self) -> bool {
+    fn has_background_task(&self) -> bool {
         self.alarm.is_some()
     }
 

@@ -31,8 +31,8 @@ use super::OpenError;
 use super::alarm::Alarm;
 use super::plan::Plan;
 use super::socket::{Udp, UdpDriver};
-use crate::lobby::Ticket;
 use crate::session::{Config, Endpoint, Next, Session};
+use crate::sync::Ticket;
 
 /// See [`crate::host`].
 pub async fn host<C>(listen: &str, config: Config) -> Result<Session<C>, OpenError> {
@@ -77,12 +77,12 @@ async fn open<C>(
         plan.bound,
         Some(Alarm::new(move || ring.notify_one())),
     );
-    let endpoint = plan.blueprint.build(Box::new(driver))?;
-    tokio::spawn(tend(Arc::clone(&endpoint), socket, alarm));
+    let endpoint = plan.parts.build(Box::new(driver))?;
+    tokio::spawn(poll_in_background(Arc::clone(&endpoint), socket, alarm));
     Ok(Session::new(endpoint, Some(plan.bound.into())))
 }
 
-async fn tend(endpoint: Arc<Endpoint>, socket: Arc<UdpSocket>, alarm: Arc<Notify>) {
+async fn poll_in_background(endpoint: Arc<Endpoint>, socket: Arc<UdpSocket>, alarm: Arc<Notify>) {
     while let Next::Sleep(timeout) = endpoint.pump() {
         tokio::select! {
             _ = socket.ready(Interest::READABLE) => {}

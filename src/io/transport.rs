@@ -12,9 +12,9 @@ use std::time::Duration;
 use super::alarm::Alarm;
 use super::clock::Clock;
 use super::{OpenError, secret_seed};
-use crate::lobby::Ticket;
-use crate::mesh::{Address, Datagram, Place};
+use crate::net::{Address, Datagram, NetworkSetup};
 use crate::session::{Config, Driver, Endpoint, Next, Opening, Session};
+use crate::sync::Ticket;
 use crate::time::Moment;
 
 /// How often the background thread looks at a transport that cannot wake it.
@@ -92,24 +92,26 @@ fn open<C>(
     opening: Opening,
 ) -> Result<Session<C>, OpenError> {
     // A peer names no address of its own: the host tells the others the one that it sees.
-    Ok(Session::new(endpoint(transport, config, Place::default(), opening)?, None))
+    Ok(Session::new(endpoint(transport, config, NetworkSetup::default(), opening)?, None))
 }
 
 pub(super) fn endpoint(
     mut transport: impl Transport,
     config: Config,
-    place: Place,
+    place: NetworkSetup,
     opening: Opening,
 ) -> Result<Arc<Endpoint>, OpenError> {
     let has_thread = config.background_thread && !cfg!(target_family = "wasm");
     let (settings, seed) = (config.check()?, secret_seed()?);
-    let (alarm, tender) = has_thread.then(|| Tender::of(&mut transport)).unzip();
+    let (alarm, background) = has_thread.then(|| Background::of(&mut transport)).unzip();
     let driver = Box::new(Custom { transport, clock: Clock::start(), alarm });
     let endpoint = Endpoint::new(driver, seed, settings, place, opening);
-    if let Some(tender) = tender {
+    if let Some(background) = background {
         let endpoint = Arc::clone(&endpoint);
         let thread = std::thread::Builder::new().name("quickmarch".into());
-        thread.spawn(move || tender.tend(&endpoint)).map_err(OpenError::System)?;
+        thread
+            .spawn(move || background.poll_in_background(&endpoint))
+            .map_err(OpenError::System)?;
     }
     Ok(endpoint)
 }
@@ -150,7 +152,7 @@ impl<T: Transport> Driver for Custom<T> {
         deadline
     }
 
-    fn is_tended(&self) -> bool {
+    fn has_background_task(&self) -> bool {
         self.alarm.is_some()
     }
 
@@ -159,37 +161,37 @@ impl<T: Transport> Driver for Custom<T> {
         None
     }
 
-    /// A thread that has done an errand sends what follows from it, and so calls the transport.
+    /// A thread that has done a background job sends what follows from it, and so calls the transport.
     fn allows_threads(&self) -> bool {
         self.alarm.is_some()
     }
 }
 
 /// The background thread's side of a transport.
-struct Tender {
+struct Background {
     rings: Receiver<()>,
     longest_sleep: Duration,
 }
 
-impl Tender {
+impl Background {
     fn of(transport: &mut impl Transport) -> (Alarm, Self) {
-        let (bell, rings) = mpsc::sync_channel(1);
-        let waker = Waker::from(Arc::new(Bell(bell)));
+        let (wakeup, rings) = mpsc::sync_channel(1);
+        let waker = Waker::from(Arc::new(Wakeup(wakeup)));
         let is_woken = transport.wake_on_arrival(waker.clone());
         let longest_sleep = if is_woken { Duration::MAX } else { POLL_INTERVAL };
         (Alarm::new(move || waker.wake_by_ref()), Self { rings, longest_sleep })
     }
 
-    fn tend(self, endpoint: &Endpoint) {
+    fn poll_in_background(self, endpoint: &Endpoint) {
         while let Next::Sleep(timeout) = endpoint.pump() {
             _ = self.rings.recv_timeout(timeout.unwrap_or(Duration::MAX).min(self.longest_sleep));
         }
     }
 }
 
-struct Bell(SyncSender<()>);
+struct Wakeup(SyncSender<()>);
 
-impl Wake for Bell {
+impl Wake for Wakeup {
     fn wake(self: Arc<Self>) {
         // If it is full, a ring is waiting already.
         _ = self.0.try_send(());

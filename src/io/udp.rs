@@ -12,8 +12,8 @@ use super::OpenError;
 use super::alarm::Alarm;
 use super::plan::Plan;
 use super::socket::{Udp, UdpDriver};
-use crate::lobby::Ticket;
 use crate::session::{Config, Driver, Endpoint, Next, Session};
+use crate::sync::Ticket;
 
 /// Opens a lobby that others can join at `listen`.
 ///
@@ -50,16 +50,16 @@ pub(crate) fn open<C>(
     plan: Plan,
     wrap: impl FnOnce(Box<dyn Driver>) -> Box<dyn Driver>,
 ) -> Result<Session<C>, OpenError> {
-    let Plan { socket, bound, background_thread, blueprint } = plan;
+    let Plan { socket, bound, background_thread, parts } = plan;
     let mut socket = UdpSocket::from_std(socket);
     let watch =
         background_thread.then(|| watch(&mut socket)).transpose().map_err(OpenError::System)?;
     let (watch, alarm) = watch.unzip();
-    let endpoint = blueprint.build(wrap(Box::new(UdpDriver::new(socket, bound, alarm))))?;
+    let endpoint = parts.build(wrap(Box::new(UdpDriver::new(socket, bound, alarm))))?;
     if let Some(watch) = watch {
         let endpoint = Arc::clone(&endpoint);
         let thread = std::thread::Builder::new().name("quickmarch".into());
-        thread.spawn(move || tend(&endpoint, watch)).map_err(OpenError::System)?;
+        thread.spawn(move || poll_in_background(&endpoint, watch)).map_err(OpenError::System)?;
     }
     Ok(Session::new(endpoint, Some(bound.into())))
 }
@@ -78,7 +78,7 @@ fn watch(socket: &mut UdpSocket) -> io::Result<(Watch, Alarm)> {
 }
 
 /// Answers and relays at once, and keeps the links alive, whatever the game's thread is doing.
-fn tend(endpoint: &Endpoint, mut watch: Watch) {
+fn poll_in_background(endpoint: &Endpoint, mut watch: Watch) {
     let mut events = Events::with_capacity(2);
     while let Next::Sleep(timeout) = endpoint.pump() {
         // It fails only when a signal interrupts it, and then we are merely early.

@@ -6,17 +6,17 @@ use std::time::Duration;
 use blake2::{Blake2s256, Digest};
 use serde::{Deserialize, Serialize};
 
-use super::MatchId;
+use super::Profile;
 use crate::codec::Payload;
 use crate::game::DropReason;
-use crate::link::Transcript;
-use crate::membership::{Ending, Rank};
-use crate::mesh::{Address, Candidate, Contact, NoRoute, PROTOCOL_VERSION, RoomCode};
+use crate::net::Transcript;
+
+use crate::net::{Address, Candidate, NoRoute, PROTOCOL_VERSION, RoomCode};
 use crate::text::Text;
 
 /// What must be the same on both sides for them to play together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Edition {
+pub(crate) struct GameBuild {
     pub game: Text,
     pub version: Text,
     pub content: ContentHash,
@@ -48,42 +48,47 @@ impl fmt::Debug for Password {
     }
 }
 
-/// A claim to have been in a match. The link's key says as whom.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Comeback {
-    pub to: MatchId,
-    /// That of its side, if it is still in a view. It then wants to join only a side that outranks it.
-    pub rank: Option<Rank>,
-}
-
 /// A joiner's first message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Application {
-    pub edition: Edition,
+pub(crate) struct Application {
+    pub build: GameBuild,
     pub password_proof: Option<[u8; 32]>,
     pub name: Text,
     pub credentials: Payload,
     pub candidates: Vec<Candidate>,
     pub spectates: bool,
-    pub comeback: Option<Comeback>,
 }
 
 impl Application {
+    /// For the link with this handshake.
+    pub fn new(profile: &Profile, link: Transcript, candidates: &[Candidate]) -> Self {
+        let Profile { build, name, password, credentials, spectates } = profile.clone();
+        let password_proof = password.map(|password| password.proof(link));
+        Self {
+            build,
+            password_proof,
+            name,
+            credentials,
+            candidates: candidates.to_vec(),
+            spectates,
+        }
+    }
+
     pub fn check(
         &self,
-        edition: &Edition,
+        build: &GameBuild,
         password: Option<&Password>,
         link: Transcript,
     ) -> Result<(), Refusal> {
-        if self.edition.game != edition.game {
-            Err(Refusal::Game(edition.game.clone()))
-        } else if self.edition.version != edition.version {
-            Err(Refusal::GameVersion(edition.version.clone()))
+        if self.build.game != build.game {
+            Err(Refusal::Game(build.game.clone()))
+        } else if self.build.version != build.version {
+            Err(Refusal::GameVersion(build.version.clone()))
         } else if password.is_some_and(|password| self.password_proof != Some(password.proof(link)))
         {
             // A link gets one attempt, so the time that this comparison takes gives nothing away.
             Err(Refusal::Password)
-        } else if self.edition.content != edition.content {
+        } else if self.build.content != build.content {
             Err(Refusal::Content)
         } else {
             Ok(())
@@ -93,7 +98,7 @@ impl Application {
 
 /// The host's no, as it travels.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Refusal {
+pub(crate) enum Refusal {
     Game(Text),
     GameVersion(Text),
     Content,
@@ -103,17 +108,11 @@ pub(super) enum Refusal {
     Declined(Text),
     Undecided,
     NoSpectators,
-    /// With how it ended, if that is known here.
-    MatchOver(Option<Ending>),
-    Barred(DropReason),
-    /// The comeback has to wait for a drop. Ask here again.
-    Later,
-    /// Ask this member, or with none any other.
-    Elsewhere(Option<Contact>),
+    NotHost,
 }
 
 impl Refusal {
-    pub fn explain(self, ours: &Edition) -> JoinError {
+    pub fn explain(self, ours: &GameBuild) -> JoinError {
         match self {
             Self::Game(host) => {
                 JoinError::Game { host: host.into(), ours: ours.game.clone().into() }
@@ -128,9 +127,7 @@ impl Refusal {
             Self::Declined(reason) => JoinError::Declined { reason: reason.into() },
             Self::Undecided => JoinError::Undecided,
             Self::NoSpectators => JoinError::NoSpectators,
-            Self::MatchOver(_) => JoinError::MatchOver,
-            Self::Barred(reason) => JoinError::Barred { reason },
-            Self::Later | Self::Elsewhere(_) => JoinError::Interrupted,
+            Self::NotHost => JoinError::Interrupted,
         }
     }
 }
@@ -242,7 +239,7 @@ pub enum JoinError {
 }
 
 impl JoinError {
-    pub(super) fn protocol_version(host: u16) -> Self {
+    pub(crate) fn protocol_version(host: u16) -> Self {
         Self::ProtocolVersion { host, ours: PROTOCOL_VERSION }
     }
 }

@@ -6,23 +6,23 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
+use super::Underway;
 use super::admission::{Application, Refusal};
-use super::current::Current;
-use super::guest::Estate;
-use super::loading::Loading;
-use super::message::{Links, Message, Notice, Request, Veto, Welcome};
+use super::guest::InheritedLobby;
+
+use super::message::{LinkReport, Message, Notice, Request, Veto, Welcome};
 use super::requests::{Question, RequestId, Requests};
 use super::roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Newcomer, Occupant};
-use super::{Kickoff, LobbyEvent, MatchId, MatchSetup, Outcome, Profile, Rules, SavedMatch, Terms};
+use super::{
+    LobbyConfig, LobbyEvent, MatchId, MatchSetup, MatchStart, Output, Profile, Rules, SavedMatch,
+    SharedFile,
+};
 use crate::codec::Payload;
 use crate::game::DropReason;
-use crate::ids::{PeerId, PeerSet, Round};
-use crate::link::{Lane, PublicKey};
+use crate::ids::{MatchNumber, PeerId, PeerSet};
 use crate::lockstep::Delay;
-use crate::mesh::{Remote, StrangerId};
-use crate::post::{Post, Topic};
+use crate::net::{Dial, Dialer, Lane, PublicKey, Remote, StrangerId, Topic};
 use crate::time::{Moment, earliest};
-use crate::transfer::SharedFile;
 
 /// What the host's game has chosen.
 #[derive(Clone, Debug)]
@@ -44,7 +44,12 @@ enum Phase {
     Open {
         starting: bool,
     },
-    Loading(Loading),
+    /// `need` is the longest delay that those who have `loaded` expect to need.
+    Loading {
+        until: Moment,
+        loaded: PeerSet,
+        need: Delay,
+    },
     Playing,
 }
 
@@ -64,16 +69,16 @@ pub(crate) struct Host {
     policy: HostPolicy,
     lobby: Lobby,
     phase: Phase,
-    round: Round,
+    match_number: MatchNumber,
     guests: BTreeMap<PeerId, GuestState>,
     requests: Requests,
     rng: ChaCha20Rng,
-    outcomes: VecDeque<Outcome>,
+    output: VecDeque<Output>,
 }
 
 impl Host {
-    pub(super) fn new(terms: &Terms, key: PublicKey, rng: &mut ChaCha20Rng) -> Self {
-        let Terms { profile, policy, .. } = terms.clone();
+    pub(super) fn new(config: &LobbyConfig, key: PublicKey, rng: &mut ChaCha20Rng) -> Self {
+        let LobbyConfig { profile, policy, .. } = config.clone();
         let kind = if policy.referees { MemberKind::Referee } else { MemberKind::Player };
         let host = Newcomer { name: profile.name.clone(), key, kind };
         Self {
@@ -84,40 +89,40 @@ impl Host {
             profile,
             policy,
             phase: Phase::Open { starting: false },
-            round: Round(0),
+            match_number: MatchNumber(0),
             guests: BTreeMap::new(),
             requests: Requests::default(),
 
             rng: ChaCha20Rng::from_rng(rng),
-            outcomes: VecDeque::from([Outcome::Event(LobbyEvent::Changed)]),
+            output: VecDeque::from([Output::Event(LobbyEvent::Changed)]),
         }
     }
 
     /// Takes the place of a host that has gone. Its rules and its lobby stay.
     pub(super) fn inherit(
-        estate: Estate,
-        terms: &Terms,
+        inherited: InheritedLobby,
+        config: &LobbyConfig,
         in_match: bool,
         rng: &mut ChaCha20Rng,
-        post: &Post,
+        net: &impl Dialer,
     ) -> Self {
-        let Estate { mut lobby, rules, round, followers } = estate;
+        let InheritedLobby { mut lobby, rules, match_number, followers } = inherited;
         lobby.withdraw_ready();
         // In a match, each guest has the view that made us the host before it hears from us.
         let guest = |peer| {
             let follows_by = (!in_match && !followers.contains(peer))
-                .then_some(post.now + terms.silence_timeout * 2);
+                .then_some(net.now() + config.silence_timeout * 2);
             (peer, GuestState { follows_by, out_of_date: true, ..GuestState::default() })
         };
         Self {
             guests: lobby.peers().without(lobby.host()).iter().map(guest).collect(),
-            policy: HostPolicy { rules, ..terms.policy.clone() },
+            policy: HostPolicy { rules, ..config.policy.clone() },
             phase: if in_match { Phase::Playing } else { Phase::Open { starting: false } },
             // Others may have been told of one more match than we were.
-            round: Round(round.0.wrapping_add(1)),
+            match_number: MatchNumber(match_number.0.wrapping_add(1)),
 
             lobby,
-            ..Self::new(terms, post.mesh.key(), rng)
+            ..Self::new(config, net.key(), rng)
         }
     }
 
@@ -125,53 +130,49 @@ impl Host {
         &self.lobby
     }
 
-    pub(super) fn poll_outcome(&mut self) -> Option<Outcome> {
-        self.outcomes.pop_front()
+    pub(super) fn poll_output(&mut self) -> Option<Output> {
+        self.output.pop_front()
     }
 
     pub(super) fn lobby_mut(&mut self) -> &mut Lobby {
         &mut self.lobby
     }
 
+    /// `is_returning` says that the applicant claims to have watched this match before.
     pub(super) fn on_application(
         &mut self,
         stranger: StrangerId,
         application: Application,
-        current: Option<&Current>,
-        post: &mut Post,
+        is_returning: bool,
+        current: Option<&Underway>,
+        net: &mut impl Dialer,
     ) {
-        let Some(link) = post.mesh.link(Remote::Stranger(stranger)) else { return };
+        let Some((key, transcript)) = net.stranger(stranger) else { return };
         if self.requests.count_from(Remote::Stranger(stranger)) > 0 {
-            return post.close(Remote::Stranger(stranger));
+            return net.close(stranger.into());
         }
-        let Profile { edition, password, .. } = &self.profile;
-        let (key, Rules { has_password, reviews_joins, .. }) =
-            (link.keys().remote, self.policy.rules);
-        let checked = application.check(
-            edition,
-            password.as_ref().filter(|_| has_password),
-            link.keys().transcript,
-        );
-        // An heir that has come back with a ticket does not know the password, and so can let nobody in.
+        let Profile { build, password, .. } = &self.profile;
+        let Rules { has_password, reviews_joins, .. } = self.policy.rules;
+        let checked =
+            application.check(build, password.as_ref().filter(|_| has_password), transcript);
+        // A next host that has come back with a ticket does not know the password, and so can let nobody in.
         let checked = checked
             .and((password.is_some() || !has_password).then_some(()).ok_or(Refusal::Password));
         self.lobby
             .holder_of(key)
-            .inspect(|&old_self| _ = self.remove(old_self, DropReason::Restarted, post));
+            .inspect(|&old_self| _ = self.remove(old_self, DropReason::Restarted, net));
         if let Err(refusal) = checked.and_then(|()| self.has_room(&application)) {
-            return refuse(stranger, refusal, post);
+            return refuse(stranger, refusal, net);
         }
         // A spectator that comes back has been reviewed before.
-        if !reviews_joins
-            || application.comeback.is_some() && self.lobby.departure_of(key).is_some()
-        {
-            return self.admit(stranger, application, current, post);
+        if !reviews_joins || is_returning && self.lobby.departure_of(key).is_some() {
+            return self.admit(stranger, application, current, net);
         }
-        self.requests.retain(|asker| post.mesh.link(asker).is_some());
+        self.requests.forget_departed(net);
         let (name, credentials) =
             (application.name.clone().into(), application.credentials.clone());
-        if let Ok(request) = self.requests.open(post.now, Question::Join(stranger, application)) {
-            self.outcomes.push_back(Outcome::Event(LobbyEvent::JoinRequest {
+        if let Ok(request) = self.requests.open(net.now(), Question::Join(stranger, application)) {
+            self.output.push_back(Output::Event(LobbyEvent::JoinRequest {
                 request,
                 name,
                 credentials,
@@ -196,50 +197,42 @@ impl Host {
         &mut self,
         stranger: StrangerId,
         application: Application,
-        current: Option<&Current>,
-        post: &mut Post,
+        current: Option<&Underway>,
+        net: &mut impl Dialer,
     ) {
-        let Some(key) = post.mesh.link(Remote::Stranger(stranger)).map(|link| link.keys().remote)
-        else {
-            return;
-        };
+        let Some((key, _)) = net.stranger(stranger) else { return };
         let kind = if application.spectates { MemberKind::Spectator } else { MemberKind::Player };
         let (newcomer, reserved) = (
             Newcomer { name: application.name.clone(), key, kind },
-            current.map_or(PeerSet::EMPTY, Current::roster),
+            current.map_or(PeerSet::EMPTY, Underway::roster),
         );
         match self
             .has_room(&application)
             .and_then(|()| self.lobby.add(newcomer, reserved).ok_or(Refusal::Full))
         {
-            Ok(peer) => self.welcome(stranger, peer, &application, current, post),
-            Err(refusal) => refuse(stranger, refusal, post),
+            Ok(peer) => self.welcome(stranger, peer, &application, current, net),
+            Err(refusal) => refuse(stranger, refusal, net),
         }
     }
 
-    /// Lets a player of the running match back in. Its key stands for the password.
+    /// Lets a player of the running match back in. Its key stands for the password. If it has come
+    /// this far before, its old self is put out for this `reason`.
     pub(super) fn readmit(
         &mut self,
         stranger: StrangerId,
-        player: &Member,
+        reason: DropReason,
         application: &Application,
-        current: &Current,
-        post: &mut Post,
+        current: &Underway,
+        net: &mut impl Dialer,
     ) {
-        let Some(link) = post.mesh.link(Remote::Stranger(stranger)) else { return };
-        if let Err(refusal) = application.check(&self.profile.edition, None, link.keys().transcript)
-        {
-            return refuse(stranger, refusal, post);
+        let Some((key, transcript)) = net.stranger(stranger) else { return };
+        let Some(player) = current.start.lobby.player_with(key) else { return };
+        if let Err(refusal) = application.check(&self.profile.build, None, transcript) {
+            return refuse(stranger, refusal, net);
         }
-        // It may have come this far before. A claim to be playing is from that same process, and came late.
-        let is_straggler = application.comeback.is_some_and(|claim| claim.rank.is_some());
-        _ = self.remove(
-            player.id(),
-            if is_straggler { DropReason::Silent } else { DropReason::Restarted },
-            post,
-        );
-        self.lobby.restore(player, &current.kickoff.lobby);
-        self.welcome(stranger, player.id(), application, Some(current), post);
+        _ = self.remove(player.id(), reason, net);
+        self.lobby.restore(player, &current.start.lobby);
+        self.welcome(stranger, player.id(), application, Some(current), net);
     }
 
     fn welcome(
@@ -247,46 +240,42 @@ impl Host {
         stranger: StrangerId,
         newcomer: PeerId,
         application: &Application,
-        current: Option<&Current>,
-        post: &mut Post,
+        current: Option<&Underway>,
+        net: &mut impl Dialer,
     ) {
-        post.mesh.adopt(post.now, stranger, newcomer, &application.candidates);
+        net.dial(Dial::Adopt(stranger, newcomer, application.candidates.clone()));
         let underway =
-            current.map(|current| (Box::new(current.kickoff.clone()), current.has_started));
+            current.map(|current| (Box::new(current.start.clone()), current.has_started));
         let welcome = Welcome {
             you: newcomer,
             lobby: self.lobby.clone(),
             rules: self.policy.rules,
             underway,
         };
-        post.send(Remote::Member(newcomer), Topic::Lobby, &Message::Welcome(welcome));
+        net.send(newcomer, Topic::Lobby, &Message::Welcome(welcome));
         self.on_change();
         let others = self.followers();
         self.guests.insert(newcomer, GuestState::default());
         for other in others.iter() {
-            self.introduce(newcomer, other, false, post);
-            self.introduce(other, newcomer, true, post);
+            self.introduce(newcomer, other, false, net);
+            self.introduce(other, newcomer, true, net);
         }
     }
 
-    fn introduce(&mut self, peer: PeerId, to: PeerId, call: bool, post: &mut Post) {
-        if let Some((contact, guest)) = post.mesh.contact(peer).zip(self.guests.get_mut(&to)) {
+    fn introduce(&mut self, peer: PeerId, to: PeerId, call: bool, net: &mut impl Dialer) {
+        if let Some((contact, guest)) = net.contact(peer).zip(self.guests.get_mut(&to)) {
             let is_spectator = !self.lobby.players().contains(peer);
             if !is_spectator {
                 (guest.introductions, guest.is_linked) =
                     (guest.introductions.wrapping_add(1), false);
             }
-            notify(
-                PeerSet::only(to),
-                Notice::Introduce { peer, contact, call, is_spectator },
-                post,
-            );
+            notify(PeerSet::only(to), Notice::Introduce { peer, contact, call, is_spectator }, net);
         }
     }
 
-    pub(super) fn on_request(&mut self, peer: PeerId, request: Request, post: &mut Post) {
+    pub(super) fn on_request(&mut self, peer: PeerId, request: Request, net: &mut impl Dialer) {
         match request {
-            Request::Ready(..) | Request::Links(_) | Request::Loaded(..)
+            Request::Ready(..) | Request::LinkReport(_) | Request::Loaded(..)
                 if !self.lobby.players().contains(peer) => {}
             // A guest may be back from a match before we are.
             Request::Ready(revision, ready) => {
@@ -295,28 +284,30 @@ impl Host {
                 }
             }
             Request::Change(change) if self.policy.review_changes => {
-                match self.requests.open(post.now, Question::Change(peer, change.clone())) {
+                match self.requests.open(net.now(), Question::Change(peer, change.clone())) {
                     Ok(request) => {
                         let event = LobbyEvent::ChangeRequest { request, from: peer, change };
-                        self.outcomes.push_back(Outcome::Event(event));
+                        self.output.push_back(Output::Event(event));
                     }
-                    Err(question) => decline(*question, "too many requests are open", post),
+                    Err(question) => decline(*question, "too many requests are open", net),
                 }
             }
-            Request::Change(change) if self.lobby.is_own_business(peer, &change) => {
-                self.grant(peer, change, post)
+            Request::Change(change) if self.lobby.concerns_only(peer, &change) => {
+                self.grant(peer, change, net)
             }
-            Request::Change(_) => veto(peer, Veto::Impossible(LobbyError::NotHost), post),
-            Request::Links(links) => self.on_links(peer, links, post),
+            Request::Change(_) => veto(peer, Veto::Impossible(LobbyError::NotHost), net),
+            Request::LinkReport(links) => self.on_links(peer, links, net),
             Request::Follow => {
                 self.guests.entry(peer).and_modify(|guest| guest.follows_by = None);
             }
-            Request::Loaded(round, need) if round == self.round => self.on_loaded(peer, need),
+            Request::Loaded(match_number, need) if match_number == self.match_number => {
+                self.on_loaded(peer, need)
+            }
             Request::Loaded(..) => {}
         }
     }
 
-    fn on_links(&mut self, peer: PeerId, links: Links, post: &mut Post) {
+    fn on_links(&mut self, peer: PeerId, links: LinkReport, net: &mut impl Dialer) {
         let Some(guest) =
             self.guests.get_mut(&peer).filter(|guest| guest.introductions == links.introductions)
         else {
@@ -325,20 +316,20 @@ impl Host {
         guest.is_linked = links.missing.is_empty();
         if !matches!(self.phase, Phase::Playing) {
             for other in (links.missing & self.followers()).without(peer).iter() {
-                self.introduce(peer, other, false, post);
-                self.introduce(other, peer, true, post);
+                self.introduce(peer, other, false, net);
+                self.introduce(other, peer, true, net);
             }
         }
     }
 
-    fn grant(&mut self, peer: PeerId, change: LobbyChange, post: &mut Post) {
+    fn grant(&mut self, peer: PeerId, change: LobbyChange, net: &mut impl Dialer) {
         if let Err(error) = self.change(peer, change) {
-            veto(peer, Veto::Impossible(error), post);
+            veto(peer, Veto::Impossible(error), net);
         }
     }
 
     pub fn change(&mut self, by: PeerId, change: LobbyChange) -> Result<(), LobbyError> {
-        if matches!(self.phase, Phase::Loading(_))
+        if matches!(self.phase, Phase::Loading { .. })
             || matches!(self.phase, Phase::Playing) && !self.lobby.players().contains(by)
         {
             return Err(LobbyError::NotInLobby);
@@ -373,16 +364,16 @@ impl Host {
         &mut self,
         request: RequestId,
         verdict: Result<(), &str>,
-        current: Option<&Current>,
-        post: &mut Post,
+        current: Option<&Underway>,
+        net: &mut impl Dialer,
     ) -> Result<(), LobbyError> {
-        self.requests.retain(|asker| post.mesh.link(asker).is_some());
+        self.requests.forget_departed(net);
         match (self.requests.take(request).ok_or(LobbyError::NoSuchRequest)?, verdict) {
             (Question::Join(stranger, application), Ok(())) => {
-                self.admit(stranger, application, current, post)
+                self.admit(stranger, application, current, net)
             }
-            (Question::Change(peer, change), Ok(())) => self.grant(peer, change, post),
-            (question, Err(reason)) => decline(question, reason, post),
+            (Question::Change(peer, change), Ok(())) => self.grant(peer, change, net),
+            (question, Err(reason)) => decline(question, reason, net),
         }
         Ok(())
     }
@@ -392,15 +383,15 @@ impl Host {
         &mut self,
         peer: PeerId,
         reason: DropReason,
-        post: &mut Post,
+        net: &mut impl Dialer,
     ) -> Result<(), LobbyError> {
         let everybody = self.guest_set();
         self.guests.remove(&peer).ok_or(LobbyError::NoSuchPeer(peer))?;
-        notify(everybody, Notice::Departed(peer, reason), post);
-        post.close(Remote::Member(peer));
-        self.requests.retain(|asker| asker != Remote::Member(peer));
+        notify(everybody, Notice::Departed(peer, reason), net);
+        net.close(peer.into());
+        self.requests.forget_departed(net);
         self.lobby.remove(peer, reason);
-        self.outcomes.push_back(Outcome::Event(LobbyEvent::Departed { peer, reason }));
+        self.output.push_back(Output::Event(LobbyEvent::Departed { peer, reason }));
         self.on_change();
         Ok(())
     }
@@ -428,8 +419,9 @@ impl Host {
     }
 
     pub fn on_loaded(&mut self, peer: PeerId, need: Delay) {
-        if let Phase::Loading(loading) = &mut self.phase {
-            loading.on_loaded(peer, need);
+        if let Phase::Loading { loaded, need: longest, .. } = &mut self.phase {
+            loaded.insert(peer);
+            *longest = need.max(*longest);
         }
     }
 
@@ -456,60 +448,55 @@ impl Host {
     }
 
     /// Outside a match, the first guest that will be out for not having turned to us, and when.
-    fn first_straggler(&self) -> Option<(Moment, PeerId)> {
-        let stragglers =
-            self.guests.iter().filter_map(|(&peer, guest)| Some((guest.follows_by?, peer)));
-        stragglers.min().filter(|_| !matches!(self.phase, Phase::Playing))
+    fn first_late_guest(&self) -> Option<(Moment, PeerId)> {
+        let late = self.guests.iter().filter_map(|(&peer, guest)| Some((guest.follows_by?, peer)));
+        late.min().filter(|_| !matches!(self.phase, Phase::Playing))
     }
 
     fn on_change(&mut self) {
         self.guests.values_mut().for_each(|guest| guest.out_of_date = true);
-        self.outcomes.push_back(Outcome::Event(LobbyEvent::Changed));
+        self.output.push_back(Output::Event(LobbyEvent::Changed));
     }
 
     pub fn deadline(&self) -> Option<Moment> {
         let loading =
-            if let Phase::Loading(loading) = &self.phase { Some(loading.deadline) } else { None };
-        earliest([loading, self.requests.deadline(), self.first_straggler().map(|(at, _)| at)])
+            if let Phase::Loading { until, .. } = self.phase { Some(until) } else { None };
+        earliest([loading, self.requests.deadline(), self.first_late_guest().map(|(at, _)| at)])
     }
 
-    pub fn poll(&mut self, post: &mut Post) {
-        while let Some(question) = self.requests.take_expired(post.now) {
+    pub fn poll(&mut self, net: &mut impl Dialer) {
+        while let Some(question) = self.requests.take_expired(net.now()) {
             match question {
-                Question::Join(stranger, _) => refuse(stranger, Refusal::Undecided, post),
-                change => decline(change, "the host did not decide in time", post),
+                Question::Join(stranger, _) => refuse(stranger, Refusal::Undecided, net),
+                change => decline(change, "the host did not decide in time", net),
             }
         }
-        if let Some((_, peer)) = self.first_straggler().filter(|&(at, _)| post.now >= at) {
-            _ = self.remove(peer, DropReason::Silent, post);
+        if let Some((_, peer)) = self.first_late_guest().filter(|&(at, _)| net.now() >= at) {
+            _ = self.remove(peer, DropReason::Silent, net);
         }
         match self.phase {
-            Phase::Open { starting } => self.start_if_ready(starting, post),
-            Phase::Loading(_) => self.go_if_loaded(post),
+            Phase::Open { starting } => self.start_if_ready(starting, net),
+            Phase::Loading { .. } => self.go_if_loaded(net),
             Phase::Playing => {}
         }
-        self.send_state(post);
+        self.send_state(net);
     }
 
     /// A guest gets the next copy only when it has the last, so a slow line skips some.
-    fn send_state(&mut self, post: &mut Post) {
+    fn send_state(&mut self, net: &mut impl Dialer) {
         for (&peer, guest) in self
             .guests
             .iter_mut()
             .filter(|(_, guest)| guest.out_of_date && guest.follows_by.is_none())
         {
-            if post
-                .mesh
-                .link(Remote::Member(peer))
-                .is_some_and(|link| link.backlog(Lane::Prompt) == 0)
-            {
+            if net.backlog(peer, Lane::Prompt) == Some(0) {
                 guest.out_of_date = false;
-                notify(PeerSet::only(peer), Notice::State(self.lobby.clone()), post);
+                notify(PeerSet::only(peer), Notice::State(self.lobby.clone()), net);
             }
         }
     }
 
-    fn start_if_ready(&mut self, starting: bool, post: &mut Post) {
+    fn start_if_ready(&mut self, starting: bool, net: &mut impl Dialer) {
         if self.lobby.members().iter().any(Member::holds_up_start) {
             self.phase = Phase::Open { starting: false };
             return;
@@ -523,67 +510,68 @@ impl Host {
         if !linked || !(starting || full && self.policy.auto_start) {
             return;
         }
-        self.round.0 = self.round.0.wrapping_add(1);
+        self.match_number.0 = self.match_number.0.wrapping_add(1);
         self.lobby.forget_departures();
         // So that a rematch needs everybody's yes again.
         self.lobby.withdraw_ready();
         self.guests.values_mut().for_each(|guest| guest.out_of_date = false);
-        self.phase = Phase::Loading(Loading::until(post.now + self.policy.loading_time));
-        let kickoff = Kickoff {
+        let until = net.now() + self.policy.loading_time;
+        self.phase = Phase::Loading { until, loaded: PeerSet::EMPTY, need: Delay::MIN };
+        let start = MatchStart {
             id: MatchId(self.rng.random()),
-            round: self.round,
+            match_number: self.match_number,
             seed: self.lobby.saved_match().map_or_else(|| self.rng.random(), |saved| saved.seed),
-            edition: self.profile.edition.clone(),
+            build: self.profile.build.clone(),
             lobby: self.lobby.clone(),
         };
-        notify(self.guest_set(), Notice::Load(kickoff.clone()), post);
-        self.outcomes.push_back(Outcome::Load(MatchSetup {
-            kickoff: kickoff.into(),
+        notify(self.guest_set(), Notice::Load(start.clone()), net);
+        self.output.push_back(Output::Load(MatchSetup {
+            start: start.into(),
             rules: self.policy.rules,
             own_id: self.lobby.host(),
         }));
     }
 
-    fn go_if_loaded(&mut self, post: &mut Post) {
-        let Phase::Loading(loading) = &self.phase else { return };
-        let (unfinished, need) = (loading.unfinished(self.lobby.players()), loading.need());
-        if !unfinished.is_empty() && post.now < loading.deadline {
+    fn go_if_loaded(&mut self, net: &mut impl Dialer) {
+        let Phase::Loading { until, loaded, need } = self.phase else { return };
+        let unfinished = self.lobby.players() - loaded;
+        if !unfinished.is_empty() && net.now() < until {
             return;
         }
         if unfinished.contains(self.lobby.host()) {
-            notify(self.guest_set(), Notice::Cancel, post);
-            self.outcomes.push_back(Outcome::Cancel(self.lobby.host(), DropReason::LoadTimeout));
+            notify(self.guest_set(), Notice::Cancel, net);
+            self.output.push_back(Output::Cancel(self.lobby.host(), DropReason::LoadTimeout));
             return self.reopen();
         }
         for late in unfinished.iter() {
-            self.remove(late, DropReason::LoadTimeout, post)
+            self.remove(late, DropReason::LoadTimeout, net)
                 .expect("it is a member, and not the host");
         }
-        let round_trip = |peer| Some(post.mesh.link(Remote::Member(peer))?.timing().round_trip());
+        let round_trip = |peer| net.round_trip(peer);
         let countdown =
             self.lobby.players().iter().filter_map(round_trip).max().unwrap_or_default();
-        notify(self.guest_set(), Notice::Go { need, countdown }, post);
+        notify(self.guest_set(), Notice::Go { need, countdown }, net);
         self.phase = Phase::Playing;
-        self.outcomes.push_back(Outcome::Go { countdown, need });
+        self.output.push_back(Output::Go { countdown, need });
     }
 }
 
-fn notify(to: PeerSet, notice: Notice, post: &mut Post) {
-    post.send_all(to, Lane::Prompt, Topic::Lobby, &Message::FromHost(notice));
+fn notify(to: PeerSet, notice: Notice, net: &mut impl Dialer) {
+    net.send_all(to, Topic::Lobby, &Message::FromHost(notice));
 }
 
-fn veto(peer: PeerId, veto: Veto, post: &mut Post) {
-    notify(PeerSet::only(peer), Notice::Vetoed(veto), post);
+fn veto(peer: PeerId, veto: Veto, net: &mut impl Dialer) {
+    notify(PeerSet::only(peer), Notice::Vetoed(veto), net);
 }
 
-pub(super) fn refuse(stranger: StrangerId, refusal: Refusal, post: &mut Post) {
-    post.send(Remote::Stranger(stranger), Topic::Lobby, &Message::Refused(refusal));
-    post.close(Remote::Stranger(stranger));
+pub(super) fn refuse(stranger: StrangerId, refusal: Refusal, net: &mut impl Dialer) {
+    net.send(stranger, Topic::Lobby, &Message::Refused(refusal));
+    net.close(stranger.into());
 }
 
-fn decline(question: Question, reason: &str, post: &mut Post) {
+fn decline(question: Question, reason: &str, net: &mut impl Dialer) {
     match question {
-        Question::Join(stranger, _) => refuse(stranger, Refusal::Declined(reason.into()), post),
-        Question::Change(peer, _) => veto(peer, Veto::Declined(reason.into()), post),
+        Question::Join(stranger, _) => refuse(stranger, Refusal::Declined(reason.into()), net),
+        Question::Change(peer, _) => veto(peer, Veto::Declined(reason.into()), net),
     }
 }

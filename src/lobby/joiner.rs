@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::admission::{Application, Comeback, JoinError, Refusal};
+use super::admission::{Application, JoinError, Refusal};
 use super::guest::Guest;
 use super::message::{Message, Welcome};
-use super::{Profile, Terms};
+use super::{LobbyConfig, Profile};
 use crate::codec;
-use crate::link::PublicKey;
-use crate::mesh::{Address, MeshEvent, Remote, RoomCode, RoomFailure, StrangerId};
-use crate::post::{Post, Topic};
+use crate::net::{
+    Address, Dial, Dialer, MeshEvent, PublicKey, Remote, RoomCode, RoomFailure, StrangerId, Topic,
+};
 use crate::time::Moment;
 
 /// Where the host is.
@@ -35,37 +35,31 @@ pub(super) struct Joiner {
     profile: Profile,
     host_key: Option<PublicKey>,
     stage: Stage,
-    wants_ready: bool,
+    /// It takes effect once we are in.
+    pub wants_ready: bool,
 }
 
 impl Joiner {
-    pub fn new(terms: &Terms, destination: Destination, post: &mut Post) -> Self {
-        let patience = terms.connect_timeout;
+    pub fn new(config: &LobbyConfig, destination: Destination, net: &mut impl Dialer) -> Self {
+        let patience = config.connect_timeout;
         let stage = match destination {
             Destination::Addresses(addresses) => {
-                post.mesh.call_host(post.now, &addresses);
-                Stage::Calling { address: addresses[0], since: post.now, patience }
+                let address = addresses[0];
+                net.dial(Dial::CallHost(addresses));
+                Stage::Calling { address, since: net.now(), patience }
             }
             Destination::Room(code) => {
-                post.mesh.call_host_in_room(
-                    post.now,
-                    terms.profile.name.clone(),
-                    Vec::new(),
-                    post.now + patience,
-                );
+                let (name, gives_up_at) = (config.profile.name.clone(), net.now() + patience);
+                net.dial(Dial::CallInRoom { name, keys: Vec::new(), gives_up_at });
                 Stage::InRoom(code)
             }
         };
-        Self { profile: terms.profile.clone(), host_key: terms.host_key, stage, wants_ready: false }
-    }
-
-    /// Takes effect once we are in.
-    pub fn set_ready(&mut self, ready: bool) {
-        self.wants_ready = ready;
-    }
-
-    pub fn wants_ready(&self) -> bool {
-        self.wants_ready
+        Self {
+            profile: config.profile.clone(),
+            host_key: config.host_key,
+            stage,
+            wants_ready: false,
+        }
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -75,14 +69,12 @@ impl Joiner {
         }
     }
 
-    pub fn poll(&self, post: &Post) -> Result<(), JoinError> {
+    pub fn poll(&self, net: &impl Dialer) -> Result<(), JoinError> {
         match self.stage {
-            Stage::Calling { address, since, patience } if post.now >= since + patience => {
+            Stage::Calling { address, since, patience } if net.now() >= since + patience => {
                 Err(JoinError::Unreachable { address, waited: patience })
             }
-            Stage::Asked(host) if post.mesh.link(Remote::Stranger(host)).is_none() => {
-                Err(JoinError::Interrupted)
-            }
+            Stage::Asked(host) if net.stranger(host).is_none() => Err(JoinError::Interrupted),
             _ => Ok(()),
         }
     }
@@ -91,7 +83,7 @@ impl Joiner {
     pub fn on_event(
         &mut self,
         event: MeshEvent,
-        post: &mut Post,
+        net: &mut impl Dialer,
     ) -> Result<Option<(StrangerId, Welcome)>, JoinError> {
         match (&self.stage, event) {
             (Stage::InRoom(code), MeshEvent::RoomFailed(failure)) => Err(match failure {
@@ -102,53 +94,36 @@ impl Joiner {
             }),
             (_, MeshEvent::OtherVersion(host)) => Err(JoinError::protocol_version(host)),
             (Stage::Calling { .. } | Stage::InRoom(_), MeshEvent::HostAnswered(host)) => {
-                self.apply(host, post).map(|()| None)
+                self.apply(host, net).map(|()| None)
             }
             (&Stage::Asked(host), MeshEvent::Message(from, message))
                 if from == Remote::Stranger(host) =>
             {
                 let answer = read_answer(&message).ok_or(JoinError::Interrupted)?;
-                Ok(Some((host, answer.map_err(|refusal| refusal.explain(&self.profile.edition))?)))
+                Ok(Some((host, answer.map_err(|refusal| refusal.explain(&self.profile.build))?)))
             }
             _ => Ok(None),
         }
     }
 
-    fn apply(&mut self, host: StrangerId, post: &mut Post) -> Result<(), JoinError> {
-        let keys = post.mesh.link(Remote::Stranger(host)).ok_or(JoinError::Interrupted)?.keys();
-        if self.host_key.is_some_and(|key| key != keys.remote) {
+    fn apply(&mut self, host: StrangerId, net: &mut impl Dialer) -> Result<(), JoinError> {
+        let (key, transcript) = net.stranger(host).ok_or(JoinError::Interrupted)?;
+        if self.host_key.is_some_and(|wanted| wanted != key) {
             return Err(JoinError::HostKey);
         }
-        apply(host, &self.profile, None, post)?;
+        let application = Application::new(&self.profile, transcript, net.own_candidates());
+        net.send(host, Topic::Lobby, &Message::Join(application));
         self.stage = Stage::Asked(host);
         Ok(())
     }
 }
 
-/// Sends our application, and returns the key of whoever gets it.
-pub(super) fn apply(
-    to: StrangerId,
-    profile: &Profile,
-    comeback: Option<Comeback>,
-    post: &mut Post,
-) -> Result<PublicKey, JoinError> {
-    let keys = post.mesh.link(Remote::Stranger(to)).ok_or(JoinError::Interrupted)?.keys();
-    let Profile { edition, name, password, credentials, spectates } = profile.clone();
-    let (key, password_proof) =
-        (keys.remote, password.map(|password| password.proof(keys.transcript)));
-    let candidates = post.mesh.own_candidates().to_vec();
-    let application =
-        Application { edition, password_proof, name, credentials, candidates, spectates, comeback };
-    post.send(Remote::Stranger(to), Topic::Lobby, &Message::Join(application));
-    Ok(key)
-}
-
 /// `None` if it is no answer, or a welcome that makes no sense.
-pub(super) fn read_answer(message: &[u8]) -> Option<Result<Welcome, Refusal>> {
+pub(crate) fn read_answer(message: &[u8]) -> Option<Result<Welcome, Refusal>> {
     let (Topic::Lobby, body) = Topic::read(message).ok()? else { return None };
     let is_sound = |welcome: &Welcome| {
         Guest::belongs(welcome.you, &welcome.lobby)
-            && welcome.underway.as_ref().is_none_or(|(kickoff, _)| kickoff.lobby.is_sound())
+            && welcome.underway.as_ref().is_none_or(|(start, _)| start.lobby.is_sound())
     };
     match codec::decode(body).ok()? {
         Message::Refused(refusal) => Some(Err(refusal)),

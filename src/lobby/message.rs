@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::admission::{Application, Refusal};
 use super::roster::{Lobby, LobbyChange, LobbyError, Revision};
-use super::{Kickoff, Rules};
+use super::{MatchStart, Rules};
 use crate::game::DropReason;
-use crate::ids::{PeerId, PeerSet, Round};
+use crate::ids::{MatchNumber, PeerId, PeerSet};
 use crate::lockstep::Delay;
-use crate::mesh::Contact;
+use crate::net::Contact;
 use crate::text::Text;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,22 +23,22 @@ pub(super) enum Message {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Welcome {
+pub(crate) struct Welcome {
     pub you: PeerId,
     pub lobby: Lobby,
     pub rules: Rules,
     /// The match that is loading or running, and whether it has started.
-    pub underway: Option<(Box<Kickoff>, bool)>,
+    pub underway: Option<(Box<MatchStart>, bool)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
     Ready(Revision, bool),
     Change(LobbyChange),
-    Links(Links),
+    LinkReport(LinkReport),
     /// The guest has lost its host, and takes the receiver for the new one.
     Follow,
-    Loaded(Round, Delay),
+    Loaded(MatchNumber, Delay),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ pub(super) enum Notice {
     Departed(PeerId, DropReason),
     State(Lobby),
     Vetoed(Veto),
-    Load(Kickoff),
+    Load(MatchStart),
     /// The first tick falls due `countdown` after this was sent.
     Go {
         need: Delay,
@@ -71,7 +71,7 @@ pub(super) enum Veto {
 
 /// After so many introductions, the guest has a settled link to every member but these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Links {
+pub(super) struct LinkReport {
     pub introductions: u32,
     pub missing: PeerSet,
 }

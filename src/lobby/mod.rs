@@ -3,47 +3,47 @@
 //! The host owns the [`Lobby`] and sends copies. Guests ask it for changes.
 
 mod admission;
-mod comeback;
-mod current;
+mod file;
 mod guest;
 mod host;
 mod joiner;
-mod lineup;
-mod loading;
 mod message;
 mod requests;
-mod returner;
+mod stored;
+
 mod role;
 mod roster;
 mod saved;
-mod ticket;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::time::Duration;
 
 pub use admission::JoinError;
-pub(crate) use admission::{ContentHash, Edition, Password};
+pub(crate) use admission::{Application, ContentHash, GameBuild, Password, Refusal};
+pub use file::SharedFile;
 pub(crate) use host::HostPolicy;
-pub(crate) use joiner::Destination;
-pub(crate) use lineup::Lineup;
+pub(crate) use joiner::{Destination, read_answer};
+pub(crate) use message::Welcome;
 pub use requests::RequestId;
-pub(crate) use role::{Role, Terms};
+pub(crate) use role::{LobbyConfig, LobbyRole};
 pub use roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Occupant, Seat};
 pub use saved::SavedMatch;
 use serde::{Deserialize, Serialize};
-pub use ticket::{Ticket, TicketError};
+pub(crate) use stored::StoredSetup;
 
 use crate::codec::Payload;
 use crate::game::{DropReason, Speed};
-use crate::ids::{PeerId, Round, SeatId, TickNumber};
+use crate::ids::{MatchNumber, PeerId, PeerSet, SeatId, TickNumber};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
-use crate::membership::Ending;
+
+use crate::game::Recovery;
 use crate::text::Text;
-use crate::verify::Recovery;
 
 /// What a peer says of itself.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Profile {
-    pub edition: Edition,
+    pub build: GameBuild,
     pub name: Text,
     pub password: Option<Password>,
     pub credentials: Payload,
@@ -62,7 +62,7 @@ pub(crate) struct Rules {
     pub slowest: Speed,
     pub spectators: u8,
     pub spectator_delay: Duration,
-    /// An heir has to ask of joiners what the first host did.
+    /// A next host has to ask of joiners what the first host did.
     pub has_password: bool,
     pub reviews_joins: bool,
 }
@@ -97,19 +97,34 @@ impl std::fmt::Debug for MatchId {
 
 /// How a match began.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Kickoff {
+pub(crate) struct MatchStart {
     pub id: MatchId,
-    pub round: Round,
+    pub match_number: MatchNumber,
     seed: u64,
-    pub edition: Edition,
-    lobby: Lobby,
+    pub build: GameBuild,
+    pub lobby: Lobby,
+}
+
+/// What the lobby knows of the match that is loading or running.
+pub(crate) struct Underway {
+    pub start: MatchStart,
+    pub has_started: bool,
+    /// While we are in the match's view, its members. It takes another view to put them out.
+    pub voters: PeerSet,
+}
+
+impl Underway {
+    /// All who began as players, whether or not they are still here.
+    pub fn roster(&self) -> PeerSet {
+        self.start.lobby.players()
+    }
 }
 
 /// All that a game needs to build its first state. It is the same on every peer, but for
 /// [`own_id`](Self::own_id) and [`own_seat`](Self::own_seat).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MatchSetup {
-    pub(crate) kickoff: Box<Kickoff>,
+    pub(crate) start: Box<MatchStart>,
     pub(crate) rules: Rules,
     own_id: PeerId,
 }
@@ -117,7 +132,7 @@ pub struct MatchSetup {
 impl MatchSetup {
     /// The seed for the game's random numbers. Each match has a new one.
     pub fn seed(&self) -> u64 {
-        self.kickoff.seed
+        self.start.seed
     }
 
     /// Ticks in a second, as the host has set it.
@@ -127,7 +142,7 @@ impl MatchSetup {
 
     /// The members, seats and settings as they were at the start.
     pub fn lobby(&self) -> &Lobby {
-        &self.kickoff.lobby
+        &self.start.lobby
     }
 
     /// The seats that a player or an AI holds.
@@ -202,21 +217,15 @@ pub enum LobbyEvent {
 
 /// What the lobby tells the session.
 #[derive(Debug)]
-pub(crate) enum Outcome {
+pub(crate) enum Output {
     Event(LobbyEvent),
     Load(MatchSetup),
     /// We are in the lobby of a match that has started, for the first time or again.
     Underway(MatchSetup),
-    /// We have left our lobby, and are looking for the match's host.
-    Away,
-    /// The side that we are in gives way to another, which has let us in.
-    GaveWay,
-    /// The match that we were looking for has ended.
-    Over(Ending),
-    /// We have not found it, or it will not have us.
-    Stranded(JoinError),
-    /// This player has to go from the match's view.
-    Charge(PeerId, DropReason),
+    /// The link to the host of a running match is gone, and we are in no view that could name another.
+    HostLostInMatch,
+    /// This member of the match's view is not in the lobby, and has to go from the view too.
+    NotInLobby(PeerId),
     Go {
         countdown: Duration,
         need: Delay,

@@ -4,7 +4,7 @@ use super::DECISION_TIME;
 use super::admission::Application;
 use super::roster::LobbyChange;
 use crate::ids::PeerId;
-use crate::mesh::{Remote, StrangerId};
+use crate::net::{Dialer, Remote, StrangerId};
 use crate::time::Moment;
 
 const MAX_OPEN_PER_ASKER: usize = 8;
@@ -63,7 +63,10 @@ impl Requests {
     }
 
     /// Forgets the questions of those who have gone.
-    pub fn retain(&mut self, mut is_here: impl FnMut(Remote) -> bool) {
-        self.open.retain(|(.., question)| is_here(question.asker()));
+    pub fn forget_departed(&mut self, net: &impl Dialer) {
+        self.open.retain(|(.., question)| match *question {
+            Question::Join(stranger, _) => net.stranger(stranger).is_some(),
+            Question::Change(peer, _) => net.linked().contains(peer),
+        });
     }
 }

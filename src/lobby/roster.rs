@@ -2,15 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lineup, SavedMatch};
+use super::{SavedMatch, SharedFile, StoredSetup};
 use crate::codec::Payload;
 use crate::game::DropReason;
 use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
 use crate::limits::{MAX_FILES, MAX_PEERS, MAX_SEATS};
-use crate::link::PublicKey;
-use crate::membership::{self, View};
+use crate::lockstep::{self, View};
+use crate::net::PublicKey;
 use crate::text::Text;
-use crate::transfer::SharedFile;
 
 const REMEMBERED_DEPARTURES: usize = 2 * MAX_PEERS;
 
@@ -273,12 +272,12 @@ impl Lobby {
         lobby
     }
 
-    pub(super) fn as_stored(lineup: &Lineup) -> Self {
-        let mut lobby = Self::empty(lineup.seats.iter().cloned(), lineup.settings.clone());
-        for (id, kind, name) in lineup.members.iter().cloned() {
+    pub(super) fn as_stored(stored: &StoredSetup) -> Self {
+        let mut lobby = Self::empty(stored.seats.iter().cloned(), stored.settings.clone());
+        for (id, kind, name) in stored.members.iter().cloned() {
             lobby.enter(id, Newcomer { name, key: PublicKey::NONE, kind }, None);
         }
-        Self { host: lineup.host, files: lineup.files.clone(), ..lobby }
+        Self { host: stored.host, files: stored.files.clone(), ..lobby }
     }
 
     /// It has been played, and a rematch starts afresh.
@@ -287,7 +286,7 @@ impl Lobby {
     }
 
     /// Whether a copy from the network keeps all that the rest of the engine relies on.
-    pub(super) fn is_sound(&self) -> bool {
+    pub(crate) fn is_sound(&self) -> bool {
         let peers = self.peers();
         let seat_is_sound = |(seat, id): (&Seat, u8)| {
             seat.id == SeatId(id)
@@ -315,12 +314,12 @@ impl Lobby {
         self.members.iter().filter(|member| member.kind != MemberKind::Spectator)
     }
 
-    pub(crate) fn voters(&self) -> impl Iterator<Item = membership::Member> {
+    pub(crate) fn voters(&self) -> impl Iterator<Item = lockstep::Member> {
         self.playing()
-            .map(|member| membership::Member { peer: member.id, incarnation: member.incarnation })
+            .map(|member| lockstep::Member { peer: member.id, incarnation: member.incarnation })
     }
 
-    pub(super) fn player_with(&self, key: PublicKey) -> Option<&Member> {
+    pub(crate) fn player_with(&self, key: PublicKey) -> Option<&Member> {
         self.playing().find(|member| member.key == key)
     }
 
@@ -332,7 +331,7 @@ impl Lobby {
         self.members.iter().find(|member| member.key == key).map(Member::id)
     }
 
-    pub(super) fn player_keys(&self) -> impl Iterator<Item = (PeerId, PublicKey)> {
+    pub(crate) fn player_keys(&self) -> impl Iterator<Item = (PeerId, PublicKey)> {
         self.playing().map(|member| (member.id, member.key))
     }
 
@@ -351,7 +350,7 @@ impl Lobby {
         self.departed.push((key, reason));
     }
 
-    pub(super) fn departure_of(&self, key: PublicKey) -> Option<DropReason> {
+    pub(crate) fn departure_of(&self, key: PublicKey) -> Option<DropReason> {
         self.departed.iter().find(|&&(known, _)| known == key).map(|&(_, reason)| reason)
     }
 
@@ -483,7 +482,7 @@ impl Lobby {
     }
 
     /// Whether a change concerns nobody but the guest who asks for it.
-    pub(super) fn is_own_business(&self, peer: PeerId, change: &LobbyChange) -> bool {
+    pub(super) fn concerns_only(&self, peer: PeerId, change: &LobbyChange) -> bool {
         let occupant = |seat: &SeatId| self.seats.get(seat.index()).map(Seat::occupant);
         match change {
             LobbyChange::MatchSettings(_) => false,

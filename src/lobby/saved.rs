@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::MatchSetup;
 use super::roster::Occupant;
+use super::{MatchSetup, SharedFile};
 use crate::ids::{SeatId, SeatSet, TickNumber};
 use crate::text::Text;
-use crate::transfer::SharedFile;
 
 /// The [`Save`](crate::Save) from which a lobby's next match goes on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,56 +1,54 @@
-//! Sends our stream to the other players: who has how much of it, and who is owed a beat.
+//! Sends our stream to the other players: who has how much of it, and who is owed an input packet.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::Wire;
-use super::beat::{self, Header};
 use super::entry::Entry;
 use super::outbox::LARGEST_INLINE_ITEM;
-use super::rhythm::Rhythm;
+use super::packet::{self, Header};
 use super::schedule::Cadence;
+use super::send_rate::SendRate;
 use crate::codec::wire::Malformed;
-use crate::ids::{ClockTick, PeerId, PeerSet, Round};
-use crate::link::MAX_BEAT_BYTES;
-use crate::mesh::Line;
+use crate::ids::{ClockTick, MatchNumber, PeerId, PeerSet};
+use crate::net::{InputLinks, MAX_INPUT_BYTES, Topic, Uplink};
 use crate::time::{Moment, millis};
 
 const HOLD: Duration = millis(3);
 
-struct Listener {
+struct Recipient {
     peer: PeerId,
     /// How many of our entries it holds.
     acked: u64,
-    /// Its last beat had entries, so it has not seen our ack yet.
+    /// Its last input packet had entries, so it has not seen our ack yet.
     wants_ack: bool,
-    last_beat: Moment,
+    last_packet: Moment,
     /// It joined late, and has not shown yet that it knows where in our stream it came in.
-    is_adrift: bool,
+    is_unsynced: bool,
 }
 
-impl Listener {
-    fn new(peer: PeerId, acked: u64, is_adrift: bool) -> Self {
-        Self { peer, acked, wants_ack: false, last_beat: Moment::LONG_AGO, is_adrift }
+impl Recipient {
+    fn new(peer: PeerId, acked: u64, is_unsynced: bool) -> Self {
+        Self { peer, acked, wants_ack: false, last_packet: Moment::LONG_AGO, is_unsynced }
     }
 }
 
-/// Why beats are being sent.
+/// Why input packets are being sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
+pub enum Trigger {
     TickFellDue,
     /// No tick has come to carry them.
     Overdue,
     /// There will be no later one.
-    Farewell,
+    Leaving,
 }
 
 pub struct Broadcast {
-    round: Round,
+    match_number: MatchNumber,
     rate: Cadence,
-    listeners: VecDeque<Listener>,
-    rhythm: Rhythm,
+    recipients: VecDeque<Recipient>,
+    send_rate: SendRate,
     /// As it was when we last looked.
-    line: Option<Line>,
+    uplink: Option<Uplink>,
     held_until: Option<Moment>,
     /// Entries that somebody lacks. The first has index `first`.
     unacked: VecDeque<Entry>,
@@ -60,16 +58,16 @@ pub struct Broadcast {
 }
 
 impl Broadcast {
-    pub fn new(round: Round, rate: Cadence, others: PeerSet) -> Self {
-        let listeners: VecDeque<_> =
-            others.iter().map(|peer| Listener::new(peer, 0, false)).collect();
-        let rhythm = Rhythm::new(rate, listeners.len(), None, false, Duration::ZERO);
+    pub fn new(match_number: MatchNumber, rate: Cadence, others: PeerSet) -> Self {
+        let recipients: VecDeque<_> =
+            others.iter().map(|peer| Recipient::new(peer, 0, false)).collect();
+        let send_rate = SendRate::new(rate, recipients.len(), None, false, Duration::ZERO);
         Self {
-            round,
+            match_number,
             rate,
-            listeners,
-            rhythm,
-            line: None,
+            recipients,
+            send_rate,
+            uplink: None,
             held_until: None,
             unacked: VecDeque::new(),
             first: 0,
@@ -78,53 +76,58 @@ impl Broadcast {
         }
     }
 
-    /// Fits the rhythm to the line, the players and the delay as they are now.
-    pub fn plan(&mut self, line: Option<Line>, has_bulk: bool, delay: Duration) {
-        self.rhythm = Rhythm::new(
+    /// Fits the send rate to the line, the players and the delay as they are now.
+    pub fn plan(&mut self, uplink: Option<Uplink>, has_bulk: bool, delay: Duration) {
+        self.send_rate = SendRate::new(
             self.rate,
-            self.listeners.len(),
-            line.map(|line| line.limit),
+            self.recipients.len(),
+            uplink.map(|uplink| uplink.limit),
             has_bulk,
             delay,
         );
     }
 
-    pub fn rhythm(&self) -> Rhythm {
-        self.rhythm
+    pub fn topic(&self) -> Topic {
+        Topic::Lockstep(self.match_number)
     }
 
-    pub fn listeners(&self) -> PeerSet {
-        self.listeners.iter().map(|listener| listener.peer).collect()
+    pub fn send_rate(&self) -> SendRate {
+        self.send_rate
     }
 
-    /// Spreads the listeners over the interval, so that a thin line never has all beats at once.
+    pub fn recipients(&self) -> PeerSet {
+        self.recipients.iter().map(|recipient| recipient.peer).collect()
+    }
+
+    /// Spreads the recipients over the interval, so that a thin line never has all input packets at once.
     pub fn start(&mut self, at: Moment) {
-        let gap = self.rhythm.interval.saturating_sub(self.rate.tick())
-            / self.listeners.len().max(1) as u32;
-        for (listener, place) in self.listeners.iter_mut().zip(0..) {
-            listener.last_beat = at + gap * place - self.rhythm.interval;
+        let gap = self.send_rate.interval.saturating_sub(self.rate.tick())
+            / self.recipients.len().max(1) as u32;
+        for (recipient, place) in self.recipients.iter_mut().zip(0..) {
+            recipient.last_packet = at + gap * place - self.send_rate.interval;
         }
     }
 
-    pub fn retune(&mut self, rate: Cadence) {
+    pub fn set_cadence(&mut self, rate: Cadence) {
         self.rate = rate;
     }
 
-    /// A newcomer gets all that anybody lacks, so that it can vouch for our stream like the others.
+    /// A newcomer gets all that anybody lacks, so that it can report our stream for a cut.
     pub fn add(&mut self, peer: PeerId) {
-        self.listeners.push_front(Listener::new(peer, self.first, true));
+        self.recipients.push_front(Recipient::new(peer, self.first, true));
     }
 
     pub fn remove(&mut self, peer: PeerId) {
-        self.listeners.retain(|listener| listener.peer != peer);
+        self.recipients.retain(|recipient| recipient.peer != peer);
         self.trim();
     }
 
-    /// How many more bytes of entries the beats can repeat. One tick gets only a part of that:
-    /// each byte goes to every listener in every beat for a round trip, so a burst would be a storm.
-    pub fn room(&self, tick: ClockTick, line: Option<Line>) -> usize {
-        let most = MAX_BEAT_BYTES - beat::HEADER_BYTES;
-        let share = line.map_or(most, |line| line.limit as usize / self.listeners.len().max(1));
+    /// How many more bytes of entries the input packets can repeat. One tick gets only a part of that:
+    /// each byte goes to every recipient in every input packet for a round trip, which multiplies a burst.
+    pub fn room(&self, tick: ClockTick, uplink: Option<Uplink>) -> usize {
+        let most = MAX_INPUT_BYTES - packet::HEADER_BYTES;
+        let share =
+            uplink.map_or(most, |uplink| uplink.limit as usize / self.recipients.len().max(1));
         let same_tick = self.unacked.iter().rev().take_while(|entry| entry.tick == tick);
         let room_in_tick =
             LARGEST_INLINE_ITEM.saturating_sub(same_tick.map(|entry| entry.item.wire_size()).sum());
@@ -133,17 +136,17 @@ impl Broadcast {
             .saturating_sub(self.unacked_bytes)
             .min(room_in_tick);
         // However large an entry is, it goes when it is the only one.
-        let on_the_line = self.rhythm.carries().filter(|_| !self.is_idle());
-        on_the_line.map_or(room, |carries| room.min(carries.saturating_sub(self.mean_lacking())))
+        let on_thin_uplink = self.send_rate.carries().filter(|_| !self.is_idle());
+        on_thin_uplink.map_or(room, |carries| room.min(carries.saturating_sub(self.mean_lacking())))
     }
 
-    /// The bytes of entries in the average beat.
+    /// The bytes of entries in the average input packet.
     fn mean_lacking(&self) -> usize {
         let lacking = self
-            .listeners
+            .recipients
             .iter()
-            .flat_map(|listener| self.unacked.range((listener.acked - self.first) as usize..));
-        lacking.map(|entry| entry.item.wire_size()).sum::<usize>() / self.listeners.len().max(1)
+            .flat_map(|recipient| self.unacked.range((recipient.acked - self.first) as usize..));
+        lacking.map(|entry| entry.item.wire_size()).sum::<usize>() / self.recipients.len().max(1)
     }
 
     pub fn push(&mut self, entry: Entry) {
@@ -152,23 +155,23 @@ impl Broadcast {
         self.trim();
     }
 
-    pub fn on_beat(&mut self, from: PeerId, header: &Header) -> Result<(), Malformed> {
+    pub fn on_packet(&mut self, from: PeerId, header: &Header) -> Result<(), Malformed> {
         let length = self.first + self.unacked.len() as u64;
-        let Some(listener) = self.listeners.iter_mut().find(|listener| listener.peer == from)
+        let Some(recipient) = self.recipients.iter_mut().find(|recipient| recipient.peer == from)
         else {
             return Ok(());
         };
-        listener.wants_ack |= header.first_entry.is_some();
-        listener.is_adrift &= header.ack.is_none_or(|held| held < listener.acked);
-        if listener.is_adrift {
+        recipient.wants_ack |= header.first_entry.is_some();
+        recipient.is_unsynced &= header.ack.is_none_or(|held| held < recipient.acked);
+        if recipient.is_unsynced {
             return Ok(());
         }
         // It holds whatever it has run, whether or not it says so.
         let run = self.first + self.unacked.partition_point(|entry| entry.tick < header.due) as u64;
         match header.ack.unwrap_or(0).max(run) {
             held if held > length => return Err(Malformed),
-            held if held > listener.acked => {
-                listener.acked = held;
+            held if held > recipient.acked => {
+                recipient.acked = held;
                 self.trim();
             }
             _ => {}
@@ -182,61 +185,61 @@ impl Broadcast {
 
     fn trim(&mut self) {
         let held_by_all =
-            self.listeners.iter().map(|listener| listener.acked).min().unwrap_or(u64::MAX);
+            self.recipients.iter().map(|recipient| recipient.acked).min().unwrap_or(u64::MAX);
         while let Some(entry) = self.unacked.pop_front_if(|_| self.first < held_by_all) {
             self.unacked_bytes -= entry.item.wire_size();
             self.first += 1;
         }
     }
 
-    /// Gives the game a moment to run the due tick before any beat counts as overdue. A game that
-    /// is always behind gets that moment only once for each beat.
+    /// Gives the game a moment to run the due tick before any input packet counts as overdue. A game that
+    /// is always behind gets that moment only once for each input packet.
     pub fn hold(&mut self, now: Moment) {
         self.held_until.get_or_insert(now + HOLD);
     }
 
     pub fn overdue_at(&self) -> Option<Moment> {
-        let last = self.listeners.front().map(|listener| listener.last_beat);
-        last.map(|last| self.rhythm.next_after(last, self.line)).max(self.held_until)
+        let last = self.recipients.front().map(|recipient| recipient.last_packet);
+        last.map(|last| self.send_rate.next_after(last, self.uplink)).max(self.held_until)
     }
 
-    /// Sends the beats that are due. `held` says how many entries we hold of a peer's stream.
+    /// Sends the input packets that are due. `held` says how many entries we hold of a peer's stream.
     pub fn send(
         &mut self,
-        now: Moment,
-        occasion: Occasion,
+        trigger: Trigger,
         common: Header,
         held: impl Fn(PeerId) -> u64,
-        wire: &mut impl Wire,
+        net: &mut impl InputLinks,
     ) {
-        let on_tick = occasion == Occasion::TickFellDue;
-        if occasion == Occasion::Overdue && self.held_until.is_some_and(|until| now < until) {
+        let (now, on_tick) = (net.now(), trigger == Trigger::TickFellDue);
+        if trigger == Trigger::Overdue && self.held_until.is_some_and(|until| now < until) {
             return;
         }
         self.held_until = None;
         let early = if on_tick { self.rate.tick() / 2 } else { Duration::ZERO };
-        // They stand in the order of their last beats, and each goes to the back when it has had one.
-        for _ in 0..self.listeners.len() {
-            self.line = wire.line();
-            let listener = &mut self.listeners[0];
-            if occasion != Occasion::Farewell
-                && self.rhythm.next_after(listener.last_beat - early, self.line) > now
+        // They stand in the order of their last input packets, and each goes to the back when it has had one.
+        for _ in 0..self.recipients.len() {
+            self.uplink = net.uplink();
+            let recipient = &mut self.recipients[0];
+            if trigger != Trigger::Leaving
+                && self.send_rate.next_after(recipient.last_packet - early, self.uplink) > now
             {
                 break;
             }
-            let lacking = self.unacked.range((listener.acked - self.first) as usize..);
+            let lacking = self.unacked.range((recipient.acked - self.first) as usize..);
             let header = Header {
                 on_tick,
-                ack: std::mem::take(&mut listener.wants_ack).then(|| held(listener.peer)),
-                first_entry: (lacking.len() > 0 || listener.is_adrift).then_some(listener.acked),
+                ack: std::mem::take(&mut recipient.wants_ack).then(|| held(recipient.peer)),
+                first_entry: (lacking.len() > 0 || recipient.is_unsynced)
+                    .then_some(recipient.acked),
                 ..common
             };
             self.scratch.clear();
-            header.write(self.round, &mut self.scratch);
+            header.write(self.match_number, &mut self.scratch);
             lacking.for_each(|entry| entry.write(common.frontier + 1, &mut self.scratch));
-            wire.beat(listener.peer, &self.scratch, self.rhythm.longest);
-            listener.last_beat = now;
-            self.listeners.rotate_left(1);
+            net.send_input(recipient.peer, &self.scratch, self.send_rate.longest);
+            recipient.last_packet = now;
+            self.recipients.rotate_left(1);
         }
     }
 }

@@ -35,15 +35,15 @@ impl Order {
     }
 }
 
-/// Numbers a peer's parcels.
+/// Numbers a peer's bulk commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ParcelId(pub u32);
+pub struct BulkId(pub u32);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Item {
     Order(Order),
-    /// The orders in this parcel, which every player already has.
-    Parcel(ParcelId),
+    /// The orders in this bulk command, which every player already has.
+    Bulk(BulkId),
     /// The delay that the sender needs so as not to stall.
     Need(Delay),
     /// The greatest speed at which the sender's machine keeps up.
@@ -87,14 +87,14 @@ impl Item {
         if let Self::Order(order) = self { Some(order) } else { None }
     }
 
-    /// The most bytes that this takes in a beat.
+    /// The most bytes that this takes in an input packet.
     pub fn wire_size(&self) -> usize {
         const TICK_AND_KIND: usize = 3 + 1;
         const SEAT_AND_LENGTH: usize = 1 + 2;
         TICK_AND_KIND
             + match self {
                 Self::Order(order) => SEAT_AND_LENGTH + order.size(),
-                Self::Parcel(_) | Self::View(_) => 5,
+                Self::Bulk(_) | Self::View(_) => 5,
                 Self::Need(_) | Self::Capacity(_) | Self::Request(_) | Self::Save | Self::Leave => {
                     2
                 }
@@ -117,7 +117,7 @@ impl Entry {
                 tag(1);
                 out.extend([seat.0, to.0]);
             }
-            Item::Parcel(id) => {
+            Item::Bulk(id) => {
                 tag(2);
                 out.put_varint(id.0);
             }
@@ -169,7 +169,7 @@ impl Entry {
                 seat: SeatId(reader.u8()?),
                 to: PeerId(reader.u8()?),
             }),
-            2 => Item::Parcel(ParcelId(reader.varint()?)),
+            2 => Item::Bulk(BulkId(reader.varint()?)),
             3 => Item::Need(reader.varint::<u32>()?.into()),
             4 => Item::Leave,
             5 => Item::Capacity(Speed::percent(reader.varint()?)),

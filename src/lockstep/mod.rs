@@ -1,4 +1,4 @@
-//! The scheduler: which commands run on which tick, and when that tick runs.
+//! How the players agree on each tick's input, and on when that tick runs.
 //!
 //! Each player owns an append-only **stream** of entries and a **frontier**, its promise that
 //! nothing more will come through some tick. A tick runs when it has fallen due and every
@@ -6,35 +6,44 @@
 //! can run, so players cannot deadlock on each other. Timing decides only how smooth the game is:
 //! agreement rests on the streams alone.
 //!
+//! [`Membership`] decides who is in the match, and where the stream of a lost player ends. The
+//! [`FailureDetector`] tells it whom to suspect.
+//!
 //! Call [`Scheduler::poll`] after any input and at [`Scheduler::deadline`]. Run a tick between
 //! [`Scheduler::begin_tick`] and [`Scheduler::end_tick`].
 
-mod beat;
-mod books;
 mod broadcast;
+mod clock;
+mod delay;
+mod detector;
 mod entry;
-mod ledger;
-mod metronome;
-mod need;
+mod local;
+pub(crate) mod membership;
+mod merger;
 mod outbox;
-mod partner;
-mod partners;
+mod packet;
 mod pending;
-mod rhythm;
+mod replicated;
 mod schedule;
 mod scheduler;
 mod seating;
-mod stamina;
+mod send_rate;
+mod speed;
 mod stream;
-mod voice;
-mod wire;
+mod timing;
+mod timings;
+mod waiting;
 
-pub(crate) use books::Books;
-pub(crate) use metronome::Metronome;
+pub(crate) use clock::TickClock;
+pub(crate) use detector::FailureDetector;
+pub(crate) use membership::{
+    Applicant, Cut, End, Member, Membership, Rank, Streams, View, ViewChange,
+};
 pub use outbox::SubmitError;
-pub use partner::{Awaited, WaitReason};
 pub use pending::{Pending, Submitted};
+pub(crate) use replicated::ReplicatedState;
 pub(crate) use schedule::{Cadence, Delay, TickRate, TurnPolicy};
-pub(crate) use scheduler::{Duty, Footing, Scheduler, Terms};
+pub(crate) use scheduler::{Scheduler, SchedulerConfig, SchedulerState, TickAction};
 pub(crate) use stream::Tail;
-pub(crate) use wire::{Message, Wire};
+pub use timing::{Awaited, WaitReason};
+pub(crate) use waiting::WaitReporter;

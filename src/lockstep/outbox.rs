@@ -1,21 +1,21 @@
 //! Orders that the game has given and that are not in the stream yet.
 //!
-//! Beats repeat their entries, so only so many bytes can be in them at once. A large command or a
-//! burst goes ahead as a **parcel** on the bulk lane while the frontier moves on. When every
+//! Input packets repeat their entries, so only so many bytes can be in them at once. A large command or a
+//! burst goes ahead as a **bulk command** on the bulk lane while the frontier moves on. When every
 //! player has it, a tiny entry runs it. Whatever follows waits, to keep the player's order.
 
 use std::collections::VecDeque;
 
-use super::entry::{Item, Order, ParcelId};
+use super::entry::{BulkId, Item, Order};
 use crate::codec::CodecError;
 use crate::ids::{PeerId, PeerSet, SeatId};
 use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 
-/// Larger commands always travel in a parcel.
+/// Larger commands always travel in a bulk command.
 pub const LARGEST_INLINE_ITEM: usize = 400;
-/// The beats work off this much in about the time that a parcel would take.
+/// The input packets work off this much in about the time that a bulk command would take.
 const LONGEST_INLINE_QUEUE: usize = 1600;
-/// On a thin line a parcel's own datagrams cost more than the beats' repeats.
+/// On a thin line a bulk command's own datagrams cost more than the input packets' repeats.
 const LONGEST_THIN_QUEUE: usize = 64 * 1024;
 
 /// Why a command was not accepted. It will not run.
@@ -46,18 +46,18 @@ pub enum SubmitError {
     Backlog,
 }
 
-struct Parcel {
-    id: ParcelId,
+struct Bulk {
+    id: BulkId,
     missing_at: PeerSet,
 }
 
 #[derive(Default)]
 pub struct Outbox {
     /// Sent ahead. All are earlier than the loose orders.
-    parcels: VecDeque<Parcel>,
+    bulk: VecDeque<Bulk>,
     loose: VecDeque<Item>,
     loose_bytes: usize,
-    next_parcel: ParcelId,
+    next_bulk: BulkId,
     /// Accepted and not run yet, wherever they are by now.
     pending_orders: usize,
     pending_bytes: usize,
@@ -81,7 +81,7 @@ impl Outbox {
         self.pending_bytes -= order.size();
     }
 
-    /// The bytes of the orders that are waiting for room in the beats.
+    /// The bytes of the orders that are waiting for room in the input packets.
     pub fn loose_bytes(&self) -> usize {
         self.loose_bytes
     }
@@ -91,16 +91,20 @@ impl Outbox {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parcels.is_empty() && self.loose.is_empty()
+        self.bulk.is_empty() && self.loose.is_empty()
     }
 
     /// The next item for the stream, if it is ready and takes at most `room` bytes.
     pub fn pop(&mut self, room: usize) -> Option<Item> {
-        if !self.parcels.is_empty() {
-            let is_ready = |parcel: &mut Parcel| {
-                parcel.missing_at.is_empty() && Item::Parcel(parcel.id).wire_size() <= room
+        if !self.bulk.is_empty() {
+            let is_ready = |bulk_command: &mut Bulk| {
+                bulk_command.missing_at.is_empty()
+                    && Item::Bulk(bulk_command.id).wire_size() <= room
             };
-            return self.parcels.pop_front_if(is_ready).map(|parcel| Item::Parcel(parcel.id));
+            return self
+                .bulk
+                .pop_front_if(is_ready)
+                .map(|bulk_command| Item::Bulk(bulk_command.id));
         }
         let item =
             self.loose.pop_front_if(|item| item.wire_size() <= room.min(LARGEST_INLINE_ITEM))?;
@@ -108,16 +112,16 @@ impl Outbox {
         Some(item)
     }
 
-    /// Packs all loose orders, if they are too much to wait for room in the beats.
-    pub fn pack(&mut self, receivers: PeerSet, is_thin: bool) -> Option<(ParcelId, Vec<Order>)> {
+    /// Packs all loose orders, if they are too much to wait for room in the input packets.
+    pub fn pack(&mut self, receivers: PeerSet, is_thin: bool) -> Option<(BulkId, Vec<Order>)> {
         if self.loose_bytes <= if is_thin { LONGEST_THIN_QUEUE } else { LONGEST_INLINE_QUEUE }
             && self.loose.iter().all(|item| item.wire_size() <= LARGEST_INLINE_ITEM)
         {
             return None;
         }
-        let id = self.next_parcel;
-        self.next_parcel.0 = id.0.wrapping_add(1);
-        self.parcels.push_back(Parcel { id, missing_at: receivers });
+        let id = self.next_bulk;
+        self.next_bulk.0 = id.0.wrapping_add(1);
+        self.bulk.push_back(Bulk { id, missing_at: receivers });
         self.loose_bytes = 0;
         let orders = self.loose.drain(..).filter_map(|item| match item {
             Item::Order(order) => Some(order),
@@ -126,19 +130,20 @@ impl Outbox {
         Some((id, orders.collect()))
     }
 
-    /// The parcels that are under way have to reach this peer too.
+    /// The bulk commands that are under way have to reach this peer too.
     pub fn include(&mut self, peer: PeerId) {
-        self.parcels.iter_mut().for_each(|parcel| parcel.missing_at.insert(peer));
+        self.bulk.iter_mut().for_each(|bulk_command| bulk_command.missing_at.insert(peer));
     }
 
-    /// No parcel waits for this peer any longer.
+    /// No bulk command waits for this peer any longer.
     pub fn forget(&mut self, peer: PeerId) {
-        self.parcels.iter_mut().for_each(|parcel| parcel.missing_at.remove(peer));
+        self.bulk.iter_mut().for_each(|bulk_command| bulk_command.missing_at.remove(peer));
     }
 
-    pub fn on_held(&mut self, id: ParcelId, by: PeerId) {
-        if let Some(parcel) = self.parcels.iter_mut().find(|parcel| parcel.id == id) {
-            parcel.missing_at.remove(by);
+    pub fn on_held(&mut self, id: BulkId, by: PeerId) {
+        if let Some(bulk_command) = self.bulk.iter_mut().find(|bulk_command| bulk_command.id == id)
+        {
+            bulk_command.missing_at.remove(by);
         }
     }
 }

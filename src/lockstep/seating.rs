@@ -6,7 +6,7 @@ use crate::game::{Change, DropReason};
 use crate::ids::{PeerId, SeatId, SeatSet, TickNumber};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Chair {
+struct SeatState {
     holder: Option<PeerId>,
     /// It was played, and has lost its holder.
     is_vacant: bool,
@@ -16,37 +16,37 @@ struct Chair {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Seating {
-    chairs: Vec<Chair>,
+    seats: Vec<SeatState>,
 }
 
 impl Seating {
     pub fn new(holders: Vec<Option<PeerId>>) -> Self {
-        let chair = |holder| Chair { holder, is_vacant: false, reserved_for: None };
-        Self { chairs: holders.into_iter().map(chair).collect() }
+        let state = |holder| SeatState { holder, is_vacant: false, reserved_for: None };
+        Self { seats: holders.into_iter().map(state).collect() }
     }
 
-    fn chairs_mut(&mut self) -> impl Iterator<Item = (SeatId, &mut Chair)> {
-        (0..=u8::MAX).map(SeatId).zip(&mut self.chairs)
+    fn seats_mut(&mut self) -> impl Iterator<Item = (SeatId, &mut SeatState)> {
+        (0..=u8::MAX).map(SeatId).zip(&mut self.seats)
     }
 
     pub fn holder(&self, seat: SeatId) -> Option<PeerId> {
-        self.chairs.get(seat.index())?.holder
+        self.seats.get(seat.index())?.holder
     }
 
     pub fn played(&self) -> SeatSet {
         (0..=u8::MAX)
             .map(SeatId)
-            .zip(&self.chairs)
-            .filter_map(|(seat, chair)| chair.holder.map(|_| seat))
+            .zip(&self.seats)
+            .filter_map(|(seat, state)| state.holder.map(|_| seat))
             .collect()
     }
 
     pub fn resume(&mut self, played: SeatSet, changes: &mut Vec<Change>) {
-        for (seat, chair) in self.chairs_mut() {
-            match (chair.holder, played.contains(seat)) {
+        for (seat, state) in self.seats_mut() {
+            match (state.holder, played.contains(seat)) {
                 (Some(peer), false) => changes.push(Change::Rejoined { seat, peer }),
                 (None, true) => {
-                    chair.is_vacant = true;
+                    state.is_vacant = true;
                     changes.push(Change::Dropped { seat, reason: DropReason::Left });
                 }
                 _ => {}
@@ -55,51 +55,49 @@ impl Seating {
     }
 
     pub fn is_vacant(&self, seat: SeatId) -> bool {
-        self.chairs.get(seat.index()).is_some_and(|chair| chair.is_vacant)
+        self.seats.get(seat.index()).is_some_and(|state| state.is_vacant)
     }
 
     pub fn drop_peer(&mut self, peer: PeerId, reason: DropReason, changes: &mut Vec<Change>) {
-        for (seat, chair) in self.chairs_mut().filter(|(_, chair)| chair.holder == Some(peer)) {
-            *chair = Chair {
+        for (seat, state) in self.seats_mut().filter(|(_, state)| state.holder == Some(peer)) {
+            *state = SeatState {
                 holder: None,
                 is_vacant: true,
-                reserved_for: chair.reserved_for.or(Some(peer)),
+                reserved_for: state.reserved_for.or(Some(peer)),
             };
             changes.push(Change::Dropped { seat, reason });
         }
     }
 
     pub fn restore_peer(&mut self, peer: PeerId, changes: &mut Vec<Change>) {
-        for (seat, chair) in self.chairs_mut().filter(|(_, chair)| chair.reserved_for == Some(peer))
+        for (seat, state) in self.seats_mut().filter(|(_, state)| state.reserved_for == Some(peer))
         {
-            *chair = Chair { holder: Some(peer), is_vacant: false, reserved_for: None };
+            *state = SeatState { holder: Some(peer), is_vacant: false, reserved_for: None };
             changes.push(Change::Rejoined { seat, peer });
         }
     }
 
     /// Returns who held the seat, or was dropped from it, if that peer has no other.
     pub fn eject(&mut self, seat: SeatId, changes: &mut Vec<Change>) -> Option<PeerId> {
-        let chair = self.chairs.get_mut(seat.index())?;
-        let (holder, absentee) = (chair.holder.take(), chair.reserved_for.take());
+        let state = self.seats.get_mut(seat.index())?;
+        let (holder, absentee) = (state.holder.take(), state.reserved_for.take());
         if holder.is_some() {
-            chair.is_vacant = true;
+            state.is_vacant = true;
             changes.push(Change::Dropped { seat, reason: DropReason::Ejected });
         }
         holder.or(absentee).filter(|&peer| {
-            self.chairs
-                .iter()
-                .all(|chair| ![chair.holder, chair.reserved_for].contains(&Some(peer)))
+            self.seats.iter().all(|state| ![state.holder, state.reserved_for].contains(&Some(peer)))
         })
     }
 
     /// It takes the seat's holder to do this, or anybody if the seat is vacant.
     pub fn hand_over(&mut self, seat: SeatId, by: PeerId, to: PeerId, changes: &mut Vec<Change>) {
-        if let Some(chair) = self
-            .chairs
+        if let Some(state) = self
+            .seats
             .get_mut(seat.index())
-            .filter(|chair| chair.holder == Some(by) || chair.is_vacant)
+            .filter(|state| state.holder == Some(by) || state.is_vacant)
         {
-            (chair.holder, chair.is_vacant) = (Some(to), false);
+            (state.holder, state.is_vacant) = (Some(to), false);
             changes.push(Change::HandedOver { seat, to });
         }
     }
@@ -107,7 +105,7 @@ impl Seating {
     /// The held seats take turns at going first, so that none wins every tie.
     pub fn first_on(&self, tick: TickNumber) -> SeatId {
         let held =
-            (0..=u8::MAX).map(SeatId).zip(&self.chairs).filter(|(_, chair)| chair.holder.is_some());
+            (0..=u8::MAX).map(SeatId).zip(&self.seats).filter(|(_, state)| state.holder.is_some());
         let place = tick.0 as usize % held.clone().count().max(1);
         held.map(|(seat, _)| seat).nth(place).unwrap_or_default()
     }

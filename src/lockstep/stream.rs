@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, Item, Order, ParcelId};
+use super::entry::{BulkId, Entry, Item, Order};
 use crate::codec::wire::{Malformed, Reader};
 use crate::game::DropReason;
 use crate::ids::ClockTick;
@@ -15,7 +15,7 @@ const ENTRY_OVERHEAD: usize = 64;
 /// A sender keeps to the limits on pending commands by its own tick, which may be some way past
 /// ours. So it can have several times those limits here, and no more.
 const MAX_HELD_BYTES: usize = 4 * (MAX_PENDING_BYTES + MAX_PENDING_COMMANDS * ENTRY_OVERHEAD);
-/// Beats go unread while this much waits for others to run it, so that a tail fits a message.
+/// Input packets go unread while this much waits for others to run it, so that a tail fits a message.
 const MAX_TAIL_BYTES: usize = 48 * 1024;
 
 /// The end of a stream as one peer holds it: every entry that another player may still lack.
@@ -48,8 +48,8 @@ pub struct Stream {
     /// A view is being decided in which this stream may end where we hold it now.
     pub frozen: bool,
     unrun: VecDeque<Entry>,
-    /// Parcels that no entry has named yet, oldest first.
-    parcels: VecDeque<(ParcelId, Vec<Order>)>,
+    /// Bulk commands that no entry has named yet, oldest first.
+    bulk: VecDeque<(BulkId, Vec<Order>)>,
     held_bytes: usize,
     /// We joined the match after it began. What we lack of its beginning ran before we play.
     is_late: bool,
@@ -89,7 +89,7 @@ impl Stream {
         }
     }
 
-    /// Takes a beat. If it has entries, the first has the index `first` in the stream.
+    /// Takes an input packet. If it has entries, the first has the index `first` in the stream.
     pub fn read(
         &mut self,
         first: Option<u64>,
@@ -145,12 +145,10 @@ impl Stream {
             return Err(Malformed);
         }
         match &entry.item {
-            &Item::Parcel(id) => {
-                let parcel = self
-                    .parcels
-                    .pop_front_if(|(oldest, _)| *oldest == id)
-                    .map(|(_, orders)| orders);
-                let orders = parcel.or(self.is_late.then(Vec::new)).ok_or(Malformed)?;
+            &Item::Bulk(id) => {
+                let bulk_command =
+                    self.bulk.pop_front_if(|(oldest, _)| *oldest == id).map(|(_, orders)| orders);
+                let orders = bulk_command.or(self.is_late.then(Vec::new)).ok_or(Malformed)?;
                 self.unrun.extend(
                     orders.into_iter().map(|order| Entry { item: Item::Order(order), ..entry }),
                 );
@@ -183,16 +181,16 @@ impl Stream {
         self.unrun.iter().filter_map(|entry| Some((entry.tick, entry.item.as_order()?)))
     }
 
-    pub fn parcels(&self) -> impl Iterator<Item = &(ParcelId, Vec<Order>)> {
-        self.parcels.iter()
+    pub fn bulk(&self) -> impl Iterator<Item = &(BulkId, Vec<Order>)> {
+        self.bulk.iter()
     }
 
-    pub fn store_parcel(&mut self, id: ParcelId, orders: Vec<Order>) -> Result<(), Malformed> {
+    pub fn store_bulk(&mut self, id: BulkId, orders: Vec<Order>) -> Result<(), Malformed> {
         if orders.is_empty() {
             return Err(Malformed);
         }
         self.hold(orders.iter().map(|order| order.size() + ENTRY_OVERHEAD).sum())?;
-        self.parcels.push_back((id, orders));
+        self.bulk.push_back((id, orders));
         Ok(())
     }
 
@@ -241,14 +239,14 @@ mod tests {
     }
 
     #[test]
-    fn a_gap_a_sealed_tick_a_step_back_and_an_unknown_parcel_are_refused() {
+    fn a_gap_a_sealed_tick_a_step_back_and_an_unknown_bulk_command_are_refused() {
         let mut stream = Stream::default();
         stream.seal_through(ClockTick(4));
         assert_eq!(read(&mut stream, 1, &[command(5, 1)]), Err(Malformed));
         assert_eq!(read(&mut stream, 0, &[command(4, 1)]), Err(Malformed));
         assert_eq!(read(&mut stream, 0, &[command(6, 1), command(5, 1)]), Err(Malformed));
         assert_eq!(
-            stream.append(Entry { item: Item::Parcel(ParcelId(0)), ..command(7, 0) }),
+            stream.append(Entry { item: Item::Bulk(BulkId(0)), ..command(7, 0) }),
             Err(Malformed)
         );
     }

@@ -5,18 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::codec::Payload;
-use crate::game::Speed;
+use crate::game::{Recovery, Speed};
 use crate::limits::{MAX_SEATS, MAX_SPECTATORS, MAX_TEXT_BYTES, MAX_TICK_RATE};
-use crate::link::PublicKey;
-use crate::lobby::{ContentHash, Edition, HostPolicy, Password, Profile, Rules, Terms};
+use crate::lobby::{
+    ContentHash, GameBuild, HostPolicy, LobbyConfig, Password, Profile, Rules, SharedFile,
+};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
-use crate::mesh::RoomCode;
-use crate::mesh::servers::turn::Credentials;
-use crate::replay::Save;
+use crate::log::Save;
+use crate::net::servers::turn::Credentials;
+use crate::net::{PublicKey, RoomCode};
 use crate::text::Text;
 use crate::time::millis;
-use crate::transfer::SharedFile;
-use crate::verify::Recovery;
 
 const TURN_MILLIS: RangeInclusive<u64> = 1..=10_000;
 const TIMEOUT_MILLIS: RangeInclusive<u64> = 100..=86_400_000;
@@ -126,7 +125,7 @@ pub enum ConfigError {
 
 /// A config that has been checked, in the shape in which the parts of the engine take it.
 pub(crate) struct Settings {
-    pub lobby: Terms,
+    pub lobby: LobbyConfig,
     pub limits: Limits,
     /// The file of the save that was given.
     pub save: Option<(SharedFile, Arc<Vec<u8>>)>,
@@ -444,14 +443,14 @@ impl Config {
             TurnPolicy::Adaptive { ceiling: delay }
         };
         let has_password = self.password.is_some();
-        let edition = Edition {
+        let build = GameBuild {
             game: text("the game's name", &self.game)?,
             version: text("the game's version", &self.version)?,
             content: self.content,
         };
-        let lobby = Terms {
+        let lobby = LobbyConfig {
             profile: Profile {
-                edition,
+                build,
                 name: text("the player's name", &self.player_name)?,
                 password: self.password,
                 credentials: self.credentials,
@@ -482,7 +481,6 @@ impl Config {
             host_key: self.host_key,
             connect_timeout: self.connect_timeout,
             silence_timeout: self.silence_timeout,
-            rejoin_timeout: self.rejoin_timeout,
         };
         let Self {
             silence_timeout, hang_timeout, rejoin_timeout, upload_limit, desync_memory, ..

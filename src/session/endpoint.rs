@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use super::config::Settings;
 use super::engine::{Engine, Opening};
-use super::errand::Errand;
+use super::job::BackgroundJob;
 use crate::limits::MAX_DATAGRAM_BYTES;
-use crate::mesh::{Address, Datagram, Place};
+use crate::log::ReplayWriter;
+use crate::net::{Address, Datagram, NetworkSetup};
 use crate::time::{Moment, earliest};
 
 /// A flood cannot keep one call busy for longer than this many datagrams take.
@@ -31,7 +32,7 @@ pub(crate) trait Driver: Send {
     fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment>;
 
     /// Whether something pumps the engine while the game does not.
-    fn is_tended(&self) -> bool;
+    fn has_background_task(&self) -> bool;
 
     /// The session is over, and has said its goodbyes. Wakes the background task, so that it ends, and
     /// returns a driver to take this one's place if this one holds a port.
@@ -56,12 +57,14 @@ struct Inner {
     /// The game is waiting on the condition variable, or in an async task.
     blocked: bool,
     wakers: Vec<Waker>,
+    /// The replay that was written last, and the way to its thread.
+    recording: Option<(Weak<ReplayWriter>, mpsc::Sender<BackgroundJob>)>,
 }
 
 pub(crate) struct Endpoint {
     inner: Mutex<Inner>,
     attention: Condvar,
-    /// For the threads that run errands.
+    /// For the threads that run background jobs.
     this: Weak<Self>,
 }
 
@@ -77,7 +80,7 @@ impl Endpoint {
         driver: Box<dyn Driver>,
         seed: [u8; 32],
         settings: Settings,
-        place: Place,
+        place: NetworkSetup,
         opening: Opening,
     ) -> Arc<Self> {
         let engine = Engine::new(driver.now(), seed, settings, place, opening);
@@ -89,6 +92,7 @@ impl Endpoint {
             buffer: Box::new([0; _]),
             blocked: false,
             wakers: Vec::new(),
+            recording: None,
         });
         let endpoint =
             Arc::new_cyclic(|this| Self { inner, attention: Condvar::new(), this: this.clone() });
@@ -142,7 +146,7 @@ impl Endpoint {
     }
 
     fn pump_locked(&self, inner: &mut Inner) -> Next {
-        let Inner { engine, driver, deadlines, buffer, pumped_at, .. } = inner;
+        let Inner { engine, driver, deadlines, buffer, pumped_at, recording, .. } = inner;
         let (mut received, mut has_news, mut last_received_at) = (0, false, None);
         while received < DATAGRAMS_PER_PUMP
             && let Some((length, from)) = driver.receive(&mut buffer[..])
@@ -153,15 +157,21 @@ impl Endpoint {
         }
         let now = last_received_at.unwrap_or_else(|| driver.now());
         *pumped_at = now;
-        // A poll costs several times what a beat does, and most beats need none.
+        // A poll costs several times what an input packet does, and most input packets need none.
         let is_due =
             deadlines.is_none_or(|deadlines| earliest(deadlines).is_some_and(|at| now >= at));
-        if has_news || is_due || !engine.is_between_ticks(now) {
-            self.poll(engine, now, driver.allows_threads());
-            engine.flush(now, |datagram| driver.send(datagram));
+        if has_news || is_due || !engine.try_skip_poll(now) {
+            engine.poll(now);
+            while let Some(job) = engine.jobs.pop_front() {
+                let left =
+                    if driver.allows_threads() { self.delegate(job, recording) } else { Some(job) };
+                if let Some(output) = left.and_then(BackgroundJob::run) {
+                    engine.on_output(now, output);
+                    engine.poll(now);
+                }
+            }
+            engine.mesh.flush(now, |datagram| driver.send(datagram));
             *deadlines = Some([engine.background_deadline(), engine.match_deadline()]);
-        } else {
-            engine.skip_poll(now);
         }
         let more_to_read = (received == DATAGRAMS_PER_PUMP).then_some(now);
         let deadline = driver.schedule(earliest([deadlines.and_then(earliest), more_to_read]));
@@ -182,30 +192,35 @@ impl Endpoint {
         }
     }
 
-    fn poll(&self, engine: &mut Engine, now: Moment, allows_threads: bool) {
-        engine.poll(now);
-        while let Some(errand) = engine.poll_errand() {
-            let undelegated = if allows_threads { self.delegate(errand) } else { Some(errand) };
-            if let Some(news) = undelegated.and_then(Errand::run) {
-                engine.on_news(now, news);
-                engine.poll(now);
+    /// Has another thread run the job, or returns it if there can be none, as in a browser. A replay keeps one
+    /// thread to its end. Any other job gets a new one, so that a disk that hangs holds up nothing else.
+    fn delegate(
+        &self,
+        job: BackgroundJob,
+        recording: &mut Option<(Weak<ReplayWriter>, mpsc::Sender<BackgroundJob>)>,
+    ) -> Option<BackgroundJob> {
+        let sender = match &job {
+            BackgroundJob::Write(writer) => {
+                recording.take_if(|(last, _)| last.as_ptr() != Arc::as_ptr(writer));
+                recording.get_or_insert_with(|| (Arc::downgrade(writer), self.spawn())).1.clone()
             }
-        }
+            _ => self.spawn(),
+        };
+        sender.send(job).err().map(|unsent| unsent.0)
     }
 
-    /// Has a new thread run the errand, or returns it if there can be none, as in a browser.
-    fn delegate(&self, errand: Errand) -> Option<Errand> {
-        let (endpoint, (sender, receiver)) = (self.this.clone(), mpsc::channel::<Errand>());
+    /// A thread that runs jobs until one has a result. One that cannot be made takes its receiver with it.
+    fn spawn(&self) -> mpsc::Sender<BackgroundJob> {
+        let (endpoint, (sender, receiver)) = (self.this.clone(), mpsc::channel());
         let run = move || {
-            if let Some((news, endpoint)) =
-                receiver.recv().ok().and_then(Errand::run).zip(endpoint.upgrade())
+            if let Some((output, endpoint)) =
+                receiver.iter().find_map(BackgroundJob::run).zip(endpoint.upgrade())
             {
-                endpoint.act(|engine, now| engine.on_news(now, news));
+                endpoint.act(|engine, now| engine.on_output(now, output));
             }
         };
-        // A thread that could not be made takes the receiver with it.
-        _ = std::thread::Builder::new().name("quickmarch errand".into()).spawn(run);
-        sender.send(errand).err().map(|unsent| unsent.0)
+        _ = std::thread::Builder::new().name("quickmarch job".into()).spawn(run);
+        sender
     }
 
     /// Blocks until `done`, which may hold only when the engine needs the game, or for `timeout`.
@@ -214,7 +229,8 @@ impl Endpoint {
         let mut left = timeout;
         self.pump_locked(&mut inner);
         while !done(&inner.engine) && !left.is_zero() {
-            let nap = if inner.driver.is_tended() { left } else { left.min(POLL_INTERVAL) };
+            let nap =
+                if inner.driver.has_background_task() { left } else { left.min(POLL_INTERVAL) };
             inner.blocked = true;
             let woken = self.attention.wait_timeout_while(inner, nap, |inner| !done(&inner.engine));
             inner = woken.unwrap_or_else(PoisonError::into_inner).0;
@@ -222,14 +238,14 @@ impl Endpoint {
             left -= nap;
             self.pump_locked(&mut inner);
         }
-        inner.engine.events().mark_announced();
+        inner.engine.events.mark_announced();
     }
 
     /// The async form of [`wait`](Self::wait).
     pub fn poll_until(&self, waker: &Waker, done: impl Fn(&Engine) -> bool) -> Poll<()> {
         let mut inner = self.lock();
         if done(&inner.engine) {
-            inner.engine.events().mark_announced();
+            inner.engine.events.mark_announced();
             return Poll::Ready(());
         }
         if !inner.wakers.iter().any(|known| known.will_wake(waker)) {

@@ -5,17 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::saving::SaveError;
 use crate::codec::Payload;
-use crate::desync::Diagnosis;
 use crate::game::{Checksum, DropReason, GameError, Pace, PaceRequest};
 use crate::ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
-use crate::lobby::{JoinError, LobbyError, LobbyEvent, MatchSetup, Ticket};
+use crate::lobby::{JoinError, LobbyError, LobbyEvent, MatchSetup, SharedFile};
 use crate::lockstep::Awaited;
-use crate::mesh::{Mesh, NetworkEvent, Remote, Route};
-use crate::replay::{Repair, Save};
-use crate::transfer::{FileEvent, SharedFile};
-use crate::verify::{Desync, MatchEnd, MatchResult};
+use crate::log::{Repair, Save, SaveError};
+use crate::net::{Mesh, NetworkEvent, Remote, Route};
+use crate::sync::{FileEvent, Ticket};
+use crate::verify::{Desync, Diagnosis, MatchEnd, MatchResult};
 
 /// A game that never reads its events loses the oldest minor ones after so many.
 const MAX_UNREAD: usize = 4096;
@@ -352,7 +350,7 @@ impl Events {
         {
             return self.held_back.push_back(event);
         }
-        super::log::event(&event);
+        super::tracing_log::event(&event);
         self.is_news = true;
         self.unread.pop_back_if(|last| event.outdates(last));
         if matches!(event, Event::Saved(_)) {

@@ -3,8 +3,7 @@
 use crate::codec::{CodecError, Payload};
 use crate::ids::{PeerId, PeerSet};
 use crate::limits::MAX_UNRELIABLE_BYTES;
-use crate::link::Lane;
-use crate::post::{Post, Topic};
+use crate::net::{Lane, Links, Net, Topic};
 
 /// Votes and checksums share the lane, and must not queue behind much more than this.
 const MAX_BACKLOG_BYTES: usize = 64 * 1024;
@@ -42,22 +41,23 @@ pub fn send(
     names: Option<&[PeerId]>,
     message: &Payload,
     delivery: Delivery,
-    post: &mut Post,
+    net: &mut Net,
 ) -> Result<(), SendError> {
-    let linked = post.mesh.linked();
+    let linked = net.linked();
     if let Some(&unknown) = names.into_iter().flatten().find(|&&peer| !linked.contains(peer)) {
         return Err(SendError::NoSuchPeer(unknown));
     }
     let full: PeerSet = linked
         .iter()
-        .filter(|&peer| post.mesh.backlog(peer, Lane::Prompt) > Some(MAX_BACKLOG_BYTES))
+        .filter(|&peer| net.backlog(peer, Lane::Prompt) > Some(MAX_BACKLOG_BYTES))
         .collect();
     // A spectator that is stuck misses what is sent to all, and holds up nobody.
     let to = names
-        .map_or(linked - (full & post.mesh.onlookers()), |names| names.iter().copied().collect());
+        .map_or(linked - (full & net.mesh.spectators()), |names| names.iter().copied().collect());
     match (delivery, message.size()) {
         (Delivery::Unreliable, ..=MAX_UNRELIABLE_BYTES) => {
-            post.send_once(to, Topic::Message, message)
+            let message = Topic::Game.write(message);
+            to.iter().for_each(|peer| net.mesh.send_unreliable(net.now, peer, message.to_vec()));
         }
         (Delivery::Unreliable, size) => {
             return Err(CodecError::TooLarge { size, limit: MAX_UNRELIABLE_BYTES }.into());
@@ -66,7 +66,7 @@ pub fn send(
             if let Some(full) = (to & full).iter().next() {
                 return Err(SendError::Backlog(full));
             }
-            post.send_all(to, Lane::Prompt, Topic::Message, message);
+            net.send_all(to, Topic::Game, message);
         }
     }
     Ok(())

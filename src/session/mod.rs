@@ -1,26 +1,20 @@
 //! The facade that a game holds. It wires the parts below together, and only this thin shell
 //! knows the game's types.
 
-mod attendance;
-mod chore;
 mod config;
-mod contest;
+mod current_match;
 mod endpoint;
 mod engine;
-mod errand;
 mod event;
-mod log;
+mod job;
 mod messages;
-mod news;
-mod part;
+mod output;
+mod player;
 mod prediction;
-mod resumption;
-mod saving;
+mod request;
 mod stepper;
 mod submitter;
-mod tape;
-mod waiting;
-mod watch;
+mod tracing_log;
 
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -33,28 +27,26 @@ use engine::Engine;
 pub(crate) use engine::Opening;
 pub use event::{Event, Finished, LinkStats, Phase, SessionError, Stats};
 pub use messages::{Delivery, SendError};
-use prediction::Outlook;
 pub use prediction::Prediction;
-pub use saving::SaveError;
+use prediction::PredictionWindow;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stepper::Stepper;
 pub use stepper::{Budget, Progress};
 pub use submitter::Submitter;
-pub use tape::RecordError;
 
 use crate::codec::{self, Payload};
 use crate::game::{DropReason, PaceRequest, Simulation};
 use crate::ids::{PeerId, SeatId};
-use crate::link::PublicKey;
 use crate::lobby::{
-    Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Occupant, RequestId, Role, Ticket,
+    Lobby, LobbyChange, LobbyError, LobbyEvent, LobbyRole, MatchSetup, Occupant, RequestId,
+    SharedFile,
 };
 use crate::lockstep::{Pending, SubmitError, Submitted};
-use crate::mesh::{Address, RoomCode};
-use crate::post::Post;
-use crate::replay::Recording;
-use crate::transfer::{Fetcher, SharedFile};
+use crate::log::{RecordError, Recording};
+use crate::net::{Address, Net, PublicKey, RoomCode};
+use crate::sync::{Fetcher, Ticket};
 
 /// Longer than a closing link lingers.
 const LONGEST_GOODBYE: Duration = Duration::from_secs(3);
@@ -116,8 +108,8 @@ impl<C> Session<C> {
     /// Agrees to the present settings, or takes that back. A [`LobbyChange`] of settings or seats
     /// takes it back too, and so does a match; players coming and going do not. A joiner may call this before it is in.
     pub fn set_ready(&self, ready: bool) -> Result<(), LobbyError> {
-        self.in_lobby(|role, post| {
-            role.set_ready(ready, post);
+        self.in_lobby(|role, net| {
+            role.set_ready(ready, net);
             Ok(())
         })
     }
@@ -125,7 +117,7 @@ impl<C> Session<C> {
     /// The host makes the change. A guest asks for it, and gets [`LobbyEvent::Changed`] or
     /// [`LobbyEvent::Vetoed`].
     pub fn change_lobby(&self, change: LobbyChange) -> Result<(), LobbyError> {
-        self.in_lobby(|role, post| role.change(change, post))
+        self.in_lobby(|role, net| role.change(change, net))
     }
 
     /// *Host.* Says yes to a request to join or to change the lobby.
@@ -164,14 +156,16 @@ impl<C> Session<C> {
         let bytes = bytes.into();
         let file = SharedFile::new(name, &bytes).ok_or(LobbyError::BadFile)?;
         self.endpoint().act(|engine, now| {
-            (engine.phase() == Phase::Lobby).then_some(()).ok_or(LobbyError::NotInLobby)?;
+            if engine.phase() != Phase::Lobby {
+                return Err(LobbyError::NotInLobby);
+            }
             engine
                 .role(now)
                 .ok_or(LobbyError::NotHost)?
                 .0
                 .as_host()?
                 .list_file(name, Some(file.clone()))?;
-            engine.files(now).0.hold(&file, bytes);
+            engine.files.hold(&file, bytes);
             Ok(file)
         })
     }
@@ -183,15 +177,13 @@ impl<C> Session<C> {
 
     /// Starts to download one of the lobby's [files](Lobby::files). [`Event::File`] tells how that goes.
     pub fn fetch(&self, file: &SharedFile) {
-        self.endpoint().act(|engine, now| engine.files(now).0.fetch(file.clone(), Fetcher::Game));
+        self.endpoint().act(|engine, _| engine.files.fetch(file.clone(), Fetcher::Game));
     }
 
     /// Stops a download, and discards what has arrived.
     pub fn cancel_fetch(&self, file: &SharedFile) {
-        self.endpoint().act(|engine, now| {
-            let (files, mut post) = engine.files(now);
-            files.cancel(file, &mut post);
-        });
+        self.endpoint()
+            .act(|engine, now| engine.files.cancel(file, &mut Net { now, mesh: &mut engine.mesh }));
     }
 
     /// Stays ready, whatever changes, and blocks until a match is to be loaded. This is the whole
@@ -218,7 +210,7 @@ impl<C> Session<C> {
             if std::mem::take(&mut changed) && !self.is_ready() {
                 // It fails if the match has just begun to load, and then that event is waiting.
                 match self.set_ready(true) {
-                    Err(error) if self.endpoint().with(|engine, _| engine.events().is_empty()) => {
+                    Err(error) if self.endpoint().with(|engine, _| engine.events.is_empty()) => {
                         return Err(error.into());
                     }
                     _ => {}
@@ -237,21 +229,20 @@ impl<C> Session<C> {
 
     fn in_lobby(
         &self,
-        act: impl FnOnce(&mut Role, &mut Post) -> Result<(), LobbyError>,
+        act: impl FnOnce(&mut LobbyRole, &mut Net) -> Result<(), LobbyError>,
     ) -> Result<(), LobbyError> {
         self.endpoint().act(|engine, now| {
-            matches!(engine.phase(), Phase::Joining | Phase::Lobby)
-                .then_some(())
-                .ok_or(LobbyError::NotInLobby)?;
-            let (role, mut post) = engine.role(now).ok_or(LobbyError::NotInLobby)?;
-            act(role, &mut post)
+            let is_in_lobby = matches!(engine.phase(), Phase::Joining | Phase::Lobby);
+            let (role, mut net) =
+                engine.role(now).filter(|_| is_in_lobby).ok_or(LobbyError::NotInLobby)?;
+            act(role, &mut net)
         })
     }
 
     fn answer(&self, request: RequestId, verdict: Result<(), &str>) -> Result<(), LobbyError> {
         self.endpoint().act(|engine, now| {
-            let (role, mut post) = engine.role(now).ok_or(LobbyError::NotHost)?;
-            role.answer(request, verdict, &mut post)
+            let (role, mut net) = engine.role(now).ok_or(LobbyError::NotHost)?;
+            role.answer(request, verdict, &mut net)
         })
     }
 }
@@ -281,9 +272,9 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     /// This peer's commands that have been accepted and have not run, in their order. Draw a marker for
     /// each, or see [`Prediction`].
     pub fn pending(&self) -> Vec<Pending<C>> {
-        let encoded: Vec<_> = self.endpoint().with(|engine, now| {
-            let contest = engine.contest(now).map(|(contest, _)| &*contest);
-            let pending = contest.into_iter().flat_map(|contest| contest.scheduler().pending());
+        let encoded: Vec<_> = self.endpoint().with(|engine, _| {
+            let pending =
+                engine.playing().into_iter().flat_map(|player| player.scheduler.pending());
             pending.filter_map(|pending| pending.try_map(|bytes| Some(bytes.to_vec()))).collect()
         });
         // Decoding runs the game's code, so the engine is not locked for it.
@@ -299,30 +290,20 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     /// Passes a seat that this peer holds to another, after the commands submitted so far. Every
     /// game sees [`Change::HandedOver`](crate::Change::HandedOver) on the same tick.
     pub fn hand_over(&self, seat: SeatId, to: PeerId) -> Result<(), SubmitError> {
-        self.endpoint().with(|engine, now| {
-            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
-            contest
-                .with_scheduler(&mut post, |scheduler, lines| scheduler.hand_over(seat, to, lines))
-        })
+        self.submitter.with_scheduler(|scheduler, _, net| scheduler.hand_over(seat, to, net))
     }
 
     /// Claims a seat that a [dropped](crate::Change::Dropped) player has left vacant, so that an AI
     /// on this peer can play it. If several peers do, every game sees the same one get it.
     pub fn take_over(&self, seat: SeatId) -> Result<(), SubmitError> {
-        self.endpoint().with(|engine, now| {
-            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
-            contest.with_scheduler(&mut post, |scheduler, lines| scheduler.take_over(seat, lines))
-        })
+        self.submitter.with_scheduler(|scheduler, _, net| scheduler.take_over(seat, net))
     }
 
     /// Asks to pause, to resume, or for another speed. Two turns later every player's game
     /// [judges](crate::Game::permits) that, and all get [`Event::Pace`] or this one [`Event::Denied`].
     /// Keep calling [`advance`](Self::advance) during a pause.
     pub fn request(&self, request: PaceRequest) -> Result<(), SubmitError> {
-        self.endpoint().with(|engine, now| {
-            let (contest, mut post) = engine.contest(now).ok_or(SubmitError::NotPlaying)?;
-            contest.with_scheduler(&mut post, |scheduler, lines| scheduler.request(request, lines))
-        })
+        self.submitter.with_scheduler(|scheduler, _, net| scheduler.request(request, net))
     }
 
     /// Asks to save the match. Two turns later, also in a pause, every player takes a snapshot of the
@@ -332,52 +313,53 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     /// A player that is [isolated](Event::Isolated) saves the state that it has, by itself. Each call that
     /// returns `Ok` is followed by [`Event::Saved`] or [`Event::SaveFailed`].
     pub fn save(&self) -> Result<(), SubmitError> {
-        self.endpoint().act(|engine, now| {
-            let (attendance, mut post) = engine.attendance(now).ok_or(SubmitError::NotPlaying)?;
-            attendance.request_save(&mut post)
-        })
+        let asked =
+            self.endpoint().act(|engine, now| engine.in_match(now, |it, net| it.request_save(net)));
+        asked.ok_or(SubmitError::NotPlaying)?
     }
 
     /// Stops waiting for a quorum: this player and all whom it still hears [play on](Event::PlayingOn)
     /// without the rest. It does nothing unless the session is [isolated](Event::Isolated).
     pub fn play_on(&self) {
-        self.endpoint()
-            .act(|engine, now| engine.contest(now).map(|(contest, _)| contest.play_on()));
+        self.endpoint().act(|engine, _| engine.playing().map(|player| player.membership.play_on()));
     }
 
     /// Records a [`Replay`](crate::Replay) of this match, from now to its end. Call it on
     /// [`Event::Loading`] to get all of it. It ends in [`Event::Recorded`] or [`Event::RecordingFailed`].
     pub fn record(&self, recording: Recording) -> Result<(), RecordError> {
-        self.endpoint().act(|engine, _| engine.record(recording))
+        self.endpoint().act(|engine, _| {
+            engine.current.as_mut().ok_or(RecordError::NoMatch)?.record(recording)?;
+            engine.recordings += 1;
+            Ok(())
+        })
     }
 
     /// Ends the replay here, before the match ends.
     pub fn stop_recording(&self) -> Result<(), RecordError> {
-        self.endpoint().act(|engine, now| {
-            engine.attendance(now).ok_or(RecordError::NotRecording)?.0.stop_recording()
+        self.endpoint().act(|engine, _| {
+            engine.current.as_mut().ok_or(RecordError::NotRecording)?.stop_recording()
         })
     }
 
     /// Puts a value of any serde type, such as a line of chat, into the replay at the present tick.
     pub fn annotate(&self, note: &impl Serialize) -> Result<(), RecordError> {
         let note = Payload::new(note)?;
-        self.endpoint().act(|engine, now| {
-            let recorder =
-                engine.attendance(now).and_then(|(attendance, _)| attendance.tape().recorder());
-            recorder.map(|recorder| recorder.note(note)).ok_or(RecordError::NotRecording)
+        self.endpoint().act(|engine, _| {
+            let recording = engine.current.as_mut().and_then(|current| current.recording.as_mut());
+            recording.map(|recording| recording.note(note)).ok_or(RecordError::NotRecording)
         })
     }
 
     /// The latest [`Event::Ticket`], while this peer is a player of a running match.
     pub fn ticket(&self) -> Option<Ticket> {
-        self.endpoint().with(|engine, _| engine.ticket())
+        self.endpoint().with(|engine, now| engine.ticket(now))
     }
 
     /// Has every peer wait this long from now, up to ten minutes, before it drops a silent player.
     /// Any player may ask; who is allowed to is for the game to say.
     pub fn extend_wait(&self, by: Duration) {
         self.endpoint().act(|engine, now| {
-            engine.contest(now).map(|(contest, _)| contest.extend_wait(now, by))
+            engine.playing().map(|player| player.membership.extend_wait(now, by))
         });
     }
 
@@ -402,11 +384,8 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
     /// How much of the time from the last tick to the next has gone, from 0 to 1. Draw each unit
     /// this far from its previous place to its present one. It stays at 1 during a stall.
     pub fn interpolation(&self) -> f32 {
-        self.endpoint().with(|engine, now| {
-            engine
-                .attendance(now)
-                .map_or(1.0, |(attendance, _)| attendance.part().interpolation(now))
-        })
+        self.endpoint()
+            .with(|engine, now| engine.current.as_ref().map_or(1.0, |it| it.interpolation(now)))
     }
 }
 
@@ -432,14 +411,14 @@ impl<C> Session<C> {
         self.stepper.lock().unwrap_or_else(PoisonError::into_inner).revision()
     }
 
-    fn outlook(&self) -> Outlook {
-        self.endpoint().with(|engine, now| {
-            engine.attendance(now).map(|(attendance, _)| attendance.outlook()).unwrap_or_default()
-        })
+    fn window(&self) -> PredictionWindow {
+        self.endpoint()
+            .with(|engine, _| engine.current.as_ref().map(|it| it.prediction_window()))
+            .unwrap_or_default()
     }
 
     fn game_version(&self) -> String {
-        self.endpoint().with(|engine, _| engine.game_version().to_owned())
+        self.endpoint().with(|engine, _| engine.game_version.clone())
     }
 
     /// What has happened since the last call. The session may be used while going through these,
@@ -447,7 +426,7 @@ impl<C> Session<C> {
     pub fn events(&self) -> impl Iterator<Item = Event> + use<C> {
         let endpoint = Arc::clone(&self.submitter.endpoint);
         endpoint.pump();
-        std::iter::from_fn(move || endpoint.with(|engine, _| engine.events().pop()))
+        std::iter::from_fn(move || endpoint.with(|engine, _| engine.events.pop()))
     }
 
     /// Blocks until a tick is ready or there are new events, for at most `timeout`. A game with no
@@ -467,7 +446,7 @@ impl<C> Session<C> {
     /// Sends a value of any serde type, such as a line of chat, to all other members, spectators too.
     /// It arrives as [`Event::Message`], outside the simulation and on no agreed tick.
     pub fn send(&self, message: &impl Serialize, delivery: Delivery) -> Result<(), SendError> {
-        self.post(None, message, delivery)
+        self.send_message(None, message, delivery)
     }
 
     /// As [`send`](Self::send), to these members only. Nobody else can read it, not even one that relays it.
@@ -477,10 +456,10 @@ impl<C> Session<C> {
         message: &impl Serialize,
         delivery: Delivery,
     ) -> Result<(), SendError> {
-        self.post(Some(peers), message, delivery)
+        self.send_message(Some(peers), message, delivery)
     }
 
-    fn post(
+    fn send_message(
         &self,
         to: Option<&[PeerId]>,
         message: &impl Serialize,
@@ -488,11 +467,11 @@ impl<C> Session<C> {
     ) -> Result<(), SendError> {
         let message = Payload::new(message)?;
         self.endpoint().act(|engine, now| {
-            let (_, mut post) = engine
+            let (_, mut net) = engine
                 .role(now)
                 .filter(|(role, _)| role.lobby().is_some())
                 .ok_or(SendError::NotConnected)?;
-            messages::send(to, &message, delivery, &mut post)
+            messages::send(to, &message, delivery, &mut net)
         })
     }
 
@@ -513,12 +492,12 @@ impl<C> Session<C> {
 
     /// The code with which others join, if the session was opened with a room server.
     pub fn room_code(&self) -> Option<RoomCode> {
-        self.endpoint().with(|engine, _| engine.room_code())
+        self.endpoint().with(|engine, _| engine.room_code.clone())
     }
 
     /// This peer's key, which a host can put in an invitation for [`Config::host_key`].
     pub fn public_key(&self) -> PublicKey {
-        self.endpoint().with(|engine, _| engine.public_key())
+        self.endpoint().with(|engine, _| engine.mesh.identity().public())
     }
 
     /// The present figures of the match and its links.
@@ -546,7 +525,7 @@ impl<C> Session<C> {
         let endpoint = Arc::clone(&self.submitter.endpoint);
         self.blocks = false;
         drop(self);
-        let is_over = |engine: &Engine| engine.is_drained() && engine.has_written_all();
+        let is_over = |engine: &Engine| engine.is_drained() && engine.recordings == 0;
         poll_fn(move |context| endpoint.poll_until(context.waker(), is_over))
     }
 }
@@ -559,7 +538,7 @@ impl<C> Drop for Session<C> {
     fn drop(&mut self) {
         self.leave();
         if self.blocks && !cfg!(target_family = "wasm") {
-            self.endpoint().wait(LONGEST_WRITE, Engine::has_written_all);
+            self.endpoint().wait(LONGEST_WRITE, |engine| engine.recordings == 0);
         }
     }
 }

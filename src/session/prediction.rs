@@ -79,8 +79,8 @@ impl Prediction {
         confirmed: &impl Simulation<Command = C>,
         ahead: &mut impl Simulation<Command = C>,
     ) -> Result<bool, GameError> {
-        let (outlook, revision) = (session.outlook(), session.revision());
-        let basis = Basis { revision, next_command: outlook.next_command };
+        let (window, revision) = (session.window(), session.revision());
+        let basis = Basis { revision, next_command: window.next_command };
         if self.basis == Some(basis) {
             return Ok(false);
         }
@@ -89,14 +89,14 @@ impl Prediction {
         confirmed.snapshot(&mut self.snapshot)?;
         ahead.restore(&Snapshot::new(&self.snapshot, &session.game_version()))?;
         // Between matches the session has no tick, and the copy is of the last one's end.
-        self.tick = outlook.tick.unwrap_or(self.tick);
+        self.tick = window.tick.unwrap_or(self.tick);
         let now = self.tick;
 
         let pending = session.pending();
         // One given in a stall runs a tick further off than the delay.
         let furthest = pending.iter().filter_map(|pending| pending.tick).max().unwrap_or_default();
-        let ticks = outlook.ticks_ahead.max(furthest.0.saturating_sub(now.0));
-        let last = now + outlook.next_command.map_or(0, |_| ticks.min(self.most_ticks));
+        let ticks = window.ticks_ahead.max(furthest.0.saturating_sub(now.0));
+        let last = now + window.next_command.map_or(0, |_| ticks.min(self.most_ticks));
         let mut pending = pending.into_iter().peekable();
         while self.tick < last {
             let number = self.tick + 1;
@@ -122,7 +122,7 @@ impl Prediction {
 
 /// Where the game stands, and how far off a new command would run.
 #[derive(Default)]
-pub struct Outlook {
+pub struct PredictionWindow {
     pub tick: Option<TickNumber>,
     pub ticks_ahead: u32,
     /// `None` unless the game is on the last tick of a match that we play and that goes on.

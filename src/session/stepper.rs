@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::chore::{Chore, Docket, Taken, Verdict};
 use super::endpoint::Endpoint;
-use super::errand::Errand;
 use super::event::{Event, SessionError};
-use super::news::News;
+use super::job::BackgroundJob;
+use super::output::Output;
+use super::request::{GameRequest, StepResult, TickBuffers};
 use crate::codec::{self, CodecError, Lint};
-use crate::desync::warm_buffer;
 use crate::game::{Checksum, GameError, Simulation, Snapshot, Tick, TickMode};
 use crate::ids::TickNumber;
 use crate::limits::MAX_SNAPSHOT_BYTES;
-use crate::replay::{Save, StateToStore};
+use crate::lobby::LobbyError;
+use crate::log::{GameSnapshot, Save, StateToStore};
+use crate::verify::warm_buffer;
 
 /// How much one call of [`Session::advance_within`](crate::Session::advance_within) may do.
 ///
@@ -57,7 +58,7 @@ pub struct Progress {
 
 /// The buffers that every tick reuses.
 pub struct Stepper<C> {
-    docket: Docket,
+    buffers: TickBuffers,
     tick: Tick<C>,
     /// The last snapshot that was not for a checksum. Its buffer serves again once nobody else has it.
     snapshot: Arc<Vec<u8>>,
@@ -65,7 +66,7 @@ pub struct Stepper<C> {
     has_default_snapshot: bool,
     /// Still set on the next call only if the game panicked, and somebody caught that.
     mid_tick: bool,
-    spared: bool,
+    has_spared_a_frame: bool,
     /// Goes up whenever the game's state may have changed.
     revision: u64,
 }
@@ -73,12 +74,12 @@ pub struct Stepper<C> {
 impl<C> Stepper<C> {
     pub fn new() -> Self {
         Self {
-            docket: Docket::default(),
+            buffers: TickBuffers::default(),
             tick: Tick::new(TickNumber(0), []),
             snapshot: Arc::default(),
             has_default_snapshot: false,
             mid_tick: false,
-            spared: false,
+            has_spared_a_frame: false,
             revision: 0,
         }
     }
@@ -89,13 +90,13 @@ impl<C> Stepper<C> {
 }
 
 impl<C: DeserializeOwned> Stepper<C> {
-    /// Leaves the snapshot in the docket, if the checksum took one or the engine `keeps_state`.
+    /// Leaves the snapshot in the buffers, if the checksum took one or the engine `keeps_state`.
     fn checksum(
         &mut self,
         game: &impl Simulation,
         keeps_state: bool,
     ) -> Result<Checksum, GameError> {
-        let state = reuse(&mut self.docket.state);
+        let state = reuse(&mut self.buffers.state);
         let checksum = Checksum::using(game, state)?;
         // A game with a checksum of its own can play without ever writing a snapshot.
         if keeps_state && state.is_empty() && game.snapshot(state).is_err() {
@@ -111,12 +112,12 @@ impl<C: DeserializeOwned> Stepper<C> {
         game: &impl Simulation,
         is_compared: bool,
     ) -> Result<(), CodecError> {
-        let (snapshot, mut encoded) = (&self.docket.state, Vec::new());
+        let (snapshot, mut encoded) = (&self.buffers.state, Vec::new());
         if snapshot.is_empty() {
             return Ok(());
         }
         self.has_default_snapshot =
-            codec::encode_state(&game.state(), &mut encoded).is_ok() && encoded == **snapshot;
+            codec::state::encode(&game.state(), &mut encoded).is_ok() && encoded == **snapshot;
         if self.has_default_snapshot {
             let is_hashed = is_compared && game.checksum().is_none();
             if is_hashed { Lint::Comparable } else { Lint::Readable }.check(&game.state())?;
@@ -134,9 +135,16 @@ impl<C: DeserializeOwned> Stepper<C> {
             .with(|engine, _| engine.lobby().is_some_and(|lobby| lobby.members().len() > 1));
         self.check_first_state(game, is_compared).map_err(|error| fail(endpoint, error.into()))?;
         self.revision += 1;
-        self.snapshot = warm_buffer(self.docket.state.len());
+        self.snapshot = warm_buffer(self.buffers.state.len());
         let inspector = game.inspector();
-        endpoint.act(|engine, now| engine.on_built(now, checksum, inspector, &mut self.docket))
+        endpoint.act(|engine, now| {
+            engine.check_alive()?;
+            let is_first = engine.current.as_mut().and_then(|current| current.on_built(inspector));
+            if is_first.ok_or(LobbyError::NotLoading)? {
+                engine.on_loaded(now, checksum, &mut self.buffers);
+            }
+            Ok(())
+        })
     }
 
     pub fn advance(
@@ -148,115 +156,103 @@ impl<C: DeserializeOwned> Stepper<C> {
         if self.mid_tick {
             return Err(fail(endpoint, "it panicked in the middle of a tick".into()));
         }
-        let (alive, began, has_news, has_chore) = endpoint.after_pump(|engine, now| {
-            let has_chore =
-                engine.attendance(now).is_some_and(|(attendance, _)| attendance.has_chore());
-            let alive =
-                if engine.events().is_holding_back() { Ok(()) } else { engine.check_alive() };
-            (alive, now, !engine.events().is_empty(), has_chore)
+        let (alive, began, has_news, has_request) = endpoint.after_pump(|engine, now| {
+            let has_request = engine.current.as_ref().is_some_and(|current| current.has_request());
+            let alive = if engine.events.is_holding_back() { Ok(()) } else { engine.check_alive() };
+            (alive, now, !engine.events.is_empty(), has_request)
         });
         // The result of a match may be waiting just before the end of the session. A game that
         // gives up on the first error still gets one frame to read it.
-        if alive.is_err() && (!has_news || std::mem::replace(&mut self.spared, true)) {
+        if alive.is_err() && (!has_news || std::mem::replace(&mut self.has_spared_a_frame, true)) {
             alive?;
         }
         let (mut progress, mut has_worked) = (Progress::default(), false);
-        if !has_chore {
+        if !has_request {
             return Ok(progress);
         }
         loop {
-            let chore = endpoint.with(|engine, now| {
-                let (attendance, _) = engine.attendance(now)?;
+            let request = endpoint.with(|engine, now| {
+                let current = engine.current.as_mut()?;
                 let spent =
                     progress.ticks >= budget.ticks || has_worked && now - began >= budget.time;
-                progress.behind = spent && attendance.has_chore();
-                (!spent).then(|| attendance.begin_chore(now, &mut self.docket))?
+                progress.behind = spent && current.has_request();
+                (!spent).then(|| current.begin_request(now, &mut self.buffers))?
             });
-            let Some(chore) = chore else { return Ok(progress) };
+            let Some(request) = request else { return Ok(progress) };
             (progress.ticks, has_worked) =
-                (progress.ticks + u32::from(matches!(chore, Chore::Step { .. })), true);
-            self.revision += u64::from(chore.changes_the_state());
+                (progress.ticks + u32::from(matches!(request, GameRequest::Step { .. })), true);
+            self.revision += u64::from(request.changes_the_state());
             self.mid_tick = true;
-            let done = self.do_chore(chore, endpoint, game);
+            let done = self.carry_out(request, endpoint, game);
             self.mid_tick = false;
             done.map_err(|error| fail(endpoint, error))?;
         }
     }
 
-    fn do_chore(
+    fn carry_out(
         &mut self,
-        chore: Chore,
+        request: GameRequest,
         endpoint: &Endpoint,
         game: &mut impl Simulation<Command = C>,
     ) -> Result<(), GameError> {
-        let state = match chore {
-            Chore::Snapshot { is_for_file } => {
+        let state = match request {
+            GameRequest::Snapshot { is_for_file } => {
                 // The state is unharmed, and so this is the failure only of whoever asked for it.
                 let snapshot = self
                     .snapshot(game, is_for_file)
                     .inspect_err(|error| tracing::error!(%error, "no snapshot"))
                     .ok();
                 endpoint.act(|engine, now| {
-                    engine.attendance(now).map(|(attendance, mut post)| {
-                        attendance.on_snapshot(snapshot.as_ref(), &mut post)
-                    })
+                    engine.in_match(now, |it, net| it.on_snapshot(snapshot.as_ref(), net))
                 });
                 return Ok(());
             }
-            Chore::Restore(bytes) => {
+            GameRequest::Restore(bytes) => {
                 game.restore(&Snapshot::new(
                     &bytes,
-                    &endpoint.with(|engine, _| engine.game_version().to_owned()),
+                    &endpoint.with(|engine, _| engine.game_version.clone()),
                 ))?;
                 let checksum = self.checksum(game, false)?;
                 endpoint.act(|engine, now| {
-                    engine
-                        .attendance(now)
-                        .map(|(attendance, _)| attendance.on_restored(now, &bytes, checksum))
+                    engine.in_match(now, |it, _| it.on_restored(now, &bytes, checksum))
                 });
                 return Ok(());
             }
-            Chore::Resume(file) => {
-                let version = endpoint.with(|engine, _| engine.game_version().to_owned());
+            GameRequest::Resume(file) => {
+                let version = endpoint.with(|engine, _| engine.game_version.clone());
                 game.restore(&Save::read(&file[..])?.snapshot_for(&version))?;
                 let checksum = self.checksum(game, true)?;
-                endpoint.act(|engine, now| engine.on_loaded(now, checksum, &mut self.docket));
+                endpoint.act(|engine, now| engine.on_loaded(now, checksum, &mut self.buffers));
                 return Ok(());
             }
-            Chore::Examine(examination) => {
-                let setup =
-                    endpoint.with(|engine, now| Some(engine.attendance(now)?.0.setup().clone()));
+            GameRequest::Diff(diff_job) => {
+                let setup = endpoint.with(|engine, _| Some(engine.current.as_ref()?.setup.clone()));
                 if let Some(setup) = setup {
-                    let errand = Errand::Examine(examination.prepare(game, &setup)?);
-                    endpoint.act(|engine, now| engine.on_news(now, News::Errand(errand)));
+                    let job = BackgroundJob::Diff(diff_job.prepare(game, &setup)?);
+                    endpoint.act(|engine, now| engine.on_output(now, Output::Job(job)));
                 }
                 return Ok(());
             }
-            Chore::Step { mode, checksum, keeps_state } => {
+            GameRequest::Step { mode, checksum, keeps_state } => {
                 self.run_tick(endpoint, game, mode)?;
                 // An ejection takes effect once the others have confirmed its tick.
                 let is_last = self.tick.is_finished();
                 let is_checked = checksum || is_last || !self.tick.ejected.get_mut().is_empty();
                 Some(is_checked.then(|| self.checksum(game, keeps_state || is_last)).transpose()?)
             }
-            Chore::Idle => None,
+            GameRequest::Idle => None,
         };
         let denied: Vec<_> =
-            self.docket.requests.extract_if(.., |petition| !game.permits(petition)).collect();
+            self.buffers.requests.extract_if(.., |petition| !game.permits(petition)).collect();
         let (last, ejected) = (self.tick.is_finished(), &self.tick.ejected.get_mut()[..]);
         endpoint.end_tick(|engine, now| {
             let own_id = engine.own_id();
             denied
                 .iter()
                 .filter(|petition| Some(petition.by) == own_id)
-                .for_each(|petition| engine.events().push(Event::Denied(petition.request)));
-            if let Some((attendance, mut post)) = engine.attendance(now) {
-                attendance.end_tick(
-                    &mut self.docket,
-                    state.map(|state| Verdict { state, last, ejected }),
-                    &mut post,
-                );
-            }
+                .for_each(|petition| engine.events.push(Event::Denied(petition.request)));
+            let step = state.map(|checksum| StepResult { checksum, is_last: last, ejected });
+            engine.in_match(now, |current, net| current.end_tick(&mut self.buffers, step, net));
         });
         Ok(())
     }
@@ -267,16 +263,19 @@ impl<C: DeserializeOwned> Stepper<C> {
         game: &mut impl Simulation<Command = C>,
         mode: TickMode,
     ) -> Result<(), GameError> {
-        let (raw, tick) = (&self.docket.tick, &mut self.tick);
+        let (raw, tick) = (&self.buffers.tick, &mut self.tick);
         tick.fill(raw, mode, |seat| {
-            endpoint.with(|engine, _| {
-                engine.events().push(Event::BadCommand { seat, tick: raw.number })
-            })
+            endpoint
+                .with(|engine, _| engine.events.push(Event::BadCommand { seat, tick: raw.number }))
         });
         game.try_step(tick)
     }
 
-    fn snapshot(&mut self, game: &impl Simulation, is_for_file: bool) -> Result<Taken, GameError> {
+    fn snapshot(
+        &mut self,
+        game: &impl Simulation,
+        is_for_file: bool,
+    ) -> Result<GameSnapshot, GameError> {
         let bytes = reuse(&mut self.snapshot);
         game.snapshot(bytes)?;
         if bytes.len() > MAX_SNAPSHOT_BYTES {
@@ -292,7 +291,7 @@ impl<C: DeserializeOwned> Stepper<C> {
             let name = |()| game.inspector().map_or_else(name, |_| None);
             state.named = Lint::Readable.check(&game.state()).map(name);
         }
-        Ok(Taken { state, checksum })
+        Ok(GameSnapshot { state, checksum })
     }
 }
 

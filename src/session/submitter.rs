@@ -6,10 +6,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::current_match::Match;
 use super::endpoint::Endpoint;
 use crate::codec;
 use crate::ids::SeatId;
-use crate::lockstep::{SubmitError, Submitted};
+use crate::lockstep::{Scheduler, SubmitError, Submitted};
+use crate::net::Net;
 
 /// Submits commands to a [`Session`](crate::Session) from another thread, such as an AI's.
 pub struct Submitter<C> {
@@ -20,6 +22,21 @@ pub struct Submitter<C> {
 impl<C> Submitter<C> {
     pub(super) fn new(endpoint: Arc<Endpoint>) -> Self {
         Self { endpoint, command: PhantomData }
+    }
+
+    /// Lends the scheduler and our player's seat, if we are playing. What it takes goes out with the next tick.
+    pub(super) fn with_scheduler<T>(
+        &self,
+        act: impl FnOnce(&mut Scheduler, Option<SeatId>, &Net) -> Result<T, SubmitError>,
+    ) -> Result<T, SubmitError> {
+        let act = |current: &mut Match, net: &mut Net| {
+            let own_seat = current.setup.own_seat();
+            current.playing_mut().map(|player| act(&mut player.scheduler, own_seat, net))
+        };
+        self.endpoint
+            .with(|engine, now| engine.in_match(now, act))
+            .flatten()
+            .ok_or(SubmitError::NotPlaying)?
     }
 }
 
@@ -39,13 +56,8 @@ impl<C: Serialize + DeserializeOwned> Submitter<C> {
         // Some serde attributes write what they cannot read. Better an error now than a command
         // that every peer skips.
         codec::decode::<C>(&bytes)?;
-        self.endpoint.with(|engine, now| {
-            let (attendance, mut post) = engine.attendance(now).ok_or(SubmitError::NotPlaying)?;
-            let seat = seat.or(attendance.setup().own_seat());
-            let contest = attendance.played().ok_or(SubmitError::NotPlaying)?;
-            let seat = seat.ok_or(SubmitError::NoSeat)?;
-            contest
-                .with_scheduler(&mut post, |scheduler, lines| scheduler.submit(seat, bytes, lines))
+        self.with_scheduler(|scheduler, own_seat, net| {
+            scheduler.submit(seat.or(own_seat).ok_or(SubmitError::NoSeat)?, bytes, net)
         })
     }
 }

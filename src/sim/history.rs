@@ -36,7 +36,7 @@ fn step_of<C: Serialize>(tick: &Tick<C>) -> Step {
 
 /// An unbroken run of steps, from the start of a match or from a snapshot.
 #[derive(Clone, Debug, Default)]
-pub struct Stint {
+pub struct HistorySegment {
     /// The tick of the state that it began from.
     pub after: TickNumber,
     /// Who sent that state, and when it was restored.
@@ -44,7 +44,7 @@ pub struct Stint {
     steps: Vec<Step>,
 }
 
-impl Stint {
+impl HistorySegment {
     pub fn on_step<C: Serialize>(&mut self, tick: &Tick<C>) {
         if self.steps.is_empty() {
             self.after = tick.number() - 1;
@@ -77,7 +77,7 @@ impl Stint {
     }
 }
 
-/// All the steps that lead to the last state of a stint: its own, and before them those of the peers
+/// All the steps that lead to the last state of a segment: its own, and before them those of the peers
 /// whose snapshots it stems from.
 pub struct History<'a> {
     after: TickNumber,
@@ -86,18 +86,18 @@ pub struct History<'a> {
 
 impl<'a> History<'a> {
     /// It goes back only as far as `logs` do.
-    pub fn of(stint: &'a Stint, logs: &'a [Log]) -> Self {
-        let parent = stint.source.and_then(|(peer, at)| {
+    pub fn of(segment: &'a HistorySegment, logs: &'a [Log]) -> Self {
+        let parent = segment.source.and_then(|(peer, at)| {
             let source = logs.iter().find(|log| log.own_id() == Some(peer) && !log.spectates)?;
-            let began_before = |it: &&Stint| it.source.is_none_or(|(_, since)| since < at);
-            source.stints().filter(began_before).filter(|it| !it.steps.is_empty()).last()
+            let began_before = |it: &&HistorySegment| it.source.is_none_or(|(_, since)| since < at);
+            source.segments().filter(began_before).filter(|it| !it.steps.is_empty()).last()
         });
         let inherited = parent.map(|parent| Self::of(parent, logs));
         let mut history = inherited
-            .filter(|parent| (parent.after..=parent.last()).contains(&stint.after))
-            .unwrap_or(Self { after: stint.after, steps: Vec::new() });
-        history.steps.truncate((stint.after.0 - history.after.0) as usize);
-        history.steps.extend(&stint.steps);
+            .filter(|parent| (parent.after..=parent.last()).contains(&segment.after))
+            .unwrap_or(Self { after: segment.after, steps: Vec::new() });
+        history.steps.truncate((segment.after.0 - history.after.0) as usize);
+        history.steps.extend(&segment.steps);
         history
     }
 

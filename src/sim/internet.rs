@@ -13,7 +13,7 @@ use super::profile::Uplink;
 use super::topology::{Summit, Topology};
 use super::turn_server::{self, TurnServer};
 use super::{LinkTrace, Machine, Meter, Profile};
-use crate::mesh::{Address, Datagram};
+use crate::net::{Address, Datagram};
 
 /// Between two machines behind one router.
 const HOME_DELAY: Duration = Duration::from_micros(300);

@@ -6,16 +6,15 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Meter;
-use super::history::{History, Stint, content_of};
+use super::history::{History, HistorySegment, content_of};
 use super::report::{EventKind, PeerEvent, Status};
-use crate::desync::Diagnosis;
 use crate::game::{Change, Checksum, DropReason, Pace, Speed, Tick, TickMode};
 use crate::ids::{CommandId, PeerId, PeerSet, SeatId, TickNumber, TurnNumber};
 use crate::lobby::MatchSetup;
-use crate::mesh::Route;
-use crate::replay::Save;
+use crate::log::Save;
+use crate::net::Route;
 use crate::session::Finished;
-use crate::verify::MatchEnd;
+use crate::verify::{Diagnosis, MatchEnd};
 
 /// The start of a match, while clocks and turns settle, is left out of timing and upload figures.
 const WARM_UP: Duration = Duration::from_secs(5);
@@ -87,8 +86,8 @@ pub struct Log {
     pub(super) stalled: Duration,
     pub(super) turns: Turns,
     speed: Speed,
-    pub(super) stint: Stint,
-    pub(super) earlier: Vec<Stint>,
+    pub(super) segment: HistorySegment,
+    pub(super) earlier: Vec<HistorySegment>,
     /// It has restored a snapshot, and holds no seat since.
     pub(super) is_away: bool,
     /// It has at some time been the only player in its lobby during the match.
@@ -111,7 +110,7 @@ pub struct Log {
     pub(super) altered_on: Option<TickNumber>,
     pub(super) diverges_from: Option<TickNumber>,
     pub(super) awaits_save: bool,
-    /// Each with the number of the stint in which it came.
+    /// Each with the number of the segment in which it came.
     pub(super) saves: Vec<(usize, Save)>,
     pub(super) spectates: bool,
     /// Our commands by id, but for those that the engine has said will never run.
@@ -156,14 +155,14 @@ impl Log {
             if length > WARM_UP + Duration::from_secs(1) { WARM_UP } else { Duration::ZERO };
     }
 
-    pub(super) fn stints(&self) -> impl Iterator<Item = &Stint> {
-        self.earlier.iter().chain([&self.stint])
+    pub(super) fn segments(&self) -> impl Iterator<Item = &HistorySegment> {
+        self.earlier.iter().chain([&self.segment])
     }
 
     pub(super) fn tick(&self) -> TickNumber {
-        let has_state = self.stint.source.is_some() || self.earlier.is_empty();
+        let has_state = self.segment.source.is_some() || self.earlier.is_empty();
         if has_state {
-            self.stint.last()
+            self.segment.last()
         } else {
             self.last.map_or(TickNumber(0), |mark| mark.tick)
         }
@@ -235,9 +234,9 @@ impl Log {
 
     /// Returns whether the tick is new, and not one that is run again after a repair.
     pub(super) fn on_step<C: Serialize>(&mut self, now: Duration, tick: &Tick<C>) -> bool {
-        if self.stint.has_run(tick.number()) {
+        if self.segment.has_run(tick.number()) {
             self.duplicated +=
-                u64::from(tick.mode() != TickMode::CatchingUp || !self.stint.is_same(tick));
+                u64::from(tick.mode() != TickMode::CatchingUp || !self.segment.is_same(tick));
             self.wait_is_explained = true;
             return false;
         }
@@ -258,7 +257,7 @@ impl Log {
         self.last = Some(mark);
         self.turns.on_tick(now, tick.turn());
 
-        self.stint.on_step(tick);
+        self.segment.on_step(tick);
         let own_seat = self.seat.filter(|_| !self.is_away);
         let is_ejection = |change: &Change| matches!(*change, Change::Dropped { seat, reason: DropReason::Ejected } if Some(seat) == own_seat);
         if tick.changes().iter().any(is_ejection) {
@@ -273,8 +272,8 @@ impl Log {
 
     /// The game's state is replaced, and it is not ours to say what became of our commands.
     pub(super) fn on_restore(&mut self, source: Option<(PeerId, Duration)>) {
-        self.earlier.push(std::mem::take(&mut self.stint));
-        self.stint.source = source;
+        self.earlier.push(std::mem::take(&mut self.segment));
+        self.segment.source = source;
         (self.is_away, self.wait_is_explained) = (true, true);
         self.pending.clear();
     }

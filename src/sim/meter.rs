@@ -1,9 +1,10 @@
 //! Counts what a machine puts on the wire.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use crate::mesh::IP_HEADER_BYTES;
+use crate::net::IP_HEADER_BYTES;
 
 /// A live count of the datagrams that one machine has sent. Clones share the count.
 #[derive(Clone, Debug, Default)]

@@ -14,9 +14,9 @@ use super::rooms::Rooms;
 use super::turn_server::{self, TurnServer};
 use super::{Forgery, LinkTrace, Meter, Nat, Profile, Router};
 use crate::ids::PeerId;
-use crate::lobby::Ticket;
-use crate::mesh::{Address, Datagram, Place, RoomCode, RoomInput, RoomPeer, ServerList};
+use crate::net::{Address, Datagram, NetworkSetup, RoomCode, RoomInput, RoomPeer, ServerList};
 use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Session};
+use crate::sync::Ticket;
 use crate::time::{Moment, from_micros, micros};
 
 const LARGEST_DRIFT_PPM: i64 = 100;
@@ -290,7 +290,7 @@ impl Network {
         let (driver, address) = self.plug_in(machine, polled);
         let install = &mut self.installs[machine.0];
         install.code = opening.code();
-        let place = Place {
+        let place = NetworkSetup {
             local: vec![address],
             servers: install.servers.list(),
             has_room: install.code.is_some(),
@@ -349,7 +349,7 @@ impl Network {
             let only_signalled = *polled && input.is_some();
             match (endpoint, input) {
                 (Some(endpoint), Some(input)) => {
-                    endpoint.act(|engine, now| engine.on_room(now, input))
+                    endpoint.act(|engine, now| engine.mesh.on_room(now, input))
                 }
                 (Some(endpoint), None) if !polled => drop(endpoint.pump()),
                 _ => {}
@@ -372,7 +372,7 @@ impl Network {
             if self.rooms.id_of(machine).is_some() {
                 self.rooms.leave(machine);
                 endpoint.act(|engine, now| {
-                    engine.on_room(now, RoomInput::Closed("the network is down".into()))
+                    engine.mesh.on_room(now, RoomInput::Closed("the network is down".into()))
                 });
             }
             return;
@@ -380,15 +380,15 @@ impl Network {
         endpoint.with(|engine, _| {
             let id = self.rooms.id_of(machine);
             while let Some((id, (to, text))) =
-                id.and_then(|id| Some((id, engine.room().poll_signal()?)))
+                id.and_then(|id| Some((id, engine.mesh.room().poll_signal()?)))
             {
                 self.rooms.signal(now, id, to, text);
             }
-            match (id, !engine.room().take_stale() && engine.room().is_wanted()) {
+            match (id, !engine.mesh.room().take_stale() && engine.mesh.room().is_wanted()) {
                 (None, true) => self.rooms.enter(now, machine, code),
                 (Some(_), false) => {
                     self.rooms.leave(machine);
-                    engine.room().on_left();
+                    engine.mesh.room().on_left();
                 }
                 _ => {}
             }
@@ -476,7 +476,7 @@ impl Network {
     #[doc(hidden)]
     pub fn forge(&mut self, machine: Machine, to: PeerId, layer: Forgery, bytes: &[u8]) {
         if let Some(endpoint) = &self.installs[machine.0].endpoint {
-            endpoint.act(|engine, now| layer.send(now, to, bytes, engine.mesh()));
+            endpoint.act(|engine, now| layer.send(now, to, bytes, &mut engine.mesh));
         }
     }
 
@@ -494,7 +494,8 @@ impl Network {
     #[doc(hidden)]
     pub fn forge_signal(&mut self, machine: Machine, text: String) {
         if let Some(endpoint) = &self.installs[machine.0].endpoint {
-            endpoint.act(|engine, now| engine.on_room(now, RoomInput::Signal(RoomPeer(0), text)));
+            endpoint
+                .act(|engine, now| engine.mesh.on_room(now, RoomInput::Signal(RoomPeer(0), text)));
         }
     }
 
@@ -551,7 +552,7 @@ impl Driver for Virtual {
         deadline
     }
 
-    fn is_tended(&self) -> bool {
+    fn has_background_task(&self) -> bool {
         true
     }
 

@@ -10,9 +10,10 @@ use super::watched::{Watched, tick_after};
 use super::workload::{CommandOf, Workload};
 use crate::game::{Checksum, DropReason, PaceRequest};
 use crate::ids::{PeerId, SeatId, TickNumber};
-use crate::lobby::{JoinError, LobbyEvent, MatchSetup, Ticket};
-use crate::replay::{Recording, Save};
+use crate::lobby::{JoinError, LobbyEvent, MatchSetup};
+use crate::log::{Recording, Save};
 use crate::session::{Budget, Event, Phase, Session, SessionError};
+use crate::sync::Ticket;
 use crate::verify::Authority;
 
 /// Players stop this long before the end, besides the delay, so that their last commands run.
@@ -202,7 +203,7 @@ impl<W: Workload> Pilot<W> {
                 EventKind::Resynced { slot: self.seat_of(repair.peer) },
             ),
             Event::Restored { tick } => {
-                self.log.stint.on_restored(tick);
+                self.log.segment.on_restored(tick);
                 if self.log.spectates && self.log.events.last().is_some_and(PeerEvent::is_desync) {
                     self.log.record(now, tick, EventKind::Resynced { slot: self.log.seat });
                 }
@@ -339,7 +340,7 @@ impl<W: Workload> Pilot<W> {
         };
         let (game, last_tick) = (self.workload.build(&setup), tick_after(length, &setup));
         if self.log.earlier.is_empty() {
-            self.log.stint.on_restored(setup.first_tick());
+            self.log.segment.on_restored(setup.first_tick());
         }
         self.log.setup = Some(setup.clone());
         if !setup.lobby().players().contains(setup.own_id()) {

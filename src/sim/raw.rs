@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Machine, Network};
-use crate::mesh::{Address, Datagram};
+use crate::net::{Address, Datagram};
 use crate::session::Driver;
 use crate::time::Moment;
 

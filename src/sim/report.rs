@@ -7,11 +7,10 @@ use serde::{Serialize, Serializer};
 
 use super::history::History;
 use super::log::{Log, Mark};
-use crate::desync::Diagnosis;
 use crate::game::Checksum;
 use crate::ids::{SeatId, TickNumber};
-use crate::mesh::Route;
-use crate::verify::MatchResult;
+use crate::net::Route;
+use crate::verify::{Diagnosis, MatchResult};
 
 /// How a match went. It serialises to the JSON of the command line.
 ///
@@ -256,15 +255,15 @@ impl Report {
         let is_blameless = |peer| {
             logs.iter().any(|log| log.own_id() == Some(peer) && !log.touched && logs.len() > 1)
         };
-        let played = remaining.first().map(|first| History::of(&first.stint, logs));
+        let played = remaining.first().map(|first| History::of(&first.segment, logs));
         let agrees = |log: &&Log| {
             let (Some(played), Some(setup), Some(end)) = (&played, &log.setup, &log.finished)
             else {
                 return false;
             };
-            let history = History::of(&log.stint, logs);
+            let history = History::of(&log.segment, logs);
             let is_void_from_a_drop =
-                |stint| History::of(stint, logs).parts_with_no_drop(played).is_none();
+                |segment| History::of(segment, logs).parts_with_no_drop(played).is_none();
             end.result != MatchResult::Void
                 && (log.tick(), log.checksum) == (remaining[0].tick(), remaining[0].checksum)
                 && history.parts_from(played).is_none()
@@ -327,7 +326,7 @@ impl Report {
 pub(super) fn miscounts(logs: &[Log]) -> impl Iterator<Item = (u64, u64)> {
     logs.iter().map(|log| {
         let has_rejoined = !log.earlier.is_empty() && !log.is_away && log.finished.is_some();
-        let history = has_rejoined.then(|| History::of(&log.stint, logs));
+        let history = has_rejoined.then(|| History::of(&log.segment, logs));
         let is_whole =
             |history: &History| log.setup.as_ref().is_some_and(|it| history.is_whole(it));
         let (lost, doubled) =

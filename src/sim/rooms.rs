@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Machine;
-use crate::mesh::{RoomCode, RoomInput, RoomPeer};
+use crate::net::{RoomCode, RoomInput, RoomPeer};
 
 /// From one client to the server and on to another.
 const DELAY: Duration = Duration::from_millis(60);

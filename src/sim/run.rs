@@ -11,8 +11,8 @@ use super::{CommandOf, Fault, InputError, Log, Machine, Network, Pilot, Workload
 use crate::codec;
 use crate::game::PaceRequest;
 use crate::ids::{PeerId, SeatId, TickNumber};
-use crate::mesh::RoomCode;
-use crate::replay::{Recording, Save};
+use crate::log::{Recording, Save};
+use crate::net::RoomCode;
 use crate::session::{Config, Phase, Session};
 
 /// A run in which no tick has run anywhere for this long is given up.

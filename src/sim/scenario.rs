@@ -9,7 +9,7 @@ use super::run::{Cast, ReplayTarget, Run};
 use super::{
     Fault, InputError, LinkTrace, Log, Machine, Nat, Network, Profile, Report, Servers, Workload,
 };
-use crate::replay::{Recording, Save};
+use crate::log::{Recording, Save};
 use crate::session::Config;
 
 /// The players, network and faults of a simulated match. The same scenario and workload always

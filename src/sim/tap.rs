@@ -9,9 +9,9 @@ use super::profile::Uplink;
 use super::{Meter, Profile};
 use crate::io::plan::Plan;
 use crate::io::{OpenError, udp};
-use crate::lobby::Ticket;
-use crate::mesh::{Address, Datagram};
+use crate::net::{Address, Datagram};
 use crate::session::{Config, Driver, Session};
+use crate::sync::Ticket;
 use crate::time::{Moment, earliest};
 
 /// Opens a real UDP session whose datagrams are counted and, if a profile is given, delayed and
@@ -123,8 +123,8 @@ impl Driver for Tapped {
         self.socket.schedule(earliest([deadline, self.held.keys().next().map(|&(at, _)| at)]))
     }
 
-    fn is_tended(&self) -> bool {
-        self.socket.is_tended()
+    fn has_background_task(&self) -> bool {
+        self.socket.has_background_task()
     }
 
     fn retire(&mut self) -> Option<Box<dyn Driver>> {

@@ -11,8 +11,8 @@ use stun_rs::attributes::turn::{ChannelNumber, Data, LifeTime, XorPeerAddress, X
 use stun_rs::methods::{ALLOCATE, CHANNEL_BIND, DATA, REFRESH, SEND};
 use stun_rs::{MessageClass, StunAttribute, StunMessage};
 
-use crate::mesh::servers::turn::Credentials;
-use crate::mesh::servers::{channels, stun};
+use crate::net::servers::turn::Credentials;
+use crate::net::servers::{channels, stun};
 
 pub(super) const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(198, 19, 0, 1), 3478);
 const REALM: &str = "simulation";

@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::log::Log;
 use super::report::EventKind;
 use super::workload::{CommandOf, Workload};
+use crate::codec::inspect::Inspector;
 use crate::game::{Change, Checksum, GameError, Petition, Simulation, Snapshot, Tick};
 use crate::ids::{PeerId, SeatId, TickNumber};
-use crate::inspect::Inspector;
 use crate::lobby::MatchSetup;
 use crate::session::Phase;
 

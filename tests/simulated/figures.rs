@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use quickmarch::math::Rng;
 use quickmarch::sim::{LinkTrace, Noise, Profile, Report};
-use quickmarch::skirmish::BotMatch;
+use skirmish::BotMatch;
 
 use crate::profiles::{clean, scenario};
 use crate::table::config;

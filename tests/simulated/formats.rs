@@ -3,10 +3,10 @@
 use std::io::Cursor;
 
 use quickmarch::sim::Workload;
-use quickmarch::skirmish::BotMatch;
 use quickmarch::{
     Authority, Checksum, DesyncReport, FileError, PeerId, Replay, Save, SeatId, TickNumber,
 };
+use skirmish::BotMatch;
 
 use crate::table::Recorder;
 

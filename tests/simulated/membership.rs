@@ -394,7 +394,7 @@ fn a_host_whose_game_hangs_is_dropped_as_such_and_comes_back_when_it_wakes() {
 
 #[test]
 fn a_member_who_sends_nonsense_to_one_is_dropped_by_all_with_that_reason() {
-    for layer in [Forgery::Packet, Forgery::Beat, Forgery::Message] {
+    for layer in [Forgery::Packet, Forgery::InputPacket, Forgery::Message] {
         let mut table = Table::playing("broadband", 1, 4, config());
         table.network.forge(table.players[3].machine, PeerId(2), layer, &[9]);
         table.run(15.0);
@@ -409,7 +409,7 @@ fn a_member_whose_clock_is_impossibly_far_ahead_is_dropped() {
     table.network.forge(
         table.players[2].machine,
         PeerId(1),
-        Forgery::Beat,
+        Forgery::InputPacket,
         &[1, 128, 128, 128, 1, 2],
     );
     table.run(15.0);

@@ -2,7 +2,7 @@
 
 use quickmarch::limits::MAX_DATAGRAM_BYTES;
 use quickmarch::sim::{EventKind, Noise, Report, Scenario};
-use quickmarch::skirmish::BotMatch;
+use skirmish::BotMatch;
 
 use crate::table::secs;
 

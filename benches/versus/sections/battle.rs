@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use quickmarch::MatchSetup;
 use quickmarch::sim::Workload;
-use quickmarch::skirmish::{BotMatch, Order, World};
+use skirmish::{BotMatch, Order, World};
 
 use crate::figures::Case;
 use crate::options::Options;

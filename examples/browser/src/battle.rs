@@ -1,8 +1,8 @@
 //! Skirmish, with a way to end it.
 
-use quickmarch::skirmish::{Order, Rules, World};
 use quickmarch::{Game, MatchSetup, Tick};
 use serde::{Deserialize, Serialize};
+use skirmish::{Order, Rules, World};
 
 #[derive(Serialize, Deserialize)]
 pub enum Command {

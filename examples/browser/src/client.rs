@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use quickmarch::skirmish::Bot;
 use quickmarch::{
     Awaited, Delivery, Event, Finished, LobbyEvent, NetworkEvent, OpenError, PeerId, Phase, Route,
     SeatId, Session,
 };
+use skirmish::Bot;
 
 use crate::Options;
 use crate::battle::{Battle, Command};

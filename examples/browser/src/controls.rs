@@ -2,7 +2,7 @@
 
 use quickmarch::SeatId;
 use quickmarch::math::{Fixed, Vec2};
-use quickmarch::skirmish::{BuildingKind, Circle, Order, Target, Unit, UnitId, UnitKind, World};
+use skirmish::{BuildingKind, Circle, Order, Target, Unit, UnitId, UnitKind, World};
 
 /// How far a click may miss.
 const SLACK: Fixed = Fixed::lit("0.8");

@@ -2,7 +2,7 @@
 
 use quickmarch::SeatId;
 use quickmarch::math::{Fixed, Vec2};
-use quickmarch::skirmish::{Order, World};
+use skirmish::{Order, World};
 use wasm_bindgen::prelude::*;
 
 use crate::battle::Command;

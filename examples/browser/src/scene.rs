@@ -1,8 +1,8 @@
 //! The world as the page draws it.
 
 use quickmarch::SeatId;
-use quickmarch::skirmish::{Circle, World};
 use serde::Serialize;
+use skirmish::{Circle, World};
 
 use crate::controls::Selection;
 

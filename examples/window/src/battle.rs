@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use quickmarch::math::Vec2;
-use quickmarch::skirmish::{Order, Rules, UnitId, World};
 use quickmarch::{Change, DropReason, Game, Lobby, MatchSetup, PeerId, SeatId, Tick};
 use serde::{Deserialize, Serialize};
+use skirmish::{Order, Rules, UnitId, World};
 
 pub const GAME: &str = "skirmish-window";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

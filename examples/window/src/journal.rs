@@ -6,7 +6,7 @@ use std::io::Write;
 use std::sync::{Mutex, OnceLock};
 
 use macroquad::prelude::*;
-use quickmarch::skirmish::{BuildingKind, Order, Task, World};
+use skirmish::{BuildingKind, Order, Task, World};
 
 use crate::ui::input::Input;
 use crate::ui::screen;

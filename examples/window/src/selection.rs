@@ -2,7 +2,7 @@
 
 use macroquad::prelude::*;
 use quickmarch::SeatId;
-use quickmarch::skirmish::{Building, BuildingId, Order, Target, UnitId, World};
+use skirmish::{Building, BuildingId, Order, Target, UnitId, World};
 
 use crate::view::camera::to_fixed;
 use crate::view::scene::{Figure, Scene};

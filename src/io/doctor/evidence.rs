@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use crate::mesh::servers::turn::Allocation;
+use crate::net::servers::turn::Allocation;
 
 /// How a socket of ours looked from one place.
 #[derive(Clone, Copy, Debug)]

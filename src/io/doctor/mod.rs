@@ -53,7 +53,7 @@ pub fn examine(listen: &str, config: &Config) -> Result<Diagnosis, OpenError> {
     let clock = Clock::start();
     let ends_at = clock.now() + TIME_LIMIT;
     #[cfg(feature = "rooms")]
-    let knock = config.outside.rooms.as_deref().map(super::room::knock).transpose()?;
+    let knock = config.outside.rooms.as_deref().map(super::room::check_server).transpose()?;
     let mut survey = Survey::new(clock.now(), front, side, servers, rng);
     while survey.step(clock.now()) && clock.now() < ends_at {
         std::thread::sleep(POLL_INTERVAL);

@@ -9,8 +9,8 @@ use stun_rs::methods::BINDING;
 
 use super::evidence::{Sighting, Visit};
 use crate::io::socket::UdpDriver;
-use crate::mesh::Datagram;
-use crate::mesh::servers::stun::{self, Step, Transaction};
+use crate::net::Datagram;
+use crate::net::servers::stun::{self, Step, Transaction};
 use crate::session::Driver;
 use crate::time::{Moment, millis};
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::evidence::{Evidence, Sighting, Visit};
 use super::probe::{PATIENCE, Probe};
-use crate::mesh::servers::turn::{Allocation, Turn};
+use crate::net::servers::turn::{Allocation, Turn};
 use crate::time::{Moment, millis};
 
 const REPEAT: Duration = millis(400);

@@ -14,8 +14,8 @@ use super::evidence::Evidence;
 use super::probe::{Answer, Probe, Socket};
 use super::relay::RelayTest;
 use crate::limits::MAX_DATAGRAM_BYTES;
-use crate::mesh::servers::turn::Turn;
-use crate::mesh::{Candidate, ServerList};
+use crate::net::servers::turn::Turn;
+use crate::net::{Candidate, ServerList};
 use crate::time::Moment;
 
 /// A flood must not keep us from the time limit.

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::diagnosis::{Diagnosis, Nat, Outlook, Problem};
 use super::evidence::{Evidence, Sighting};
-use crate::mesh::servers::turn::Allocation;
+use crate::net::servers::turn::Allocation;
 
 /// Whom the listening port lets in, of those that it has not sent to. `None` is untested.
 #[derive(Clone, Copy)]

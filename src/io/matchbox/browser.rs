@@ -12,7 +12,7 @@ use web_sys::{MessageEvent, WebSocket};
 
 use crate::io::OpenError;
 use crate::io::room_address::room_address;
-use crate::mesh::RoomCode;
+use crate::net::RoomCode;
 
 /// matchbox never lets go of a connection, and panics when Chromium refuses a page its 501st.
 const CONNECTIONS_PER_PAGE: u32 = 400;
@@ -50,14 +50,14 @@ impl RoomUrl {
 }
 
 /// A WebSocket to the room server.
-pub struct Line {
+pub struct RoomSocket {
     socket: WebSocket,
     incoming: mpsc::Receiver<String>,
     _on_message: Closure<dyn FnMut(MessageEvent)>,
     _on_close: Closure<dyn FnMut()>,
 }
 
-impl Line {
+impl RoomSocket {
     pub fn open(url: &RoomUrl) -> Result<Self, String> {
         let socket = WebSocket::new(&url.0)
             .map_err(|_| "the browser refuses its URL; a page on https needs wss://")?;
@@ -90,7 +90,7 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for RoomSocket {
     fn drop(&mut self) {
         self.socket.set_onmessage(None);
         self.socket.set_onclose(None);

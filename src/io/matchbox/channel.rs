@@ -61,7 +61,7 @@ impl Channel {
         let (socket, work) = WebRtcSocket::builder("")
             // In place of matchbox's own, which are public ones.
             .ice_server(RtcIceServerConfig { urls: ice.urls.clone(), username, credential })
-            .signaller_builder(Arc::new(Handover(Mutex::new(Some(Pipes { from_us, to_us })))))
+            .signaller_builder(Arc::new(SignalerSlot(Mutex::new(Some(Pipes { from_us, to_us })))))
             .signaling_keep_alive_interval(None)
             .add_unreliable_channel()
             .build();
@@ -184,11 +184,11 @@ impl Signaller for Pipes {
 }
 
 #[derive(Debug)]
-struct Handover(Mutex<Option<Pipes>>);
+struct SignalerSlot(Mutex<Option<Pipes>>);
 
 #[cfg_attr(target_family = "wasm", async_trait(?Send))]
 #[cfg_attr(not(target_family = "wasm"), async_trait)]
-impl SignallerBuilder for Handover {
+impl SignallerBuilder for SignalerSlot {
     async fn new_signaller(
         &self,
         _attempts: Option<u16>,

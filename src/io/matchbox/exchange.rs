@@ -13,12 +13,12 @@ use matchbox_socket::Packet;
 
 use super::SEND_TIME;
 use super::links::Links;
-use super::presence::{News, Presence};
+use super::presence::{Presence, RoomEvent};
 use super::signal::{Signal, Station};
 use crate::io::clock::Clock;
 use crate::io::transport::Transport;
 use crate::limits::MAX_DATAGRAM_BYTES;
-use crate::mesh::RoomInput;
+use crate::net::RoomInput;
 use crate::session::{Endpoint, Next};
 use crate::time::{Moment, millis};
 
@@ -38,18 +38,18 @@ pub struct Port {
 }
 
 /// The exchange's end of the queues.
-pub struct Mail {
+pub struct Queues {
     outgoing: Receiver<(Station, Packet)>,
     incoming: SyncSender<(Station, Packet)>,
     waker: Arc<AtomicWaker>,
 }
 
-pub fn port() -> (Port, Mail) {
+pub fn port() -> (Port, Queues) {
     let (outgoing, from_engine) = mpsc::sync_channel(QUEUED_DATAGRAMS);
     let (to_engine, incoming) = mpsc::sync_channel(QUEUED_DATAGRAMS);
-    let mail = Mail { outgoing: from_engine, incoming: to_engine, waker: Arc::default() };
-    let (exchange, clock) = (Arc::clone(&mail.waker), Clock::start());
-    (Port { outgoing, incoming, exchange, clock, nudged_at: clock.now() }, mail)
+    let queues = Queues { outgoing: from_engine, incoming: to_engine, waker: Arc::default() };
+    let (exchange, clock) = (Arc::clone(&queues.waker), Clock::start());
+    (Port { outgoing, incoming, exchange, clock, nudged_at: clock.now() }, queues)
 }
 
 impl Transport for Port {
@@ -82,7 +82,7 @@ impl Transport for Port {
 
 pub struct Exchange {
     endpoint: Arc<Endpoint>,
-    mail: Mail,
+    queues: Queues,
     room: Presence,
     links: Links,
     clock: Clock,
@@ -92,9 +92,9 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(endpoint: Arc<Endpoint>, mail: Mail, room: Presence, links: Links) -> Self {
+    pub fn new(endpoint: Arc<Endpoint>, queues: Queues, room: Presence, links: Links) -> Self {
         let (clock, tick) = (Clock::start(), Delay::new(TICK));
-        Self { endpoint, mail, room, links, clock, tick, stops_at: None }
+        Self { endpoint, queues, room, links, clock, tick, stops_at: None }
     }
 
     pub async fn run(mut self) {
@@ -103,18 +103,18 @@ impl Exchange {
 
     fn poll(&mut self, context: &mut Context) -> Poll<()> {
         let now = self.clock.now();
-        self.mail.waker.register(context.waker());
+        self.queues.waker.register(context.waker());
         let mut needs_pump = false;
         while self.tick.poll_unpin(context).is_ready() {
             (self.tick, needs_pump) = (Delay::new(TICK), true);
         }
         self.read_room(now, context);
-        for (to, datagram) in self.mail.outgoing.try_iter().take(QUEUED_DATAGRAMS) {
+        for (to, datagram) in self.queues.outgoing.try_iter().take(QUEUED_DATAGRAMS) {
             self.links.send(now, to, datagram, &self.room);
         }
         self.links.poll(now, context, &self.room, |from, datagram| {
             if datagram.len() <= MAX_DATAGRAM_BYTES {
-                _ = self.mail.incoming.try_send((from, datagram));
+                _ = self.queues.incoming.try_send((from, datagram));
                 needs_pump = true;
             }
         });
@@ -127,10 +127,12 @@ impl Exchange {
 
     fn read_room(&mut self, now: Moment, context: &mut Context) {
         self.room.poll(now, context);
-        while let Some(news) = self.room.next_news() {
-            match news {
-                News::Link(from, signal) => self.links.on_signal(now, from, signal, &self.room),
-                News::Engine(input) => {
+        while let Some(events) = self.room.next_events() {
+            match events {
+                RoomEvent::Link(from, signal) => {
+                    self.links.on_signal(now, from, signal, &self.room)
+                }
+                RoomEvent::Engine(input) => {
                     if matches!(input, RoomInput::Closed(_)) {
                         self.links.on_room_lost();
                     }
@@ -141,15 +143,17 @@ impl Exchange {
     }
 
     fn speak_for_engine(&mut self, now: Moment) {
-        if self.endpoint.with(|engine, _| engine.room().take_stale()) {
+        if self.endpoint.with(|engine, _| engine.mesh.room().take_stale()) {
             self.room.renew(now);
         }
-        while let Some((to, text)) = self.endpoint.with(|engine, _| engine.room().poll_signal()) {
+        while let Some((to, text)) =
+            self.endpoint.with(|engine, _| engine.mesh.room().poll_signal())
+        {
             self.room.send(to, Signal::Engine(text));
         }
     }
 
     fn tell_engine(&self, input: RoomInput) {
-        self.endpoint.act(|engine, now| engine.on_room(now, input));
+        self.endpoint.act(|engine, now| engine.mesh.on_room(now, input));
     }
 }

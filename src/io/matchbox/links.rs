@@ -17,7 +17,7 @@ use super::ice::IceServers;
 use super::presence::{Caller, Presence};
 use super::signal::{LinkSignal, Signal, Station};
 use crate::limits::MAX_PEERS;
-use crate::mesh::RoomPeer;
+use crate::net::RoomPeer;
 use crate::time::{Moment, RateLimit, millis};
 
 const RING_INTERVAL: Duration = millis(1000);

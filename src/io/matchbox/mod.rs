@@ -30,9 +30,9 @@ use presence::Presence;
 use signal::Station;
 
 use super::{OpenError, secret_seed, transport};
-use crate::lobby::Ticket;
-use crate::mesh::{Address, Place, RoomCode};
+use crate::net::{Address, NetworkSetup, RoomCode};
 use crate::session::{Config, Opening, Session};
+use crate::sync::Ticket;
 
 /// A datagram passes through the WebRTC stack's threads, which do not say when it has left.
 const SEND_TIME: Duration = Duration::from_millis(200);
@@ -69,12 +69,15 @@ fn open<C>(config: Config, code: &RoomCode, opening: Opening) -> Result<Session<
     platform::check_support().map_err(OpenError::NoWebRtc)?;
 
     let own = Station::from(random()?);
-    let place =
-        Place { local: vec![Address::opaque(own.into())], has_room: true, ..Place::default() };
-    let (port, mail) = exchange::port();
+    let place = NetworkSetup {
+        local: vec![Address::opaque(own.into())],
+        has_room: true,
+        ..NetworkSetup::default()
+    };
+    let (port, queues) = exchange::port();
     let endpoint = transport::endpoint(port, config.background_thread(true), place, opening)?;
     let exchange =
-        Exchange::new(Arc::clone(&endpoint), mail, Presence::new(url, own), Links::new(own, ice));
+        Exchange::new(Arc::clone(&endpoint), queues, Presence::new(url, own), Links::new(own, ice));
     let mut session = Session::new(endpoint, None);
     session.send_time = SEND_TIME;
     platform::spawn(exchange.run()).map_err(OpenError::System)?;

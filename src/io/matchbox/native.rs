@@ -2,11 +2,10 @@
 
 use std::error::Error;
 use std::future::poll_fn;
-use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel};
 use std::task::{Context, Poll};
-use std::thread;
+use std::{io, thread};
 
 use futures_channel::mpsc;
 use futures_executor::block_on;
@@ -39,12 +38,12 @@ pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> io::Result<()> 
 }
 
 /// A WebSocket to the room server, on a thread that ends when this is dropped.
-pub struct Line {
+pub struct RoomSocket {
     outgoing: SyncSender<String>,
     incoming: mpsc::Receiver<Result<String, String>>,
 }
 
-impl Line {
+impl RoomSocket {
     pub fn open(url: &RoomUrl) -> Result<Self, String> {
         let (outgoing, to_send) = sync_channel(OUTGOING_MESSAGES);
         let (mut arrivals, incoming) = mpsc::channel(INCOMING_MESSAGES);
@@ -54,7 +53,7 @@ impl Line {
         };
         let url = url.clone();
         let run = move || {
-            if let Err(failure) = converse(&url, &to_send, |text| deliver(Ok(text))) {
+            if let Err(failure) = run_connection(&url, &to_send, |text| deliver(Ok(text))) {
                 deliver(Err(failure.to_string()));
             }
         };
@@ -74,7 +73,7 @@ impl Line {
     }
 }
 
-fn converse(
+fn run_connection(
     url: &RoomUrl,
     to_send: &Receiver<String>,
     mut deliver: impl FnMut(String),

@@ -10,10 +10,10 @@ use std::time::Duration;
 use matchbox_protocol::{PeerEvent, PeerId, PeerRequest};
 use uuid::Uuid;
 
-use super::platform::{Line, RoomUrl};
+use super::platform::{RoomSocket, RoomUrl};
 use super::signal::{Envelope, LinkSignal, Signal, Station};
 use crate::limits::MAX_PEERS;
-use crate::mesh::{RoomInput, RoomPeer};
+use crate::net::{RoomInput, RoomPeer};
 use crate::text::Text;
 use crate::time::{Moment, millis};
 
@@ -24,7 +24,7 @@ const MOST_PRESENT: usize = 4 * MAX_PEERS;
 /// So that a flood of signals leaves time for datagrams.
 const MESSAGES_PER_POLL: usize = 64;
 
-pub enum News {
+pub enum RoomEvent {
     Engine(RoomInput),
     Link(Caller, LinkSignal),
 }
@@ -39,15 +39,15 @@ pub struct Caller {
 pub struct Presence {
     url: RoomUrl,
     own: Station,
-    visit: Option<Visit>,
+    connection: Option<Connection>,
     reconnect_at: Moment,
     pause: Duration,
-    news: VecDeque<News>,
+    events: VecDeque<RoomEvent>,
 }
 
 /// One connection to the server.
-struct Visit {
-    line: Line,
+struct Connection {
+    line: RoomSocket,
     own_id: Option<PeerId>,
     /// Each has had our hello. Its station is known once it has spoken.
     present: BTreeMap<PeerId, Option<Station>>,
@@ -55,70 +55,76 @@ struct Visit {
     unanswered_since: Option<Moment>,
     echo_at: Moment,
     /// The engine is to be told of the room afresh, once the server has shown that it is still there.
-    owes_news: bool,
+    must_reannounce: bool,
 }
 
 impl Presence {
     pub fn new(url: RoomUrl, own: Station) -> Self {
         let (reconnect_at, pause) = (Moment::LONG_AGO, *RECONNECT_PAUSES.start());
-        Self { url, own, visit: None, reconnect_at, pause, news: VecDeque::new() }
+        Self { url, own, connection: None, reconnect_at, pause, events: VecDeque::new() }
     }
 
     /// Stands in for a new connection, which would cut off the channels that are being made.
     pub fn renew(&mut self, now: Moment) {
-        if let Some(visit) = self.visit.as_mut().filter(|visit| visit.own_id.is_some()) {
-            (visit.echo_at, visit.owes_news) = (now, true);
+        if let Some(connection) =
+            self.connection.as_mut().filter(|connection| connection.own_id.is_some())
+        {
+            (connection.echo_at, connection.must_reannounce) = (now, true);
         }
     }
 
     /// Everybody else who is known to be in the room.
     pub fn others(&self) -> impl Iterator<Item = (RoomPeer, Option<Station>)> {
-        let present = self.visit.iter().flat_map(|visit| &visit.present);
+        let present = self.connection.iter().flat_map(|connection| &connection.present);
         present.map(|(&id, &station)| (room_peer(id), station))
     }
 
     /// With no connection, the signal is lost.
     pub fn send(&self, to: RoomPeer, signal: Signal) {
         let (receiver, data) = (PeerId(Uuid::from_u128(to.0)), Envelope { from: self.own, signal });
-        if let Some(visit) = &self.visit
+        if let Some(connection) = &self.connection
             && let Ok(text) = serde_json::to_string(&PeerRequest::Signal { receiver, data })
         {
-            visit.line.send(text);
+            connection.line.send(text);
         }
     }
 
-    pub fn next_news(&mut self) -> Option<News> {
-        self.news.pop_front()
+    pub fn next_events(&mut self) -> Option<RoomEvent> {
+        self.events.pop_front()
     }
 
     pub fn poll(&mut self, now: Moment, context: &mut Context) {
-        if let Err(reason) = self.converse(now, context) {
-            (self.visit, self.reconnect_at) = (None, now + self.pause);
+        if let Err(reason) = self.run_connection(now, context) {
+            (self.connection, self.reconnect_at) = (None, now + self.pause);
             self.pause = (self.pause * 2).min(*RECONNECT_PAUSES.end());
-            self.news.push_back(News::Engine(RoomInput::Closed(Text::from(reason).into())));
+            self.events.push_back(RoomEvent::Engine(RoomInput::Closed(Text::from(reason).into())));
         }
     }
 
-    fn converse(&mut self, now: Moment, context: &mut Context) -> Result<(), String> {
-        if self.visit.is_none() && now >= self.reconnect_at {
-            self.visit = Some(Visit {
-                line: Line::open(&self.url)?,
+    fn run_connection(&mut self, now: Moment, context: &mut Context) -> Result<(), String> {
+        if self.connection.is_none() && now >= self.reconnect_at {
+            self.connection = Some(Connection {
+                line: RoomSocket::open(&self.url)?,
                 own_id: None,
                 present: BTreeMap::new(),
                 unanswered_since: Some(now),
                 echo_at: now + ECHO_INTERVAL,
-                owes_news: false,
+                must_reannounce: false,
             });
         }
         for _ in 0..MESSAGES_PER_POLL {
-            let Some(visit) = &mut self.visit else { return Ok(()) };
-            let Poll::Ready(text) = visit.line.poll(context) else { return self.keep_alive(now) };
+            let Some(connection) = &mut self.connection else { return Ok(()) };
+            let Poll::Ready(text) = connection.line.poll(context) else {
+                return self.keep_alive(now);
+            };
             if let Ok(event) = serde_json::from_str(&text?) {
-                visit.unanswered_since = None;
-                if std::mem::take(&mut visit.owes_news) {
-                    let others = visit.present.keys().map(|&id| RoomInput::Arrived(room_peer(id)));
-                    self.news
-                        .extend([RoomInput::Opened].into_iter().chain(others).map(News::Engine));
+                connection.unanswered_since = None;
+                if std::mem::take(&mut connection.must_reannounce) {
+                    let others =
+                        connection.present.keys().map(|&id| RoomInput::Arrived(room_peer(id)));
+                    self.events.extend(
+                        [RoomInput::Opened].into_iter().chain(others).map(RoomEvent::Engine),
+                    );
                 }
                 self.on_event(event);
             }
@@ -129,12 +135,12 @@ impl Presence {
 
     /// A page cannot ping a WebSocket, but a signal to ourselves comes back as well.
     fn keep_alive(&mut self, now: Moment) -> Result<(), String> {
-        let Some(visit) = &mut self.visit else { return Ok(()) };
-        if visit.unanswered_since.is_some_and(|since| now - since > ANSWER_TIME) {
+        let Some(connection) = &mut self.connection else { return Ok(()) };
+        if connection.unanswered_since.is_some_and(|since| now - since > ANSWER_TIME) {
             return Err("it does not answer".into());
-        } else if let Some(own_id) = visit.own_id.filter(|_| now >= visit.echo_at) {
-            (visit.echo_at, visit.unanswered_since) =
-                (now + ECHO_INTERVAL, visit.unanswered_since.or(Some(now)));
+        } else if let Some(own_id) = connection.own_id.filter(|_| now >= connection.echo_at) {
+            (connection.echo_at, connection.unanswered_since) =
+                (now + ECHO_INTERVAL, connection.unanswered_since.or(Some(now)));
             self.pause = *RECONNECT_PAUSES.start();
             self.send(room_peer(own_id), Signal::Hello);
         }
@@ -142,30 +148,30 @@ impl Presence {
     }
 
     fn on_event(&mut self, event: PeerEvent<Envelope>) -> Option<()> {
-        let visit = self.visit.as_mut()?;
-        let news = match event {
+        let connection = self.connection.as_mut()?;
+        let events = match event {
             PeerEvent::IdAssigned(id) => {
-                visit.own_id = Some(id);
-                News::Engine(RoomInput::Opened)
+                connection.own_id = Some(id);
+                RoomEvent::Engine(RoomInput::Opened)
             }
-            PeerEvent::NewPeer(id) => News::Engine(RoomInput::Arrived(self.meet(id, None)?)),
-            PeerEvent::PeerLeft(id) => return visit.present.remove(&id).map(drop),
+            PeerEvent::NewPeer(id) => RoomEvent::Engine(RoomInput::Arrived(self.meet(id, None)?)),
+            PeerEvent::PeerLeft(id) => return connection.present.remove(&id).map(drop),
             PeerEvent::Signal { sender, data: Envelope { from, signal } } => {
                 let peer = (from != self.own).then(|| self.meet(sender, Some(from)))??;
                 match signal {
                     Signal::Hello => return None,
-                    Signal::Engine(text) => News::Engine(RoomInput::Signal(peer, text)),
-                    Signal::Link(signal) => News::Link(Caller { peer, station: from }, signal),
+                    Signal::Engine(text) => RoomEvent::Engine(RoomInput::Signal(peer, text)),
+                    Signal::Link(signal) => RoomEvent::Link(Caller { peer, station: from }, signal),
                 }
             }
         };
-        self.news.push_back(news);
+        self.events.push_back(events);
         Some(())
     }
 
     /// `None` if the room is too crowded to take note of one more.
     fn meet(&mut self, id: PeerId, station: Option<Station>) -> Option<RoomPeer> {
-        let present = &mut self.visit.as_mut()?.present;
+        let present = &mut self.connection.as_mut()?.present;
         (present.len() < MOST_PRESENT || present.contains_key(&id)).then_some(())?;
         if present.insert(id, station).is_none() {
             self.send(room_peer(id), Signal::Hello);

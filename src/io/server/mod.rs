@@ -16,7 +16,7 @@
 //! # }
 //! ```
 
-mod door;
+mod limiter;
 mod peer;
 mod ports;
 mod rooms;

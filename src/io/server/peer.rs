@@ -38,7 +38,7 @@ impl End {
     }
 }
 
-pub async fn attend(socket: WebSocket, place: Place, inbox: Inbox, settings: &Settings) {
+pub async fn serve_peer(socket: WebSocket, place: Place, inbox: Inbox, settings: &Settings) {
     let (mut sink, stream) = socket.split();
     let end = tokio::select! {
         end = listen(stream, &place, settings) => end,

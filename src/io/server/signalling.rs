@@ -19,7 +19,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use super::door::{Door, Pass};
+use super::limiter::{Limiter, Permit};
 use super::rooms::Rooms;
 use super::{Settings, peer};
 
@@ -50,7 +50,7 @@ impl Shared {
 
 pub async fn serve(listener: TcpListener, settings: Settings) -> Infallible {
     let (_alive, running) = watch::channel(());
-    let door = Door::new(&settings);
+    let limiter = Limiter::new(&settings);
     let shared = Arc::new(Shared { rooms: Rooms::new(&settings), settings, running });
     let routes = Router::new()
         .route("/", get(enter))
@@ -58,7 +58,7 @@ pub async fn serve(listener: TcpListener, settings: Settings) -> Infallible {
         .with_state(Arc::clone(&shared));
     loop {
         match listener.accept().await {
-            Ok((stream, from)) => match door.admit(from.into()) {
+            Ok((stream, from)) => match limiter.admit(from.into()) {
                 Some(pass) => {
                     tokio::spawn(shake_hands(stream, pass, routes.clone(), Arc::clone(&shared)));
                 }
@@ -73,7 +73,7 @@ pub async fn serve(listener: TcpListener, settings: Settings) -> Infallible {
 }
 
 /// Speaks HTTP until the connection has become a WebSocket.
-async fn shake_hands(stream: TcpStream, pass: Pass, routes: Router, shared: Arc<Shared>) {
+async fn shake_hands(stream: TcpStream, pass: Permit, routes: Router, shared: Arc<Shared>) {
     _ = stream.set_nodelay(true);
     let (pass, routes) = (Arc::new(pass), TowerToHyperService::new(routes));
     let service = service_fn(move |mut request: hyper::Request<_>| {
@@ -89,7 +89,7 @@ async fn shake_hands(stream: TcpStream, pass: Pass, routes: Router, shared: Arc<
 
 async fn enter(
     State(shared): State<Arc<Shared>>,
-    Extension(pass): Extension<Arc<Pass>>,
+    Extension(pass): Extension<Arc<Permit>>,
     room: Option<Path<String>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
@@ -107,7 +107,7 @@ async fn enter(
         // a number such as 1e15 grows fourfold.
         .max_write_buffer_size(longest.saturating_mul(5).saturating_add(1024))
         .on_upgrade(async move |socket| {
-            shared.while_running(peer::attend(socket, place, inbox, &shared.settings)).await;
+            shared.while_running(peer::serve_peer(socket, place, inbox, &shared.settings)).await;
             drop(pass);
         })
 }

@@ -21,7 +21,7 @@ use super::settings::{Settings, rate_limit};
 use super::source::Source;
 use crate::io::clock::Clock;
 use crate::limits::MAX_DATAGRAM_BYTES;
-use crate::mesh::servers::stun::{answer_binding, decode, encode, peek};
+use crate::net::servers::stun::{answer_binding, decode, encode, peek};
 use crate::time::{Moment, RateLimit};
 
 /// Sources share this many limits, so that forged ones cannot make a table grow.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use quickmarch::SeatId;
-use quickmarch::skirmish::Bot;
+use skirmish::Bot;
 
 use crate::battle::{Battle, Command, Session};
 

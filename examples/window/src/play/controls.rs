@@ -2,7 +2,7 @@
 
 use macroquad::prelude::*;
 use quickmarch::SeatId;
-use quickmarch::skirmish::{BuildingKind, Order, World};
+use skirmish::{BuildingKind, Order, World};
 
 use crate::journal;
 use crate::selection::Selection;

@@ -2,7 +2,7 @@
 
 use macroquad::prelude::*;
 use quickmarch::SeatId;
-use quickmarch::skirmish::{Building, BuildingKind, Order, UnitKind, World};
+use skirmish::{Building, BuildingKind, Order, UnitKind, World};
 
 use super::Table;
 use super::controls::{Controls, Tool};

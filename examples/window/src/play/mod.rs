@@ -12,8 +12,8 @@ use bots::Bots;
 use controls::{Controls, Tool};
 use macroquad::prelude::*;
 use overlay::Overlay;
-use quickmarch::skirmish::Order;
 use quickmarch::{Event, Finished, MatchSetup, PaceRequest, Prediction, SeatId, Speed};
+use skirmish::Order;
 
 use crate::battle::{Battle, Command, Session};
 use crate::chat::{self, Chat};

@@ -2,7 +2,7 @@
 
 use macroquad::prelude::*;
 use quickmarch::SeatId;
-use quickmarch::skirmish::{BuildingKind, UnitKind};
+use skirmish::{BuildingKind, UnitKind};
 
 use crate::options::{Options, Start, default_listen};
 use crate::replays::{self, Listed};

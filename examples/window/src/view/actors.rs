@@ -5,7 +5,7 @@ use std::f32::consts::PI;
 
 use macroquad::prelude::*;
 use quickmarch::SeatId;
-use quickmarch::skirmish::{Building, Millis, Task, UnitId, UnitKind};
+use skirmish::{Building, Millis, Task, UnitId, UnitKind};
 
 use super::camera::{Camera, to_float};
 use super::pen::Pen;

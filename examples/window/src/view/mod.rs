@@ -12,8 +12,8 @@ use camera::{Camera, to_float};
 use macroquad::prelude::*;
 use pen::Pen;
 use quickmarch::SeatId;
-use quickmarch::skirmish::{Map, World};
 use scene::Scene;
+use skirmish::{Map, World};
 use terrain::{ROCK, Terrain};
 
 use crate::selection::Selection;

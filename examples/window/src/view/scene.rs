@@ -3,7 +3,7 @@
 
 use macroquad::prelude::*;
 use quickmarch::SeatId;
-use quickmarch::skirmish::{Building, BuildingKind, Order, Target, Task, Unit, UnitId, World};
+use skirmish::{Building, BuildingKind, Order, Target, Task, Unit, UnitId, World};
 
 use super::camera::to_float;
 use crate::battle::Battle;

@@ -1,7 +1,7 @@
 //! How units and buildings look.
 
 use macroquad::prelude::*;
-use quickmarch::skirmish::{BuildingKind, UnitKind};
+use skirmish::{BuildingKind, UnitKind};
 
 use super::pen::{Pen, SHADOW};
 use crate::ui::theme::{GOLDEN, shade};

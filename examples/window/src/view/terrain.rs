@@ -2,7 +2,7 @@
 
 use macroquad::prelude::*;
 use quickmarch::math::Rng;
-use quickmarch::skirmish::Map;
+use skirmish::Map;
 
 use super::camera::{Camera, to_float};
 use super::pen::{Pen, SHADOW};

@@ -29,7 +29,7 @@ fn require(holds: bool, promise: &'static str, detail: impl FnOnce() -> String) 
 struct Peer<'a> {
     slot: usize,
     log: &'a Log,
-    /// One for each stint, so the last leads to the state that it ended in.
+    /// One for each segment, so the last leads to the state that it ended in.
     histories: Vec<History<'a>>,
 }
 
@@ -44,7 +44,7 @@ impl Peer<'_> {
     }
 
     fn history(&self) -> &History<'_> {
-        self.histories.last().expect("a log always has a present stint")
+        self.histories.last().expect("a log always has a present segment")
     }
 }
 
@@ -53,7 +53,7 @@ pub fn all(logs: &[Log], plan: &Plan, workload: &impl Workload) -> Checked {
     let peer = |(slot, log)| Peer {
         slot,
         log,
-        histories: Log::stints(log).map(|stint| History::of(stint, logs)).collect(),
+        histories: Log::segments(log).map(|segment| History::of(segment, logs)).collect(),
     };
     let peers: Vec<_> = logs.iter().enumerate().map(peer).collect();
     result::check(&peers, plan)?;

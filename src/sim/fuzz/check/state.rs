@@ -35,13 +35,13 @@ pub fn check(peers: &[Peer], plan: &Plan, workload: &impl Workload) -> Checked {
                 format!("slot {slot} finished in a state that its commands do not lead to")
             })?;
         }
-        for (stint, save) in &log.saves {
+        for (segment, save) in &log.saves {
             let mut game = workload.clone().build(setup);
             let loaded = game.restore(&save.snapshot()).and_then(|()| Checksum::of(&game)).ok();
             // With nobody to compare it with, an isolated peer saves the state that it has.
             let is_unchecked =
                 log.was_isolated && log.altered_on.is_some_and(|tick| tick <= save.tick());
-            let is_right = || loaded == right_state(&peer.histories[*stint], save.tick());
+            let is_right = || loaded == right_state(&peer.histories[*segment], save.tick());
             let is_excused = is_unchecked || !must_be_right(save.tick());
             require(loaded.is_some() && (is_excused || is_right()), "no lost match", || {
                 format!(

@@ -1,0 +1,185 @@
+//! `demo`, `host` and `join`: bots play skirmish on real sockets.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use quickmarch::sim::{Log, Pilot, Report, Tap};
+use quickmarch::{Config, Diagnosis, Event, Payload, Recording, Session};
+use skirmish::{BotMatch, Order};
+
+use crate::files::Files;
+use crate::lan::Herald;
+use crate::live::{Screen, View};
+use crate::output::Output;
+use crate::{Refusal, args, ticket};
+
+/// How often the screen is refreshed when nothing else happens.
+const IDLE_FRAME: Duration = Duration::from_millis(100);
+
+/// Set by Ctrl-C, or by a request to terminate.
+static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+pub const GAME: &str = "skirmish";
+
+pub fn skirmish() -> Config {
+    Config::new(GAME, env!("CARGO_PKG_VERSION"))
+}
+
+/// The match's length travels as its settings, so that every peer stops on the same tick.
+fn hosting(length: Duration, rules: &args::Rules) -> Result<Config, Refusal> {
+    Ok(rules.apply(skirmish()).match_settings(Payload::new(&length)?))
+}
+
+/// Makes an interrupt a leave, which stalls nobody and completes the replay. A second one exits at once.
+fn leave_on_interrupt() -> Result<(), Refusal> {
+    for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 1, Arc::clone(&IS_INTERRUPTED))?;
+        signal_hook::flag::register(signal, Arc::clone(&IS_INTERRUPTED))?;
+    }
+    Ok(())
+}
+
+pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
+    leave_on_interrupt()?;
+    let [host_tap, guest_tap] = [1, 2].map(|seed| Tap::new(args.lag.net, seed));
+    let host =
+        host_tap.host("127.0.0.1:0", hosting(args.seconds, &args.rules)?.player_name("Host"))?;
+    let address = address_of(&host);
+    let guest = guest_tap.join(&address, None, skirmish().player_name("Guest"))?;
+    output.say(&format!(
+        "Two bots play skirmish for {:?}, at {address} and {} over UDP.",
+        args.seconds,
+        address_of(&guest)
+    ));
+
+    let screen = Screen::new(output.term(), 2);
+    let guest_is_done = AtomicBool::new(false);
+    let logs = std::thread::scope(|scope| {
+        let host = scope.spawn(|| {
+            fly(host, &host_tap, View::new(&screen, 0), Extras::default(), || {
+                guest_is_done.load(Ordering::Relaxed)
+            })
+        });
+        let guest_log = fly(guest, &guest_tap, View::new(&screen, 1), Extras::default(), || false);
+        guest_is_done.store(true, Ordering::Relaxed);
+        [host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), guest_log]
+    });
+    Ok(Report::new(&logs))
+}
+
+pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
+    args.ticket.as_deref().map(ticket::check).transpose()?;
+    let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
+    let tap = Tap::new(args.player.lag.net, std::process::id().into());
+    let config = args
+        .player
+        .apply(hosting(args.seconds, &args.rules)?)
+        .seats(args.players)
+        .referee(args.dedicated)
+        .spectators(args.spectators)
+        .spectator_delay(args.spectator_delay.unwrap_or_default());
+    let session =
+        tap.host(&args.listen, args.room.clone().into_iter().fold(config, Config::room_code))?;
+    let herald =
+        args.lan.then(|| Herald::new(&session, args.player.password.is_some())).transpose()?;
+    output.say(&format!("listening on {}", address_of(&session)));
+    Ok(fly_alone(session, &tap, output, Extras { herald, ..extras }))
+}
+
+pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
+    args.ticket.as_deref().map(ticket::check).transpose()?;
+    let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
+    let tap = Tap::new(args.player.lag.net, std::process::id().into());
+    let config = args.player.apply(skirmish()).spectate(args.spectate);
+    Ok(fly_alone(tap.join(&args.host, args.listen.as_deref(), config)?, &tap, output, extras))
+}
+
+pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
+    let (ticket, files) = (ticket::read(&args.ticket)?, args.player.files.beside_the_old());
+    // Under their given names, so that a clash is refused and not renamed.
+    args.player.files.check_names(&[("the ticket", Some(&args.ticket))])?;
+    let extras = Extras::open(&files, Some(&args.ticket))?;
+    if let Some(path) = files.record.as_ref().filter(|_| files.record != args.player.files.record) {
+        output
+            .say(&format!("The earlier replay is kept, and the rest goes into {}", path.display()));
+    }
+    let tap = Tap::new(args.player.lag.net, std::process::id().into());
+    let session = tap.rejoin(&ticket, args.listen.as_deref(), args.player.apply(skirmish()))?;
+    Ok(fly_alone(session, &tap, output, extras))
+}
+
+/// What a peer keeps up to date as it plays.
+#[derive(Default)]
+struct Extras<'a> {
+    herald: Option<Herald>,
+    ticket: Option<&'a Path>,
+    files: Option<&'a Files>,
+    recording: Option<Recording>,
+}
+
+impl<'a> Extras<'a> {
+    fn open(files: &'a Files, ticket: Option<&'a Path>) -> Result<Self, Refusal> {
+        leave_on_interrupt()?;
+        let recording = files.open(&[("--ticket", ticket)])?;
+        Ok(Self { herald: None, ticket, files: Some(files), recording })
+    }
+}
+
+fn address_of(session: &Session<Order>) -> String {
+    session.local_address().map(|address| address.to_string()).unwrap_or_default()
+}
+
+fn fly_alone(session: Session<Order>, tap: &Tap, output: Output, extras: Extras) -> Report {
+    Report::new(&[fly(session, tap, View::new(&Screen::new(output.term(), 1), 0), extras, || {
+        false
+    })])
+}
+
+/// Plays one match to its end. The lobby is given up once it is `hopeless`.
+fn fly(
+    session: Session<Order>,
+    tap: &Tap,
+    mut view: View,
+    Extras { mut herald, ticket, mut files, recording }: Extras,
+    hopeless: impl Fn() -> bool,
+) -> Log {
+    let (mut pilot, opened) =
+        (Pilot::new(session, BotMatch::default(), None, tap.meter()), Instant::now());
+    recording.into_iter().for_each(|recording| pilot.record(recording));
+    while !pilot.is_done() {
+        if IS_INTERRUPTED.load(Ordering::Relaxed) {
+            pilot.session().leave();
+        }
+        view.refresh(&pilot);
+        herald.iter_mut().for_each(|herald| herald.refresh(pilot.session()));
+        pilot.session().wait(IDLE_FRAME);
+        pilot.poll(opened.elapsed(), |event| match (event, ticket) {
+            (Event::Ticket(new), Some(path)) => {
+                if let Err(error) = new.write(path) {
+                    view.say(&format!("cannot store the ticket in {}: {error}", path.display()));
+                }
+            }
+            (Event::Diagnosed(Diagnosis { report: Some(report), .. }), _) => {
+                view.on_event(event);
+                files
+                    .take()
+                    .and_then(|files| files.store(Some(report)))
+                    .inspect(|line| view.say(line));
+            }
+            _ => view.on_event(event),
+        });
+        let reason = view
+            .fatal
+            .take()
+            .or_else(|| hopeless().then(|| "the other peer could not join".into()));
+        if let Some(reason) = reason.filter(|_| pilot.game().is_none()) {
+            pilot.give_up(reason);
+        }
+    }
+    files.and_then(|files| files.store(None)).inspect(|line| view.say(line));
+    let (session, log) = pilot.into_parts();
+    session.close();
+    log
+}

@@ -1,0 +1,6 @@
+//! Real sockets, threads and processes, all on loopback.
+
+mod cli;
+mod files;
+mod process;
+mod rooms;

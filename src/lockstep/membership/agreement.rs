@@ -1,0 +1,516 @@
+//! Agrees on the next view, or on the match's end: one Paxos decision among the members of this view.
+//!
+//! A dying peer's last datagrams reach only some, so the survivors must agree where its stream
+//! ends. The two phases of Paxos carry that along:
+//!
+//! 1. `Prepare` names who is to go. Each survivor **freezes** those streams, and its `Promise` says
+//!    how far it holds them. The proposer waits for every survivor, not just a quorum, so that
+//!    nobody who stays can have run past the furthest report. That is the **cut**.
+//! 2. `Accept` carries the cuts with their commands. Once a quorum has accepted, the decision
+//!    stands, even if its proposer dies before anybody hears the `Commit`.
+//!
+//! A stream stays frozen until some view is installed: a proposal that lost may yet be adopted.
+//! Whoever installs a view passes the `Commit` on first, so on each link a view's messages come
+//! after the commit that made it.
+//!
+//! A decision may also admit a member, which changes no stream: the scheduler finds the tick.
+//!
+//! The end of the match takes the place of a next view. So nobody who has a quorum can go on past
+//! an end that another was told of.
+//!
+//! Survivors who lack a quorum can **fork**. That takes only the first phase, as it needs the promise
+//! of every one of them, and it binds nobody else.
+//!
+//! This needs reliable, ordered links, and no clock. When to propose is the caller's business,
+//! and no choice of that can break agreement.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::view::{Applicant, Member, View};
+use crate::game::{Checksum, DropReason};
+use crate::ids::{PeerId, PeerSet, TickNumber};
+use crate::lockstep::detector::Suspects;
+
+/// No honest ballot is this far past the highest seen, and one that was could use up all numbers.
+const LONGEST_BALLOT_JUMP: u32 = 4096;
+
+/// The command streams, as far as agreement needs them.
+pub(crate) trait Streams {
+    /// The end of a stream as one peer holds it, with all that another may lack.
+    type Tail: Clone;
+
+    /// Takes no more of this peer's stream until the next view.
+    fn freeze(&mut self, peer: PeerId) -> Self::Tail;
+
+    fn reaches_further(tail: &Self::Tail, than: &Self::Tail) -> bool;
+
+    /// Ends the streams of `cuts` as they say, and unfreezes all others.
+    fn install(&mut self, cuts: &[Cut<Self::Tail>]);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Cut<T> {
+    pub peer: PeerId,
+    pub reason: DropReason,
+    pub tail: T,
+}
+
+/// Where a match has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct End {
+    pub tick: TickNumber,
+    pub checksum: Checksum,
+    /// The states have parted for good.
+    pub is_void: bool,
+    pub confirmed_by: PeerSet,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+enum Decision<T> {
+    View {
+        cuts: Vec<Cut<T>>,
+        admitted: Option<Applicant>,
+    },
+    /// It is never voted on, so its ballot only tells it from other forks of this view.
+    Fork {
+        cuts: Vec<Cut<T>>,
+        resigned: PeerSet,
+        ballot: Ballot,
+    },
+    End(End),
+}
+
+impl<T> Decision<T> {
+    fn fork(&self) -> Option<Ballot> {
+        if let Self::Fork { ballot, .. } = self { Some(*ballot) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Ballot {
+    number: u32,
+    proposer: PeerId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Vote<T> {
+    ballot: Ballot,
+    decision: Decision<T>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Message<T> {
+    /// The number of the view whose successor is being decided.
+    view: u32,
+    body: Body<T>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+enum Body<T> {
+    Prepare(Ballot, PeerSet),
+    Promise(Ballot, Option<Vote<T>>, Vec<(PeerId, T)>),
+    Accept(Vote<T>),
+    Accepted(Ballot),
+    /// The sender has promised this higher ballot.
+    Outbid(Ballot),
+    Commit(Decision<T>),
+    /// The sender is leaving and will never vote again. Its last vote stands as a promise to
+    /// every later ballot, so that quorums need not count it.
+    Resign(Option<Ballot>, Option<Vote<T>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Output<T> {
+    Send(PeerSet, Message<T>),
+    Installed(ViewChange),
+    /// The match is over. Nothing follows.
+    Ended(End),
+    /// These members have gone on in another view than ours.
+    Parted(PeerSet),
+    /// Our proposal has lost to another.
+    Outbid,
+}
+
+/// A new view, and how it differs from the last.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ViewChange {
+    pub view: View,
+    /// We may be among them.
+    pub dropped: Vec<(PeerId, DropReason)>,
+    pub admitted: Option<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Proposal {
+    View {
+        suspects: Suspects,
+        /// Suspects who still answer, and whose votes on their own drop make up the quorum.
+        voting: PeerSet,
+        applicant: Option<Applicant>,
+    },
+    Fork(Suspects),
+    End(End),
+}
+
+impl Proposal {
+    fn suspects(&self) -> Option<&Suspects> {
+        match self {
+            Self::View { suspects, .. } | Self::Fork(suspects) => Some(suspects),
+            Self::End(_) => None,
+        }
+    }
+
+    fn leaving(&self) -> PeerSet {
+        self.suspects().into_iter().flat_map(Suspects::keys).copied().collect()
+    }
+
+    /// Those whose answers it does without.
+    fn absent(&self) -> PeerSet {
+        match self {
+            Self::View { voting, .. } => self.leaving() - *voting,
+            _ => self.leaving(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Attempt<T> {
+    ballot: Ballot,
+    proposal: Proposal,
+    /// Those who had not resigned when it began.
+    voters: PeerSet,
+    answered: PeerSet,
+    stage: Stage<T>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Stage<T> {
+    Preparing { highest: Option<Vote<T>>, furthest: BTreeMap<PeerId, T> },
+    Accepting(Decision<T>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Agreement<T> {
+    own_id: PeerId,
+    view: View,
+    resigned: PeerSet,
+    /// The highest vote that somebody cast in this view before resigning.
+    last_resigned_vote: Option<Vote<T>>,
+    promised: Option<Ballot>,
+    accepted: Option<Vote<T>>,
+    highest_number: u32,
+    attempt: Option<Attempt<T>>,
+    /// The forks that we have taken part in, by the number of the view that each left.
+    forks: BTreeMap<u32, Ballot>,
+    has_ended: bool,
+    output: VecDeque<Output<T>>,
+}
+
+impl<T: Clone> Agreement<T> {
+    pub fn new(own_id: PeerId, view: View) -> Self {
+        Self {
+            own_id,
+            view,
+            resigned: PeerSet::EMPTY,
+            last_resigned_vote: None,
+            promised: None,
+            accepted: None,
+            highest_number: 0,
+            attempt: None,
+            forks: BTreeMap::new(),
+            has_ended: false,
+            output: VecDeque::new(),
+        }
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    pub fn resigned(&self) -> PeerSet {
+        self.resigned & self.view.peers()
+    }
+
+    /// The ballot that we have promised, while no view has come of it. Streams may be frozen.
+    pub fn unsettled(&self) -> Option<Ballot> {
+        self.promised
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Whether a proposal is under way that is as good as this one.
+    pub fn is_proposing(&self, wanted: &Proposal) -> bool {
+        self.attempt.as_ref().is_some_and(|Attempt { proposal, .. }| {
+            std::mem::discriminant(proposal) == std::mem::discriminant(wanted)
+                && (proposal.leaving(), proposal.absent()) == (wanted.leaving(), wanted.absent())
+        })
+    }
+
+    /// Gives up a proposal that nobody has been asked to accept yet, unless it still drops only
+    /// `suspects`. Returns whether it did, and then streams stay frozen until another succeeds.
+    pub fn withdraw_unless(&mut self, suspects: PeerSet) -> bool {
+        let is_stale = |attempt: &mut Attempt<T>| {
+            matches!(attempt.stage, Stage::Preparing { .. })
+                && !(attempt.proposal.leaving() - suspects).is_empty()
+        };
+        self.attempt.take_if(is_stale).is_some()
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output<T>> {
+        self.output.pop_front()
+    }
+
+    pub fn voters(&self) -> PeerSet {
+        self.view.peers() - self.resigned
+    }
+
+    pub fn can_go_on_without(&self, peers: PeerSet) -> bool {
+        !peers.contains(self.own_id)
+            && self.voters().contains(self.own_id)
+            && self.view.is_quorum(self.voters() - peers, self.voters())
+    }
+
+    /// Does nothing if the proposal lacks a quorum and is no fork. It must drop all who have resigned.
+    pub fn propose(&mut self, proposal: Proposal, streams: &mut impl Streams<Tail = T>) {
+        let (leaving, absent) = (proposal.leaving(), proposal.absent());
+        let can_succeed = matches!(proposal, Proposal::Fork(_)) || self.can_go_on_without(absent);
+        if self.has_ended || !can_succeed || !(self.resigned() - absent).is_empty() {
+            return;
+        }
+        self.highest_number = self.highest_number.saturating_add(1);
+        let ballot = Ballot { number: self.highest_number, proposer: self.own_id };
+        let stage = Stage::Preparing {
+            highest: self.last_resigned_vote.clone(),
+            furthest: BTreeMap::new(),
+        };
+        self.attempt = Some(Attempt {
+            ballot,
+            proposal,
+            voters: self.voters(),
+            answered: PeerSet::EMPTY,
+            stage,
+        });
+        self.send(self.view.peers() - absent, Body::Prepare(ballot, leaving), streams);
+    }
+
+    /// Call once, and nothing after it.
+    pub fn resign(&mut self) {
+        let body = Body::Resign(self.promised, self.accepted.clone());
+        self.tell_others(self.view.peers(), body);
+    }
+
+    fn tell_others(&mut self, to: PeerSet, body: Body<T>) {
+        let others = to.without(self.own_id);
+        if !others.is_empty() {
+            self.output.push_back(Output::Send(others, Message { view: self.view.number(), body }));
+        }
+    }
+
+    fn send(&mut self, to: PeerSet, body: Body<T>, streams: &mut impl Streams<Tail = T>) {
+        let own_copy = to.contains(self.own_id).then(|| body.clone());
+        self.tell_others(to, body);
+        if let Some(body) = own_copy {
+            self.on_body(self.own_id, body, streams);
+        }
+    }
+
+    pub fn on_message(
+        &mut self,
+        from: PeerId,
+        message: Message<T>,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
+        let members = self.view.peers();
+        if self.has_ended || !members.contains(from) || !members.contains(self.own_id) {
+            return;
+        }
+        match message.body {
+            Body::Resign(..) => self.resigned.insert(from),
+            // Its later messages would be about a view that has the number of ours and is another.
+            Body::Commit(ref decision)
+                if message.view < self.view.number()
+                    && decision.fork() != self.forks.get(&message.view).copied() =>
+            {
+                self.output.push_back(Output::Parted(PeerSet::only(from)));
+            }
+            _ => {}
+        }
+        if message.view == self.view.number() && self.is_plausible(from, &message.body) {
+            self.on_body(from, message.body, streams);
+        }
+    }
+
+    fn is_plausible(&self, from: PeerId, body: &Body<T>) -> bool {
+        let is_near = |ballot: &Ballot| {
+            ballot.number.saturating_sub(self.highest_number) <= LONGEST_BALLOT_JUMP
+        };
+        match body {
+            Body::Prepare(ballot, _) | Body::Accept(Vote { ballot, .. }) => {
+                ballot.proposer == from && is_near(ballot)
+            }
+            Body::Outbid(ballot) | Body::Resign(Some(ballot), _) => is_near(ballot),
+            _ => true,
+        }
+    }
+
+    fn on_body(&mut self, from: PeerId, body: Body<T>, streams: &mut impl Streams<Tail = T>) {
+        let sender = PeerSet::only(from);
+        match body {
+            Body::Prepare(ballot, _) | Body::Accept(Vote { ballot, .. })
+                if Some(ballot) < self.promised =>
+            {
+                self.send(sender, Body::Outbid(self.promised.unwrap_or(ballot)), streams);
+            }
+            Body::Prepare(ballot, leaving) => {
+                self.promise(ballot);
+                let leaving = (leaving & self.view.peers()).without(self.own_id);
+                let tails = leaving.iter().map(|peer| (peer, streams.freeze(peer))).collect();
+                self.send(sender, Body::Promise(ballot, self.accepted.clone(), tails), streams);
+            }
+            Body::Accept(vote) => {
+                let ballot = vote.ballot;
+                self.promise(ballot);
+                self.accepted = Some(vote);
+                self.send(sender, Body::Accepted(ballot), streams);
+            }
+            Body::Promise(ballot, vote, tails) => {
+                self.on_promise(from, ballot, vote, tails, streams)
+            }
+            Body::Accepted(ballot) => self.on_accepted(from, ballot, streams),
+            Body::Outbid(ballot) => {
+                self.highest_number = self.highest_number.max(ballot.number);
+                if self.attempt.take_if(|attempt| attempt.ballot < ballot).is_some() {
+                    self.output.push_back(Output::Outbid);
+                }
+            }
+            Body::Commit(decision) => self.install(decision, streams),
+            Body::Resign(promised, vote) => {
+                // A ballot of ours that counts this as a promise must outbid all that the sender has voted in.
+                self.highest_number =
+                    self.highest_number.max(promised.map_or(0, |ballot| ballot.number));
+                keep_higher(&mut self.last_resigned_vote, vote);
+            }
+        }
+    }
+
+    fn promise(&mut self, ballot: Ballot) {
+        self.promised = Some(ballot);
+        self.highest_number = self.highest_number.max(ballot.number);
+        // Its proposer may die, and a lost attempt must not look like one under way.
+        if self.attempt.take_if(|attempt| attempt.ballot < ballot).is_some() {
+            self.output.push_back(Output::Outbid);
+        }
+    }
+
+    fn on_promise<S: Streams<Tail = T>>(
+        &mut self,
+        from: PeerId,
+        ballot: Ballot,
+        vote: Option<Vote<T>>,
+        tails: Vec<(PeerId, T)>,
+        streams: &mut S,
+    ) {
+        let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.ballot == ballot) else {
+            return;
+        };
+        let Stage::Preparing { highest, furthest } = &mut attempt.stage else { return };
+        keep_higher(highest, vote);
+        let leaving = attempt.proposal.leaving();
+        for (peer, tail) in tails.into_iter().filter(|&(peer, _)| leaving.contains(peer)) {
+            if furthest.get(&peer).is_none_or(|known| S::reaches_further(&tail, known)) {
+                furthest.insert(peer, tail);
+            }
+        }
+        attempt.answered.insert(from);
+        let asked = self.view.peers() - attempt.proposal.absent();
+        if !(asked - attempt.answered).is_empty() {
+            return;
+        }
+        let mut cuts = |suspects: &Suspects| {
+            let cut = |(peer, tail)| Cut { peer, reason: suspects[&peer], tail };
+            std::mem::take(furthest).into_iter().map(cut).collect()
+        };
+        let own = match &attempt.proposal {
+            Proposal::View { suspects, applicant, .. } => {
+                Decision::View { cuts: cuts(suspects), admitted: *applicant }
+            }
+            Proposal::End(end) => Decision::End(*end),
+            Proposal::Fork(suspects) => {
+                let (cuts, resigned) = (cuts(suspects), self.view.peers() - attempt.voters);
+                return self.install(Decision::Fork { cuts, resigned, ballot }, streams);
+            }
+        };
+        // An earlier proposal may have been decided already, so it goes first.
+        let decision = highest.take().map_or(own, |vote| vote.decision);
+        (attempt.stage, attempt.answered) = (Stage::Accepting(decision.clone()), PeerSet::EMPTY);
+        self.send(asked, Body::Accept(Vote { ballot, decision }), streams);
+    }
+
+    fn on_accepted(&mut self, from: PeerId, ballot: Ballot, streams: &mut impl Streams<Tail = T>) {
+        let Some(attempt) = self.attempt.as_mut().filter(|attempt| attempt.ballot == ballot) else {
+            return;
+        };
+        let Stage::Accepting(decision) = &attempt.stage else { return };
+        attempt.answered.insert(from);
+        if self.view.is_quorum(attempt.answered, attempt.voters) {
+            let decision = decision.clone();
+            self.install(decision, streams);
+        }
+    }
+
+    fn install(&mut self, mut decision: Decision<T>, streams: &mut impl Streams<Tail = T>) {
+        let members = self.view.peers();
+        let cuts = match &mut decision {
+            Decision::View { cuts, .. } | Decision::Fork { cuts, .. } => {
+                cuts.retain(|cut| members.contains(cut.peer));
+                cuts.clone()
+            }
+            &mut Decision::End(end) => {
+                (self.has_ended, self.attempt, self.promised) = (true, None, None);
+                self.tell_others(members, Body::Commit(decision));
+                return self.output.push_back(Output::Ended(end));
+            }
+        };
+        let gone: PeerSet = cuts.iter().map(|cut| cut.peer).collect();
+        let (view, admitted) = match decision {
+            _ if gone == members => return,
+            // A side with no quorum must not take apart one that has it.
+            Decision::Fork { .. } if self.can_go_on_without(members - gone) => {
+                return self.output.push_back(Output::Parted(members - gone));
+            }
+            Decision::Fork { resigned, ballot, .. } => {
+                self.forks.insert(self.view.number(), ballot);
+                (self.view.fork(gone, resigned), None)
+            }
+            Decision::View { admitted, .. } => {
+                let is_new =
+                    |new: &Applicant| !(PeerSet::only(new.member.peer) - members).is_empty();
+                let admitted = admitted.filter(is_new);
+                (self.view.next(gone, admitted), admitted.map(|new| new.member))
+            }
+            Decision::End(_) => return,
+        };
+        streams.install(&cuts);
+        self.tell_others(members, Body::Commit(decision));
+        let dropped = cuts.iter().map(|cut| (cut.peer, cut.reason)).collect();
+        self.output.push_back(Output::Installed(ViewChange {
+            view: view.clone(),
+            dropped,
+            admitted,
+        }));
+        let (output, forks) = (std::mem::take(&mut self.output), std::mem::take(&mut self.forks));
+        let resigned = self.resigned - gone;
+        *self = Self { resigned, forks, output, ..Self::new(self.own_id, view) };
+    }
+}
+
+fn keep_higher<T>(known: &mut Option<Vote<T>>, other: Option<Vote<T>>) {
+    let ballot = |vote: &Option<Vote<T>>| vote.as_ref().map(|vote| vote.ballot);
+    if ballot(&other) > ballot(known) {
+        *known = other;
+    }
+}

@@ -1,0 +1,398 @@
+//! Who is in a match, and how the others go on when somebody is not.
+//!
+//! The [`FailureDetector`] suspects, and [`Agreement`] decides. This module stands between them, and
+//! says who proposes when: the **coordinator**, which is the first in line for host that is not a
+//! suspect. Everybody else only tells the coordinator what it may not know. When too few answer for a
+//! quorum, [`Isolation`] says how long to wait before going on without one.
+
+mod agreement;
+
+mod isolation;
+#[cfg(test)]
+mod model;
+mod view;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use agreement::{Agreement, Ballot, Proposal};
+pub(crate) use agreement::{Cut, End, Streams, ViewChange};
+
+use isolation::{Isolation, Survivors};
+use serde::{Deserialize, Serialize};
+pub(crate) use view::{Applicant, Member, Rank, View};
+
+use crate::game::DropReason;
+use crate::ids::{PeerId, PeerSet};
+use crate::lockstep::FailureDetector;
+use crate::net::Links;
+use crate::time::{Moment, earliest, millis};
+
+/// For each place in line, how long a proposer that was outbid leaves the field to the other.
+const BACKOFF: Duration = millis(400);
+/// A promise with no decision after this long may have lost its proposer.
+const ASK_TO_DECIDE_AFTER: Duration = millis(2000);
+const LONGEST_EXTENSION: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Message<T> {
+    Agreement(agreement::Message<T>),
+    /// To the coordinator: the sender cannot go on with this peer.
+    Accuse(PeerId, DropReason),
+    /// To the coordinator: the sender has frozen streams in this view, and needs a decision.
+    DecisionWanted(u32),
+    /// Nobody is to be dropped for silence for this much longer.
+    Extend(Duration),
+    /// The sender's game wants to go on without a quorum.
+    PlayOn,
+}
+
+/// How long a peer waits before it goes on without others.
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    pub silence: Duration,
+    pub quorum: Duration,
+}
+
+pub(crate) enum Output<T> {
+    Send(PeerSet, Message<T>),
+    Installed(ViewChange),
+    Ended(End),
+    /// These members have gone on in another view, and must not be listened to.
+    Parted(PeerSet),
+    /// Ask the servers for an answer, to learn whether our own line works.
+    ProbeServers,
+    /// Too few answer for us to go on.
+    Isolated,
+    /// Enough of them answer again.
+    Reunited,
+}
+
+/// What a coordinator has been told by us, so that it is told once.
+#[derive(Default, PartialEq, Eq)]
+struct Reported {
+    to: Option<(u32, PeerId)>,
+    accused: PeerSet,
+    asked_to_decide: Option<Ballot>,
+}
+
+pub(crate) struct Membership<T> {
+    own_id: PeerId,
+    agreement: Agreement<T>,
+    pub detector: FailureDetector,
+    may_propose_at: Moment,
+    /// Somebody has asked for a decision in this view.
+    asked_to_decide: Option<u32>,
+    unsettled: Option<(Ballot, Moment)>,
+    reported: Reported,
+    /// Those who wait to be admitted, in order. Only the host is told of them.
+    applicants: Vec<Applicant>,
+    /// The end on which all players have stopped, once they have.
+    end: Option<End>,
+    isolation: Isolation,
+    is_isolated: bool,
+    polled_at: Moment,
+    output: VecDeque<Output<T>>,
+}
+
+impl<T: Clone> Membership<T> {
+    pub fn new(own_id: PeerId, view: View, timeouts: Timeouts) -> Self {
+        Self {
+            own_id,
+            agreement: Agreement::new(own_id, view),
+            detector: FailureDetector::new(timeouts.silence),
+            may_propose_at: Moment::LONG_AGO,
+            asked_to_decide: None,
+            unsettled: None,
+            reported: Reported::default(),
+            applicants: Vec::new(),
+            end: None,
+            isolation: Isolation::new(timeouts),
+            is_isolated: false,
+            polled_at: Moment::LONG_AGO,
+            output: VecDeque::new(),
+        }
+    }
+
+    pub fn view(&self) -> &View {
+        self.agreement.view()
+    }
+
+    /// When a peer that has been silent since then will be dropped, if it stays so. If that would
+    /// leave no quorum, it is when the rest go on without one, if they will.
+    pub fn drops_at(&self, peer: PeerId, silent_since: Moment) -> Option<Moment> {
+        if self.is_isolated {
+            return self.isolation.plays_on_at();
+        }
+        let noted = self.detector.suspected_at(peer);
+        let suspected_at = noted.unwrap_or(self.detector.suspected_after(silent_since));
+        let (silent, voters) =
+            (self.detector.silent() | PeerSet::only(peer), self.agreement.voters());
+        if self.agreement.can_go_on_without(silent) || voters.len() == 2 {
+            Some(suspected_at)
+        } else {
+            ((voters - silent).len() > 1).then(|| self.isolation.ends_after(suspected_at))
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.agreement.has_ended()
+    }
+
+    /// Whether too few answer for us to go on.
+    pub fn is_isolated(&self) -> bool {
+        self.is_isolated
+    }
+
+    /// Whether we are isolated, and would go on by ourselves in time.
+    pub fn will_play_on(&self) -> bool {
+        self.is_isolated && self.isolation.plays_on_at().is_some()
+    }
+
+    /// Has all whom we still hear go on at once, if we are isolated.
+    pub fn play_on(&mut self) {
+        if self.is_isolated {
+            self.isolation.play_on();
+            self.output.push_back(Output::Send(self.others(), Message::PlayOn));
+        }
+    }
+
+    /// Asks for `peer` to be dropped, whatever it does from now on.
+    pub fn accuse(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
+        if peer != self.own_id {
+            self.detector.accuse(now, peer, reason);
+        }
+    }
+
+    /// Asks for a view with the applicant in it.
+    pub fn admit(&mut self, applicant: Applicant) {
+        self.applicants.retain(|known| known.member.peer != applicant.member.peer);
+        self.applicants.push(applicant);
+    }
+
+    /// Asks for the match to end so, or takes that back.
+    pub fn set_end(&mut self, end: Option<End>) {
+        self.end = end;
+    }
+
+    pub fn extend_wait(&mut self, now: Moment, by: Duration) {
+        self.detector.be_patient_until(now + by.min(LONGEST_EXTENSION));
+        self.output.push_back(Output::Send(self.others(), Message::Extend(by)));
+    }
+
+    /// Call once, and then only drain the output.
+    pub fn resign(&mut self, reason: DropReason) {
+        self.output.push_back(Output::Send(self.others(), Message::Accuse(self.own_id, reason)));
+        self.agreement.resign();
+    }
+
+    fn others(&self) -> PeerSet {
+        self.view().peers().without(self.own_id)
+    }
+
+    pub fn on_message(
+        &mut self,
+        now: Moment,
+        from: PeerId,
+        message: Message<T>,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
+        match message {
+            Message::Agreement(message) => self.agreement.on_message(from, message, streams),
+            _ if !self.others().contains(from) || self.detector.is_accused(from) => {}
+            // Each peer sees an ejection for itself, when it has run that tick.
+            Message::Accuse(peer, DropReason::Ejected) if from != peer => {}
+            Message::Accuse(peer, DropReason::Kicked)
+                if from != self.view().host() && from != peer => {}
+            Message::Accuse(peer, reason) => self.accuse(now, peer, reason),
+            Message::PlayOn if self.is_isolated => self.isolation.play_on(),
+            Message::PlayOn => {}
+            Message::DecisionWanted(view) => self.asked_to_decide = Some(view),
+            Message::Extend(by) => self.detector.be_patient_until(now + by.min(LONGEST_EXTENSION)),
+        }
+    }
+
+    /// `server_heard_at` is when a room, STUN or TURN server last answered, if one ever has.
+    pub fn poll(
+        &mut self,
+        net: &impl Links,
+        server_heard_at: Option<Moment>,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
+        let (now, linked) = (net.now(), net.linked());
+        self.polled_at = now;
+        self.read_agreement();
+        if self.agreement.has_ended() {
+            return;
+        }
+        for peer in self.agreement.resigned().iter() {
+            self.detector.accuse(now, peer, DropReason::Left);
+        }
+        self.detector.observe(self.others(), net);
+        self.applicants.retain(|applicant| linked.contains(applicant.member.peer));
+        self.unsettled = self.agreement.unsettled().map(|ballot| {
+            self.unsettled.filter(|&(known, _)| known == ballot).unwrap_or((ballot, now))
+        });
+        let suspected: PeerSet = self.detector.suspects(now, Duration::ZERO).into_keys().collect();
+        let proposal = self.proposal(now, linked, server_heard_at);
+        // What is sent to a peer that has gone quiet arrives when it is back, and is out of date by
+        // then. A proposal needs its answer in any case.
+        let is_heard = (self.detector.fading(now) - suspected).is_empty();
+        let still_meant = if proposal.is_some() && is_heard { suspected } else { PeerSet::EMPTY };
+        if self.agreement.withdraw_unless(still_meant) {
+            self.asked_to_decide = Some(self.view().number());
+        }
+        let is_isolated = match proposal {
+            None => true,
+            // Until the fork is made, nothing has changed.
+            Some(Proposal::Fork(_)) => self.is_isolated,
+            Some(_) => false,
+        };
+        if std::mem::replace(&mut self.is_isolated, is_isolated) != is_isolated {
+            self.output.push_back(if is_isolated { Output::Isolated } else { Output::Reunited });
+        }
+        match (self.view().first_of(self.view().peers() - suspected), proposal) {
+            _ if !is_heard => {}
+            (Some(coordinator), proposal) if coordinator != self.own_id => {
+                self.report_to(coordinator, proposal.is_some(), now)
+            }
+            (_, Some(proposal)) => self.coordinate(now, proposal, streams),
+            (_, None) => {}
+        }
+    }
+
+    /// What we would have decided next, or `None` if too few answer and it is too soon to fork.
+    fn proposal(
+        &mut self,
+        now: Moment,
+        linked: PeerSet,
+        server_heard_at: Option<Moment>,
+    ) -> Option<Proposal> {
+        let suspects = self.detector.suspects(now, Duration::ZERO);
+        let (suspected, voters) = (suspects.keys().copied().collect(), self.agreement.voters());
+        let voting = if self.agreement.can_go_on_without(suspected) {
+            PeerSet::EMPTY
+        } else {
+            self.detector.accused_and_alive(now) & linked & voters
+        };
+        let opponent = voters.without(self.own_id).iter().next().filter(|_| voters.len() == 2);
+        let opponent_lost_at = opponent.and_then(|peer| self.detector.suspected_at(peer));
+        if self.isolation.wants_probe(now, opponent_lost_at, server_heard_at) {
+            self.output.push_back(Output::ProbeServers);
+        }
+        if !self.agreement.can_go_on_without(suspected - voting) {
+            let heard = (voters - suspected) | self.detector.restarted();
+            let survivors = Survivors {
+                count: heard.len(),
+                has_quorum_with_tickets: self.view().is_quorum(heard, voters),
+                is_last_of_two: opponent.is_some(),
+            };
+            return self.isolation.may_fork(now, survivors).then_some(Proposal::Fork(suspects));
+        }
+        self.isolation.end();
+        Some(match self.end {
+            Some(end) if suspects.is_empty() => Proposal::End(end),
+            _ => {
+                let applicant = self.applicants.first().copied().filter(|_| suspects.is_empty());
+                Proposal::View { suspects, voting, applicant }
+            }
+        })
+    }
+
+    fn ask_to_decide_at(&self) -> Option<Moment> {
+        self.unsettled.map(|(_, since)| since + ASK_TO_DECIDE_AFTER)
+    }
+
+    fn coordinate(
+        &mut self,
+        now: Moment,
+        proposal: Proposal,
+        streams: &mut impl Streams<Tail = T>,
+    ) {
+        let changes_nothing = matches!(
+            &proposal,
+            Proposal::View { suspects, applicant: None, .. } if suspects.is_empty()
+        );
+        let is_needed = !changes_nothing
+            || self.asked_to_decide == Some(self.view().number())
+            || self.ask_to_decide_at().is_some_and(|at| now >= at);
+        if is_needed && now >= self.may_propose_at && !self.agreement.is_proposing(&proposal) {
+            self.agreement.propose(proposal, streams);
+        }
+    }
+
+    /// The coordinator has nearly always noticed a silence too, so we give it time to.
+    fn accusation_delay(&self) -> Duration {
+        self.detector.timeout / 2
+    }
+
+    /// Unless we `can_go_on`, the silent may all come back, and an accusation could not be withdrawn.
+    fn report_to(&mut self, coordinator: PeerId, can_go_on: bool, now: Moment) {
+        let (view, to) = (self.view().number(), PeerSet::only(coordinator));
+        if self.reported.to != Some((view, coordinator)) {
+            self.reported = Reported { to: Some((view, coordinator)), ..Reported::default() };
+        }
+        for (peer, reason) in self.detector.suspects(now, self.accusation_delay()) {
+            if (can_go_on || reason == DropReason::Restarted)
+                && !self.reported.accused.contains(peer)
+            {
+                self.reported.accused.insert(peer);
+                self.output.push_back(Output::Send(to, Message::Accuse(peer, reason)));
+            }
+        }
+        let overdue = self
+            .agreement
+            .unsettled()
+            .filter(|_| self.ask_to_decide_at().is_some_and(|at| now >= at));
+        if can_go_on && overdue > self.reported.asked_to_decide {
+            self.reported.asked_to_decide = overdue;
+            self.output.push_back(Output::Send(to, Message::DecisionWanted(view)));
+        }
+    }
+
+    fn read_agreement(&mut self) {
+        while let Some(output) = self.agreement.poll_output() {
+            match output {
+                agreement::Output::Send(to, message) => {
+                    self.output.push_back(Output::Send(to, Message::Agreement(message)))
+                }
+                agreement::Output::Installed(change) => {
+                    change.dropped.iter().for_each(|&(peer, _)| self.detector.forget(peer));
+                    self.applicants.retain(|new| !change.view.peers().contains(new.member.peer));
+                    self.isolation.end();
+                    self.end = None;
+                    self.output.push_back(Output::Installed(change));
+                }
+                agreement::Output::Ended(end) => {
+                    self.is_isolated = false;
+                    self.output.push_back(Output::Ended(end))
+                }
+                agreement::Output::Parted(peers) => {
+                    for peer in peers.iter() {
+                        self.accuse(self.polled_at, peer, DropReason::Silent);
+                    }
+                    self.output.push_back(Output::Parted(peers));
+                }
+                agreement::Output::Outbid => {
+                    let place = self.view().place_of(self.own_id);
+                    self.may_propose_at = self.polled_at + BACKOFF * (place + 1);
+                }
+            }
+        }
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output<T>> {
+        self.read_agreement();
+        self.output.pop_front()
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        let now = self.polled_at;
+        let timers =
+            [Some(self.may_propose_at), self.ask_to_decide_at(), self.isolation.plays_on_at()]
+                .map(|at| at.filter(|&at| at > now));
+        let suspicions = [Duration::ZERO, self.accusation_delay()]
+            .map(|delay| self.detector.next_change(now, delay));
+        earliest(timers.into_iter().chain(suspicions)).filter(|_| !self.agreement.has_ended())
+    }
+}

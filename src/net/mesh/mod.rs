@@ -1,0 +1,380 @@
+//! Who reaches whom: one encrypted link to every other peer, all on one socket.
+//!
+//! A joiner calls the host at its address. Every other pair is introduced by the host, shakes
+//! hands through it, and moves to a direct path once one is proven. The mesh knows nothing of
+//! games, ticks or commands.
+//!
+//! After each call of [`Mesh::receive`] or [`Mesh::on_timeout`], drain [`Mesh::poll_event`].
+//! Before sleeping until [`Mesh::deadline`], call `on_timeout` and then [`Mesh::flush`].
+
+mod address;
+mod allowance;
+mod bandwidth;
+mod connection;
+mod demux;
+mod diagnosis;
+mod dial;
+mod handshake;
+mod handshaker;
+mod inbox;
+mod packet;
+mod relay;
+mod room;
+mod router;
+mod send_queue;
+pub(crate) mod servers;
+mod slots;
+mod timers;
+mod trend;
+
+use std::time::Duration;
+
+pub(crate) use address::Candidate;
+use address::Hop;
+pub use address::{Address, Route};
+use allowance::Allowances;
+use bandwidth::{BandwidthEstimator, Reading};
+use connection::Shared;
+pub(crate) use connection::{Remote, StrangerId};
+pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
+
+pub(crate) use demux::Buffers;
+use demux::{Demux, InputPacket};
+pub(crate) use handshaker::Contact;
+use handshaker::Handshaker;
+use inbox::Inbox;
+pub(crate) use inbox::{Loss, MeshEvent};
+pub(crate) use packet::PROTOCOL_VERSION;
+use rand::SeedableRng;
+use rand_chacha::ChaCha20Rng;
+use room::Room;
+pub use room::{ParseCodeError, RoomCode};
+pub(crate) use room::{RoomClaim, RoomFailure};
+#[cfg(any(feature = "rooms", feature = "sim"))]
+pub(crate) use room::{RoomInput, RoomPeer};
+use router::Control;
+pub use send_queue::Datagram;
+#[cfg(feature = "sim")]
+pub(crate) use send_queue::IP_HEADER_BYTES;
+use send_queue::SendQueue;
+pub(crate) use servers::ServerList;
+use servers::Servers;
+use slots::{Slot, Slots};
+
+use crate::ids::{PeerId, PeerSet};
+use crate::net::{Bytes, Identity, Lane, Link, LinkStatus};
+use crate::time::{Moment, earliest};
+
+/// A peer that acknowledges nothing while this much piles up is not following the protocol.
+const MAX_BACKLOG_BYTES: usize = 16 * 1024 * 1024;
+
+/// Longer than the gap between input packets on a thin line.
+const RECENTLY: Duration = Duration::from_millis(1200);
+
+/// A line that can send only so much.
+#[derive(Clone, Copy)]
+pub(crate) struct Uplink {
+    /// Bytes a second.
+    pub limit: u64,
+    /// When all that was sent fits the limit again.
+    pub free_at: Moment,
+}
+
+/// Where on the network a peer is.
+#[derive(Default)]
+pub(crate) struct NetworkSetup {
+    /// The addresses of its own socket.
+    pub local: Vec<Address>,
+    pub servers: ServerList,
+    /// Whether the driver can enter a room.
+    pub has_room: bool,
+}
+
+pub(crate) struct Mesh {
+    slots: Slots,
+    handshaker: Handshaker,
+    shared: Shared,
+    inbox: Inbox,
+    room: Room,
+    bandwidth: BandwidthEstimator,
+    input_at: Moment,
+    /// Members that are never asked to pass packets on.
+    spectators: PeerSet,
+    closing: bool,
+}
+
+impl Mesh {
+    pub fn new(
+        now: Moment,
+        mut rng: ChaCha20Rng,
+        identity: Identity,
+        place: NetworkSetup,
+        upload_limit: Option<u32>,
+    ) -> Self {
+        let servers =
+            Servers::new(now, &place.local, place.servers, ChaCha20Rng::from_rng(&mut rng));
+        Self {
+            slots: Slots::default(),
+            handshaker: Handshaker::new(identity),
+            shared: Shared {
+                send_queue: SendQueue::new(upload_limit),
+                rng,
+                own_candidates: servers.candidates(),
+                allowances: Allowances::default(),
+                servers,
+            },
+            inbox: Inbox::default(),
+            room: Room::new(place.has_room),
+            spectators: PeerSet::EMPTY,
+            bandwidth: BandwidthEstimator::default(),
+            input_at: Moment::LONG_AGO,
+
+            closing: false,
+        }
+    }
+
+    pub fn identity(&self) -> &Identity {
+        self.handshaker.identity()
+    }
+
+    pub fn spectators(&self) -> PeerSet {
+        self.spectators
+    }
+
+    pub fn own_candidates(&self) -> &[Candidate] {
+        &self.shared.own_candidates
+    }
+
+    /// When a room, STUN or TURN server last answered, if one ever has.
+    pub fn server_heard_at(&self) -> Option<Moment> {
+        self.shared.servers.heard_at().max(self.room.heard_at())
+    }
+
+    /// Has every server answer once more, if it can be reached.
+    pub fn probe_servers(&mut self, now: Moment) {
+        self.shared.servers.hurry(now);
+        self.room.reconnect();
+    }
+
+    #[cfg(any(feature = "rooms", feature = "sim"))]
+    pub fn room(&mut self) -> &mut Room {
+        &mut self.room
+    }
+
+    #[cfg(any(feature = "rooms", feature = "sim"))]
+    pub fn on_room(&mut self, now: Moment, input: RoomInput) {
+        self.room.on_input(now, input, &mut self.slots, &mut self.shared);
+    }
+
+    /// Where `peer` is, or was said to be if we have no link to it yet.
+    pub fn contact(&self, peer: PeerId) -> Option<Contact> {
+        let Some(connection) = self.slots.to(peer.into()) else {
+            return self.handshaker.expected(peer).cloned();
+        };
+        Some(Contact {
+            key: connection.link.keys().remote,
+            candidates: connection.router.candidates(),
+        })
+    }
+
+    pub fn link(&self, remote: Remote) -> Option<&Link> {
+        self.slots.to(remote).map(|connection| &connection.link)
+    }
+
+    pub fn route(&self, peer: PeerId) -> Option<Route> {
+        self.slots.to(Remote::Member(peer)).map(|connection| connection.router.route())
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (PeerId, LinkStatus)> {
+        self.slots.members().map(|(peer, connection)| {
+            let link = &connection.link;
+            let status = LinkStatus {
+                round_trip: link.timing().round_trip(),
+                backlog: [link.backlog(Lane::Prompt), link.backlog(Lane::Bulk)],
+                unanswered_since: link.unanswered_since(),
+                silent_since: link.silent_since(),
+                is_confirmed: connection.is_confirmed(),
+                is_settled: connection.router.is_settled(),
+            };
+            (peer, status)
+        })
+    }
+
+    /// Sends a short message once, in a datagram of its own.
+    pub fn send_unreliable(&mut self, now: Moment, to: PeerId, message: Vec<u8>) {
+        if let Some(to) = self.slots.to_mut(Remote::Member(to)) {
+            to.send_control(
+                now,
+                to.router.path(),
+                &Control::Unreliable(message),
+                &mut self.shared.send_queue,
+            );
+        }
+    }
+
+    /// Queues a message. With no link to `to`, it goes nowhere.
+    pub fn send(&mut self, now: Moment, to: Remote, lane: Lane, message: Bytes, is_urgent: bool) {
+        let Some(connection) = self.slots.to_mut(to) else { return };
+        connection.link.send(now, lane, message);
+        if connection.link.backlog(lane) > MAX_BACKLOG_BYTES {
+            connection.close(now);
+            self.inbox.push(MeshEvent::Lost(to, Loss::Nonsense));
+        } else if is_urgent {
+            connection.link.hurry(lane);
+        }
+    }
+
+    /// Sends an input packet now, and promises the next within `interval`.
+    pub fn send_input(&mut self, now: Moment, to: PeerId, input: &[u8], interval: Duration) {
+        self.input_at = now;
+        if let Some(to) = self.slots.to_mut(to.into()) {
+            to.send_input(now, input, interval, &mut self.shared.send_queue);
+        }
+    }
+
+    /// Sends a packet with any content at all, as a member that breaks the protocol would.
+    #[cfg(feature = "sim")]
+    pub fn send_forged(&mut self, now: Moment, to: PeerId, plain: &[u8]) {
+        if let Some(to) = self.slots.to_mut(Remote::Member(to)) {
+            to.send(now, to.router.path(), &mut self.shared.send_queue, |link, out| {
+                link.transmit_forged(plain, out)
+            });
+        }
+    }
+
+    /// Delivers what was sent to `remote`, says goodbye, and reports nothing more from it.
+    pub fn close(&mut self, now: Moment, remote: Remote) {
+        if let Remote::Member(peer) = remote {
+            self.handshaker.forget(peer, &mut self.slots);
+        }
+        if let Some(connection) = self.slots.to_mut(remote) {
+            connection.close(now);
+        }
+    }
+
+    pub fn close_all(&mut self, now: Moment) {
+        self.closing = true;
+        self.room.leave();
+        for slot in self.slots.iter_mut() {
+            match slot {
+                Slot::Connected(connection) => connection.close(now),
+                _ => *slot = Slot::Free,
+            }
+        }
+    }
+
+    /// Whether any link is left, open or closing.
+    pub fn has_links(&self) -> bool {
+        self.slots.connections().next().is_some()
+    }
+
+    /// Takes one datagram. The buffers are scratch space, from which the result borrows.
+    pub fn receive<'a>(
+        &mut self,
+        now: Moment,
+        from: Address,
+        datagram: &[u8],
+        buffers: &'a mut Buffers,
+    ) -> Option<InputPacket<'a>> {
+        let Self { slots, handshaker, shared, room, inbox, spectators, .. } = self;
+        let demux = Demux { now, slots, handshaker, shared, room, inbox, spectators: *spectators };
+        demux.take(from, datagram, buffers)
+    }
+
+    pub fn poll_event(&mut self) -> Option<MeshEvent> {
+        self.inbox.pop(&mut self.slots)
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        let others =
+            [self.shared.servers.deadline(), self.room.deadline(&self.slots, &self.shared)];
+        let slots = self.slots.iter().map(|slot| timers::deadline(slot, &self.shared.send_queue));
+        earliest(slots.chain(others))
+    }
+
+    /// Sends whatever is due on any link.
+    pub fn on_timeout(&mut self, now: Moment) {
+        self.shared.servers.on_timeout(now, |event| self.inbox.push(MeshEvent::Network(event)));
+        self.poll_room(now);
+        self.read_bandwidth(now);
+        self.make_way_for_players();
+        for id in self.slots.ids() {
+            if let Some(loss) =
+                timers::poll_slot(now, id, &mut self.slots, &mut self.shared, self.spectators)
+            {
+                self.inbox.lose(id, loss, &mut self.slots, &mut self.shared.send_queue);
+            }
+        }
+        if self.closing && !self.has_links() {
+            self.shared.servers.shut_down(now);
+        }
+    }
+
+    fn read_bandwidth(&mut self, now: Moment) {
+        // Only input packets can be sent less often.
+        if !self.bandwidth.is_due(now) || now - self.input_at > RECENTLY {
+            return;
+        }
+        let players = self.slots.members().filter(|&(peer, _)| !self.spectators.contains(peer));
+        let heard = players
+            .map(|(_, connection)| &connection.link)
+            .filter(|link| now - link.heard_at() < RECENTLY);
+        let excess = heard.filter_map(Link::excess_delay).min();
+        let reading = excess.map(|[latest, smoothed]| Reading { latest, smoothed });
+        self.bandwidth.read(now, self.shared.send_queue.total(), reading);
+        self.shared.send_queue.set_found_limit(self.bandwidth.limit());
+    }
+
+    /// A queue towards every player is on our own line, and spectators must not add to it.
+    fn make_way_for_players(&mut self) {
+        let players = || self.slots.members().filter(|&(peer, _)| !self.spectators.contains(peer));
+        let is_queueing = !self.spectators.is_empty()
+            && players().next().is_some()
+            && players().all(|(_, to)| to.link.timing().shows_a_queue());
+        self.shared.send_queue.set_yielding(if is_queueing {
+            self.spectators
+        } else {
+            PeerSet::EMPTY
+        });
+    }
+
+    fn poll_room(&mut self, now: Moment) {
+        self.room.on_timeout(now, &mut self.slots, &mut self.shared);
+        while let Some(request) = self.room.poll_request() {
+            match request {
+                room::Request::Call(paths) => {
+                    self.handshaker.call_host(now, paths, &mut self.slots, &mut self.shared)
+                }
+                room::Request::Report(event) => self.inbox.push(MeshEvent::Network(event)),
+                room::Request::Fail(failure) => self.inbox.push(MeshEvent::RoomFailed(failure)),
+            }
+        }
+    }
+
+    /// Our line, if it has been said or found to have a limit.
+    pub fn uplink(&self) -> Option<Uplink> {
+        Some(Uplink {
+            limit: self.shared.send_queue.limit()?,
+            free_at: self.shared.send_queue.line_free_at(),
+        })
+    }
+
+    /// Hands over the datagrams that are ready to go.
+    pub fn flush(&mut self, now: Moment, mut send: impl FnMut(Datagram<'_>)) {
+        for (carrier, to, packet) in self.shared.send_queue.take_carried() {
+            relay::carry(
+                now,
+                carrier,
+                &Control::CarryTo(to, packet),
+                &mut self.slots,
+                &mut self.shared,
+            );
+        }
+        let Shared { send_queue, servers, .. } = &mut self.shared;
+        send_queue.drain(|hop, bytes, hop_limit| match hop {
+            Hop::Direct(to) => send(Datagram { to, bytes, hop_limit }),
+            Hop::Turn(peer) => servers.relay(now, peer, bytes, &mut send),
+        });
+        servers.flush(send);
+    }
+}

@@ -1,0 +1,187 @@
+//! The host's side of a room.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::{Output, PeerInfo, Request, RoomInput, RoomPeer, Signal, reconnect};
+use crate::limits::MAX_PEERS;
+use crate::net::link::PublicKey;
+use crate::net::mesh::connection::Shared;
+use crate::net::mesh::diagnosis::NetworkEvent;
+use crate::net::mesh::handshake::Retry;
+use crate::net::mesh::packet::{Nonce, Packet};
+use crate::net::mesh::slots::Slots;
+use crate::text::Text;
+use crate::time::{Moment, RateLimit, earliest, millis};
+
+/// Anybody with the code can name addresses for us to punch, so there are few punches, of nine
+/// bytes each, for few joiners a second.
+const PUNCHES: u32 = 7;
+const JOINERS_PER_SECOND: u64 = 2;
+const JOINER_BURST: Duration = millis(20_000);
+/// A host that holds the code already greets us within this time of our entering. Any later offer is a prank.
+const CLAIM_WINDOW: Duration = millis(4000);
+
+/// A joiner gives up at about this age.
+const CALLER_LIFETIME: Duration = millis(15_000);
+
+/// A host's right to its room code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RoomClaim {
+    /// It gives way to a host that is there already.
+    New,
+    /// The code is this session's. Another host in the room is one that has been deposed.
+    Established,
+}
+
+struct Caller {
+    since: Moment,
+    id: RoomPeer,
+    info: PeerInfo,
+    nonce: Nonce,
+    punches: Retry,
+}
+
+pub struct RoomHost {
+    name: Text,
+    key: PublicKey,
+    claim: RoomClaim,
+    /// Until then, another host's offer means that the code is taken.
+    contested_until: Moment,
+    is_lost: bool,
+    /// Owed an offer, once our candidates are gathered.
+    waiting: Vec<RoomPeer>,
+    /// The latest that have replied.
+    callers: VecDeque<Caller>,
+    admissions: RateLimit,
+}
+
+impl RoomHost {
+    pub fn new(name: Text, key: PublicKey, claim: RoomClaim) -> Self {
+        let admissions = RateLimit::new(JOINERS_PER_SECOND, JOINER_BURST);
+        Self {
+            name,
+            key,
+            claim,
+            contested_until: Moment::LONG_AGO,
+            is_lost: false,
+            waiting: Vec::new(),
+            callers: VecDeque::new(),
+            admissions,
+        }
+    }
+
+    pub fn on_input(
+        &mut self,
+        now: Moment,
+        input: RoomInput,
+        slots: &mut Slots,
+        shared: &mut Shared,
+        output: &mut Output,
+    ) {
+        let mut report = |event| output.requests.push_back(Request::Report(event));
+        match input {
+            RoomInput::Opened => {
+                if std::mem::replace(&mut self.claim, RoomClaim::Established) == RoomClaim::New {
+                    self.contested_until = now + CLAIM_WINDOW;
+                }
+                self.is_lost = false;
+                report(NetworkEvent::RoomOpened);
+            }
+            RoomInput::Closed(_) if self.is_lost => {}
+            RoomInput::Closed(reason) => {
+                self.is_lost = true;
+                self.waiting.clear();
+                report(NetworkEvent::RoomLost { reason });
+            }
+            RoomInput::Arrived(id) => self.greet(id),
+            RoomInput::Signal(id, text) => match Signal::parse(&text) {
+                Ok(Signal::Knock) => self.greet(id),
+                Ok(Signal::Sealed(packet)) => reconnect::open(now, &packet, true, slots, shared)
+                    .iter()
+                    .for_each(|answer| output.signal(id, answer)),
+                Ok(Signal::Offer(..)) if now < self.contested_until => {
+                    report(NetworkEvent::RoomTaken)
+                }
+                Ok(Signal::Reply(info, nonce)) => self.on_reply(
+                    now,
+                    Caller {
+                        since: now,
+                        id,
+                        info: info.sanitized(shared),
+                        nonce,
+                        punches: Retry::starting(now),
+                    },
+                ),
+                Ok(Signal::GaveUp(situation)) => {
+                    if let Some(caller) = self
+                        .callers
+                        .iter()
+                        .position(|caller| caller.id == id)
+                        .and_then(|index| self.callers.remove(index))
+                    {
+                        let explain_failure = PeerInfo::explain_failure(
+                            &PeerInfo { situation, ..caller.info },
+                            &PeerInfo::own(&self.name, shared),
+                        );
+                        report(NetworkEvent::JoinerUnreachable(explain_failure));
+                    }
+                }
+                _ => {}
+            },
+        }
+    }
+
+    fn greet(&mut self, id: RoomPeer) {
+        if self.waiting.len() < MAX_PEERS && !self.waiting.contains(&id) {
+            self.waiting.push(id);
+        }
+    }
+
+    fn on_reply(&mut self, now: Moment, caller: Caller) {
+        if self.admissions.try_spend(now, 1) {
+            self.callers.retain(|known| known.id != caller.id);
+            if self.callers.len() == MAX_PEERS {
+                self.callers.pop_front();
+            }
+            self.callers.push_back(caller);
+        }
+    }
+
+    pub fn on_new_candidates(&mut self, now: Moment) {
+        for caller in self.callers.iter_mut().filter(|caller| now - caller.since < CALLER_LIFETIME)
+        {
+            caller.punches = Retry::starting(now);
+        }
+    }
+
+    pub fn deadline(&self, shared: &Shared) -> Option<Moment> {
+        let punches = self
+            .callers
+            .iter()
+            .map(|caller| (caller.punches.attempts < PUNCHES).then_some(caller.punches.at));
+        earliest(punches.chain([(!self.waiting.is_empty()).then(|| shared.servers.gathered_at())]))
+    }
+
+    pub fn on_timeout(&mut self, now: Moment, shared: &mut Shared, output: &mut Output) {
+        if now >= shared.servers.gathered_at() {
+            for id in self.waiting.drain(..) {
+                output.signal(id, &Signal::Offer(PeerInfo::own(&self.name, shared), self.key));
+            }
+        }
+        for caller in self.callers.iter_mut().filter(|caller| caller.punches.attempts < PUNCHES) {
+            if !caller.punches.fire(now) {
+                continue;
+            }
+            // A punch through our TURN server is what permits the joiner there.
+            for path in caller.info.direct_paths().chain(caller.info.turn_paths()) {
+                shared
+                    .send_queue
+                    .send(now, path, None, |out| Packet::Punch { nonce: caller.nonce }.write(out));
+            }
+            if caller.punches.attempts == 1 {
+                output.signal(caller.id, &Signal::Go(PeerInfo::own(&self.name, shared)));
+            }
+        }
+    }
+}

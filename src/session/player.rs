@@ -1,0 +1,475 @@
+//! A player's parts in one match, and the wiring between them: the scheduler, membership, the desync
+//! monitor and the result.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::config::Limits;
+use super::event::{Event, Phase, SessionError};
+use super::output::Output;
+use super::request::{GameRequest, StepResult, TickBuffers};
+use crate::codec::decode_message as decode;
+use crate::codec::wire::Malformed;
+use crate::game::{DropReason, TickMode};
+use crate::ids::{MatchNumber, PeerId, PeerSet, TickNumber};
+use crate::lobby::{MatchSetup, Seat};
+use crate::lockstep::membership::{self, Timeouts};
+use crate::lockstep::{
+    Applicant, Awaited, Delay, Membership, ReplicatedState, Scheduler, SchedulerConfig, Tail,
+    TickAction, View, ViewChange, WaitReason,
+};
+use crate::log::{TickLog, TickPosition};
+use crate::net::{Links, Net, Topic};
+use crate::planted::{self, Bug};
+use crate::sync::rejoin::{self, Handover};
+use crate::sync::{self, Received, SyncClient, SyncServer, Wanted};
+use crate::time::{Moment, earliest, millis};
+use crate::verify::{self, DesyncMonitor, HeldState, MonitorConfig, ResultTracker, Task};
+
+const LONGEST_COUNTDOWN: Duration = millis(10_000);
+
+/// The host's go, which every player passes on: the host may die with only some of them told.
+#[derive(Serialize, Deserialize)]
+struct Start {
+    need: Delay,
+    countdown: Duration,
+    excluded: Vec<(PeerId, DropReason)>,
+}
+
+pub struct PlayerMatch {
+    number: MatchNumber,
+    own_id: PeerId,
+    timeouts: Timeouts,
+    pub scheduler: Scheduler,
+    pub monitor: DesyncMonitor,
+    /// Its view is the host's to change until the start.
+    pub membership: Membership<Tail>,
+    pub result: ResultTracker,
+    /// For a repair.
+    client: SyncClient,
+    /// Those who have gone before the start.
+    excluded: Vec<(PeerId, DropReason)>,
+    pub is_loaded: bool,
+    has_started: bool,
+    pub output: VecDeque<Output>,
+}
+
+impl PlayerMatch {
+    /// For a returning player, `admitted` is the view that has it. It votes from now on, and plays from
+    /// [`resume`](Self::resume) on.
+    pub fn new(now: Moment, setup: &MatchSetup, admitted: Option<View>, limits: Limits) -> Self {
+        let (own_id, number, rules, lobby) =
+            (setup.own_id(), setup.start.match_number, setup.rules, setup.lobby());
+        let referee = lobby.referee();
+        let config = SchedulerConfig {
+            own_id,
+            match_number: number,
+            rate: rules.rate,
+            turns: rules.turns,
+            slowest: rules.slowest,
+            referee,
+        };
+        let is_returning = admitted.is_some();
+        let view = admitted.unwrap_or_else(|| lobby.view());
+        let scheduler = if is_returning {
+            Scheduler::arriving(now, config, &view)
+        } else {
+            let mut replicated =
+                ReplicatedState::new(lobby.seats().iter().map(Seat::holder).collect());
+            lobby.saved_match().inspect(|saved| replicated.resume(saved.tick(), saved.played));
+            Scheduler::new(now, config, &view, replicated)
+        };
+        let config = MonitorConfig {
+            own_id,
+            first: setup.first_tick(),
+            tick_rate: setup.tick_rate(),
+            check_every: rules.check_every,
+            recovery: rules.recovery,
+            referee,
+            trusts_host: rules.trusts_host,
+            memory: limits.desync_memory,
+            silence_timeout: limits.silence_timeout,
+            repair_timeout: limits.rejoin_timeout,
+        };
+        let mut monitor =
+            DesyncMonitor::new(config, view.peers().without(own_id), scheduler.played());
+        monitor.set_quorum(view.has_quorum());
+        let timeouts = Timeouts { silence: limits.silence_timeout, quorum: limits.quorum_timeout };
+        Self {
+            number,
+            own_id,
+            timeouts,
+            scheduler,
+            monitor,
+            membership: Membership::new(own_id, view, timeouts),
+            result: ResultTracker::default(),
+            client: SyncClient::new(number),
+            excluded: Vec::new(),
+            is_loaded: is_returning,
+            has_started: is_returning,
+            output: VecDeque::new(),
+        }
+    }
+
+    pub fn resume(&mut self, now: Moment, handover: Handover) -> Result<(), Malformed> {
+        let scheduler = &mut self.scheduler;
+        scheduler.resume(now, handover.scheduler)?;
+        self.monitor.resume(
+            handover.monitor,
+            scheduler.last_game_tick(),
+            scheduler.players(),
+            scheduler.played(),
+        );
+        Ok(())
+    }
+
+    /// Admits a player who has run `tick`, if it is close enough behind not to make the others wait.
+    pub fn admit(&mut self, applicant: Applicant, tick: TickNumber) {
+        let is_close = tick + 2 * self.scheduler.grace() >= self.scheduler.last_game_tick();
+        let is_out = !self.view().peers().contains(applicant.member.peer);
+        if is_close && is_out && self.is_fit_to_follow() && self.monitor.is_quiet() {
+            self.membership.admit(applicant);
+        }
+    }
+
+    pub fn position(&self) -> TickPosition {
+        TickPosition {
+            clock: self.scheduler.last_run(),
+            tick: self.scheduler.last_game_tick(),
+            checked: self.monitor.verifier().latest().check.tick,
+            pace: self.scheduler.pace(),
+        }
+    }
+
+    /// Whether the game is on the scheduler's tick, in a state that is not known to be wrong.
+    pub fn is_fit_to_follow(&self) -> bool {
+        self.phase() == Phase::Playing
+            && !self.monitor.is_in_doubt()
+            && !self.monitor.is_rerunning()
+    }
+
+    pub fn phase(&self) -> Phase {
+        match (self.has_started, self.result.has_stopped()) {
+            (false, _) => Phase::Loading,
+            (true, false) => Phase::Playing,
+            (true, true) => Phase::Finishing,
+        }
+    }
+
+    pub fn view(&self) -> &View {
+        self.membership.view()
+    }
+
+    fn others(&self) -> PeerSet {
+        self.view().peers().without(self.own_id)
+    }
+
+    /// Whether it takes a view to put `peer` out.
+    pub fn has_voter(&self, peer: PeerId) -> bool {
+        self.has_started && self.others().contains(peer)
+    }
+
+    pub fn go(&mut self, countdown: Duration, need: Delay, net: &mut Net) -> Result<(), Malformed> {
+        if !self.is_loaded {
+            return Err(Malformed);
+        } else if !std::mem::replace(&mut self.has_started, true) {
+            self.scheduler.start(net.now + countdown.min(LONGEST_COUNTDOWN), need);
+            let start = Start { need, countdown, excluded: self.excluded.clone() };
+            net.send_all(self.others() | net.linked(), Topic::Start(self.number), &start);
+            self.output.extend([Output::Started(Some(self.view().clone())), Event::Started.into()]);
+        }
+        Ok(())
+    }
+
+    /// The lobby says that `peer` is out, or we want it to be.
+    pub fn on_departure(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
+        if self.has_voter(peer) {
+            self.membership.accuse(now, peer, reason);
+        } else if self.others().contains(peer) {
+            self.excluded.push((peer, reason));
+            self.scheduler.exclude(peer, reason);
+            self.monitor.on_departure(peer);
+            self.membership = Membership::new(
+                self.own_id,
+                self.view().without(PeerSet::only(peer)),
+                self.timeouts,
+            );
+        }
+    }
+
+    /// A member of the view has closed its link.
+    pub fn on_goodbye(&mut self, now: Moment, peer: PeerId) {
+        if !self.result.has_stopped() && !self.scheduler.has_heard(peer) {
+            // It has left before it knew of the start, and so without ending its stream.
+            self.membership.accuse(now, peer, DropReason::Left);
+        } else if !self.view().has_quorum() {
+            // It has given way to another side.
+            self.membership.accuse(now, peer, DropReason::Silent);
+        }
+    }
+
+    /// Tells the others that we are going, so that they neither wait for us nor count our vote.
+    pub fn leave(mut self, reason: DropReason, server: &mut SyncServer, net: &mut Net) {
+        if !self.membership.has_ended() && self.view().peers().contains(self.own_id) {
+            // An end to our stream would tell the games that we had left by choice.
+            if reason != DropReason::Desynced {
+                self.monitor.leave();
+                self.read_monitor(server, net);
+                self.scheduler.leave(net);
+            }
+            self.membership.resign(reason);
+            self.read_membership(net);
+        }
+    }
+
+    pub fn on_message(
+        &mut self,
+        from: PeerId,
+        topic: Topic,
+        body: &[u8],
+        net: &mut Net,
+    ) -> Result<(), Malformed> {
+        match topic {
+            _ if !self.others().contains(from) => {}
+            Topic::Lockstep(_) => self.scheduler.on_message(from, decode(body)?, net)?,
+            Topic::Verify(_) => self.monitor.on_message(from, decode(body)?),
+            Topic::Membership(_) => {
+                self.membership.on_message(net.now, from, decode(body)?, &mut self.scheduler);
+                self.read_membership(net);
+            }
+            Topic::Start(_) if !self.has_started => {
+                let Start { need, countdown, excluded } = decode(body)?;
+                excluded
+                    .into_iter()
+                    .for_each(|(peer, reason)| self.on_departure(net.now, peer, reason));
+                self.go(countdown / 2, need, net)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes either side's message of a repair.
+    pub fn on_sync_message(
+        &mut self,
+        from: PeerId,
+        message: sync::Message,
+    ) -> Result<(), Malformed> {
+        if let sync::Message::Request(_, Wanted::Repair(request)) = message {
+            if self.others().contains(from) {
+                self.monitor.on_state_request(from, request);
+            }
+            return Ok(());
+        }
+        match (self.client.on_message(from, message)?, self.monitor.repair()) {
+            (Some(Received::SnapshotBegun(tick)), Some(repair)) => {
+                repair.on_state_begun(from, tick)
+            }
+            (Some(Received::Snapshot(header, state)), Some(repair)) => {
+                let state = HeldState {
+                    checkpoint: header.checkpoint,
+                    played: header.played,
+                    state: state.into(),
+                };
+                repair.on_state(from, state, header.lead_up);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn begin_request(
+        &mut self,
+        now: Moment,
+        log: &TickLog,
+        buffers: &mut TickBuffers,
+    ) -> Option<GameRequest> {
+        let TickBuffers { tick, requests, .. } = buffers;
+        let mode = match self.monitor.begin_task(log) {
+            Some(Task::Snapshot) => return Some(GameRequest::Snapshot { is_for_file: false }),
+            Some(Task::Diff(job)) => return Some(GameRequest::Diff(job)),
+            Some(Task::Restore(state)) => return Some(GameRequest::Restore(state)),
+            Some(Task::Rerun(number)) => {
+                log.fill(number, tick);
+                tick.commands.retain(|_| !planted::is(Bug::RerunLosesCommands));
+                TickMode::CatchingUp
+            }
+            None => match self.scheduler.begin_tick(now, tick, requests)? {
+                TickAction::Step(mode) => mode,
+                TickAction::Idle => return Some(GameRequest::Idle),
+            },
+        };
+        let (checksum, keeps_state) =
+            (self.monitor.wants_check(tick.number), self.monitor.wants_to_pin(tick.number));
+        Some(GameRequest::Step { mode, checksum, keeps_state })
+    }
+
+    /// There is no `step` in a pause. Returns what a returning player needs, if one plays from the next tick on.
+    pub fn end_tick(
+        &mut self,
+        now: Moment,
+        buffers: &mut TickBuffers,
+        step: Option<StepResult>,
+    ) -> Option<Handover> {
+        if let Some(StepResult { checksum, is_last, .. }) = step {
+            self.monitor.on_tick(now, &buffers.tick, checksum, is_last, &mut buffers.state);
+        }
+        let (is_last, ejected) = step.map_or((false, &[][..]), |step| (step.is_last, step.ejected));
+        // The scheduler has had its answers to a tick that is run again.
+        if !self.scheduler.is_running_tick() {
+            if ejected.is_empty() {
+                self.monitor.cancel_ejections();
+            }
+            return None;
+        }
+        for peer in
+            ejected.iter().filter(|_| !is_last).filter_map(|&seat| self.scheduler.eject(seat))
+        {
+            self.monitor.hold_ejection(peer);
+        }
+        let before = self.scheduler.pace();
+        let newcomer = self.scheduler.end_tick(now, &buffers.requests);
+        if is_last {
+            self.result = ResultTracker::Stopped(now);
+            self.scheduler.finish();
+            return None;
+        } else if self.scheduler.pace() != before {
+            self.output.push_back(Event::Pace(self.scheduler.pace()).into());
+        }
+        let to = newcomer.filter(|&member| self.view().contains(member))?;
+        Some(Handover {
+            to,
+            scheduler: self.scheduler.state(),
+            monitor: self.monitor.admit(to.peer),
+        })
+    }
+
+    pub fn halted_since(&self) -> Option<Moment> {
+        self.scheduler
+            .stalled_since()
+            .or(self.result.waiting_since().filter(|_| !self.others().is_empty()))
+    }
+
+    /// Whom we are waiting for: to run a tick, to compare the last one, or to decide on the end.
+    pub fn awaited(&self, net: &Net) -> Vec<Awaited> {
+        let mut awaited = if self.result.has_stopped() {
+            let late = ResultTracker::awaited(
+                &self.monitor,
+                self.others(),
+                net.answering(),
+                self.view().host(),
+            );
+            self.scheduler.explain(net.now, late)
+        } else {
+            self.scheduler.awaited(net.now)
+        };
+        for silent in awaited.iter_mut().filter(|awaited| awaited.reason == WaitReason::Silent) {
+            let since =
+                net.status(silent.peer).and_then(|link| link.silent_since).unwrap_or(net.now);
+            silent.dropped_in = self.membership.drops_at(silent.peer, since).map(|at| at - net.now);
+        }
+        awaited
+    }
+
+    pub fn deadline(&self) -> Option<Moment> {
+        earliest([self.scheduler.deadline(), self.monitor.deadline(), self.membership.deadline()])
+    }
+
+    pub fn poll(&mut self, log: &TickLog, server: &mut SyncServer, net: &mut Net) {
+        // The scheduler goes last, so that the others' messages ride with an input packet. A new view can
+        // leave nobody to wait for, and so let the match end.
+        loop {
+            let margin =
+                self.scheduler.pace().paused_by.is_none().then(|| 2 * self.scheduler.grace());
+            self.monitor.poll(self.view().host(), margin, log, net);
+            self.read_monitor(server, net);
+            if !self.has_started {
+                break;
+            }
+            if !self.scheduler.is_running_tick() && self.result.follow(net.now, &self.monitor) {
+                if self.result.has_stopped() {
+                    self.scheduler.finish()
+                } else {
+                    self.scheduler.go_on(net.now)
+                }
+            }
+            let view = self.view().number();
+            self.membership.set_end(self.result.proposal(&self.monitor));
+            self.membership.poll(net, net.mesh.server_heard_at(), &mut self.scheduler);
+            self.read_membership(net);
+            if self.view().number() == view {
+                break;
+            }
+        }
+        self.scheduler.poll(net);
+        server.has_quorum = self.view().has_quorum();
+        server.poll(
+            log,
+            || self.scheduler.settled_through(),
+            &|tick| self.monitor.is_agreed(tick),
+            net,
+        );
+    }
+
+    fn read_monitor(&mut self, server: &mut SyncServer, net: &mut Net) {
+        use verify::Output as From;
+        while let Some(output) = self.monitor.poll_output() {
+            let mut tell = |output| self.output.push_back(output);
+            match output {
+                From::Send(to, message) => net.send_all(to, Topic::Verify(self.number), &message),
+                From::AskForState(source, request) => {
+                    self.client.request(source, Wanted::Repair(request), net)
+                }
+                From::SendState(to, state, lead_up) => server.send_for_repair(to, state, lead_up),
+                From::Desync(desync) => tell(Event::Desync(desync).into()),
+                From::Diagnosed(diagnosis) => tell(Event::Diagnosed(diagnosis).into()),
+                From::Repaired(repair) => tell(Event::Repaired(repair).into()),
+                From::LastAgreed(state) => tell(Output::LastAgreed(state)),
+                From::Unrepairable => tell(Output::Failed(SessionError::BadSnapshot)),
+                From::Ejected(peer) if peer == self.own_id => {
+                    tell(Output::Removed(DropReason::Ejected))
+                }
+                From::Ejected(peer) => tell(Output::Ejected(peer)),
+                From::Drop(peer) if peer == self.own_id => {
+                    tell(Output::Removed(DropReason::Desynced))
+                }
+                From::Drop(peer) => self.membership.accuse(net.now, peer, DropReason::Desynced),
+            }
+        }
+    }
+
+    fn read_membership(&mut self, net: &mut Net) {
+        use membership::Output as From;
+        while let Some(output) = self.membership.poll_output() {
+            match output {
+                From::Send(to, message) => {
+                    net.send_all(to, Topic::Membership(self.number), &message)
+                }
+                From::Installed(change) => self.on_view(change, net),
+                From::Ended(end) => {
+                    let result = self.result.on_decided(end, self.membership.view());
+                    self.output.push_back(Output::Over(Some(result)));
+                }
+                From::Parted(peers) => peers.iter().for_each(|peer| net.close(peer.into())),
+                From::ProbeServers => net.mesh.probe_servers(net.now),
+                From::Isolated => self.output.push_back(Output::Isolated(true)),
+                From::Reunited => self.output.push_back(Output::Isolated(false)),
+            }
+        }
+    }
+
+    fn on_view(&mut self, change: ViewChange, net: &mut Net) {
+        if let Some(&(_, reason)) = change.dropped.iter().find(|&&(peer, _)| peer == self.own_id) {
+            return self.output.push_back(Output::Removed(reason));
+        }
+        self.monitor.set_quorum(change.view.has_quorum());
+        change.dropped.iter().for_each(|&(peer, _)| self.monitor.on_departure(peer));
+        if let Some(newcomer) = change.admitted {
+            rejoin::announce_admission(newcomer.peer, &change.view, net);
+            self.scheduler.admit(newcomer, change.view.number(), net);
+        }
+        self.output.push_back(Output::ViewChanged(change));
+    }
+}

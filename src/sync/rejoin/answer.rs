@@ -1,0 +1,75 @@
+//! How a member answers somebody who claims to have been in its match.
+
+use super::{Claim, Message, Output, Redirect, Rejoin};
+use crate::game::DropReason;
+use crate::lobby::{Application, LobbyRole, Member};
+use crate::net::{Dialer, PublicKey, StrangerId, Topic};
+
+enum Applicant {
+    Player,
+    /// It was no player, and may apply like any spectator.
+    Spectator,
+}
+
+impl Rejoin {
+    pub(super) fn answer(
+        &mut self,
+        from: StrangerId,
+        claim: Claim,
+        application: Application,
+        role: &mut LobbyRole,
+        net: &mut impl Dialer,
+    ) {
+        let Some((key, _)) = net.stranger(from) else { return };
+        // A claim to be still in a view comes from the old process, which has therefore not restarted.
+        let reason = if claim.rank.is_some() { DropReason::Silent } else { DropReason::Restarted };
+        match self.judge(claim, key, role, net) {
+            Ok(Applicant::Player) => role.readmit(from, reason, &application, net),
+            Ok(Applicant::Spectator) => role.on_application(from, application, true, net),
+            Err(redirect) => {
+                net.send(from, Topic::Rejoin, &Message::Redirect(redirect));
+                net.close(from.into());
+            }
+        }
+    }
+
+    /// `key` is that of the link on which the claim came.
+    fn judge(
+        &mut self,
+        claim: Claim,
+        key: PublicKey,
+        role: &LobbyRole,
+        net: &impl Dialer,
+    ) -> Result<Applicant, Redirect> {
+        let Some((own_id, lobby)) = role.own_id().zip(role.lobby()) else {
+            return Err(Redirect::Elsewhere(None));
+        };
+        let Some(underway) = role.underway().filter(|underway| underway.start.id == claim.to)
+        else {
+            let last = self.last_match.clone().filter(|(id, _)| *id == claim.to);
+            return Err(Redirect::MatchOver(last.map(|(_, result)| result)));
+        };
+        if let Some(reason) = lobby.departure_of(key).filter(|reason| reason.is_final()) {
+            return Err(Redirect::Barred(reason));
+        } else if !underway.has_started || key == net.key() {
+            return Err(Redirect::Elsewhere(None));
+        }
+        let player = underway.start.lobby.player_with(key).map(Member::id);
+        let voter = player.filter(|&peer| underway.voters.contains(peer));
+        // Only the old process had this key. Any member may be the only one left to act on that.
+        self.output.extend(voter.filter(|_| claim.rank.is_none()).map(Output::Restarted));
+        if self.is_isolated || player == Some(lobby.host()) {
+            Err(Redirect::Elsewhere(None))
+        } else if own_id != lobby.host() {
+            Err(Redirect::Elsewhere(net.contact(lobby.host())))
+        } else if voter.is_some() {
+            Err(Redirect::Later)
+        } else if player.is_none() {
+            Ok(Applicant::Spectator)
+        } else if claim.rank >= self.rank {
+            Err(Redirect::Elsewhere(None))
+        } else {
+            Ok(Applicant::Player)
+        }
+    }
+}

@@ -1,7 +1,0 @@
-//! Real sockets, threads and processes, all on loopback.
-
-mod cli;
-mod drivers;
-mod files;
-mod process;
-mod rooms;
