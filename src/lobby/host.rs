@@ -254,12 +254,8 @@ impl Host {
         };
         net.send(newcomer, Topic::Lobby, &Message::Welcome(welcome));
         self.on_change();
-        let others = self.followers();
         self.guests.insert(newcomer, GuestState::default());
-        for other in others.iter() {
-            self.introduce(newcomer, other, false, net);
-            self.introduce(other, newcomer, true, net);
-        }
+        self.relink(newcomer, self.followers(), net);
     }
 
     fn introduce(&mut self, peer: PeerId, to: PeerId, call: bool, net: &mut impl Dialer) {
@@ -315,10 +311,14 @@ impl Host {
         };
         guest.is_linked = links.missing.is_empty();
         if !matches!(self.phase, Phase::Playing) {
-            for other in (links.missing & self.followers()).without(peer).iter() {
-                self.introduce(peer, other, false, net);
-                self.introduce(other, peer, true, net);
-            }
+            self.relink(peer, links.missing, net);
+        }
+    }
+
+    pub(super) fn relink(&mut self, peer: PeerId, others: PeerSet, net: &mut impl Dialer) {
+        for other in (others & self.followers()).without(peer).iter() {
+            self.introduce(peer, other, false, net);
+            self.introduce(other, peer, true, net);
         }
     }
 

@@ -275,6 +275,11 @@ impl LobbyRole {
         }
     }
 
+    /// As the host, has `peer` and each of the `others` set up their link afresh.
+    pub fn relink(&mut self, peer: PeerId, others: PeerSet, net: &mut impl Dialer) {
+        self.as_host().into_iter().for_each(|host| host.relink(peer, others, net));
+    }
+
     /// Our link to `peer`, who is in no view with us, is of no more use.
     pub fn on_lost(&mut self, peer: PeerId, reason: DropReason, net: &mut impl Dialer) {
         let is_running = self.running().is_some();
@@ -296,6 +301,10 @@ impl LobbyRole {
                     self.output.push_back(Output::Cancel(peer, reason));
                     self.underway = None;
                     self.change_members(&[(peer, reason)], next_host, net);
+                }
+                // A spectator does not load for the others, so they may have begun while it was cut off.
+                None if self.config.profile.spectates && self.underway.is_some() && reason == DropReason::Silent => {
+                    self.output.push_back(Output::HostLostInMatch)
                 }
                 None => self.output.push_back(Output::HostLost(reason)),
             },

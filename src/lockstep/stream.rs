@@ -99,9 +99,8 @@ impl Stream {
         if self.frozen || self.has_ended() || first.is_some() && self.tail_bytes > MAX_TAIL_BYTES {
             return Ok(());
         }
-        if self.length() == 0 {
-            self.skip_to(first.unwrap_or(0));
-        }
+        // The sender takes us to hold all that we have run, and we may have run some of it from a feed.
+        self.skip_to(first.unwrap_or(0));
         let mut index = first
             .or(reader.is_empty().then_some(0))
             .filter(|&first| first <= self.length())
@@ -146,6 +145,11 @@ impl Stream {
         }
         match &entry.item {
             &Item::Bulk(id) => {
+                // The entries that named earlier ones may have been skipped.
+                let skipped = self.bulk.iter().position(|&(held, _)| self.is_late && held == id);
+                for (_, orders) in self.bulk.drain(..skipped.unwrap_or(0)) {
+                    self.held_bytes -= bulk_cost(&orders);
+                }
                 let bulk_command =
                     self.bulk.pop_front_if(|(oldest, _)| *oldest == id).map(|(_, orders)| orders);
                 let orders = bulk_command.or(self.is_late.then(Vec::new)).ok_or(Malformed)?;
@@ -189,7 +193,7 @@ impl Stream {
         if orders.is_empty() {
             return Err(Malformed);
         }
-        self.hold(orders.iter().map(|order| order.size() + ENTRY_OVERHEAD).sum())?;
+        self.hold(bulk_cost(&orders))?;
         self.bulk.push_back((id, orders));
         Ok(())
     }
@@ -205,6 +209,10 @@ impl Stream {
         self.held_bytes -= cost(&entry.item);
         Some(entry)
     }
+}
+
+fn bulk_cost(orders: &[Order]) -> usize {
+    orders.iter().map(|order| order.size() + ENTRY_OVERHEAD).sum()
 }
 
 fn cost(item: &Item) -> usize {
@@ -256,5 +264,21 @@ mod tests {
         let mut stream = Stream::default();
         let accepted = (0..1_000_000).take_while(|_| stream.append(command(u32::MAX, 0)).is_ok());
         assert_eq!(accepted.count(), MAX_HELD_BYTES / ENTRY_OVERHEAD);
+    }
+
+    #[test]
+    fn a_late_stream_skips_what_ran_from_a_feed_and_still_finds_the_next_bulk_command() {
+        let order = |to| Order::HandOver { seat: Default::default(), to: crate::ids::PeerId(to) };
+        let packet = |tick, item| {
+            let (issued, mut bytes) = (crate::lockstep::entry::IssueTurn::new(Default::default()), Vec::new());
+            Entry { tick: ClockTick(tick), issued, item }.write(ClockTick(tick + 1), &mut bytes);
+            bytes
+        };
+        let mut stream = Stream::late();
+        stream.read(Some(4), ClockTick(10), Reader::new(&packet(10, Item::Save))).unwrap();
+        (0..2).for_each(|id| stream.store_bulk(BulkId(id), vec![order(id as u8)]).unwrap());
+        // The entry with index 5, which named the first of those, never arrived.
+        stream.read(Some(6), ClockTick(20), Reader::new(&packet(20, Item::Bulk(BulkId(1))))).unwrap();
+        assert_eq!(stream.unrun().collect::<Vec<_>>(), [(ClockTick(20), &order(1))]);
     }
 }

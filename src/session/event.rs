@@ -131,6 +131,8 @@ pub enum Event {
         /// The last tick before that.
         tick: TickNumber,
         /// Its commands before this one have run, and no later one will. Ids count on from here.
+        /// If it has meanwhile played on a side that then [gave way](Self::PlayingOn), nothing that it gave
+        /// there has run, and this counts its commands from before.
         first_unrun: CommandId,
     },
     /// The match is over, and this peer did not get to its end. The session is back in its lobby.

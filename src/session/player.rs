@@ -51,6 +51,8 @@ pub struct PlayerMatch {
     client: SyncClient,
     /// Those who have gone before the start.
     excluded: Vec<(PeerId, DropReason)>,
+    /// The spectators from before the start that have yet to be told of it, as there was no link to them.
+    untold: PeerSet,
     pub is_loaded: bool,
     has_started: bool,
     pub output: VecDeque<Output>,
@@ -107,6 +109,7 @@ impl PlayerMatch {
             result: ResultTracker::default(),
             client: SyncClient::new(number),
             excluded: Vec::new(),
+            untold: if is_returning { PeerSet::EMPTY } else { lobby.peers() - lobby.players() },
             is_loaded: is_returning,
             has_started: is_returning,
             output: VecDeque::new(),
@@ -178,6 +181,7 @@ impl PlayerMatch {
             self.scheduler.start(net.now + countdown.min(LONGEST_COUNTDOWN), need);
             let start = Start { need, countdown, excluded: self.excluded.clone() };
             net.send_all(self.others() | net.linked(), Topic::Start(self.number), &start);
+            self.untold = self.untold - net.linked();
             self.output.extend([Output::Started(Some(self.view().clone())), Event::Started.into()]);
         }
         Ok(())
@@ -201,13 +205,10 @@ impl PlayerMatch {
 
     /// A member of the view has closed its link.
     pub fn on_goodbye(&mut self, now: Moment, peer: PeerId) {
-        if !self.result.has_stopped() && !self.scheduler.has_heard(peer) {
-            // It has left before it knew of the start, and so without ending its stream.
-            self.membership.accuse(now, peer, DropReason::Left);
-        } else if !self.view().has_quorum() {
-            // It has given way to another side.
-            self.membership.accuse(now, peer, DropReason::Silent);
-        }
+        // One that left before it knew of the start has not ended its stream. Any other that has not
+        // resigned has gone on without us, or has given way to another side.
+        let has_left = !self.result.has_stopped() && !self.scheduler.has_heard(peer);
+        self.membership.accuse(now, peer, if has_left { DropReason::Left } else { DropReason::Silent });
     }
 
     /// Tells the others that we are going, so that they neither wait for us nor count our vote.
@@ -402,6 +403,11 @@ impl PlayerMatch {
             if self.view().number() == view {
                 break;
             }
+        }
+        if self.has_started && !self.untold.is_empty() {
+            let start = Start { need: Delay::MIN, countdown: Duration::ZERO, excluded: Vec::new() };
+            net.send_all(self.untold & net.linked(), Topic::Start(self.number), &start);
+            self.untold = self.untold - net.linked();
         }
         self.scheduler.poll(net);
         server.has_quorum = self.view().has_quorum();

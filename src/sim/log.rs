@@ -115,6 +115,14 @@ pub struct Log {
     pub(super) spectates: bool,
     /// Our commands by id, but for those that the engine has said will never run.
     accepted: Vec<u64>,
+    /// The same before the last rejoin, and before each that led to a side with no quorum. Such a side may
+    /// give way, and the other then counts on from the commands that it knows.
+    before_rejoin: Vec<u64>,
+    first_unrun: usize,
+    pub(super) has_played_on_since_rejoin: bool,
+    on_other_sides: Vec<Vec<u64>>,
+    /// When it was last told that it plays on without a quorum.
+    pub(super) played_on_at: Option<Duration>,
     /// The game has been told of a wait, or has itself been frozen, since its last step.
     pub(super) wait_is_explained: bool,
     pub(super) is_told_to_wait: bool,
@@ -279,6 +287,11 @@ impl Log {
     }
 
     pub(super) fn on_rejoined(&mut self, first_unrun: CommandId) {
+        let before = std::mem::replace(&mut self.before_rejoin, self.accepted.clone());
+        if std::mem::replace(&mut self.has_played_on_since_rejoin, self.is_playing_on) {
+            self.on_other_sides.push(before);
+        }
+        self.first_unrun = first_unrun.0 as usize;
         self.unrun += (self.accepted.len() as u64).saturating_sub(first_unrun.0);
         self.accepted.resize(first_unrun.0.min(self.issued) as usize, 0);
         self.is_away = false;
@@ -292,7 +305,10 @@ impl Log {
     /// How many of our commands are missing from, or too many in, a whole history of the match.
     pub(super) fn miscount_in(&self, whole: &History) -> (u64, u64) {
         let run = self.seat.map(|seat| whole.commands_of(seat)).unwrap_or_default();
-        let same = run.iter().zip(&self.accepted).take_while(|(a, b)| a == b).count();
+        let (earlier, since) = self.accepted.split_at(self.first_unrun.min(self.accepted.len()));
+        let others = self.on_other_sides.iter().filter_map(|other| other.get(..earlier.len()));
+        let same_as = |earlier: &[u64]| run.iter().zip(earlier.iter().chain(since)).take_while(|(a, b)| a == b).count();
+        let same = others.map(same_as).fold(same_as(earlier), Ord::max);
         ((self.accepted.len() - same) as u64, (run.len() - same) as u64)
     }
 

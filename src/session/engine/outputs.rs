@@ -129,7 +129,7 @@ impl Engine {
                 self.close_match(now, None, false, [Event::Aborted { peer, reason }])
             }
             From::Cancel(..) => {}
-            From::HostLostInMatch => self.on_removed(now, DropReason::Silent),
+            From::HostLostInMatch => self.start_rejoin(now),
             From::Removed(reason) => self.on_removed(now, reason),
             From::HostLost(reason) => self.end(now, SessionError::HostLost(reason)),
         }
@@ -203,11 +203,16 @@ impl Engine {
     }
 
     fn on_removed(&mut self, now: Moment, reason: DropReason) {
-        match &mut self.role {
-            Ok(role) if reason.is_involuntary() && role.running().is_some() => {
-                self.rejoin.start(role, &mut Net { now, mesh: &mut self.mesh })
-            }
-            _ => self.end(now, SessionError::Removed(reason)),
+        if reason.is_involuntary() && self.role.as_ref().is_ok_and(|role| role.running().is_some()) {
+            self.start_rejoin(now)
+        } else {
+            self.end(now, SessionError::Removed(reason))
+        }
+    }
+
+    fn start_rejoin(&mut self, now: Moment) {
+        if let Ok(role) = &mut self.role {
+            self.rejoin.start(role, &mut Net { now, mesh: &mut self.mesh });
         }
     }
 

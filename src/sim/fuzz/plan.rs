@@ -154,8 +154,9 @@ impl Plan {
         }
     }
 
-    /// The slots that must be in the match at its end, if that comes after so long.
-    pub fn due_back(&self, lasted: Duration) -> Vec<usize> {
+    /// The slots that must be in the match at its end, if that comes after so long. Nobody can get in
+    /// while the survivors wait for a quorum, so the time counts from when they `played_on`, if they had to.
+    pub fn due_back(&self, lasted: Duration, played_on: Option<Duration>) -> Vec<usize> {
         let ends = self.faults.iter().map(|fault| match fault.kind {
             // A third peer relays.
             FaultKind::Cut { lasts: Duration::MAX, .. } => fault.at,
@@ -167,7 +168,7 @@ impl Plan {
             FaultKind::Save | FaultKind::PlayOn | FaultKind::HandOver(_) => fault.at,
             _ => fault.at + SILENCE_TIMEOUT,
         });
-        let has_time = ends.max().is_none_or(|end| end + COMEBACK_TIME <= lasted);
+        let has_time = ends.max().max(played_on).is_none_or(|end| end + COMEBACK_TIME <= lasted);
         (0..self.players + self.spectators + usize::from(self.has_referee))
             .filter(|&slot| has_time && !self.is_gone(slot))
             .collect()

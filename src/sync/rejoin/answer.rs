@@ -50,7 +50,9 @@ impl Rejoin {
             return Err(Redirect::MatchOver(last.map(|(_, result)| result)));
         };
         if let Some(reason) = lobby.departure_of(key).filter(|reason| reason.is_final()) {
-            return Err(Redirect::Barred(reason));
+            // A side that would have to give way has no say over the other's players.
+            let has_a_say = claim.rank.is_none() || claim.rank < self.rank;
+            return Err(if has_a_say { Redirect::Barred(reason) } else { Redirect::Elsewhere(None) });
         } else if !underway.has_started || key == net.key() {
             return Err(Redirect::Elsewhere(None));
         }

@@ -39,6 +39,9 @@ use crate::verify::{Checkpoint, FinalResult};
 /// The host says nothing if we are too far behind, so we ask again.
 const ASK_INTERVAL: Duration = millis(400);
 
+/// An introduction is given this long to lead to a link, and each further one this much longer.
+const LINK_TIME: Duration = millis(3000);
+
 #[derive(Serialize, Deserialize)]
 enum Message {
     /// To any player. The host's yes is the lobby's welcome.
@@ -49,6 +52,8 @@ enum Message {
         tick: TickNumber,
         last_quorum: u32,
     },
+    /// To the host: the sender has caught up, and its introduction to these players has led to no link.
+    Unlinked(PeerSet),
     /// From each player, before anything else of the match: this view has admitted the receiver.
     Admitted(View),
 }
@@ -114,6 +119,8 @@ struct CatchUp {
     asks_at: Moment,
     /// Since when we have caught up and lacked a link to these players.
     unlinked: Option<(Moment, PeerSet)>,
+    introductions: u32,
+    relinks_at: Moment,
     admitted_as: Option<Member>,
 }
 
@@ -246,7 +253,9 @@ impl Rejoin {
             _ if self.has_forked() => (underway.roster() - underway.voters, Duration::MAX),
             _ => return,
         };
-        let claim = Claim { to: underway.start.id, rank: self.rank };
+        // Whoever only waits gives way to any side that plays, even to one that has come from its own.
+        let rank = self.rank.map(|rank| Rank { fork: rank.fork.filter(|_| !self.is_isolated), ..rank });
+        let claim = Claim { to: underway.start.id, rank };
         self.search =
             Some(HostSearch::new(net.now(), claim, self.contacts.of(players), timeout, timeout));
     }
@@ -283,6 +292,8 @@ impl Rejoin {
             snapshot_bytes: 0,
             asks_at: net.now(),
             unlinked: None,
+            introductions: 1,
+            relinks_at: net.now() + LINK_TIME,
             admitted_as: None,
         });
     }
@@ -292,7 +303,8 @@ impl Rejoin {
         match end {
             SearchEnd::Over(result) => self.output.push_back(Output::EndedElsewhere(result)),
             // A side that plays on has lost nothing by not finding another.
-            SearchEnd::Failed(_) if role.lobby().is_some() && !self.is_isolated => {}
+            SearchEnd::Failed(error)
+                if role.lobby().is_some() && !self.is_isolated && !matches!(error, JoinError::Barred { .. }) => {}
             SearchEnd::Failed(error) => self.output.push_back(Output::NotFound(error)),
         }
     }
@@ -328,7 +340,11 @@ impl Rejoin {
             - net.linked_where(|link| link.is_confirmed);
         let since = catch_up.unlinked.map_or(now, |(since, _)| since);
         catch_up.unlinked = (!missing.is_empty()).then_some((since, missing));
-        if missing.is_empty() && now >= catch_up.asks_at {
+        if !missing.is_empty() && now >= catch_up.relinks_at && catch_up.admitted_as.is_none() {
+            catch_up.introductions += 1;
+            catch_up.relinks_at = now + LINK_TIME * catch_up.introductions;
+            net.send(lobby.host(), Topic::Rejoin, &Message::Unlinked(missing));
+        } else if missing.is_empty() && now >= catch_up.asks_at {
             catch_up.asks_at = now + ASK_INTERVAL;
             net.send(
                 lobby.host(),
@@ -359,6 +375,12 @@ impl Rejoin {
                 voter(Some(from))
                     .map(|member| Output::Admit(Applicant { member, last_quorum }, tick)),
             ),
+            (Remote::Member(from), Message::Unlinked(others)) => {
+                // A new introduction ends any link that there is, which must not happen within the view.
+                if voter(Some(from)).is_some() && role.running().is_some_and(|it| !it.voters.contains(from)) {
+                    role.relink(from, others, net);
+                }
+            }
             (Remote::Member(from), Message::Admitted(view)) if view.is_sound() => {
                 // An admission may have been under way for an earlier stay of ours.
                 let own = voter(role.own_id())

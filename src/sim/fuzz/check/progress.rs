@@ -73,7 +73,8 @@ fn comeback(peers: &[Peer], plan: &Plan) -> Checked {
         return Ok(());
     };
     let (Some(end), Some(last)) = (first.log.end(), first.log.last) else { return Ok(()) };
-    let due = plan.due_back(last.at - start);
+    let played_on = first.log.played_on_at.filter(|_| first.log.was_isolated);
+    let due = plan.due_back(last.at - start, played_on.map(|at| at - start));
     for Peer { slot, log, .. } in due.iter().map(|&slot| &peers[slot]) {
         let is_back = log.finished.is_some()
             && log.end().as_ref() == Some(&end)
