@@ -257,7 +257,6 @@ fn a_state_too_large_to_hold_for_every_tick_is_checked_in_stretches() {
     assert_eq!(finding(result, "later"), (19, SyncCause::Timing, "1".into()));
 }
 
-#[cfg(feature = "skirmish")]
 #[test]
 fn skirmish_is_deterministic() {
     use skirmish::{Bot, Rules, World};

@@ -138,6 +138,10 @@ impl Guest {
         self.linking.remove(peer);
     }
 
+    pub fn awaits_new_host(&self) -> bool {
+        self.follows_until.is_some()
+    }
+
     pub fn deadline(&self) -> Option<Moment> {
         self.follows_until
     }

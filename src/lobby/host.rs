@@ -24,6 +24,9 @@ use crate::lockstep::Delay;
 use crate::net::{Dial, Dialer, Lane, PublicKey, Remote, StrangerId, Topic};
 use crate::time::{Moment, earliest};
 
+/// A spectator that has not heard of a match could not look for it after losing the host. It need not have loaded.
+const SPECTATOR_NOTICE_TIME: Duration = Duration::from_secs(3);
+
 /// What the host's game has chosen.
 #[derive(Clone, Debug)]
 pub(crate) struct HostPolicy {
@@ -47,6 +50,8 @@ enum Phase {
     /// `need` is the longest delay that those who have `loaded` expect to need.
     Loading {
         until: Moment,
+        /// The match does not begin before then, unless every spectator has heard of it.
+        spectators_until: Option<Moment>,
         loaded: PeerSet,
         need: Delay,
     },
@@ -459,8 +464,12 @@ impl Host {
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        let loading =
-            if let Phase::Loading { until, .. } = self.phase { Some(until) } else { None };
+        let loading = match self.phase {
+            Phase::Loading { until, spectators_until, .. } => {
+                earliest([Some(until), spectators_until])
+            }
+            _ => None,
+        };
         earliest([loading, self.requests.deadline(), self.first_late_guest().map(|(at, _)| at)])
     }
 
@@ -516,7 +525,9 @@ impl Host {
         self.lobby.withdraw_ready();
         self.guests.values_mut().for_each(|guest| guest.out_of_date = false);
         let until = net.now() + self.policy.loading_time;
-        self.phase = Phase::Loading { until, loaded: PeerSet::EMPTY, need: Delay::MIN };
+        let spectators_until = Some(net.now() + SPECTATOR_NOTICE_TIME);
+        self.phase =
+            Phase::Loading { until, spectators_until, loaded: PeerSet::EMPTY, need: Delay::MIN };
         let start = MatchStart {
             id: MatchId(self.rng.random()),
             match_number: self.match_number,
@@ -533,9 +544,16 @@ impl Host {
     }
 
     fn go_if_loaded(&mut self, net: &mut impl Dialer) {
-        let Phase::Loading { until, loaded, need } = self.phase else { return };
+        let Phase::Loading { until, ref mut spectators_until, loaded, need } = self.phase else {
+            return;
+        };
+        let spectators = self.lobby.peers() - self.lobby.players();
+        let have_heard = spectators
+            .iter()
+            .all(|peer| net.backlog(peer, Lane::Prompt).is_none_or(|bytes| bytes == 0));
+        spectators_until.take_if(|until| have_heard || net.now() >= *until);
         let unfinished = self.lobby.players() - loaded;
-        if !unfinished.is_empty() && net.now() < until {
+        if (!unfinished.is_empty() || spectators_until.is_some()) && net.now() < until {
             return;
         }
         if unfinished.contains(self.lobby.host()) {

@@ -44,6 +44,8 @@ pub(crate) struct LobbyRole {
     pub config: LobbyConfig,
     rng: ChaCha20Rng,
     underway: Option<Underway>,
+    /// The host was lost like this while the match was loading. A new host's answer shows that it never began.
+    pending_cancel: Option<(PeerId, DropReason)>,
     /// For the peers that are in no view with us. A match watches its own members.
     detector: FailureDetector,
     polled_at: Moment,
@@ -58,6 +60,7 @@ impl LobbyRole {
             config,
             rng,
             underway: None,
+            pending_cancel: None,
             detector,
             polled_at: Moment::LONG_AGO,
             output,
@@ -79,6 +82,7 @@ impl LobbyRole {
     pub fn leave(&mut self, net: &mut impl Dialer) -> bool {
         self.underway.iter_mut().for_each(|underway| underway.voters = PeerSet::EMPTY);
         self.detector = FailureDetector::new(self.config.silence_timeout);
+        self.pending_cancel = None;
         net.dial(Dial::CloseMembers);
         net.dial(Dial::StopHostingRoom);
         !matches!(std::mem::replace(&mut self.role, Role::Outside), Role::Outside)
@@ -237,7 +241,12 @@ impl LobbyRole {
             // The sender still takes itself for the host, which does not last.
             (Remote::Member(_), Message::FromHost(_), Role::Host(_))
             | (_, _, Role::Joiner(_) | Role::Outside) => {}
-            (_, message, Role::Guest(guest)) => return guest.on_message(from, message, net),
+            (_, message, Role::Guest(guest)) => {
+                guest.on_message(from, message, net)?;
+                if !guest.awaits_new_host() {
+                    self.cancel_match();
+                }
+            }
             (_, _, Role::Host(_)) => return Err(Malformed),
         }
         Ok(())
@@ -295,19 +304,33 @@ impl LobbyRole {
                 }
             }
             Role::Guest(guest) if peer != guest.lobby().host() => guest.on_unlinked(peer, net),
-            Role::Guest(_) if is_running => self.output.push_back(Output::HostLostInMatch),
-            Role::Guest(guest) => match guest.next_host(self.config.silence_timeout / 2, net) {
-                Some(next_host) => {
-                    self.output.push_back(Output::Cancel(peer, reason));
-                    self.underway = None;
-                    self.change_members(&[(peer, reason)], next_host, net);
+            Role::Guest(_) if is_running || self.pending_cancel.is_some() => {
+                self.output.push_back(Output::HostLostInMatch)
+            }
+            Role::Guest(guest) => {
+                // Nobody waits for a spectator to load, so the match may have begun without it.
+                let may_have_begun = self.config.profile.spectates
+                    && self.underway.is_some()
+                    && reason == DropReason::Silent;
+                match guest.next_host(self.config.silence_timeout / 2, net) {
+                    Some(next_host) => {
+                        self.pending_cancel = Some((peer, reason));
+                        if !may_have_begun {
+                            self.cancel_match();
+                        }
+                        self.change_members(&[(peer, reason)], next_host, net);
+                    }
+                    None if may_have_begun => self.output.push_back(Output::HostLostInMatch),
+                    None => self.output.push_back(Output::HostLost(reason)),
                 }
-                // A spectator does not load for the others, so they may have begun while it was cut off.
-                None if self.config.profile.spectates && self.underway.is_some() && reason == DropReason::Silent => {
-                    self.output.push_back(Output::HostLostInMatch)
-                }
-                None => self.output.push_back(Output::HostLost(reason)),
-            },
+            }
+        }
+    }
+
+    fn cancel_match(&mut self) {
+        if let Some((host, reason)) = self.pending_cancel.take() {
+            self.output.push_back(Output::Cancel(host, reason));
+            self.underway = None;
         }
     }
 
@@ -427,12 +450,18 @@ impl LobbyRole {
             Role::Guest(guest) => guest.poll_output(),
             Role::Host(host) => host.poll_output(),
         })?;
-        if let Output::Load(setup) = &output {
-            self.underway = Some(Underway {
-                start: (*setup.start).clone(),
-                has_started: false,
-                voters: PeerSet::EMPTY,
-            });
+        match &output {
+            Output::Load(setup) => {
+                let start = (*setup.start).clone();
+                self.underway =
+                    Some(Underway { start, has_started: false, voters: PeerSet::EMPTY });
+            }
+            Output::HostLost(reason) | Output::Removed(reason)
+                if reason.is_involuntary() && self.pending_cancel.is_some() =>
+            {
+                return Some(Output::HostLostInMatch);
+            }
+            _ => {}
         }
         Some(output)
     }

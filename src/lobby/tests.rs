@@ -35,7 +35,8 @@ pub fn join(guest: Config) -> Result<[Peer; 2], JoinError> {
         for (receiver, message) in from.net.sent.drain(..) {
             let sender = 1 - round as u8 % 2;
             let is_stranger = matches!(receiver, Remote::Stranger(_)) || to.role.is_joining();
-            let sender = if is_stranger { StrangerId(sender.into()).into() } else { PeerId(sender).into() };
+            let sender =
+                if is_stranger { StrangerId(sender.into()).into() } else { PeerId(sender).into() };
             if to.role.is_joining() {
                 to.role.on_join_event(MeshEvent::Message(sender, message), &mut to.net)?;
             } else {

@@ -176,12 +176,17 @@ mod tests {
     use crate::net::fake::FakeNet;
 
     #[test]
-    fn a_silent_peer_and_one_that_answers_and_runs_no_ticks_are_each_suspected_after_their_own_time() {
-        let (mut detector, mut net) = (FailureDetector::new(millis(10_000)), FakeNet::new(0, &[1, 2]));
+    fn a_silent_peer_and_one_that_answers_and_runs_no_ticks_are_each_suspected_after_their_own_time()
+     {
+        let (mut detector, mut net) =
+            (FailureDetector::new(millis(10_000)), FakeNet::new(0, &[1, 2]));
         net.links.get_mut(&PeerId(1)).unwrap().silent_since = Some(net.now);
         let busy = Awaited { peer: PeerId(2), reason: WaitReason::Busy, dropped_in: None };
-        let (silent, hung) = ((PeerId(1), DropReason::Silent), (PeerId(2), DropReason::Unresponsive));
-        for (at, suspects) in [(0, &[][..]), (9999, &[]), (10_000, &[silent]), (60_000, &[silent, hung])] {
+        let (silent, hung) =
+            ((PeerId(1), DropReason::Silent), (PeerId(2), DropReason::Unresponsive));
+        for (at, suspects) in
+            [(0, &[][..]), (9999, &[]), (10_000, &[silent]), (60_000, &[silent, hung])]
+        {
             net.now = Moment::default() + millis(at);
             detector.observe(net.linked(), &net);
             detector.observe_wait(&[busy], millis(60_000), &net);

@@ -46,8 +46,8 @@ pub enum Item {
     Bulk(BulkId),
     /// The delay that the sender needs so as not to stall.
     Need(Delay),
-    /// The greatest speed at which the sender's machine keeps up.
-    Capacity(Speed),
+    /// The greatest speed at which this peer's machine keeps up. It is the sender, or one who is catching up.
+    Capacity(Speed, PeerId),
     Request(PaceRequest),
     /// Every player is to save the match.
     Save,
@@ -95,9 +95,8 @@ impl Item {
             + match self {
                 Self::Order(order) => SEAT_AND_LENGTH + order.size(),
                 Self::Bulk(_) | Self::View(_) => 5,
-                Self::Need(_) | Self::Capacity(_) | Self::Request(_) | Self::Save | Self::Leave => {
-                    2
-                }
+                Self::Capacity(..) => 3,
+                Self::Need(_) | Self::Request(_) | Self::Save | Self::Leave => 2,
             }
     }
 }
@@ -121,9 +120,10 @@ impl Entry {
                 tag(2);
                 out.put_varint(id.0);
             }
-            Item::Capacity(speed) => {
+            Item::Capacity(speed, peer) => {
                 tag(5);
                 out.put_varint(speed.as_percent());
+                out.push(peer.0);
             }
             Item::Request(request) => {
                 tag(6);
@@ -172,7 +172,7 @@ impl Entry {
             2 => Item::Bulk(BulkId(reader.varint()?)),
             3 => Item::Need(reader.varint::<u32>()?.into()),
             4 => Item::Leave,
-            5 => Item::Capacity(Speed::percent(reader.varint()?)),
+            5 => Item::Capacity(Speed::percent(reader.varint()?), PeerId(reader.u8()?)),
             6 => match reader.varint()? {
                 0 => Item::Request(PaceRequest::Pause),
                 1 => Item::Request(PaceRequest::Resume),

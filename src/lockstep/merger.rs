@@ -19,7 +19,7 @@ use crate::lockstep::{Member, View};
 pub struct MemberStatus {
     owner: Member,
     need: Delay,
-    capacity: Speed,
+    capacity: (Speed, PeerId),
     /// The last view that it has acknowledged, or the one that admitted it.
     view: u32,
     /// A newcomer plays from the tick after this one...
@@ -49,7 +49,7 @@ impl MemberStream {
             status: MemberStatus {
                 owner,
                 need: Delay::MIN,
-                capacity: Speed::MAX,
+                capacity: (Speed::MAX, owner.peer),
                 view,
                 opened_on,
                 exempt_through,
@@ -188,7 +188,7 @@ impl StreamMerger {
     }
 
     pub fn slowest(&self) -> Option<(Speed, PeerId)> {
-        self.open().map(|member| (member.status.capacity, member.peer())).min()
+        self.open().map(|member| member.status.capacity).min()
     }
 
     /// Takes a player who holds no seat out as of the next tick.
@@ -243,7 +243,7 @@ impl StreamMerger {
                         );
                     }
                     Item::Need(need) => status.need = need,
-                    Item::Capacity(speed) => status.capacity = speed,
+                    Item::Capacity(speed, peer) => status.capacity = (speed, peer),
                     Item::Request(request) => requests.push(Petition {
                         by: sender,
                         request,

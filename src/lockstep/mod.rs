@@ -44,6 +44,7 @@ pub use pending::{Pending, Submitted};
 pub(crate) use replicated::ReplicatedState;
 pub(crate) use schedule::{Cadence, Delay, TickRate, TurnPolicy};
 pub(crate) use scheduler::{Scheduler, SchedulerConfig, SchedulerState, TickAction};
+pub(crate) use speed::CatchUpSpeed;
 pub(crate) use stream::Tail;
 pub use timing::{Awaited, WaitReason};
 pub(crate) use waiting::WaitReporter;

@@ -35,6 +35,38 @@ pub struct SpeedEstimator {
     rise_percent: u32,
 }
 
+/// The same for a peer that runs another's ticks as fast as it can. It asks for less than it manages, or it
+/// would never close the gap.
+#[derive(Default)]
+pub struct CatchUpSpeed {
+    /// When it was last measured, and the ticks since.
+    window: Option<(Moment, u32)>,
+    pub capacity: Option<Speed>,
+}
+
+impl CatchUpSpeed {
+    const MARGIN_PERCENT: u32 = 85;
+
+    pub fn on_tick(&mut self, now: Moment, has_backlog: bool, rate: TickRate) {
+        self.window = match self.window {
+            _ if !has_backlog => None,
+            Some((began, ticks)) if now - began < WINDOW * 2 => Some((began, ticks + 1)),
+            Some((began, ticks)) => {
+                let percent = percent_of_normal(rate, ticks + 1, now - began);
+                self.capacity =
+                    Some(Speed::percent(percent.saturating_mul(Self::MARGIN_PERCENT) / 100));
+                Some((now, 0))
+            }
+            None => Some((now, 0)),
+        };
+    }
+}
+
+fn percent_of_normal(rate: TickRate, ticks: u32, elapsed: Duration) -> u32 {
+    let normal = rate.at(Speed::NORMAL).duration_of(ticks);
+    (normal.as_micros() * 100 / elapsed.as_micros()).try_into().unwrap_or(u32::MAX)
+}
+
 impl SpeedEstimator {
     pub fn new(rate: TickRate) -> Self {
         Self {
@@ -77,9 +109,7 @@ impl SpeedEstimator {
         if elapsed < WINDOW {
             return;
         }
-        let normal = self.rate.at(Speed::NORMAL).duration_of(late_run.ticks);
-        let percent =
-            (normal.as_micros() * 100 / elapsed.as_micros()).try_into().unwrap_or(u32::MAX);
+        let percent = percent_of_normal(self.rate, late_run.ticks, elapsed);
         let best = late_run.earlier.map(|earlier| earlier.max(percent));
         *late_run = LateRun { window_began: now, ticks: 0, earlier: Some(percent) };
         if let Some(best) = best.filter(|&best| best < speed.as_percent()) {

@@ -270,7 +270,8 @@ mod tests {
     fn a_late_stream_skips_what_ran_from_a_feed_and_still_finds_the_next_bulk_command() {
         let order = |to| Order::HandOver { seat: Default::default(), to: crate::ids::PeerId(to) };
         let packet = |tick, item| {
-            let (issued, mut bytes) = (crate::lockstep::entry::IssueTurn::new(Default::default()), Vec::new());
+            let (issued, mut bytes) =
+                (crate::lockstep::entry::IssueTurn::new(Default::default()), Vec::new());
             Entry { tick: ClockTick(tick), issued, item }.write(ClockTick(tick + 1), &mut bytes);
             bytes
         };
@@ -278,7 +279,9 @@ mod tests {
         stream.read(Some(4), ClockTick(10), Reader::new(&packet(10, Item::Save))).unwrap();
         (0..2).for_each(|id| stream.store_bulk(BulkId(id), vec![order(id as u8)]).unwrap());
         // The entry with index 5, which named the first of those, never arrived.
-        stream.read(Some(6), ClockTick(20), Reader::new(&packet(20, Item::Bulk(BulkId(1))))).unwrap();
+        stream
+            .read(Some(6), ClockTick(20), Reader::new(&packet(20, Item::Bulk(BulkId(1)))))
+            .unwrap();
         assert_eq!(stream.unrun().collect::<Vec<_>>(), [(ClockTick(20), &order(1))]);
     }
 }

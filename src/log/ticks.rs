@@ -78,11 +78,7 @@ pub(crate) struct TickLog {
 
 impl TickLog {
     pub fn starting_after(tick: TickNumber) -> Self {
-        Self {
-            complete_after: tick,
-            entries: VecDeque::with_capacity(QUIET_ENTRIES),
-            ..Self::default()
-        }
+        Self { complete_after: tick, ..Self::default() }
     }
 
     /// Entries must come in the order of their ticks.
@@ -104,6 +100,7 @@ impl TickLog {
         checksum: Option<Checksum>,
         is_last: bool,
     ) {
+        self.entries.reserve(QUIET_ENTRIES.saturating_sub(self.entries.len()));
         if let Some(input) = input.filter(|input| !input.is_empty()) {
             self.append_at(now, at, LogItem::Input(input.clone()));
         }

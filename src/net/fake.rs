@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::{Bytes, Candidate, Contact, Dial, Dialer, Identity, InputLinks, Lane, LinkStatus, Links, PublicKey, Remote, StrangerId, Transcript, Uplink};
+use super::{
+    Bytes, Candidate, Contact, Dial, Dialer, Identity, InputLinks, Lane, LinkStatus, Links,
+    PublicKey, Remote, StrangerId, Transcript, Uplink,
+};
 use crate::ids::PeerId;
 use crate::time::Moment;
 
@@ -23,9 +26,21 @@ pub fn key(peer: u8) -> PublicKey {
 
 impl FakeNet {
     pub fn new(own: u8, linked: &[u8]) -> Self {
-        let links = linked.iter().map(|&peer| (PeerId(peer), LinkStatus { is_confirmed: true, is_settled: true, ..LinkStatus::default() }));
+        let links = linked.iter().map(|&peer| {
+            (
+                PeerId(peer),
+                LinkStatus { is_confirmed: true, is_settled: true, ..LinkStatus::default() },
+            )
+        });
         let (now, sent, inputs, dialled) = Default::default();
-        Self { now, identity: Identity::from_secret([own; 32]), links: links.collect(), sent, inputs, dialled }
+        Self {
+            now,
+            identity: Identity::from_secret([own; 32]),
+            links: links.collect(),
+            sent,
+            inputs,
+            dialled,
+        }
     }
 }
 

@@ -208,7 +208,11 @@ impl PlayerMatch {
         // One that left before it knew of the start has not ended its stream. Any other that has not
         // resigned has gone on without us, or has given way to another side.
         let has_left = !self.result.has_stopped() && !self.scheduler.has_heard(peer);
-        self.membership.accuse(now, peer, if has_left { DropReason::Left } else { DropReason::Silent });
+        self.membership.accuse(
+            now,
+            peer,
+            if has_left { DropReason::Left } else { DropReason::Silent },
+        );
     }
 
     /// Tells the others that we are going, so that they neither wait for us nor count our vote.

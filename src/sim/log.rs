@@ -307,7 +307,9 @@ impl Log {
         let run = self.seat.map(|seat| whole.commands_of(seat)).unwrap_or_default();
         let (earlier, since) = self.accepted.split_at(self.first_unrun.min(self.accepted.len()));
         let others = self.on_other_sides.iter().filter_map(|other| other.get(..earlier.len()));
-        let same_as = |earlier: &[u64]| run.iter().zip(earlier.iter().chain(since)).take_while(|(a, b)| a == b).count();
+        let same_as = |earlier: &[u64]| {
+            run.iter().zip(earlier.iter().chain(since)).take_while(|(a, b)| a == b).count()
+        };
         let same = others.map(same_as).fold(same_as(earlier), Ord::max);
         ((self.accepted.len() - same) as u64, (run.len() - same) as u64)
     }

@@ -221,7 +221,8 @@ impl<W: Workload> Pilot<W> {
             Event::PlayingOn | Event::QuorumRestored => {
                 self.log.is_playing_on = matches!(event, Event::PlayingOn);
                 let kind = if self.log.is_playing_on {
-                    (self.log.has_played_on_since_rejoin, self.log.played_on_at) = (true, Some(now));
+                    (self.log.has_played_on_since_rejoin, self.log.played_on_at) =
+                        (true, Some(now));
                     EventKind::PlayingOn
                 } else {
                     EventKind::QuorumRestored

@@ -9,7 +9,7 @@ use super::message::{Message, SnapshotHeader, Wanted};
 use crate::codec::wire::Malformed;
 use crate::game::{Checksum, Pace, RawTick, TickMode};
 use crate::ids::{MatchNumber, PeerId, TickNumber};
-use crate::lockstep::{Cadence, TickClock, TickRate};
+use crate::lockstep::{Cadence, CatchUpSpeed, TickClock, TickRate};
 use crate::log::{Cursor, LogEntry, LogItem, Stamp, TickLog};
 use crate::net::Links;
 use crate::planted::{self, Bug};
@@ -77,6 +77,7 @@ pub(crate) struct Follower {
     /// How much of the match the last batch brought.
     batch_span: Duration,
     is_skipping: bool,
+    pub speed: CatchUpSpeed,
     pub starved_since: Option<Moment>,
     /// Whether all of the match is here, and the source is needed no longer.
     pub has_ended: bool,
@@ -116,6 +117,7 @@ impl Follower {
             is_due: false,
             batch_span: Duration::ZERO,
             is_skipping: false,
+            speed: CatchUpSpeed::default(),
             starved_since: None,
             has_ended: false,
             result: None,
@@ -357,6 +359,7 @@ impl Follower {
         if self.is_skipping {
             self.clock = TickClock::new(self.cadence(), now);
         }
+        self.speed.on_tick(now, self.backlog(log) > RESERVE, self.rate);
         let surplus = micros(self.backlog(log)) - micros(RESERVE + self.batch_span / 2);
         self.clock.advance(now, if self.has_ended { 0 } else { -surplus }, 1);
         let expected = log.checksum_on(self.last_run);

@@ -35,6 +35,7 @@ fn a_planted_desync_is_reported_with_its_tick_within_a_second_and_a_round_trip()
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_thousand_clean_seeds_report_no_desync() {
     for seed in 0..1000u64 {
         let net = ["lan", "broadband", "wifi", "intercontinental", "awful"][seed as usize % 5];

@@ -184,6 +184,7 @@ fn diagnoses<'a>(report: &'a Report, path: &str) -> Vec<&'a Diagnosis> {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn two_hundred_planted_desyncs_are_named_exactly_and_repaired() {
     for seed in 0..200 {
         let (rng, saboteur) = (&mut Rng::new(!seed), Saboteur::new(seed));

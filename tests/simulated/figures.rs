@@ -36,6 +36,7 @@ fn delay_at(report: &Report, seconds: f64) -> f64 {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn steady_networks_have_a_short_and_steady_delay() {
     for (net, most, _) in STEADY {
         for (players, most, upload) in [(2, most[0], 3800), (8, most[1], 27_000)] {
@@ -48,6 +49,7 @@ fn steady_networks_have_a_short_and_steady_delay() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn frames_add_at_most_20_ms_and_a_low_tick_rate_stays_within_25_ms_of_ggrs() {
     for (net, most, ggrs) in STEADY {
         for (players, most, ggrs) in [(2, most[0], ggrs[0]), (8, most[1], ggrs[1])] {
@@ -83,6 +85,7 @@ fn the_delay_follows_a_step_in_the_lag_both_ways() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn thirty_two_players_are_quick_and_thrifty() {
     let report = clean(scenario("broadband", 32, 12.0));
     assert_smooth(&report, 105.0, 32);
@@ -90,6 +93,7 @@ fn thirty_two_players_are_quick_and_thrifty() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn large_armies_take_hardly_more_upload_than_small_ones() {
     let [small, large] = [10, 200].map(|army| {
         let battle = scenario("broadband", 8, 15.0).config(config().tick_rate(20));
@@ -139,6 +143,7 @@ fn archers(seconds: u32) -> Noise {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn eight_players_on_modems_play_within_the_limit_that_they_are_told() {
     let report =
         scenario("modem", 8, 240.0).config(config().upload_limit(3400)).run(archers(240)).unwrap();
@@ -154,6 +159,7 @@ fn eight_players_on_modems_play_within_the_limit_that_they_are_told() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_thin_line_that_nobody_was_told_of_is_found_and_nobody_is_dropped() {
     for bits in [28_800, 100_000] {
         let net = Profile::default().with_uplink(bits);

@@ -13,8 +13,9 @@ fn layers() -> Vec<&'static str> {
 
 /// All code at or under `path`, without its comments, strings and unit tests.
 fn code(path: &Path) -> String {
-    if path.ends_with("membership/model") {
-        return String::new(); // The model check is compiled only for tests.
+    if ["model", "tests.rs", "fake.rs"].iter().any(|only_for_tests| path.ends_with(only_for_tests))
+    {
+        return String::new();
     }
     if path.is_dir() {
         return path.read_dir().unwrap().map(|entry| code(&entry.unwrap().path())).collect();
@@ -34,7 +35,7 @@ fn imports_point_down_and_the_protocol_touches_no_clock_socket_or_hash_map() {
     for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("src").read_dir().unwrap() {
         let path = entry.unwrap().path();
         let name = path.file_stem().unwrap().to_str().unwrap();
-        if ["lib", "bin"].contains(&name) {
+        if name == "lib" {
             continue;
         }
         let (own, code) = (rank(name).unwrap_or_else(|| panic!("{name} has no row")), code(&path));
@@ -42,7 +43,7 @@ fn imports_point_down_and_the_protocol_touches_no_clock_socket_or_hash_map() {
             let used = after.split(|c: char| !c.is_alphanumeric()).next().unwrap();
             assert!(rank(used).is_none_or(|rank| rank >= own), "{name} imports {used}");
         }
-        if Some(own) >= rank("session") && rank("inspect") > Some(own) {
+        if (rank("session")..rank("codec")).contains(&Some(own)) {
             for banned in ["Instant", "SystemTime", "UdpSocket", "HashMap", "HashSet"] {
                 assert!(!code.contains(banned), "{name} uses {banned}");
             }

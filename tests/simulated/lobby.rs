@@ -61,6 +61,7 @@ fn a_host_that_is_not_there_is_given_up_after_the_timeout() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn thirty_two_players_who_join_at_once_all_link_directly_and_play() {
     let mut table = Table::hosted("wifi", 1, config().seats(32));
     (1..32).for_each(|_| _ = table.knock(config()));

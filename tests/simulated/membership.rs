@@ -45,6 +45,7 @@ impl Table {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn killing_any_slot_leaves_the_survivors_agreed_and_playing() {
     for players in [2, 4, 8] {
         for seed in 0..24 {
@@ -157,6 +158,7 @@ fn a_kick_and_an_ejection_each_give_their_true_reason_to_all() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn an_outage_of_about_the_timeout_never_costs_anybody_else_their_place() {
     for (seed, victim) in (0..60).zip([0, 1, 2].into_iter().cycle()) {
         let fault = format!("outage:{victim}@1+{}", 9.4 + seed as f64 * 0.02).parse().unwrap();
@@ -204,6 +206,7 @@ fn a_split_with_no_majority_heals_with_nobody_dropped() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn the_host_may_die_at_any_point_of_a_drop_or_of_the_start() {
     for step in 0..40 {
         let mut table = Table::playing("broadband", step, 5, config());

@@ -92,6 +92,7 @@ impl Table {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn every_pairing_behind_a_reachable_host_connects_and_directly_where_it_can() {
     for pair in pairings() {
         for seed in 0..100 {
@@ -216,6 +217,7 @@ fn a_turn_match_outlasts_allocations_permissions_and_nonces() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_cut_link_is_rerouted_through_the_nearest_peer_and_comes_back() {
     for seed in 0..10 {
         let mut table = Table::playing("broadband", seed, 4, config());

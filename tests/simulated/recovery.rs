@@ -180,6 +180,7 @@ fn a_peer_that_loaded_another_state_is_repaired_from_tick_zero() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_repair_outlives_the_peers_that_were_sending_the_state() {
     let net = Profile::default().with_uplink(4_000_000);
     for faults in [

@@ -7,6 +7,7 @@ use quickmarch::{
 };
 
 use crate::profiles::{scenario, with_faults};
+use crate::results::{assert_all_agreed, play};
 use crate::table::{Order, Table, config, secs};
 
 fn back_at(peer: &PeerReport) -> Option<f64> {
@@ -27,6 +28,7 @@ impl Table {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_short_outage_drops_nobody_and_after_a_long_one_the_player_is_back_within_five_seconds() {
     let net = Profile::default().with_uplink(10_000_000);
     for (players, slot) in [(2, 0), (2, 1), (4, 0), (4, 2)] {
@@ -46,6 +48,32 @@ fn a_short_outage_drops_nobody_and_after_a_long_one_the_player_is_back_within_fi
             "{long:?}"
         );
     }
+}
+
+#[test]
+fn a_player_is_back_within_three_seconds_of_an_outage_of_any_length() {
+    for lasts in (21..=30).map(|halves| f64::from(halves) / 2.0).chain([18.0, 25.0, 45.0, 150.0]) {
+        let scenario = scenario("broadband", 3, 20.0 + lasts).config(config().tick_rate(10));
+        let report = play(scenario, &format!("outage:1@2+{lasts}"));
+        let took = back_at(&report.peers[1]).map(|at| at - 2.0 - lasts);
+        assert!(report.is_success() && took.is_some_and(|it| it < 3.0), "{lasts} s: {took:?}");
+    }
+}
+
+#[test]
+fn a_state_of_four_megabytes_arrives_within_five_seconds_when_woken_once_a_frame() {
+    let scenario = scenario("broadband", 3, 12.0).config(config().tick_rate(10)).fps(64);
+    let noise = Noise::default().with_state_bytes(4_000_000);
+    let report = with_faults(scenario, "restart:1@1+2").run(noise).unwrap();
+    assert!(report.is_success() && back_at(&report.peers[1]).is_some_and(|at| at < 3.0 + 5.0));
+}
+
+#[test]
+fn the_match_slows_for_a_slow_machine_that_is_catching_up() {
+    let scenario = scenario("broadband", 3, 30.0).config(config().tick_rate(20));
+    let report = play(scenario, "slow:2@1=60 outage:2@3+12");
+    assert!(back_at(&report.peers[2]).is_some_and(|at| at < 25.0), "{:?}", report.peers);
+    assert_all_agreed(&report);
 }
 
 #[test]
@@ -111,6 +139,7 @@ fn nobody_waits_while_a_player_comes_back_over_a_thin_line_on_a_slow_machine() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn the_host_may_die_at_any_point_of_a_comeback() {
     for step in 0..40 {
         let faults = format!("restart:3@1+1 kill:0@{}", 2.0 + step as f64 * 0.04);

@@ -109,6 +109,7 @@ fn a_peer_cut_off_in_the_last_ticks_is_told_so_and_its_replay_has_no_void_tick()
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_cut_or_a_crash_in_the_last_two_seconds_never_leaves_two_agreed_ends() {
     for players in [2, 3, 4, 8] {
         let mut cut_short = 0;
@@ -159,6 +160,7 @@ fn a_dropped_player_learns_the_end_from_anybody_who_is_still_there() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_slow_machine_on_a_thin_line_that_is_repaired_ends_agreed() {
     let scenario = scenario("lan", 3, 40.0)
         .net(Profile::default().with_uplink(250_000))

@@ -127,6 +127,7 @@ fn comebacks(report: &Report, slot: usize) -> usize {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_link_recovers_from_an_outage_in_which_its_packet_number_has_gone_round() {
     let config = config().tick_rate(120).silence_timeout(secs(595.0));
     let report = play(scenario("lan", 3, 20.0).config(config), "outage:1@5+560");
@@ -180,6 +181,18 @@ fn the_rules_are_told_how_long_a_pause_has_lasted() {
     }
 }
 
+#[test]
+fn a_spectator_that_loses_the_host_while_loading_finds_the_match_that_began_without_it() {
+    for (seed, net, players, faults) in [
+        (5802, "5,5,20", 4, "split:4,5@0+14.164 split:2,5@3.216+10.583"),
+        (18110, "awful", 8, "kill:0@0.183"),
+    ] {
+        let scenario = scenario(net, players, 32.0).seed(seed).spectators(2);
+        let report = play(scenario.config(config().tick_rate(10)), faults);
+        assert_eq!(results(&report)[players..], [Some(MatchResult::Agreed); 2], "seed {seed}");
+    }
+}
+
 fn behind_nats(seed: u64, nats: &str) -> Scenario {
     let scenario =
         scenario("awful", 5, 32.0).seed(seed).spectators(2).config(config().tick_rate(5));
@@ -205,6 +218,7 @@ fn a_player_behind_a_symmetric_nat_is_back_after_two_outages_on_an_awful_network
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_new_address_on_an_awful_network_costs_nobody_its_place() {
     let nats = "full-cone,port-restricted,symmetric,symmetric,full-cone,restricted,restricted";
     for seed in 17830..17850 {

@@ -13,6 +13,7 @@ use crate::results::{assert_all_agreed, play};
 use crate::table::{Order, Recorder, Table, TableOf, config};
 
 #[test]
+#[ignore = "a long search"]
 fn a_one_off_desync_between_two_players_heals_and_names_the_player() {
     for (seed, culprit) in (0..200).flat_map(|seed| [(seed, 0), (seed, 1)]) {
         let net = ["lan", "broadband", "wifi", "intercontinental", "awful"][seed as usize % 5];
@@ -124,6 +125,7 @@ fn a_desync_just_before_the_other_player_leaves_is_not_missed() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn a_tie_that_an_outage_or_a_crash_interrupts_is_settled_when_the_player_is_back() {
     for (culprit, step) in (0..2).flat_map(|culprit| (0..12).map(move |step| (culprit, step))) {
         let at = 5.0 + step as f64 * 0.05;

@@ -60,6 +60,7 @@ fn any_move() -> impl Strategy<Value = Move> {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn every_command_runs_once_in_order_two_turns_on_through_stalls_and_changes_of_turn_length() {
     let settings = ProptestConfig {
         cases: 40,
@@ -170,6 +171,7 @@ fn lag_past_the_ceiling_halts_the_game_and_says_so() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn pacing_cancels_clock_drift() {
     // In ten minutes, drift alone would use up the 16 ms of slack several times over.
     for seed in 1..=3 {

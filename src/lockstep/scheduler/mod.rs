@@ -4,6 +4,7 @@ mod commands;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -39,6 +40,8 @@ use crate::time::{Moment, millis};
 const NEWCOMERS_GRACE: Duration = millis(250);
 /// A lost one would stall the others for a round trip.
 const LEAVING_PACKETS: usize = 3;
+/// A player who is catching up repeats its capacity several times within this.
+const CAPACITY_LIFETIME: Duration = millis(2000);
 
 pub(crate) struct SchedulerConfig {
     pub own_id: PeerId,
@@ -93,7 +96,9 @@ pub(crate) struct Scheduler {
     timings: PeerTimings,
     delay_estimator: DelayEstimator,
     speed_estimator: SpeedEstimator,
-    published: (Delay, Speed),
+    /// What those who are catching up have said that they manage, and until when that counts.
+    followers: BTreeMap<PeerId, (Speed, Moment)>,
+    published: (Delay, (Speed, PeerId)),
     /// Seats that we have asked to hand over, and so may no longer speak for.
     leaving: Vec<SeatId>,
     next_command: CommandId,
@@ -120,7 +125,8 @@ impl Scheduler {
             timings: PeerTimings::new(others),
             delay_estimator: DelayEstimator::new(now, cadence, Delay::MIN),
             speed_estimator: SpeedEstimator::new(config.rate),
-            published: (Delay::MIN, Speed::MAX),
+            followers: BTreeMap::new(),
+            published: (Delay::MIN, (Speed::MAX, config.own_id)),
             leaving: Vec::new(),
             next_command: CommandId(0),
             config,
@@ -375,22 +381,27 @@ impl Scheduler {
         }
     }
 
+    /// Slows the match for a player who is catching up, and so has no stream to say this in.
+    pub fn on_follower_capacity(&mut self, now: Moment, peer: PeerId, capacity: Speed) {
+        self.followers.insert(peer, (capacity, now + CAPACITY_LIFETIME));
+    }
+
     fn publish(&mut self, now: Moment) {
         let send_rate = self.local.broadcast.send_rate();
         let for_backlog = send_rate.need_for(self.local.outbox.loose_bytes());
         for_backlog.inspect(|&need| self.delay_estimator.raise(now, need));
-        let (need, capacity) = (
-            self.config
-                .turns
-                .delay_for(self.delay_estimator.need(now, send_rate.carries().is_some())),
-            self.speed_estimator.capacity(),
-        );
+        let need = self.delay_estimator.need(now, send_rate.carries().is_some());
+        let need = self.config.turns.delay_for(need);
+        self.followers.retain(|_, (_, until)| now < *until);
+        let followers = self.followers.iter().map(|(&peer, &(speed, _))| (speed, peer));
+        let capacity =
+            followers.fold((self.speed_estimator.capacity(), self.config.own_id), Ord::min);
         let before = std::mem::replace(&mut self.published, (need, capacity));
         if need != before.0 {
             self.local.publish(Item::Need(need));
         }
         if capacity != before.1 {
-            self.local.publish(Item::Capacity(capacity));
+            self.local.publish(Item::Capacity(capacity.0, capacity.1));
         }
     }
 

@@ -8,9 +8,18 @@ use crate::net::fake::FakeNet;
 fn play(cut: std::ops::Range<u32>) -> (Scheduler, Vec<(u32, TickNumber)>) {
     let mut peers = [0, 1].map(|own| {
         let (rate, turns) = (10.try_into().unwrap(), TurnPolicy::Fixed(Delay::MIN));
-        let config = SchedulerConfig { own_id: PeerId(own), match_number: MatchNumber(1), rate, turns, slowest: Speed::MIN, referee: None };
-        let (view, seats) = (View::of_first_incarnations(&[0, 1]), vec![Some(PeerId(0)), Some(PeerId(1))]);
-        let mut scheduler = Scheduler::new(Moment::default(), config, &view, ReplicatedState::new(seats));
+        let config = SchedulerConfig {
+            own_id: PeerId(own),
+            match_number: MatchNumber(1),
+            rate,
+            turns,
+            slowest: Speed::MIN,
+            referee: None,
+        };
+        let (view, seats) =
+            (View::of_first_incarnations(&[0, 1]), vec![Some(PeerId(0)), Some(PeerId(1))]);
+        let mut scheduler =
+            Scheduler::new(Moment::default(), config, &view, ReplicatedState::new(seats));
         scheduler.start(Moment::default(), Delay::MIN);
         (scheduler, FakeNet::new(own, &[1 - own]))
     });

@@ -66,6 +66,9 @@ impl Engine {
                     .player_with_voter(peer)
                     .map(|player| player.on_departure(now, peer, DropReason::Restarted))
             }
+            From::Capacity(peer, speed) => {
+                _ = self.playing().map(|it| it.scheduler.on_follower_capacity(now, peer, speed))
+            }
             From::Admit(applicant, tick) => {
                 _ = self.playing().map(|player| player.admit(applicant, tick))
             }
@@ -203,7 +206,8 @@ impl Engine {
     }
 
     fn on_removed(&mut self, now: Moment, reason: DropReason) {
-        if reason.is_involuntary() && self.role.as_ref().is_ok_and(|role| role.running().is_some()) {
+        if reason.is_involuntary() && self.role.as_ref().is_ok_and(|role| role.running().is_some())
+        {
             self.start_rejoin(now)
         } else {
             self.end(now, SessionError::Removed(reason))

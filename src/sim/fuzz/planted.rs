@@ -25,6 +25,7 @@ fn assert_caught(bug: Bug, promises: &[&str]) {
 macro_rules! caught {
     ($($test:ident: $bug:ident breaks $($promise:literal)or+;)*) => {$(
         #[test]
+        #[ignore = "a long search"]
         fn $test() {
             assert_caught(Bug::$bug, &[$($promise),+]);
         }

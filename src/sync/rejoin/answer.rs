@@ -52,7 +52,11 @@ impl Rejoin {
         if let Some(reason) = lobby.departure_of(key).filter(|reason| reason.is_final()) {
             // A side that would have to give way has no say over the other's players.
             let has_a_say = claim.rank.is_none() || claim.rank < self.rank;
-            return Err(if has_a_say { Redirect::Barred(reason) } else { Redirect::Elsewhere(None) });
+            return Err(if has_a_say {
+                Redirect::Barred(reason)
+            } else {
+                Redirect::Elsewhere(None)
+            });
         } else if !underway.has_started || key == net.key() {
             return Err(Redirect::Elsewhere(None));
         }

@@ -27,7 +27,7 @@ pub use ticket::{Ticket, TicketError};
 
 use crate::codec::wire::Malformed;
 use crate::codec::{self};
-use crate::game::DropReason;
+use crate::game::{DropReason, Speed};
 use crate::ids::{PeerId, PeerSet, TickNumber};
 use crate::lobby::{Application, JoinError, LobbyRole, MatchId};
 use crate::lockstep::{Applicant, Member, Rank, SchedulerState, View, ViewChange};
@@ -47,6 +47,8 @@ enum Message {
     /// To any player. The host's yes is the lobby's welcome.
     Request(Claim, Box<Application>),
     Redirect(Redirect),
+    /// To the host: the sender cannot catch up with a match that is faster than this.
+    Capacity(Speed),
     /// To the host: the sender has run this tick, and has a link to all other players.
     CaughtUp {
         tick: TickNumber,
@@ -100,6 +102,8 @@ pub(crate) enum Output {
     CannotCatchUp,
     /// This player's ticket has been used, so its old self has to go from the view.
     Restarted(PeerId),
+    /// Another player needs the match to be this slow to catch up.
+    Capacity(PeerId, Speed),
     /// Another player, who has run this tick, is ready for a view that has it.
     Admit(Applicant, TickNumber),
 }
@@ -108,6 +112,7 @@ pub(crate) enum Output {
 #[derive(Clone, Copy)]
 pub(crate) struct FeedProgress {
     pub snapshot_bytes: u64,
+    pub capacity: Option<Speed>,
     /// The last tick that it has run, if that is close behind the last that it has.
     pub caught_up_to: Option<TickNumber>,
 }
@@ -117,6 +122,7 @@ struct CatchUp {
     gives_up_at: Moment,
     snapshot_bytes: u64,
     asks_at: Moment,
+    tells_capacity_at: Moment,
     /// Since when we have caught up and lacked a link to these players.
     unlinked: Option<(Moment, PeerSet)>,
     introductions: u32,
@@ -254,7 +260,8 @@ impl Rejoin {
             _ => return,
         };
         // Whoever only waits gives way to any side that plays, even to one that has come from its own.
-        let rank = self.rank.map(|rank| Rank { fork: rank.fork.filter(|_| !self.is_isolated), ..rank });
+        let rank =
+            self.rank.map(|rank| Rank { fork: rank.fork.filter(|_| !self.is_isolated), ..rank });
         let claim = Claim { to: underway.start.id, rank };
         self.search =
             Some(HostSearch::new(net.now(), claim, self.contacts.of(players), timeout, timeout));
@@ -291,6 +298,7 @@ impl Rejoin {
             gives_up_at: net.now() + self.timeout,
             snapshot_bytes: 0,
             asks_at: net.now(),
+            tells_capacity_at: net.now(),
             unlinked: None,
             introductions: 1,
             relinks_at: net.now() + LINK_TIME,
@@ -304,7 +312,9 @@ impl Rejoin {
             SearchEnd::Over(result) => self.output.push_back(Output::EndedElsewhere(result)),
             // A side that plays on has lost nothing by not finding another.
             SearchEnd::Failed(error)
-                if role.lobby().is_some() && !self.is_isolated && !matches!(error, JoinError::Barred { .. }) => {}
+                if role.lobby().is_some()
+                    && !self.is_isolated
+                    && !matches!(error, JoinError::Barred { .. }) => {}
             SearchEnd::Failed(error) => self.output.push_back(Output::NotFound(error)),
         }
     }
@@ -333,6 +343,10 @@ impl Rejoin {
         }
         if now >= catch_up.gives_up_at {
             return self.output.push_back(Output::CannotCatchUp);
+        }
+        if let Some(capacity) = feed.capacity.filter(|_| now >= catch_up.tells_capacity_at) {
+            catch_up.tells_capacity_at = now + ASK_INTERVAL;
+            net.send(lobby.host(), Topic::Rejoin, &Message::Capacity(capacity));
         }
         let Some(tick) = feed.caught_up_to else { return };
         let missing = lobby.players()
@@ -375,9 +389,14 @@ impl Rejoin {
                 voter(Some(from))
                     .map(|member| Output::Admit(Applicant { member, last_quorum }, tick)),
             ),
+            (Remote::Member(from), Message::Capacity(speed)) => {
+                self.output.extend(voter(Some(from)).map(|_| Output::Capacity(from, speed)))
+            }
             (Remote::Member(from), Message::Unlinked(others)) => {
                 // A new introduction ends any link that there is, which must not happen within the view.
-                if voter(Some(from)).is_some() && role.running().is_some_and(|it| !it.voters.contains(from)) {
+                if voter(Some(from)).is_some()
+                    && role.running().is_some_and(|it| !it.voters.contains(from))
+                {
                     role.relink(from, others, net);
                 }
             }

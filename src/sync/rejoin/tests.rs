@@ -23,7 +23,14 @@ fn ask([(host, hosts), (new, news)]: &mut [(Peer, Rejoin); 2]) {
     news.poll(None, &new.role, &mut new.net);
     news.on_event(MeshEvent::HostAnswered(StrangerId(0)), &mut new.role, &mut new.net);
     let (_, request) = new.net.sent.pop_back().unwrap();
-    hosts.on_message(StrangerId(1).into(), Topic::read(&request).unwrap().1, &mut host.role, &mut host.net).unwrap();
+    hosts
+        .on_message(
+            StrangerId(1).into(),
+            Topic::read(&request).unwrap().1,
+            &mut host.role,
+            &mut host.net,
+        )
+        .unwrap();
     let (_, answer) = host.net.sent.pop_back().unwrap();
     news.on_event(MeshEvent::Message(StrangerId(0).into(), answer), &mut new.role, &mut new.net);
 }
@@ -44,16 +51,37 @@ fn a_ticket_has_the_old_process_dropped_and_leads_to_a_view_once_the_player_has_
     ask(&mut peers);
     let [(host, hosts), (new, news)] = &mut peers;
     for (caught_up_to, messages) in [(None, 0), (Some(TickNumber(70)), 1)] {
-        news.poll(Some(FeedProgress { snapshot_bytes: 0, caught_up_to }), &new.role, &mut new.net);
+        news.poll(
+            Some(FeedProgress { snapshot_bytes: 0, capacity: None, caught_up_to }),
+            &new.role,
+            &mut new.net,
+        );
         assert_eq!(new.net.sent.len(), messages);
     }
-    hosts.on_message(PeerId(1).into(), Topic::read(&new.net.sent[0].1).unwrap().1, &mut host.role, &mut host.net).unwrap();
-    let Some(Output::Admit(applicant, TickNumber(70))) = hosts.poll_output() else { panic!("no applicant") };
+    hosts
+        .on_message(
+            PeerId(1).into(),
+            Topic::read(&new.net.sent[0].1).unwrap().1,
+            &mut host.role,
+            &mut host.net,
+        )
+        .unwrap();
+    let Some(Output::Admit(applicant, TickNumber(70))) = hosts.poll_output() else {
+        panic!("no applicant")
+    };
     assert_eq!(Some(applicant.member), new.role.lobby().unwrap().voters().last());
     announce_admission(PeerId(1), &host.role.lobby().unwrap().view(), &mut host.net);
     let (_, admitted) = host.net.sent.pop_back().unwrap();
-    news.on_message(PeerId(0).into(), Topic::read(&admitted).unwrap().1, &mut new.role, &mut new.net).unwrap();
-    assert!(matches!(news.poll_output(), Some(Output::Vote(view)) if view.contains(applicant.member)));
+    news.on_message(
+        PeerId(0).into(),
+        Topic::read(&admitted).unwrap().1,
+        &mut new.role,
+        &mut new.net,
+    )
+    .unwrap();
+    assert!(
+        matches!(news.poll_output(), Some(Output::Vote(view)) if view.contains(applicant.member))
+    );
 }
 
 #[test]

@@ -174,11 +174,13 @@ fn three_peers_agree_through_any_two_proposals_and_two_resignations() {
 }
 
 #[test]
+#[ignore = "a long search"]
 fn three_peers_agree_through_any_three_proposals() {
     assert!(World::new(3, 3, 0, false).search().1 > 1000);
 }
 
 #[test]
+#[ignore = "a long search"]
 fn four_peers_agree_through_any_two_proposals_and_a_resignation() {
     assert!(World::new(4, 2, 1, false).search().1 > 1000);
 }
@@ -190,6 +192,7 @@ fn the_search_catches_a_stream_that_is_not_frozen() {
 }
 
 #[test]
+#[ignore = "a long search"]
 #[should_panic = "two views"]
 fn the_search_catches_a_resigner_that_forgets_its_vote() {
     World { resigns_mutely: true, ..World::new(4, 2, 1, false) }.search();

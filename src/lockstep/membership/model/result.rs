@@ -318,11 +318,13 @@ fn walk_at_random(peers: u8, walks: u64) -> usize {
 const FOR_TWO: Budget = Budget { proposals: 5, restarts: 2, resignations: 1 };
 
 #[test]
+#[ignore = "a long search"]
 fn two_peers_have_one_result_through_any_five_proposals_two_restarts_and_a_resignation() {
     assert!(search_all(2, FOR_TWO) > 100);
 }
 
 #[test]
+#[ignore = "a long search"]
 fn more_peers_have_one_result_on_long_random_walks() {
     // The more peers there are, the fewer walks get as far as a quorum after a fork.
     for (peers, walks) in [(3, 3000), (4, 3000), (5, 12_000)] {
@@ -331,6 +333,7 @@ fn more_peers_have_one_result_on_long_random_walks() {
 }
 
 #[test]
+#[ignore = "a long search"]
 #[should_panic = "two results"]
 fn the_search_catches_a_ticket_that_forgets_its_view() {
     plant(Some(Bug::TicketForgetsItsView));

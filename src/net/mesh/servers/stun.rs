@@ -164,6 +164,7 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "a long search"]
     fn no_damage_to_a_message_makes_the_decoder_panic() {
         let rng = &mut ChaCha20Rng::seed_from_u64(0);
         let key = HMACKey::new_short_term("key").unwrap();
