@@ -17,7 +17,8 @@ const COPIES: u8 = 2;
 const COPY_GAP: Duration = millis(60);
 const MAX_COPIED_BYTES: usize = 256;
 
-/// A message, or a part of one. Those that a quiet match sends are small enough to need no allocation.
+/// A message, or a part of one. Those that a quiet match sends are small enough to need no
+/// allocation.
 pub type Bytes = smallvec::SmallVec<[u8; 24]>;
 
 struct Fragment {
@@ -52,6 +53,7 @@ pub enum Sent {
     Copy,
 }
 
+#[derive(Default)]
 pub struct Sender {
     queue: VecDeque<Bytes>,
     /// How much of the first queued message is already in fragments.
@@ -68,16 +70,7 @@ pub struct Sender {
 
 impl Sender {
     pub fn new(flight_limit: usize) -> Self {
-        Self {
-            queue: VecDeque::new(),
-            cut: 0,
-            urgent: 0,
-            flight: VecDeque::new(),
-            first: 0,
-            flight_bytes: 0,
-            flight_limit,
-            backlog: 0,
-        }
+        Self { flight_limit, ..Self::default() }
     }
 
     pub fn push(&mut self, message: Bytes) {
@@ -179,6 +172,7 @@ impl Sender {
     }
 }
 
+#[derive(Default)]
 pub struct Receiver {
     /// The number of the first fragment that is missing.
     awaited: u64,
@@ -193,15 +187,7 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn new(message_limit: usize) -> Self {
-        Self {
-            awaited: 0,
-            early: VecDeque::new(),
-            early_bytes: 0,
-            partial: Bytes::new(),
-            messages: VecDeque::new(),
-            message_limit,
-            unacknowledged: 0,
-        }
+        Self { message_limit, ..Self::default() }
     }
 
     pub fn set_message_limit(&mut self, limit: usize) {

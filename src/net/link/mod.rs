@@ -5,8 +5,8 @@
 //! - **messages**, reliable and ordered, on a prompt lane or a paced one;
 //! - **control messages**, unreliable, each in a packet of its own so that it can take a route of its own.
 //!
-//! A packet costs 50 bytes before it says anything. So while input packets flow, acks, pings and prompt
-//! messages ride with the next one.
+//! A packet costs 50 bytes before it says anything. So while input packets flow, acks, pings and
+//! prompt messages ride with the next one.
 //!
 //! Feed packets to [`Link::receive`] and drain [`Link::next_message`]. Call [`Link::transmit`]
 //! when [`Link::transmit_at`] has come, and for each input packet.
@@ -38,7 +38,8 @@ pub const MAX_PACKET_BYTES: usize = MAX_DATAGRAM_BYTES - 10 - 27;
 const MAX_PLAIN_BYTES: usize = MAX_PACKET_BYTES - 4 - noise::TAG_BYTES;
 /// A packet has the low 15 bits of its number, or 31 of them if this bit is set.
 const LONG_NUMBER: u16 = 1 << 15;
-/// After so many packets with no echo, the other end may be too far behind to expand a short number.
+/// After so many packets with no echo, the other end may be too far behind to expand a short
+/// number.
 const SHORT_NUMBER_SPAN: u64 = 1 << 12;
 /// Flags, a stamp, an echo and two full acks.
 const MAX_HEADER_BYTES: usize = 1 + 2 + 5 + 2 * 42;
@@ -178,16 +179,16 @@ impl Link {
         Some(pings.last_counted_at + self.timing.timeout())
     }
 
-    /// How far the latest round trip and the smoothed one are above the least. If the other end is heard
-    /// and has answered none of many pings, their wait counts as the round trip.
+    /// How far the latest round trip and the smoothed one are above the least. If the other end is
+    /// heard and has answered none of many pings, their wait counts as the round trip.
     pub fn excess_delay(&self) -> Option<[Duration; 2]> {
         let unanswered = self.unanswered.as_ref().filter(|pings| pings.count == PINGS_BEFORE_DOUBT);
         self.timing
             .excess(unanswered.map_or(Duration::ZERO, |pings| self.heard_at - pings.first_at))
     }
 
-    /// Since when the other end may be gone. One that is heard and does not answer may have a long queue
-    /// on the way to it, and so gets some more time.
+    /// Since when the other end may be gone. One that is heard and does not answer may have a long
+    /// queue on the way to it, and so gets some more time.
     pub fn silent_since(&self) -> Option<Moment> {
         self.unanswered_since().map(|since| self.heard_at.clamp(since, since + LONGEST_DETOUR))
     }
@@ -215,8 +216,8 @@ impl Link {
         }
     }
 
-    /// Somebody is held up until the last message on `lane` arrives. Into a queue, copies would only
-    /// make it later.
+    /// Somebody is held up until the last message on `lane` arrives. Into a queue, copies would
+    /// only make it later.
     pub fn hurry(&mut self, lane: Lane) {
         if !self.timing.shows_a_queue() {
             self.senders[lane as usize].hurry();
@@ -241,9 +242,8 @@ impl Link {
 
     #[inline]
     fn resend_at(&self, lane: Lane) -> Option<Moment> {
-        Some(&self.senders[lane as usize])
-            .filter(|sender| !sender.is_idle())?
-            .resend_at(self.timing.timeout())
+        let sender = &self.senders[lane as usize];
+        if sender.is_idle() { None } else { sender.resend_at(self.timing.timeout()) }
     }
 
     fn ping_interval(&self) -> Duration {
@@ -281,14 +281,8 @@ impl Link {
         self.next_input = now + interval + interval / 2;
         // The pacer has to see a queue as soon as one forms.
         let is_pacing = !self.senders[Lane::Bulk as usize].is_idle();
-        let mut plain = self.begin(
-            now,
-            if is_pacing {
-                Duration::ZERO
-            } else {
-                (interval * 3 / 4).clamp(PING_WITH_INPUTS, PING_WITH_SLOW_INPUTS)
-            },
-        );
+        let ping_interval = (interval * 3 / 4).clamp(PING_WITH_INPUTS, PING_WITH_SLOW_INPUTS);
+        let mut plain = self.begin(now, if is_pacing { Duration::ZERO } else { ping_interval });
         self.write_prompt(now, MAX_PLAIN_BYTES - input.len(), &mut plain);
         plain[0] |= flag::INPUT;
         plain.extend_from_slice(input);
@@ -370,15 +364,13 @@ impl Link {
         };
         plain.push(1);
         let size = self.pacer.fragment_size().min(MAX_FRAGMENT_BYTES);
-        match self.senders[Lane::Bulk as usize].write(now, self.timing.timeout(), room, size, plain)
-        {
-            Some(kind) => {
-                plain[0] |= flag::FRAGMENTS[Lane::Bulk as usize];
-                self.pacer.on_sent(now, kind, plain.len(), &self.timing);
-                self.pacer.is_backlogged = self.senders[Lane::Bulk as usize].has_new();
-            }
-            None => plain.truncate(start),
-        }
+        let sender = &mut self.senders[Lane::Bulk as usize];
+        let Some(kind) = sender.write(now, self.timing.timeout(), room, size, plain) else {
+            return plain.truncate(start);
+        };
+        plain[0] |= flag::FRAGMENTS[Lane::Bulk as usize];
+        self.pacer.on_sent(now, kind, plain.len(), &self.timing);
+        self.pacer.is_backlogged = sender.has_new();
     }
 
     fn seal(&mut self, plain: Vec<u8>, out: &mut Vec<u8>) {
@@ -411,13 +403,12 @@ impl Link {
 
     fn read_number<'a>(&self, packet: &'a [u8]) -> Result<(u64, &'a [u8]), Malformed> {
         let mut reader = Reader::new(packet);
-        let number = match reader.u16()? {
-            low if low & LONG_NUMBER == 0 => self.window.expand(low.into(), 15),
-            low => self
-                .window
-                .expand(u64::from(reader.u16()?) << 15 | u64::from(low & !LONG_NUMBER), 31),
-        };
-        Ok((number, reader.rest()))
+        let low = reader.u16()?;
+        if low & LONG_NUMBER == 0 {
+            return Ok((self.window.expand(low.into(), 15), reader.rest()));
+        }
+        let bits = u64::from(reader.u16()?) << 15 | u64::from(low & !LONG_NUMBER);
+        Ok((self.window.expand(bits, 31), reader.rest()))
     }
 
     fn read<'a>(&mut self, now: Moment, mut reader: Reader<'a>) -> Result<Body<'a>, Malformed> {
@@ -439,9 +430,8 @@ impl Link {
         if self.senders[Lane::Prompt as usize].has_new() {
             self.owed_since.get_or_insert(now);
         }
-        for (receiver, _) in
-            self.receivers.iter_mut().zip(flag::FRAGMENTS).filter(|&(_, flag)| has(flag))
-        {
+        let lanes = self.receivers.iter_mut().zip(flag::FRAGMENTS);
+        for (receiver, _) in lanes.filter(|&(_, flag)| has(flag)) {
             for _ in 0..reader.u8()? {
                 receiver.read_fragment(&mut reader)?;
             }

@@ -21,8 +21,8 @@ const LONGEST_YIELD: Duration = millis(1000);
 /// Timers are a millisecond or two late, and a fast line should not pay for that.
 const BURST: Duration = millis(2);
 
-/// A session with no background thread may be polled only once a frame. It then sends in one go what the
-/// frame had room for, if the frame was no longer than this.
+/// A session with no background thread may be polled only once a frame. It then sends in one go
+/// what the frame had room for, if the frame was no longer than this.
 const LONGEST_FRAME: Duration = millis(35);
 
 /// What happened since the rate last changed.
@@ -51,9 +51,8 @@ pub struct Pacer {
 
 impl Pacer {
     pub fn new() -> Self {
-        let limit = RateLimit::new(FIRST_RATE, BURST);
         Self {
-            limit,
+            limit: RateLimit::new(FIRST_RATE, BURST),
             exploring: true,
             round: Round::default(),
             last_sent: None,

@@ -49,6 +49,7 @@ impl Echo {
     }
 }
 
+#[derive(Default)]
 pub struct Timing {
     smoothed: i64,
     latest: i64,
@@ -75,29 +76,19 @@ impl Timing {
         let guess = micros(guess);
         Self {
             smoothed: guess,
-            latest: 0,
             least: i64::MAX,
             variation: guess / 4,
-            samples: 0,
-            usual_variation: 0,
             floor: [i64::MAX; 2],
             floor_since: now,
-            hold: 0,
-            offset: 0,
-            offset_samples: 0,
-            offset_trip: 0,
+            ..Self::default()
         }
     }
 
     /// Forgets the round trips of an old route. The clocks are the same as before.
     pub fn restart(&mut self, now: Moment, guess: Duration) {
+        let (offset, offset_trip) = (self.offset, self.offset_trip);
         let offset_samples = self.offset_samples.min(2);
-        *self = Self {
-            offset: self.offset,
-            offset_samples,
-            offset_trip: self.offset_trip,
-            ..Self::new(now, guess)
-        };
+        *self = Self { offset, offset_samples, offset_trip, ..Self::new(now, guess) };
     }
 
     /// Takes an echo from a packet stamped `answered`, and returns its round trip.
@@ -162,14 +153,14 @@ impl Timing {
         self.round_trip() > self.floor() + self.usual_jitter() * 4 + millis(20)
     }
 
-    /// Whether the round trip is well above the least on this route. Unlike [`shows_a_queue`](Self::shows_a_queue),
-    /// this stays true of a queue that has stood for long.
+    /// Whether the round trip is well above the least on this route. Unlike
+    /// [`shows_a_queue`](Self::shows_a_queue), this stays true of a queue that has stood for long.
     pub fn is_above_least(&self) -> bool {
         self.samples == 0 || self.smoothed - self.least > self.least / 2 + micros(millis(20))
     }
 
-    /// How far the latest round trip and the smoothed one are above the least. An answer that has been
-    /// `awaited` for longer counts as the latest.
+    /// How far the latest round trip and the smoothed one are above the least. An answer that has
+    /// been `awaited` for longer counts as the latest.
     pub fn excess(&self, awaited: Duration) -> Option<[Duration; 2]> {
         let awaited = micros(awaited) - self.hold;
         (self.samples > 0).then(|| {

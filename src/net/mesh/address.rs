@@ -136,6 +136,10 @@ impl Path {
     pub fn direct(address: Address) -> Self {
         Self::Hop(Hop::Direct(address))
     }
+
+    pub fn turn(peer: SocketAddr) -> Self {
+        Self::Hop(Hop::Turn(peer))
+    }
 }
 
 /// How a packet came to us.

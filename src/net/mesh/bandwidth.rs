@@ -3,7 +3,8 @@
 //! A queue on our own line delays the answers of every peer at once. So does a longer route, and so
 //! does an outage, and sending less cures neither. But a route changes in one step and an outage is
 //! silent, whereas a queue grows while the others are still heard. One that has stopped growing may
-//! be a full buffer, so only a delay that the deepest cut leaves as it was is put down to the route.
+//! be a full buffer, so only a delay that the deepest cut leaves as it was is put down to the
+//! route.
 
 use std::time::Duration;
 
@@ -115,7 +116,8 @@ impl BandwidthEstimator {
                 self.excuse();
             }
         } else if self.before_cuts.is_none() {
-            // What we send swells with the queue, as it is repeated for longer, so the calm rate counts.
+            // What we send swells with the queue, as it is repeated for longer, so the calm rate
+            // counts.
             let sent = self.calm_rate.unwrap_or(u64::MAX).min(self.rate());
             // A queue grows by the share of that which the line does not take.
             let knee = sent * 1000 / (1000 + slope);
@@ -166,8 +168,8 @@ mod tests {
 
     const WIDE: u64 = 1_000_000;
 
-    /// A peer that wants to send 24 kB/s into a line with a buffer of so many milliseconds. Returns its
-    /// limit in each window. `delay` is what the route adds in each.
+    /// A peer that wants to send 24 kB/s into a line with a buffer of so many milliseconds. Returns
+    /// its limit in each window. `delay` is what the route adds in each.
     fn limits(line: u64, buffer: u64, delay: impl Fn(u64) -> Option<u64>) -> Vec<Option<u64>> {
         let (mut bandwidth, mut total, mut queued) = (BandwidthEstimator::default(), 0, 0);
         let window = |number: u64| {

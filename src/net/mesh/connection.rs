@@ -113,12 +113,8 @@ impl Connection {
     }
 
     pub fn as_neighbour(&self) -> Option<Neighbour> {
-        match self.router.path() {
-            Path::Hop(hop) => {
-                Some(Neighbour { hop, over_turn: self.router.route() == Route::Turn })
-            }
-            Path::Via(_) | Path::Carried(_) => None,
-        }
+        let Path::Hop(hop) = self.router.path() else { return None };
+        Some(Neighbour { hop, over_turn: self.router.route() == Route::Turn })
     }
 
     pub fn become_member(&mut self, peer: PeerId, candidates: &[Candidate], shared: &mut Shared) {
@@ -133,19 +129,6 @@ impl Connection {
         if self.is_routed() {
             self.router.on_packet(arrival, now, &mut shared.rng);
         }
-    }
-
-    pub fn on_control(
-        &mut self,
-        now: Moment,
-        control: Control,
-        arrival: Arrival,
-        relays: &Relays,
-        shared: &mut Shared,
-    ) {
-        self.route(now, relays, shared, |router, around, actions| {
-            router.on_control(control, arrival, around, actions)
-        });
     }
 
     /// When a member's path will count as dead, unless an echo comes first.
@@ -178,19 +161,19 @@ impl Connection {
         self.is_routed().then(|| self.router.deadline(self.link.route_doubtful_at()))?
     }
 
-    pub fn on_route_timeout(&mut self, now: Moment, relays: &Relays, shared: &mut Shared) {
-        self.route(now, relays, shared, Router::on_timeout);
-    }
-
     /// Lets the router take a step, and does what it asks.
-    fn route(
+    pub fn route(
         &mut self,
         now: Moment,
         relays: &Relays,
         shared: &mut Shared,
-        step: impl FnOnce(&mut Router, &mut LinkContext, &mut Vec<Action>),
+        step: impl FnOnce(&mut Router, &mut LinkContext),
     ) {
         let Some(peer) = self.peer().filter(|_| self.is_routed()) else { return };
+        let in_doubt = self.link.route_doubtful_at().is_some_and(|at| now >= at);
+        if in_doubt {
+            shared.servers.hurry(now);
+        }
         let mut around = LinkContext {
             now,
             rng: &mut shared.rng,
@@ -198,18 +181,15 @@ impl Connection {
             own_candidates: &shared.own_candidates,
             relays,
             round_trip: self.link.timing().round_trip(),
-            in_doubt: self.link.route_doubtful_at().is_some_and(|at| now >= at),
+            in_doubt,
+            actions: Vec::new(),
         };
-        if around.in_doubt {
-            shared.servers.hurry(now);
-        }
-        let (mut actions, in_doubt) = (Vec::new(), around.in_doubt);
-        step(&mut self.router, &mut around, &mut actions);
-        for action in actions {
+        step(&mut self.router, &mut around);
+        for action in around.actions {
             match action {
-                // On a full line every path looks dead, and a search for another would keep it full.
-                // But a dead path can bring the upload limit down too, so the other links have to show a
-                // queue, and an address that has just been heard is always tried.
+                // On a full line every path looks dead, and a search for another would keep it
+                // full. But a dead path can bring the upload limit down too, so the other links
+                // have to show a queue, and an address that has just been heard is always tried.
                 Action::Send(path, control)
                     if shared.send_queue.is_overdrawn(now)
                         && !relays.has_clear_link
@@ -262,28 +242,15 @@ impl Connection {
         }
     }
 
-    /// Returns the size of the datagram on the wire.
-    pub fn send_input(
-        &mut self,
-        now: Moment,
-        input: &[u8],
-        interval: Duration,
-        send_queue: &mut SendQueue,
-    ) -> usize {
-        self.send(now, self.router.path(), send_queue, |link, out| {
-            link.transmit_input(now, input, interval, out)
-        })
-    }
-
     pub fn send_control(
         &mut self,
         now: Moment,
         path: Path,
         control: &Control,
-        send_queue: &mut SendQueue,
+        queue: &mut SendQueue,
     ) {
         let control = codec::encode_message(control);
-        self.send(now, path, send_queue, |link, out| link.transmit_control(now, &control, out));
+        self.send(now, path, queue, |link, out| link.transmit_control(now, &control, out));
     }
 
     pub fn send(
@@ -292,7 +259,7 @@ impl Connection {
         path: Path,
         send_queue: &mut SendQueue,
         write: impl FnOnce(&mut Link, &mut Vec<u8>),
-    ) -> usize {
+    ) {
         send_queue.send(now, path, self.peer(), |out| {
             Packet::Data { link: self.remote_id, sealed: &[] }.write(out);
             write(&mut self.link, out);

@@ -1,20 +1,20 @@
 //! The way in for one datagram: out of its wrappers, and on to the part that it is for.
 //!
-//! From the outside in, there may be the TURN server's framing, a relaying peer's header, and the link
-//! of a peer that carries the packet. Each comes off at most once, so nothing can go round in a loop.
+//! From the outside in, there may be the TURN server's framing, a relaying peer's header, and the
+//! link of a peer that carries the packet. Each comes off at most once, so nothing can go round in
+//! a loop.
 
-use super::address::{Address, Arrival, Hop, Path};
-use super::connection::{Remote, Shared};
+use super::Mesh;
+use super::address::{Address, Arrival, Path};
+use super::connection::Remote;
+use super::event::{Loss, MeshEvent};
 use super::handshake::Greeting;
-use super::handshaker::{Handshaker, Origin};
-use super::inbox::{Inbox, Loss, MeshEvent};
-use super::packet::{LinkId, Packet};
+use super::handshaker::Origin;
+use super::packet::{LinkId, PROTOCOL_VERSION, Packet};
 use super::relay::{self, Relays};
-use super::room::Room;
 use super::router::Control;
-use super::slots::{Slot, Slots};
 use crate::codec;
-use crate::ids::{PeerId, PeerSet};
+use crate::ids::PeerId;
 use crate::limits::MAX_DATAGRAM_BYTES;
 use crate::net::link::{Body, Rejected};
 use crate::time::Moment;
@@ -43,76 +43,69 @@ enum Content<'a> {
     Carried(Origin, Vec<u8>),
 }
 
-/// The parts of the mesh that a datagram can touch.
-pub struct Demux<'m> {
-    pub now: Moment,
-    pub slots: &'m mut Slots,
-    pub handshaker: &'m mut Handshaker,
-    pub shared: &'m mut Shared,
-    pub room: &'m mut Room,
-    pub inbox: &'m mut Inbox,
-    pub spectators: PeerSet,
-}
-
-impl Demux<'_> {
-    pub fn take<'a>(
-        mut self,
+impl Mesh {
+    /// Takes one datagram. The buffers are scratch space, from which the result borrows.
+    pub fn receive<'a>(
+        &mut self,
+        now: Moment,
         from: Address,
         datagram: &[u8],
         Buffers { from_turn, plain, carried_plain }: &'a mut Buffers,
     ) -> Option<InputPacket<'a>> {
-        (datagram.len() <= MAX_DATAGRAM_BYTES).then_some(())?;
-        let (path, bytes) = match self.shared.servers.claims(from, datagram) {
-            true => (self.on_servers_word(from, datagram, from_turn)?, &from_turn[..]),
-            false => (Path::direct(from), datagram),
+        if datagram.len() > MAX_DATAGRAM_BYTES {
+            return None;
+        }
+        let (path, bytes) = if self.shared.servers.claims(from, datagram) {
+            from_turn.clear();
+            let Some(peer) = self.shared.servers.on_datagram(now, from, datagram, from_turn) else {
+                self.update_candidates(now);
+                return None;
+            };
+            (Path::turn(peer), &from_turn[..])
+        } else {
+            (Path::direct(from), datagram)
         };
-        let (packet, origin) = self.unwrap_relayed(path, bytes)?;
-        let content = match self.dispatch(packet, origin, plain)? {
+        let (packet, origin) = self.unwrap_relayed(now, path, bytes)?;
+        let content = match self.dispatch(now, packet, origin, plain)? {
             Content::Carried(origin, packet) => {
-                self.dispatch(Packet::parse(&packet).ok()?, origin, carried_plain)?
+                self.dispatch(now, Packet::parse(&packet).ok()?, origin, carried_plain)?
             }
             input => input,
         };
         if let Content::InputPacket(input) = content { Some(input) } else { None }
     }
 
-    /// Returns the path by which `payload` came, if a TURN server has relayed one.
-    fn on_servers_word(
-        &mut self,
-        from: Address,
-        datagram: &[u8],
-        payload: &mut Vec<u8>,
-    ) -> Option<Path> {
-        payload.clear();
-        let relayed = self.shared.servers.on_datagram(self.now, from, datagram, payload);
-        if relayed.is_none() {
-            self.update_candidates();
-        }
-        relayed.map(|peer| Path::Hop(Hop::Turn(peer)))
-    }
-
-    fn update_candidates(&mut self) {
+    fn update_candidates(&mut self, now: Moment) {
         let candidates = self.shared.servers.candidates();
         if self.shared.servers.take_moved() {
             self.room.reconnect();
         }
         if candidates != self.shared.own_candidates {
             self.shared.own_candidates = candidates;
-            self.room.on_new_candidates(self.now, self.shared);
-            self.slots.connections_mut().for_each(|connection| connection.router.invite(self.now));
+            self.room.on_new_candidates(now, &mut self.shared);
+            self.slots.connections_mut().for_each(|connection| connection.router.invite(now));
         }
     }
 
     /// Returns the packet if it is for us, and otherwise passes it on.
-    fn unwrap_relayed<'b>(&mut self, path: Path, bytes: &'b [u8]) -> Option<(Packet<'b>, Origin)> {
+    fn unwrap_relayed<'b>(
+        &mut self,
+        now: Moment,
+        path: Path,
+        bytes: &'b [u8],
+    ) -> Option<(Packet<'b>, Origin)> {
         match Packet::parse(bytes).ok()? {
             Packet::Relay { from, to, inner } => {
-                let sender = relay::member_on(self.slots, from, path)?;
-                relay::forward(self.now, sender, from, to, inner, self.shared);
+                let inbound = relay::member_on(&self.slots, from, path)?.as_neighbour()?;
+                let queue = &mut self.shared.send_queue;
+                let (via, outbound) = (queue.own_id?, queue.neighbour(to)?);
+                let over_turn = inbound.over_turn || outbound.over_turn;
+                let packet = Packet::Relayed { from, via, over_turn, inner };
+                queue.send(now, Path::Hop(outbound.hop), None, |out| packet.write(out));
                 None
             }
             Packet::Relayed { from, via, over_turn, inner } => {
-                relay::member_on(self.slots, via, path)?;
+                relay::member_on(&self.slots, via, path)?;
                 let arrival = Arrival { path: Path::Via(via), relay_uses_turn: over_turn };
                 Some((Packet::parse(inner).ok()?, Origin { arrival, sender: Some(from) }))
             }
@@ -125,15 +118,16 @@ impl Demux<'_> {
 
     fn dispatch<'a>(
         &mut self,
+        now: Moment,
         packet: Packet,
         origin: Origin,
         plain: &'a mut Vec<u8>,
     ) -> Option<Content<'a>> {
-        let (now, path) = (self.now, origin.arrival.path);
+        let path = origin.arrival.path;
         let Self { handshaker, slots, shared, .. } = self;
         match packet {
             Packet::Data { link, sealed } => {
-                return self.on_data(link, sealed, origin.arrival, plain);
+                return self.on_data(now, link, sealed, origin.arrival, plain);
             }
             Packet::Hello { nonce, caller, noise } => {
                 let greeting = Greeting { path, nonce, caller, noise };
@@ -143,20 +137,21 @@ impl Demux<'_> {
                 let answerer = handshaker.on_answer(now, caller, noise, origin, slots, shared);
                 if let Some(Remote::Stranger(host)) = answerer {
                     self.room.end_visit();
-                    self.inbox.push(MeshEvent::HostAnswered(host));
+                    self.events.push_back(MeshEvent::HostAnswered(host));
                 }
             }
             Packet::Confirm { answerer, noise } => {
                 handshaker.on_confirm(now, answerer, noise, origin, slots, shared);
             }
             Packet::ForeignHello { nonce, .. } => {
-                handshaker.on_foreign_hello(now, nonce, origin, shared)
+                if handshaker.has_time_for(now, origin) {
+                    let refusal = Packet::OtherVersion { nonce, version: PROTOCOL_VERSION };
+                    shared.send_queue.send(now, path, origin.sender, |out| refusal.write(out));
+                }
             }
             Packet::OtherVersion { nonce, version } => {
-                let is_ours =
-                    |slot: &Slot| matches!(slot, Slot::Calling(call) if call.nonce == nonce);
-                if slots.iter().any(is_ours) {
-                    self.inbox.push(MeshEvent::OtherVersion(version));
+                if slots.has_call(nonce) {
+                    self.events.push_back(MeshEvent::OtherVersion(version));
                 }
             }
             Packet::Punch { nonce } => self.room.on_punch(nonce, path),
@@ -167,13 +162,14 @@ impl Demux<'_> {
 
     fn on_data<'a>(
         &mut self,
+        now: Moment,
         id: LinkId,
         sealed: &[u8],
         arrival: Arrival,
         plain: &'a mut Vec<u8>,
     ) -> Option<Content<'a>> {
         let connection = self.slots.at(id)?;
-        let body = match connection.link.receive(self.now, sealed, plain) {
+        let body = match connection.link.receive(now, sealed, plain) {
             Ok(body) => body,
             Err(Rejected::Unauthentic) => return None,
             Err(Rejected::Nonsense) => {
@@ -182,8 +178,8 @@ impl Demux<'_> {
             }
         };
         let is_usual_path = connection.is_confirmed() && connection.router.recognises(arrival.path);
-        connection.on_packet(self.now, arrival, self.shared);
-        self.inbox.on_readable(id);
+        connection.on_packet(now, arrival, &mut self.shared);
+        self.readable = Some(id);
         match (body, connection.remote) {
             (Body::InputPacket { bytes, sent_at, is_plain }, Remote::Member(from))
                 if !connection.is_closing() =>
@@ -191,13 +187,14 @@ impl Demux<'_> {
                 let is_plain = is_plain && is_usual_path;
                 Some(Content::InputPacket(InputPacket { from, bytes, sent_at, is_plain }))
             }
-            (Body::Control(control), _) => self.on_control(id, control, arrival),
+            (Body::Control(control), _) => self.on_control(now, id, control, arrival),
             _ => None,
         }
     }
 
     fn on_control(
         &mut self,
+        now: Moment,
         id: LinkId,
         control: &[u8],
         arrival: Arrival,
@@ -210,25 +207,23 @@ impl Demux<'_> {
             _ if connection.is_closing() => {}
             (Ok(Control::CarryTo(to, packet)), Remote::Member(from)) if !was_carried => {
                 let control = Control::CarriedFrom(from, packet);
-                relay::carry(self.now, to, &control, self.slots, self.shared);
+                relay::carry(now, to, &control, &mut self.slots, &mut self.shared);
             }
             (Ok(Control::CarriedFrom(sender, packet)), Remote::Member(carrier)) if !was_carried => {
-                let origin = Origin { arrival: relay::carried_by(carrier), sender: Some(sender) };
-                return Some(Content::Carried(origin, packet));
+                let arrival = Arrival { path: Path::Carried(carrier), relay_uses_turn: false };
+                return Some(Content::Carried(Origin { arrival, sender: Some(sender) }, packet));
             }
             (Ok(Control::CarryTo(..) | Control::CarriedFrom(..)), _) => {}
             (Ok(Control::Unreliable(message)), remote) => {
-                self.inbox.push(MeshEvent::Message(remote, message.into()))
+                self.events.push_back(MeshEvent::Message(remote, message.into()))
             }
             (Ok(control), remote) => {
-                let relays = Relays::towards(remote, self.slots, self.spectators);
-                self.slots.at(id)?.on_control(self.now, control, arrival, &relays, self.shared);
+                let relays = Relays::towards(remote, &self.slots, self.spectators);
+                self.slots.at(id)?.route(now, &relays, &mut self.shared, |router, around| {
+                    router.on_control(control, arrival, around)
+                });
             }
         }
         None
-    }
-
-    fn lose(&mut self, id: LinkId, loss: Loss) {
-        self.inbox.lose(id, loss, self.slots, &mut self.shared.send_queue);
     }
 }

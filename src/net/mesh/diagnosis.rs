@@ -93,12 +93,6 @@ impl NoRoute {
             }
             Obstacle::Firewall => true,
         };
-        let side_of = |cause| match (applies(cause, joiner.1), applies(cause, host.1)) {
-            (true, true) => Some((cause, Side::Both)),
-            (true, false) => Some((cause, Side::Joiner)),
-            (false, true) => Some((cause, Side::Host)),
-            (false, false) => None,
-        };
         let likeliest_first = [
             Obstacle::TurnCredentials,
             Obstacle::UdpBlocked,
@@ -106,10 +100,14 @@ impl NoRoute {
             Obstacle::NoStunServer,
             Obstacle::SymmetricNat,
         ];
-        let (cause, side) = likeliest_first
-            .into_iter()
-            .find_map(side_of)
-            .unwrap_or((Obstacle::Firewall, Side::Both));
+        let concerns_either =
+            |&cause: &Obstacle| applies(cause, joiner.1) || applies(cause, host.1);
+        let cause = likeliest_first.into_iter().find(concerns_either).unwrap_or(Obstacle::Firewall);
+        let side = match (applies(cause, joiner.1), applies(cause, host.1)) {
+            (true, false) => Side::Joiner,
+            (false, true) => Side::Host,
+            _ => Side::Both,
+        };
         Self { joiner: joiner.0.into(), host: host.0.into(), cause, side }
     }
 }

@@ -2,7 +2,6 @@
 
 use super::address::Path;
 use super::handshake::{Callee, HostPaths};
-use super::handshaker::Handshaker;
 use super::slots::Slot;
 use super::{Candidate, Contact, Mesh};
 use crate::ids::PeerId;
@@ -17,7 +16,7 @@ impl Mesh {
         }
         let Self { slots, handshaker, shared, room, .. } = self;
         match command {
-            Dial::SetOwnId(id) => shared.send_queue.set_own_id(id),
+            Dial::SetOwnId(id) => shared.send_queue.own_id = Some(id),
             Dial::SetSpectators(spectators) => self.spectators = spectators,
             Dial::CallHost(addresses) => {
                 let paths = addresses.into_iter().map(Path::direct).collect();
@@ -31,10 +30,10 @@ impl Mesh {
                 room.visit(now, name, keys, gives_up_at, shared)
             }
             Dial::StopCalling => {
-                Handshaker::stop_calling_host(slots);
+                slots.end_calls(|callee| matches!(callee, Callee::Host(_)));
                 room.end_visit();
             }
-            Dial::HostRoom(name, claim) => room.host(name, handshaker.key(), claim),
+            Dial::HostRoom(name, claim) => room.host(name, handshaker.identity.public(), claim),
             Dial::StopHostingRoom => room.stop_hosting(),
             Dial::Adopt(stranger, peer, candidates) => {
                 if let Some(connection) = slots.to_mut(stranger.into()) {
@@ -43,7 +42,7 @@ impl Mesh {
                 }
             }
             Dial::Introduce { peer, contact, via } => {
-                handshaker.expect(peer, contact);
+                handshaker.expected.insert(peer, contact);
                 if let Some(introducer) = via {
                     handshaker.call(now, Callee::Member { peer, introducer }, slots, shared);
                 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::address::{Arrival, Candidate, Path};
 use super::connection::{Connection, Remote, Shared, StrangerId};
 use super::handshake::{Answering, Call, Callee, Greeting, HostPaths};
-use super::packet::{LinkId, Nonce, PROTOCOL_VERSION, Packet};
+use super::packet::LinkId;
 use super::relay::Relays;
 use super::slots::{Slot, Slots};
 use crate::ids::PeerId;
@@ -33,9 +33,9 @@ pub struct Origin {
 }
 
 pub struct Handshaker {
-    identity: Identity,
+    pub identity: Identity,
     /// Members that have been introduced and have no link yet.
-    expected: BTreeMap<PeerId, Contact>,
+    pub expected: BTreeMap<PeerId, Contact>,
     strangers_seen: u64,
     /// Apart, so that a flood from outside does not keep members from linking.
     hellos_from_outside: RateLimit,
@@ -51,32 +51,6 @@ impl Handshaker {
             strangers_seen: 0,
             hellos_from_outside: hellos.clone(),
             hellos_from_members: hellos,
-        }
-    }
-
-    pub fn identity(&self) -> &Identity {
-        &self.identity
-    }
-
-    pub fn key(&self) -> PublicKey {
-        self.identity.public()
-    }
-
-    pub fn expect(&mut self, peer: PeerId, contact: Contact) {
-        self.expected.insert(peer, contact);
-    }
-
-    pub fn expected(&self, peer: PeerId) -> Option<&Contact> {
-        self.expected.get(&peer)
-    }
-
-    pub fn forget(&mut self, peer: PeerId, slots: &mut Slots) {
-        self.expected.remove(&peer);
-        for slot in slots.iter_mut() {
-            if matches!(slot, Slot::Calling(call) if matches!(call.callee, Callee::Member { peer: called, .. } if called == peer))
-            {
-                *slot = Slot::Free;
-            }
         }
     }
 
@@ -98,14 +72,6 @@ impl Handshaker {
         self.call(now, Callee::Host(more), slots, shared);
     }
 
-    pub fn stop_calling_host(slots: &mut Slots) {
-        for slot in slots.iter_mut() {
-            if matches!(slot, Slot::Calling(call) if matches!(call.callee, Callee::Host(_))) {
-                *slot = Slot::Free;
-            }
-        }
-    }
-
     pub fn send_hello(now: Moment, call: &Call, relays: &Relays, shared: &mut Shared) {
         match call.callee {
             Callee::Host(HostPaths { ref paths, ref reserve, .. }) => {
@@ -125,25 +91,11 @@ impl Handshaker {
         }
     }
 
-    fn has_time_for(&mut self, now: Moment, origin: Origin) -> bool {
+    /// Takes one handshake message from the rate that `origin` is allowed.
+    pub fn has_time_for(&mut self, now: Moment, origin: Origin) -> bool {
         match origin.sender {
             Some(_) => self.hellos_from_members.try_spend(now, 1),
             None => self.hellos_from_outside.try_spend(now, 1),
-        }
-    }
-
-    pub fn on_foreign_hello(
-        &mut self,
-        now: Moment,
-        nonce: Nonce,
-        origin: Origin,
-        shared: &mut Shared,
-    ) {
-        if self.has_time_for(now, origin) {
-            let refusal = Packet::OtherVersion { nonce, version: PROTOCOL_VERSION };
-            shared
-                .send_queue
-                .send(now, origin.arrival.path, origin.sender, |out| refusal.write(out));
         }
     }
 
@@ -155,8 +107,7 @@ impl Handshaker {
         slots: &mut Slots,
         shared: &mut Shared,
     ) {
-        let is_own = |slot: &Slot| matches!(slot, Slot::Calling(call) if call.nonce == hello.nonce);
-        if slots.iter().any(is_own) || !self.has_time_for(now, origin) {
+        if slots.has_call(hello.nonce) || !self.has_time_for(now, origin) {
             return;
         }
         let Origin { arrival, sender } = origin;
@@ -185,10 +136,13 @@ impl Handshaker {
         shared: &mut Shared,
     ) -> Option<Remote> {
         let Slot::Calling(call) = slots.get(id)? else { return None };
-        let remote_id = self.has_time_for(now, origin).then(|| call.read_answer(noise).ok())??;
+        if !self.has_time_for(now, origin) {
+            return None;
+        }
+        let remote_id = call.read_answer(noise).ok()?;
         let Slot::Calling(call) = slots.replace(id, Slot::Free) else { return None };
         let round_trip = (now - call.started).min(millis(1000));
-        let (callee, keys, confirm) = call.confirm(remote_id, shared.send_queue.own_id());
+        let (callee, keys, confirm) = call.confirm(remote_id, shared.send_queue.own_id);
         let member = match callee {
             Callee::Host(mut host) if !host.accepts(keys.remote) => {
                 host.paths.retain(|&path| path != origin.arrival.path);
@@ -204,14 +158,8 @@ impl Handshaker {
         let mut link = Link::new(now, keys, round_trip);
         // We chose whom to call, and a host's welcome holds the whole lobby.
         link.allow_large_messages();
-        let connection = Connection::new(
-            now,
-            link,
-            self.next_stranger(),
-            remote_id,
-            origin.arrival,
-            Some(confirm),
-        );
+        let (remote, confirm) = (self.next_stranger(), Some(confirm));
+        let connection = Connection::new(now, link, remote, remote_id, origin.arrival, confirm);
         Some(self.connect(id, connection, member, slots, shared))
     }
 
@@ -236,14 +184,8 @@ impl Handshaker {
             None => origin.sender.is_none(),
         })?;
         let link = Link::new(now, keys, (now - answering.started).min(millis(1000)));
-        let connection = Connection::new(
-            now,
-            link,
-            self.next_stranger(),
-            answering.hello.caller,
-            origin.arrival,
-            None,
-        );
+        let (remote, remote_id) = (self.next_stranger(), answering.hello.caller);
+        let connection = Connection::new(now, link, remote, remote_id, origin.arrival, None);
         Some(self.connect(id, connection, member, slots, shared))
     }
 

@@ -14,9 +14,9 @@ mod connection;
 mod demux;
 mod diagnosis;
 mod dial;
+mod event;
 mod handshake;
 mod handshaker;
-mod inbox;
 mod packet;
 mod relay;
 mod room;
@@ -27,6 +27,7 @@ mod slots;
 mod timers;
 mod trend;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 pub(crate) use address::Candidate;
@@ -39,11 +40,11 @@ pub(crate) use connection::{Remote, StrangerId};
 pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
 
 pub(crate) use demux::Buffers;
-use demux::{Demux, InputPacket};
+pub(crate) use event::{Loss, MeshEvent};
+use handshake::Callee;
 pub(crate) use handshaker::Contact;
 use handshaker::Handshaker;
-use inbox::Inbox;
-pub(crate) use inbox::{Loss, MeshEvent};
+use packet::LinkId;
 pub(crate) use packet::PROTOCOL_VERSION;
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
@@ -94,7 +95,9 @@ pub(crate) struct Mesh {
     slots: Slots,
     handshaker: Handshaker,
     shared: Shared,
-    inbox: Inbox,
+    events: VecDeque<MeshEvent>,
+    /// The link that may have messages waiting.
+    readable: Option<LinkId>,
     room: Room,
     bandwidth: BandwidthEstimator,
     input_at: Moment,
@@ -123,18 +126,18 @@ impl Mesh {
                 allowances: Allowances::default(),
                 servers,
             },
-            inbox: Inbox::default(),
+            events: VecDeque::new(),
+            readable: None,
             room: Room::new(place.has_room),
             spectators: PeerSet::EMPTY,
             bandwidth: BandwidthEstimator::default(),
             input_at: Moment::LONG_AGO,
-
             closing: false,
         }
     }
 
     pub fn identity(&self) -> &Identity {
-        self.handshaker.identity()
+        &self.handshaker.identity
     }
 
     pub fn spectators(&self) -> PeerSet {
@@ -147,7 +150,7 @@ impl Mesh {
 
     /// When a room, STUN or TURN server last answered, if one ever has.
     pub fn server_heard_at(&self) -> Option<Moment> {
-        self.shared.servers.heard_at().max(self.room.heard_at())
+        self.shared.servers.heard_at.max(self.room.heard_at())
     }
 
     /// Has every server answer once more, if it can be reached.
@@ -169,12 +172,10 @@ impl Mesh {
     /// Where `peer` is, or was said to be if we have no link to it yet.
     pub fn contact(&self, peer: PeerId) -> Option<Contact> {
         let Some(connection) = self.slots.to(peer.into()) else {
-            return self.handshaker.expected(peer).cloned();
+            return self.handshaker.expected.get(&peer).cloned();
         };
-        Some(Contact {
-            key: connection.link.keys().remote,
-            candidates: connection.router.candidates(),
-        })
+        let key = connection.link.keys().remote;
+        Some(Contact { key, candidates: connection.router.candidates() })
     }
 
     pub fn link(&self, remote: Remote) -> Option<&Link> {
@@ -203,12 +204,8 @@ impl Mesh {
     /// Sends a short message once, in a datagram of its own.
     pub fn send_unreliable(&mut self, now: Moment, to: PeerId, message: Vec<u8>) {
         if let Some(to) = self.slots.to_mut(Remote::Member(to)) {
-            to.send_control(
-                now,
-                to.router.path(),
-                &Control::Unreliable(message),
-                &mut self.shared.send_queue,
-            );
+            let control = Control::Unreliable(message);
+            to.send_control(now, to.router.path(), &control, &mut self.shared.send_queue);
         }
     }
 
@@ -218,7 +215,7 @@ impl Mesh {
         connection.link.send(now, lane, message);
         if connection.link.backlog(lane) > MAX_BACKLOG_BYTES {
             connection.close(now);
-            self.inbox.push(MeshEvent::Lost(to, Loss::Nonsense));
+            self.events.push_back(MeshEvent::Lost(to, Loss::Nonsense));
         } else if is_urgent {
             connection.link.hurry(lane);
         }
@@ -228,7 +225,9 @@ impl Mesh {
     pub fn send_input(&mut self, now: Moment, to: PeerId, input: &[u8], interval: Duration) {
         self.input_at = now;
         if let Some(to) = self.slots.to_mut(to.into()) {
-            to.send_input(now, input, interval, &mut self.shared.send_queue);
+            to.send(now, to.router.path(), &mut self.shared.send_queue, |link, out| {
+                link.transmit_input(now, input, interval, out)
+            });
         }
     }
 
@@ -245,7 +244,8 @@ impl Mesh {
     /// Delivers what was sent to `remote`, says goodbye, and reports nothing more from it.
     pub fn close(&mut self, now: Moment, remote: Remote) {
         if let Remote::Member(peer) = remote {
-            self.handshaker.forget(peer, &mut self.slots);
+            self.handshaker.expected.remove(&peer);
+            self.slots.end_calls(|to| matches!(*to, Callee::Member { peer: id, .. } if id == peer));
         }
         if let Some(connection) = self.slots.to_mut(remote) {
             connection.close(now);
@@ -268,21 +268,30 @@ impl Mesh {
         self.slots.connections().next().is_some()
     }
 
-    /// Takes one datagram. The buffers are scratch space, from which the result borrows.
-    pub fn receive<'a>(
-        &mut self,
-        now: Moment,
-        from: Address,
-        datagram: &[u8],
-        buffers: &'a mut Buffers,
-    ) -> Option<InputPacket<'a>> {
-        let Self { slots, handshaker, shared, room, inbox, spectators, .. } = self;
-        let demux = Demux { now, slots, handshaker, shared, room, inbox, spectators: *spectators };
-        demux.take(from, datagram, buffers)
+    /// Frees a slot, and reports the loss unless we were closing the link anyway.
+    fn lose(&mut self, id: LinkId, loss: Loss) {
+        let Slot::Connected(connection) = self.slots.replace(id, Slot::Free) else { return };
+        if let Remote::Member(peer) = connection.remote
+            && self.slots.to(connection.remote).is_none()
+        {
+            self.shared.send_queue.set_neighbour(peer, None);
+        }
+        if !connection.is_closing() {
+            self.events.push_back(MeshEvent::Lost(connection.remote, loss));
+        }
     }
 
     pub fn poll_event(&mut self) -> Option<MeshEvent> {
-        self.inbox.pop(&mut self.slots)
+        // A message is labelled only now, since the one before it may have named its sender.
+        while let Some(connection) = self.readable.and_then(|id| self.slots.at(id))
+            && let Some(message) = connection.link.next_message()
+        {
+            if !connection.is_closing() {
+                return Some(MeshEvent::Message(connection.remote, message));
+            }
+        }
+        self.readable = None;
+        self.events.pop_front()
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -294,15 +303,15 @@ impl Mesh {
 
     /// Sends whatever is due on any link.
     pub fn on_timeout(&mut self, now: Moment) {
-        self.shared.servers.on_timeout(now, |event| self.inbox.push(MeshEvent::Network(event)));
+        self.shared
+            .servers
+            .on_timeout(now, |event| self.events.push_back(MeshEvent::Network(event)));
         self.poll_room(now);
         self.read_bandwidth(now);
         self.make_way_for_players();
         for id in self.slots.ids() {
-            if let Some(loss) =
-                timers::poll_slot(now, id, &mut self.slots, &mut self.shared, self.spectators)
-            {
-                self.inbox.lose(id, loss, &mut self.slots, &mut self.shared.send_queue);
+            if let Some(loss) = self.poll_slot(now, id) {
+                self.lose(id, loss);
             }
         }
         if self.closing && !self.has_links() {
@@ -310,32 +319,30 @@ impl Mesh {
         }
     }
 
+    fn player_links(&self) -> impl Iterator<Item = &Link> {
+        let players = self.slots.members().filter(|&(peer, _)| !self.spectators.contains(peer));
+        players.map(|(_, connection)| &connection.link)
+    }
+
     fn read_bandwidth(&mut self, now: Moment) {
         // Only input packets can be sent less often.
         if !self.bandwidth.is_due(now) || now - self.input_at > RECENTLY {
             return;
         }
-        let players = self.slots.members().filter(|&(peer, _)| !self.spectators.contains(peer));
-        let heard = players
-            .map(|(_, connection)| &connection.link)
-            .filter(|link| now - link.heard_at() < RECENTLY);
+        let heard = self.player_links().filter(|link| now - link.heard_at() < RECENTLY);
         let excess = heard.filter_map(Link::excess_delay).min();
         let reading = excess.map(|[latest, smoothed]| Reading { latest, smoothed });
-        self.bandwidth.read(now, self.shared.send_queue.total(), reading);
+        self.bandwidth.read(now, self.shared.send_queue.total, reading);
         self.shared.send_queue.set_found_limit(self.bandwidth.limit());
     }
 
     /// A queue towards every player is on our own line, and spectators must not add to it.
     fn make_way_for_players(&mut self) {
-        let players = || self.slots.members().filter(|&(peer, _)| !self.spectators.contains(peer));
         let is_queueing = !self.spectators.is_empty()
-            && players().next().is_some()
-            && players().all(|(_, to)| to.link.timing().shows_a_queue());
-        self.shared.send_queue.set_yielding(if is_queueing {
-            self.spectators
-        } else {
-            PeerSet::EMPTY
-        });
+            && self.player_links().next().is_some()
+            && self.player_links().all(|link| link.timing().shows_a_queue());
+        self.shared.send_queue.yielding =
+            if is_queueing { self.spectators } else { PeerSet::EMPTY };
     }
 
     fn poll_room(&mut self, now: Moment) {
@@ -345,30 +352,23 @@ impl Mesh {
                 room::Request::Call(paths) => {
                     self.handshaker.call_host(now, paths, &mut self.slots, &mut self.shared)
                 }
-                room::Request::Report(event) => self.inbox.push(MeshEvent::Network(event)),
-                room::Request::Fail(failure) => self.inbox.push(MeshEvent::RoomFailed(failure)),
+                room::Request::Report(event) => self.events.push_back(MeshEvent::Network(event)),
+                room::Request::Fail(cause) => self.events.push_back(MeshEvent::RoomFailed(cause)),
             }
         }
     }
 
     /// Our line, if it has been said or found to have a limit.
     pub fn uplink(&self) -> Option<Uplink> {
-        Some(Uplink {
-            limit: self.shared.send_queue.limit()?,
-            free_at: self.shared.send_queue.line_free_at(),
-        })
+        let queue = &self.shared.send_queue;
+        Some(Uplink { limit: queue.limit()?, free_at: queue.line_free_at() })
     }
 
     /// Hands over the datagrams that are ready to go.
     pub fn flush(&mut self, now: Moment, mut send: impl FnMut(Datagram<'_>)) {
-        for (carrier, to, packet) in self.shared.send_queue.take_carried() {
-            relay::carry(
-                now,
-                carrier,
-                &Control::CarryTo(to, packet),
-                &mut self.slots,
-                &mut self.shared,
-            );
+        for (carrier, to, packet) in std::mem::take(&mut self.shared.send_queue.carried) {
+            let control = Control::CarryTo(to, packet);
+            relay::carry(now, carrier, &control, &mut self.slots, &mut self.shared);
         }
         let Shared { send_queue, servers, .. } = &mut self.shared;
         send_queue.drain(|hop, bytes, hop_limit| match hop {

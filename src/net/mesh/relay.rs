@@ -1,15 +1,14 @@
 //! Passing packets on for two other members, whose keys we do not have.
 //!
 //! Between two neighbours that takes a three-byte header. If either of our own links goes through a
-//! third peer, the packet is **carried**: it travels as a control message inside each link. So whoever has a
-//! link to both ends can always serve, as the host has when it introduces them.
+//! third peer, the packet is **carried**: it travels as a control message inside each link. So
+//! whoever has a link to both ends can always serve, as the host has when it introduces them.
 
 use std::time::Duration;
 
-use super::address::{Arrival, Path};
+use super::address::Path;
 use super::connection::{Connection, Remote, Shared};
 use super::handshake::Retry;
-use super::packet::Packet;
 use super::router::Control;
 use super::slots::Slots;
 use crate::ids::{PeerId, PeerSet};
@@ -22,8 +21,8 @@ pub struct Relays {
     pub neighbours: Vec<PeerId>,
     /// The neighbours, and those who are reached through one.
     pub carriers: Vec<PeerId>,
-    /// How long to leave between questions that go through them. Where one's line has a queue, that is
-    /// the time that an answer takes, as more questions would only add to the queue.
+    /// How long to leave between questions that go through them. Where one's line has a queue, that
+    /// is the time that an answer takes, as more questions would only add to the queue.
     pub pause: Duration,
     /// One of them answers with no queue on the way, so our own line is not full.
     pub has_clear_link: bool,
@@ -31,10 +30,8 @@ pub struct Relays {
 
 impl Relays {
     pub fn among(slots: &Slots, except: PeerSet) -> Self {
-        let mut members: Vec<_> = slots
-            .members()
-            .filter(|&(peer, link)| !except.contains(peer) && can_carry(link))
-            .collect();
+        let others = slots.members().filter(|&(peer, _)| !except.contains(peer));
+        let mut members: Vec<_> = others.filter(|(_, link)| can_carry(link)).collect();
         members.sort_unstable_by_key(|&(peer, relay)| (relay.link.timing().round_trip(), peer));
         let timings = members.iter().map(|(_, relay)| relay.link.timing());
         let slowest = timings.filter(|it| it.shows_a_queue()).map(|it| it.round_trip()).max();
@@ -72,26 +69,8 @@ fn can_carry(connection: &Connection) -> bool {
 /// The link to `peer`, if `path` is one that it sends by. A relay's header is not authenticated,
 /// so this is what keeps outsiders from using us as one.
 pub fn member_on(slots: &Slots, peer: PeerId, path: Path) -> Option<&Connection> {
-    slots
-        .connections()
-        .find(|link| link.remote == Remote::Member(peer) && link.router.recognises(path))
-}
-
-/// Passes on a packet that `sender` has put a relay's header on.
-pub fn forward(
-    now: Moment,
-    sender: &Connection,
-    from: PeerId,
-    to: PeerId,
-    inner: &[u8],
-    shared: &mut Shared,
-) -> Option<()> {
-    let (inbound, send_queue) = (sender.as_neighbour()?, &mut shared.send_queue);
-    let (via, outbound) = (send_queue.own_id()?, send_queue.neighbour(to)?);
-    let packet =
-        Packet::Relayed { from, via, over_turn: inbound.over_turn || outbound.over_turn, inner };
-    send_queue.send(now, Path::Hop(outbound.hop), None, |out| packet.write(out));
-    Some(())
+    let remote = Remote::Member(peer);
+    slots.connections().find(|link| link.remote == remote && link.router.recognises(path))
 }
 
 /// Sends a control message that holds a packet on the link to `peer`.
@@ -99,8 +78,4 @@ pub fn carry(now: Moment, peer: PeerId, control: &Control, slots: &mut Slots, sh
     if let Some(link) = slots.to_mut(Remote::Member(peer)).filter(|link| can_carry(link)) {
         link.send_control(now, link.router.path(), control, &mut shared.send_queue);
     }
-}
-
-pub fn carried_by(carrier: PeerId) -> Arrival {
-    Arrival { path: Path::Carried(carrier), relay_uses_turn: false }
 }

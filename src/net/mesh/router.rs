@@ -93,6 +93,8 @@ pub struct LinkContext<'a> {
     pub round_trip: Duration,
     /// The path in use seems dead.
     pub in_doubt: bool,
+    /// What the router asks of the link, in order.
+    pub actions: Vec<Action>,
 }
 
 struct PathProbe {
@@ -159,7 +161,8 @@ impl Router {
         path == self.current.path || path == self.last_arrival
     }
 
-    /// Whether a control message follows up on a packet that has come from another address than the one in use.
+    /// Whether a control message follows up on a packet that has come from another address than the
+    /// one in use.
     pub fn is_promising(&self, path: Path, control: &Control) -> bool {
         let is_new_address = matches!(path, Path::Hop(_)) && path != self.current.path;
         is_new_address && (path == self.last_arrival || matches!(control, Control::Reply { .. }))
@@ -208,7 +211,7 @@ impl Router {
         self.rank(self.current) == Rank::Direct
     }
 
-    /// Control messages how an authentic packet came. A new path is tried: the other end may have moved,
+    /// Notes how an authentic packet came. A new path is tried: the other end may have moved,
     /// or a symmetric NAT may have given it a port that nobody could have told us.
     pub fn on_packet(&mut self, arrival: Arrival, now: Moment, rng: &mut ChaCha20Rng) {
         if arrival.path == self.current.path {
@@ -219,39 +222,25 @@ impl Router {
         self.last_arrival = arrival.path;
     }
 
-    pub fn on_control(
-        &mut self,
-        control: Control,
-        arrival: Arrival,
-        around: &mut LinkContext,
-        actions: &mut Vec<Action>,
-    ) {
+    pub fn on_control(&mut self, control: Control, arrival: Arrival, around: &mut LinkContext) {
         match control {
             Control::Probe { token, sent_at } => {
-                actions.push(Action::Send(arrival.path, Control::Reply { token, sent_at }));
+                around.actions.push(Action::Send(arrival.path, Control::Reply { token, sent_at }));
                 if self.rank(arrival) < self.rank(self.current) {
                     self.probe(arrival.path, around.now, around.rng);
                 }
             }
             Control::Reply { token, sent_at } => {
                 let round_trip = from_micros(around.now.micros().saturating_sub(sent_at));
-                self.on_reply(
-                    token,
-                    arrival,
-                    round_trip.min(*SEARCH_PAUSE.start()),
-                    around,
-                    actions,
-                );
+                self.on_reply(token, arrival, round_trip.min(*SEARCH_PAUSE.start()), around);
             }
             Control::Invite(candidates) => {
                 self.learn(&candidates, around.own_candidates);
                 self.search_if_indirect(around);
                 // These open our NAT, so they must be out before the inviter is told to probe.
-                self.send_probes(around, actions);
-                actions.push(Action::Send(
-                    arrival.path,
-                    Control::Accept(around.own_candidates.to_vec()),
-                ));
+                self.send_probes(around);
+                let accept = Control::Accept(around.own_candidates.to_vec());
+                around.actions.push(Action::Send(arrival.path, accept));
             }
             Control::Accept(candidates) if self.invitation.take().is_some() => {
                 self.learn(&candidates, around.own_candidates);
@@ -266,8 +255,7 @@ impl Router {
         token: u64,
         arrival: Arrival,
         round_trip: Duration,
-        around: &LinkContext,
-        actions: &mut Vec<Action>,
+        around: &mut LinkContext,
     ) {
         let Some(trial) = self.trials.iter_mut().find(|trial| trial.token == token) else { return };
         (trial.next_probe, trial.has_answered) = (None, true);
@@ -277,7 +265,7 @@ impl Router {
         let better = rank < current_rank || (rank == current_rank && much_quicker);
         if proven.path != self.current.path && (better || around.in_doubt) {
             self.current = proven;
-            actions.push(Action::Moved(round_trip));
+            around.actions.push(Action::Moved(round_trip));
             if rank > current_rank || rank == Rank::Direct {
                 (self.searches, self.search_at) = (0, around.now + *SEARCH_PAUSE.start());
             }
@@ -303,7 +291,7 @@ impl Router {
         self.searched_in_doubt.map(|at| at + DESPERATE_PAUSE)
     }
 
-    pub fn on_timeout(&mut self, around: &mut LinkContext, actions: &mut Vec<Action>) {
+    pub fn on_timeout(&mut self, around: &mut LinkContext) {
         let now = around.now;
         if around.in_doubt && self.next_rescue().is_none_or(|at| now >= at) {
             self.searched_in_doubt = Some(now);
@@ -312,29 +300,27 @@ impl Router {
         if self.invitation.is_none() && !self.is_direct() && now >= self.search_at {
             self.invite(now);
         }
-        if self
-            .invitation
-            .as_mut()
-            .is_some_and(|retry| retry.fire_at_most_every(now, around.relays.pause))
+        if let Some(retry) = &mut self.invitation
+            && retry.fire_at_most_every(now, around.relays.pause)
         {
-            self.open_own_nat(around, actions);
-            actions
-                .push(Action::Send(self.path(), Control::Invite(around.own_candidates.to_vec())));
+            self.open_own_nat(around);
+            let invite = Control::Invite(around.own_candidates.to_vec());
+            around.actions.push(Action::Send(self.path(), invite));
         }
-        self.send_probes(around, actions);
+        self.send_probes(around);
     }
 
-    fn open_own_nat(&mut self, around: &mut LinkContext, actions: &mut Vec<Action>) {
+    fn open_own_nat(&mut self, around: &mut LinkContext) {
         let first_tries = self.invitation.as_ref().is_some_and(|retry| retry.attempts <= 2);
-        if first_tries && !self.is_direct() {
-            let hop_limit = OPENER_HOP_LIMITS[self.searches as usize % OPENER_HOP_LIMITS.len()];
-            let targets = self.candidates.iter().filter(|candidate| {
-                let to = Hop::Direct(candidate.address);
-                !candidate.relayed
-                    && around.allowances.try_spend(around.now, to, &mut self.named_allowance)
-            });
-            actions
-                .extend(targets.map(|target| Action::Open { address: target.address, hop_limit }));
+        if !first_tries || self.is_direct() {
+            return;
+        }
+        let hop_limit = OPENER_HOP_LIMITS[self.searches as usize % OPENER_HOP_LIMITS.len()];
+        for &Candidate { address, .. } in self.candidates.iter().filter(|known| !known.relayed) {
+            let to = Hop::Direct(address);
+            if around.allowances.try_spend(around.now, to, &mut self.named_allowance) {
+                around.actions.push(Action::Open { address, hop_limit });
+            }
         }
     }
 
@@ -358,12 +344,15 @@ impl Router {
             self.candidates.iter().filter(|candidate| turn_could_help || !candidate.relayed);
         let mut paths: Vec<Path> = named.map(|candidate| Path::direct(candidate.address)).collect();
         if turn_could_help && around.own_candidates.iter().any(|own| own.relayed) {
-            let addresses =
-                self.candidates.iter().filter_map(|candidate| candidate.address.as_udp());
-            paths.extend(addresses.map(|address| Path::Hop(Hop::Turn(address))));
+            let addresses = self.candidates.iter().filter_map(|known| known.address.as_udp());
+            paths.extend(addresses.map(Path::turn));
         }
         let once_worked = self.trials.iter().filter(|trial| trial.has_answered);
-        let could_help = |path: &Path| matches!(path, Path::Hop(hop) if turn_could_help || matches!(hop, Hop::Direct(_)));
+        let could_help = |path: &Path| match path {
+            Path::Hop(Hop::Direct(_)) => true,
+            Path::Hop(Hop::Turn(_)) => turn_could_help,
+            Path::Via(_) | Path::Carried(_) => false,
+        };
         paths.extend(once_worked.map(|trial| trial.path).filter(could_help));
         // The nearest few, and a random few of the rest, so that every relay gets its turn.
         let (near, far) =
@@ -371,14 +360,11 @@ impl Router {
         let skipped = around.rng.random_range(0..=far.len());
         let others = far.iter().cycle().skip(skipped).take(far.len().min(RELAYS_PER_SEARCH / 2));
         paths.extend(near.iter().chain(others).copied().map(Path::Via));
-        paths.extend(
-            relays.carriers.choose(around.rng).filter(|_| in_doubt).copied().map(Path::Carried),
-        );
+        let carrier = relays.carriers.choose(around.rng).filter(|_| in_doubt);
+        paths.extend(carrier.copied().map(Path::Carried));
         paths.push(self.last_arrival);
-        for path in paths.into_iter().filter({
-            let current = self.current.path;
-            move |&path| path != current
-        }) {
+        paths.retain(|&path| path != self.current.path);
+        for path in paths {
             self.probe(path, now, around.rng);
         }
     }
@@ -408,13 +394,12 @@ impl Router {
         });
     }
 
-    fn send_probes(&mut self, around: &mut LinkContext, actions: &mut Vec<Action>) {
+    fn send_probes(&mut self, around: &mut LinkContext) {
         let LinkContext { now, in_doubt, .. } = *around;
         let thorough = in_doubt || self.searches <= THOROUGH_SEARCHES;
         let settled = self.is_direct() && !in_doubt;
-        for trial in
-            self.trials.iter_mut().filter(|trial| trial.next_probe.is_some_and(|at| at <= now))
-        {
+        let is_due = |trial: &&mut PathProbe| trial.next_probe.is_some_and(|at| at <= now);
+        for trial in self.trials.iter_mut().filter(is_due) {
             let gaps = match trial.path {
                 Path::Hop(_) if thorough => &PROBE_GAPS[..],
                 _ => &PROBE_GAPS[3..4],
@@ -436,10 +421,8 @@ impl Router {
             {
                 continue;
             }
-            actions.push(Action::Send(
-                trial.path,
-                Control::Probe { token: trial.token, sent_at: now.micros() },
-            ));
+            let probe = Control::Probe { token: trial.token, sent_at: now.micros() };
+            around.actions.push(Action::Send(trial.path, probe));
         }
     }
 }

@@ -44,19 +44,20 @@ struct Queued {
 }
 
 pub struct SendQueue {
-    own_id: Option<PeerId>,
+    pub own_id: Option<PeerId>,
     neighbours: [Option<Neighbour>; MAX_PEERS],
     /// All queued datagrams end to end, so that sending allocates nothing.
     bytes: Vec<u8>,
     queue: Vec<Queued>,
     /// Packets for a carrier and their receivers, which have yet to be put inside its link.
-    carried: Vec<(PeerId, PeerId, Vec<u8>)>,
+    pub carried: Vec<(PeerId, PeerId, Vec<u8>)>,
     /// What the game has said, and the lower of that and what has been found.
     told_limit: Option<u32>,
     upload_limit: Option<RateLimit>,
-    total: u64,
+    /// All bytes that have been sent.
+    pub total: u64,
     /// Those whose bulk data has to make way just now.
-    yielding: PeerSet,
+    pub yielding: PeerSet,
 }
 
 impl SendQueue {
@@ -72,14 +73,6 @@ impl SendQueue {
             total: 0,
             upload_limit: upload_limit.map(|limit| RateLimit::new(limit.into(), BULK_BURST)),
         }
-    }
-
-    pub fn own_id(&self) -> Option<PeerId> {
-        self.own_id
-    }
-
-    pub fn set_own_id(&mut self, id: PeerId) {
-        self.own_id = Some(id);
     }
 
     pub fn neighbour(&self, peer: PeerId) -> Option<Neighbour> {
@@ -115,26 +108,13 @@ impl SendQueue {
         });
     }
 
-    /// All bytes that have been sent.
-    pub fn total(&self) -> u64 {
-        self.total
-    }
-
-    pub fn set_yielding(&mut self, peers: PeerSet) {
-        self.yielding = peers;
-    }
-
     /// When bulk data for this peer may go.
     pub fn bulk_free_at(&self, to: Option<PeerId>) -> Moment {
-        if to.is_some_and(|to| self.yielding.contains(to)) {
-            Moment::NEVER
-        } else {
-            self.line_free_at()
-        }
+        let yields = to.is_some_and(|to| self.yielding.contains(to));
+        if yields { Moment::NEVER } else { self.line_free_at() }
     }
 
-    /// Sends the packet that `write` appends, and returns its size on the wire. `to` is needed
-    /// only on a path through a third peer.
+    /// Sends the packet that `write` appends. `to` is needed only on a path through a third peer.
     ///
     /// `write` runs even if the path leads nowhere just now. To the link, that is a loss.
     pub fn send(
@@ -143,7 +123,7 @@ impl SendQueue {
         path: Path,
         to: Option<PeerId>,
         write: impl FnOnce(&mut Vec<u8>),
-    ) -> usize {
+    ) {
         let start = self.bytes.len();
         let hop = match path {
             Path::Hop(hop) => Some(hop),
@@ -154,7 +134,6 @@ impl SendQueue {
             }),
         };
         write(&mut self.bytes);
-        let size = self.bytes.len() - start + IP_HEADER_BYTES;
         match (hop, path, to) {
             (Some(hop), ..) => self.enqueue(now, hop, start, None),
             (None, Path::Carried(carrier), Some(to)) => {
@@ -162,7 +141,6 @@ impl SendQueue {
             }
             _ => self.bytes.truncate(start),
         }
-        size
     }
 
     pub fn send_bytes(&mut self, now: Moment, path: Path, to: Option<PeerId>, packet: &[u8]) {
@@ -189,10 +167,6 @@ impl SendQueue {
             limit.cap_debt(now, LONGEST_QUEUE);
         }
         self.queue.push(Queued { to, end, hop_limit });
-    }
-
-    pub fn take_carried(&mut self) -> Vec<(PeerId, PeerId, Vec<u8>)> {
-        std::mem::take(&mut self.carried)
     }
 
     pub fn drain(&mut self, mut send: impl FnMut(Hop, &[u8], Option<u8>)) {

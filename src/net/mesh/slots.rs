@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::connection::{Connection, Remote};
-use super::handshake::{Answering, Call};
-use super::packet::{LinkId, Packet};
+use super::handshake::{Answering, Call, Callee};
+use super::packet::{LinkId, Nonce};
 use crate::ids::PeerId;
 use crate::limits::MAX_PEERS;
 use crate::time::{Moment, millis};
@@ -63,6 +63,20 @@ impl Slots {
         self.0.iter_mut()
     }
 
+    /// Frees the slots of the calls that are `unwanted`.
+    pub fn end_calls(&mut self, unwanted: impl Fn(&Callee) -> bool) {
+        for slot in &mut self.0 {
+            if matches!(slot, Slot::Calling(call) if unwanted(&call.callee)) {
+                *slot = Slot::Free;
+            }
+        }
+    }
+
+    /// Whether one of our own calls has this nonce.
+    pub fn has_call(&self, nonce: Nonce) -> bool {
+        self.iter().any(|slot| matches!(slot, Slot::Calling(call) if call.nonce == nonce))
+    }
+
     pub fn ids(&self) -> impl Iterator<Item = LinkId> + use<> {
         (0..self.0.len()).map(LinkId::new)
     }
@@ -108,12 +122,6 @@ impl Slots {
 
     pub fn at(&mut self, id: LinkId) -> Option<&mut Connection> {
         self.get(id).and_then(Self::connected)
-    }
-
-    /// The link that a data packet names.
-    pub fn for_packet(&mut self, packet: &[u8]) -> Option<&mut Connection> {
-        let Ok(Packet::Data { link, .. }) = Packet::parse(packet) else { return None };
-        self.at(link)
     }
 
     pub fn to(&self, remote: Remote) -> Option<&Connection> {

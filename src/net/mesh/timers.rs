@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::connection::Shared;
+use super::Mesh;
+use super::event::Loss;
 use super::handshake::Callee;
 use super::handshaker::Handshaker;
-use super::inbox::Loss;
 use super::packet::LinkId;
 use super::relay::Relays;
+use super::router::Router;
 use super::send_queue::SendQueue;
-use super::slots::{Slot, Slots};
-use crate::ids::PeerSet;
+use super::slots::Slot;
 use crate::time::{Moment, earliest};
 
 pub fn deadline(slot: &Slot, send_queue: &SendQueue) -> Option<Moment> {
@@ -23,42 +23,39 @@ pub fn deadline(slot: &Slot, send_queue: &SendQueue) -> Option<Moment> {
     }
 }
 
-/// Sends what is due, and returns why the slot is to be freed, if it is.
-pub fn poll_slot(
-    now: Moment,
-    id: LinkId,
-    slots: &mut Slots,
-    shared: &mut Shared,
-    spectators: PeerSet,
-) -> Option<Loss> {
-    let due = |at: Option<Moment>| at.is_some_and(|at| at <= now);
-    match slots.get(id)? {
-        slot if due(slot.expires_at()) => return Some(Loss::Expired),
-        Slot::Calling(call) if now >= call.retry.at => {
-            let relays = Relays::among(slots, spectators);
-            let Slot::Calling(call) = slots.get(id)? else { return None };
-            let is_relayed = matches!(call.callee, Callee::Member { .. });
-            let interval = if is_relayed { relays.pause } else { Duration::ZERO };
-            call.retry.fire_at_most_every(now, interval);
-            Handshaker::send_hello(now, call, &relays, shared);
-        }
-        Slot::Connected(connection) => {
-            let remote = connection.remote;
-            if due(connection.confirm_at()) {
-                let relays = Relays::towards(remote, slots, spectators);
-                slots.at(id)?.send_confirm(now, &relays, &mut shared.send_queue);
+impl Mesh {
+    /// Sends what is due, and returns why the slot is to be freed, if it is.
+    pub(super) fn poll_slot(&mut self, now: Moment, id: LinkId) -> Option<Loss> {
+        let Self { slots, shared, spectators, .. } = self;
+        let due = |at: Option<Moment>| at.is_some_and(|at| at <= now);
+        match slots.get(id)? {
+            slot if due(slot.expires_at()) => return Some(Loss::Expired),
+            Slot::Calling(call) if now >= call.retry.at => {
+                let relays = Relays::among(slots, *spectators);
+                let Slot::Calling(call) = slots.get(id)? else { return None };
+                let is_relayed = matches!(call.callee, Callee::Member { .. });
+                let interval = if is_relayed { relays.pause } else { Duration::ZERO };
+                call.retry.fire_at_most_every(now, interval);
+                Handshaker::send_hello(now, call, &relays, shared);
             }
-            let connection = slots.at(id)?;
-            connection.transmit(now, &mut shared.send_queue);
-            if due(connection.closed_at()) {
-                connection.say_goodbye(now, &mut shared.send_queue);
-                return Some(Loss::Goodbye);
-            } else if due(connection.route_deadline()) {
-                let relays = Relays::towards(remote, slots, spectators);
-                slots.at(id)?.on_route_timeout(now, &relays, shared);
+            Slot::Connected(connection) => {
+                let remote = connection.remote;
+                if due(connection.confirm_at()) {
+                    let relays = Relays::towards(remote, slots, *spectators);
+                    slots.at(id)?.send_confirm(now, &relays, &mut shared.send_queue);
+                }
+                let connection = slots.at(id)?;
+                connection.transmit(now, &mut shared.send_queue);
+                if due(connection.closed_at()) {
+                    connection.say_goodbye(now, &mut shared.send_queue);
+                    return Some(Loss::Goodbye);
+                } else if due(connection.route_deadline()) {
+                    let relays = Relays::towards(remote, slots, *spectators);
+                    slots.at(id)?.route(now, &relays, shared, Router::on_timeout);
+                }
             }
+            Slot::Calling(_) | Slot::Free | Slot::Answering(_) => {}
         }
-        Slot::Calling(_) | Slot::Free | Slot::Answering(_) => {}
+        None
     }
-    None
 }

@@ -6,7 +6,8 @@ use crate::time::millis;
 
 pub const WINDOW: Duration = millis(250);
 const WINDOWS_A_SECOND: usize = 4;
-/// Growth is looked for in so many blocks of so many windows each. A short outage must not pass for it.
+/// Growth is looked for in so many blocks of so many windows each. A short outage must not pass for
+/// it.
 const SPANS: [(usize, usize); 3] = [(7, 1), (5, 3), (5, 6)];
 const MEMORY: usize = 30;
 /// A change of no more than this may be chance.
@@ -40,15 +41,13 @@ impl Trend {
 
     /// Whether it has risen well past the noise, and not in one step.
     pub fn has_grown_by_degrees(&self) -> bool {
-        SPANS.into_iter().filter(|(blocks, size)| blocks * size <= self.count).any(
-            |(blocks, size)| {
-                let level = |block: usize| least(&self.readings[block * size..][..size]);
-                let rise = level(0).saturating_sub(level(blocks - 1));
-                let least_step = rise / (4 * blocks as u32);
-                rise > NOISE * 3
-                    && (1..blocks).all(|block| level(block - 1) > level(block) + least_step)
-            },
-        )
+        let mut spans = SPANS.into_iter().filter(|(blocks, size)| blocks * size <= self.count);
+        spans.any(|(blocks, size)| {
+            let level = |block: usize| least(&self.readings[block * size..][..size]);
+            let rise = level(0).saturating_sub(level(blocks - 1));
+            let step = rise / (4 * blocks as u32);
+            rise > NOISE * 3 && (1..blocks).all(|block| level(block - 1) > level(block) + step)
+        })
     }
 }
 

@@ -19,7 +19,8 @@ use crate::time::{Moment, RateLimit, earliest, millis};
 const PUNCHES: u32 = 7;
 const JOINERS_PER_SECOND: u64 = 2;
 const JOINER_BURST: Duration = millis(20_000);
-/// A host that holds the code already greets us within this time of our entering. Any later offer is a prank.
+/// A host that holds the code already greets us within this time of our entering. Any later offer
+/// is a prank.
 const CLAIM_WINDOW: Duration = millis(4000);
 
 /// A joiner gives up at about this age.
@@ -58,7 +59,6 @@ pub struct RoomHost {
 
 impl RoomHost {
     pub fn new(name: Text, key: PublicKey, claim: RoomClaim) -> Self {
-        let admissions = RateLimit::new(JOINERS_PER_SECOND, JOINER_BURST);
         Self {
             name,
             key,
@@ -67,7 +67,7 @@ impl RoomHost {
             is_lost: false,
             waiting: Vec::new(),
             callers: VecDeque::new(),
-            admissions,
+            admissions: RateLimit::new(JOINERS_PER_SECOND, JOINER_BURST),
         }
     }
 
@@ -103,28 +103,20 @@ impl RoomHost {
                 Ok(Signal::Offer(..)) if now < self.contested_until => {
                     report(NetworkEvent::RoomTaken)
                 }
-                Ok(Signal::Reply(info, nonce)) => self.on_reply(
-                    now,
-                    Caller {
-                        since: now,
-                        id,
-                        info: info.sanitized(shared),
-                        nonce,
-                        punches: Retry::starting(now),
-                    },
-                ),
+                Ok(Signal::Reply(info, nonce)) if self.admissions.try_spend(now, 1) => {
+                    self.callers.retain(|known| known.id != id);
+                    if self.callers.len() == MAX_PEERS {
+                        self.callers.pop_front();
+                    }
+                    let (info, punches) = (info.sanitized(shared), Retry::starting(now));
+                    self.callers.push_back(Caller { since: now, id, info, nonce, punches });
+                }
                 Ok(Signal::GaveUp(situation)) => {
-                    if let Some(caller) = self
-                        .callers
-                        .iter()
-                        .position(|caller| caller.id == id)
-                        .and_then(|index| self.callers.remove(index))
-                    {
-                        let explain_failure = PeerInfo::explain_failure(
-                            &PeerInfo { situation, ..caller.info },
-                            &PeerInfo::own(&self.name, shared),
-                        );
-                        report(NetworkEvent::JoinerUnreachable(explain_failure));
+                    let index = self.callers.iter().position(|caller| caller.id == id);
+                    if let Some(caller) = index.and_then(|index| self.callers.remove(index)) {
+                        let joiner = PeerInfo { situation, ..caller.info };
+                        let no_route = joiner.no_route_to(&PeerInfo::own(&self.name, shared));
+                        report(NetworkEvent::JoinerUnreachable(no_route));
                     }
                 }
                 _ => {}
@@ -138,16 +130,6 @@ impl RoomHost {
         }
     }
 
-    fn on_reply(&mut self, now: Moment, caller: Caller) {
-        if self.admissions.try_spend(now, 1) {
-            self.callers.retain(|known| known.id != caller.id);
-            if self.callers.len() == MAX_PEERS {
-                self.callers.pop_front();
-            }
-            self.callers.push_back(caller);
-        }
-    }
-
     pub fn on_new_candidates(&mut self, now: Moment) {
         for caller in self.callers.iter_mut().filter(|caller| now - caller.since < CALLER_LIFETIME)
         {
@@ -156,11 +138,9 @@ impl RoomHost {
     }
 
     pub fn deadline(&self, shared: &Shared) -> Option<Moment> {
-        let punches = self
-            .callers
-            .iter()
-            .map(|caller| (caller.punches.attempts < PUNCHES).then_some(caller.punches.at));
-        earliest(punches.chain([(!self.waiting.is_empty()).then(|| shared.servers.gathered_at())]))
+        let punching = self.callers.iter().filter(|caller| caller.punches.attempts < PUNCHES);
+        let offer_at = (!self.waiting.is_empty()).then(|| shared.servers.gathered_at());
+        earliest(punching.map(|caller| Some(caller.punches.at)).chain([offer_at]))
     }
 
     pub fn on_timeout(&mut self, now: Moment, shared: &mut Shared, output: &mut Output) {
@@ -175,9 +155,8 @@ impl RoomHost {
             }
             // A punch through our TURN server is what permits the joiner there.
             for path in caller.info.direct_paths().chain(caller.info.turn_paths()) {
-                shared
-                    .send_queue
-                    .send(now, path, None, |out| Packet::Punch { nonce: caller.nonce }.write(out));
+                let punch = Packet::Punch { nonce: caller.nonce };
+                shared.send_queue.send(now, path, None, |out| punch.write(out));
             }
             if caller.punches.attempts == 1 {
                 output.signal(caller.id, &Signal::Go(PeerInfo::own(&self.name, shared)));

@@ -60,8 +60,8 @@ impl RoomJoiner {
                 Ok(Signal::Offer(host, key))
                     if self.keys.is_empty() || self.keys.contains(&key) =>
                 {
-                    (self.stage, self.keys) =
-                        (Stage::Offered(id, host.sanitized(shared)), vec![key])
+                    self.stage = Stage::Offered(id, host.sanitized(shared));
+                    self.keys = vec![key];
                 }
                 Err(Some(version)) => {
                     output.requests.push_back(Request::Fail(RoomFailure::OtherVersion(version)))
@@ -71,11 +71,7 @@ impl RoomJoiner {
             (Stage::Replied(host, _), RoomInput::Signal(id, text)) if id == *host => {
                 let Ok(Signal::Go(info)) = Signal::parse(&text) else { return };
                 let info = info.sanitized(shared);
-                output.requests.push_back(Request::Call(HostPaths {
-                    paths: info.direct_paths().collect(),
-                    reserve: info.turn_paths().collect(),
-                    keys: self.keys.clone(),
-                }));
+                self.call(info.direct_paths().collect(), info.turn_paths().collect(), output);
                 self.stage = Stage::Replied(id, info);
             }
             // The rest can do without the server.
@@ -95,17 +91,22 @@ impl RoomJoiner {
             let uses_turn = matches!(path, Path::Hop(Hop::Turn(_)))
                 || host.turn_paths().any(|relayed| relayed == path);
             let (reserve, paths) = [path].into_iter().partition(|_| uses_turn);
-            output.requests.push_back(Request::Call(HostPaths {
-                paths,
-                reserve,
-                keys: self.keys.clone(),
-            }));
+            self.call(paths, reserve, output);
         }
+    }
+
+    fn call(&self, paths: Vec<Path>, reserve: Vec<Path>, output: &mut Output) {
+        let keys = self.keys.clone();
+        output.requests.push_back(Request::Call(HostPaths { paths, reserve, keys }));
     }
 
     pub fn reply(&self, now: Moment, shared: &mut Shared, output: &mut Output) {
         if let Stage::Replied(id, host) = &self.stage {
-            open_towards(now, host, shared);
+            for path in host.direct_paths().chain(host.turn_paths()) {
+                if let Path::Hop(hop) = path {
+                    shared.send_queue.open_towards(now, hop, OPENER_HOP_LIMITS[0]);
+                }
+            }
             output.signal(*id, &Signal::Reply(PeerInfo::own(&self.name, shared), self.nonce));
         }
     }
@@ -133,19 +134,11 @@ impl RoomJoiner {
             }
             Stage::Replied(id, host) => {
                 output.signal(id, &Signal::GaveUp(own.situation));
-                self.stage = Stage::Parting(PeerInfo::explain_failure(&own, &host));
+                self.stage = Stage::Parting(own.no_route_to(&host));
                 return;
             }
             Stage::Parting(no_route) => RoomFailure::NoRoute(no_route),
         };
         output.requests.push_back(Request::Fail(failure));
-    }
-}
-
-fn open_towards(now: Moment, host: &PeerInfo, shared: &mut Shared) {
-    for path in host.direct_paths().chain(host.turn_paths()) {
-        if let Path::Hop(hop) = path {
-            shared.send_queue.open_towards(now, hop, OPENER_HOP_LIMITS[0]);
-        }
     }
 }

@@ -6,7 +6,8 @@
 //! 4. The joiner calls the host's candidates, and any address from which a punch came.
 //!
 //! As between two members, no datagram reaches a NAT that has not been opened for it. A joiner
-//! leaves the room once it has a link. Whoever learns another candidate of its own repeats its step.
+//! leaves the room once it has a link. Whoever learns another candidate of its own repeats its
+//! step.
 
 // Only a driver makes a room speak, and this feature brings the real one.
 #![cfg_attr(not(feature = "rooms"), allow(dead_code))]
@@ -25,7 +26,7 @@ use joiner::RoomJoiner;
 use reconnect::Reconnector;
 use serde::{Deserialize, Serialize};
 
-use super::address::{Candidate, Hop, MAX_CANDIDATES, Path};
+use super::address::{Candidate, MAX_CANDIDATES, Path};
 use super::connection::Shared;
 use super::diagnosis::{NetworkEvent, NoRoute, Situation};
 use super::handshake::HostPaths;
@@ -70,11 +71,8 @@ struct PeerInfo {
 
 impl PeerInfo {
     fn own(name: &Text, shared: &Shared) -> Self {
-        Self {
-            name: name.clone(),
-            candidates: shared.own_candidates.clone(),
-            situation: shared.servers.situation(),
-        }
+        let candidates = shared.own_candidates.clone();
+        Self { name: name.clone(), candidates, situation: shared.servers.situation() }
     }
 
     fn sanitized(mut self, shared: &Shared) -> Self {
@@ -86,32 +84,19 @@ impl PeerInfo {
     }
 
     fn direct_paths(&self) -> impl Iterator<Item = Path> {
-        self.candidates
-            .iter()
-            .filter(|candidate| !candidate.relayed)
-            .map(|candidate| Path::direct(candidate.address))
+        let direct = self.candidates.iter().filter(|candidate| !candidate.relayed);
+        direct.map(|candidate| Path::direct(candidate.address))
     }
 
     /// Paths through its TURN server or through ours.
     fn turn_paths(&self) -> impl Iterator<Item = Path> {
-        let theirs = self
-            .candidates
-            .iter()
-            .filter(|candidate| candidate.relayed)
-            .map(|candidate| Path::direct(candidate.address));
-        theirs.chain(
-            self.candidates
-                .iter()
-                .filter_map(|candidate| candidate.address.as_udp())
-                .map(|to| Path::Hop(Hop::Turn(to))),
-        )
+        let theirs = self.candidates.iter().filter(|candidate| candidate.relayed);
+        let ours = self.candidates.iter().filter_map(|candidate| candidate.address.as_udp());
+        theirs.map(|candidate| Path::direct(candidate.address)).chain(ours.map(Path::turn))
     }
 
-    fn explain_failure(joiner: &Self, host: &Self) -> NoRoute {
-        NoRoute::between(
-            (joiner.name.as_str(), joiner.situation),
-            (host.name.as_str(), host.situation),
-        )
+    fn no_route_to(&self, host: &Self) -> NoRoute {
+        NoRoute::between((self.name.as_str(), self.situation), (host.name.as_str(), host.situation))
     }
 }
 
@@ -172,8 +157,10 @@ impl Output {
     }
 }
 
+#[derive(Default)]
 enum Role {
     Host(RoomHost),
+    #[default]
     Outside,
     Reconnector(Reconnector),
     /// There is no room, or the session is over.
@@ -183,6 +170,7 @@ enum Role {
 /// How many others in the room are remembered, so that a later visit can knock.
 const REMEMBERED_PEERS: usize = 8;
 
+#[derive(Default)]
 pub(crate) struct Room {
     role: Role,
     /// Beside the role, since a host that may have been deposed looks for the real one.
@@ -196,15 +184,7 @@ pub(crate) struct Room {
 
 impl Room {
     pub(super) fn new(exists: bool) -> Self {
-        let role = if exists { Role::Outside } else { Role::Gone };
-        Self {
-            role,
-            joiner: None,
-            present: None,
-            output: Output::default(),
-            is_stale: false,
-            heard_at: None,
-        }
+        Self { role: if exists { Role::Outside } else { Role::Gone }, ..Self::default() }
     }
 
     fn exists(&self) -> bool {
@@ -236,11 +216,9 @@ impl Room {
     ) {
         let mut joiner = RoomJoiner::new(name, keys, gives_up_at, shared);
         if let Some(present) = &self.present {
-            for input in [RoomInput::Opened]
-                .into_iter()
-                .chain(present.iter().copied().map(RoomInput::Arrived))
-            {
-                joiner.on_input(now, input, shared, &mut self.output);
+            joiner.on_input(now, RoomInput::Opened, shared, &mut self.output);
+            for &id in present {
+                joiner.on_input(now, RoomInput::Arrived(id), shared, &mut self.output);
             }
         }
         self.joiner = self.exists().then_some(joiner);
@@ -360,10 +338,9 @@ impl Room {
         match &mut self.role {
             Role::Host(host) => host.on_timeout(now, shared, &mut self.output),
             Role::Outside if reconnect::needed_at(slots).is_some_and(|at| now >= at) => {
-                self.present
-                    .iter()
-                    .flatten()
-                    .for_each(|&id| self.output.signal(id, &Signal::Knock));
+                for &id in self.present.iter().flatten() {
+                    self.output.signal(id, &Signal::Knock);
+                }
                 self.role = Role::Reconnector(Reconnector::default());
             }
             Role::Reconnector(_) if reconnect::needed_at(slots).is_none() => {

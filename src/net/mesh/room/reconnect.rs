@@ -8,7 +8,8 @@
 use std::time::Duration;
 
 use super::{Output, RoomInput, RoomPeer, Signal};
-use crate::net::mesh::connection::Shared;
+use crate::net::mesh::connection::{Connection, Shared};
+use crate::net::mesh::packet::Packet;
 use crate::net::mesh::slots::Slots;
 use crate::time::{Moment, millis};
 
@@ -18,11 +19,8 @@ const REPEAT: Duration = millis(1500);
 
 /// When a guest has reason to be in the room, if it has.
 pub fn needed_at(slots: &Slots) -> Option<Moment> {
-    slots
-        .connections()
-        .filter_map(|connection| connection.route_doubtful_at())
-        .min()
-        .map(|at| at + PATIENCE)
+    let doubts = slots.connections().filter_map(Connection::route_doubtful_at);
+    Some(doubts.min()? + PATIENCE)
 }
 
 /// Gives a sealed signal to its link. With `answer`, returns our own candidates, sealed likewise.
@@ -33,7 +31,8 @@ pub fn open(
     slots: &mut Slots,
     shared: &Shared,
 ) -> Option<Signal> {
-    let connection = slots.for_packet(packet)?;
+    let Ok(Packet::Data { link, .. }) = Packet::parse(packet) else { return None };
+    let connection = slots.at(link)?;
     connection.open_candidates(now, packet, shared)?;
     answer.then(|| Signal::Sealed(connection.seal_candidates(now, shared)))
 }
@@ -79,9 +78,7 @@ impl Reconnector {
         let Some((host, at)) = self.host.as_mut().filter(|(_, at)| now >= *at) else { return };
         *at = now + REPEAT;
         // Only the host's link will open, and the mesh does not know which that is.
-        for connection in
-            slots.connections_mut().filter(|connection| connection.route_doubtful_at().is_some())
-        {
+        for connection in slots.connections_mut().filter(|to| to.route_doubtful_at().is_some()) {
             output.signal(*host, &Signal::Sealed(connection.seal_candidates(now, shared)));
         }
     }

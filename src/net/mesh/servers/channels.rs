@@ -95,18 +95,14 @@ impl Channels {
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        self.all
-            .iter()
-            .filter(|channel| channel.is_at_rest())
-            .map(|channel| channel.review_at)
-            .min()
+        let at_rest = self.all.iter().filter(|channel| channel.is_at_rest());
+        at_rest.map(|channel| channel.review_at).min()
     }
 
     /// Returns a channel that is in use and must be bound again.
     pub fn next_to_refresh(&mut self, now: Moment) -> Option<u16> {
-        for channel in
-            self.all.iter_mut().filter(|channel| channel.is_at_rest() && now >= channel.review_at)
-        {
+        let at_rest = self.all.iter_mut().filter(|channel| channel.is_at_rest());
+        for channel in at_rest.filter(|channel| now >= channel.review_at) {
             if channel.state == State::Refused || now - channel.used_at > IDLE {
                 channel.state = State::Lapsed;
             } else {

@@ -39,7 +39,7 @@ pub(super) struct Servers {
     bindings: Vec<BindingClient>,
     turn: Option<Turn>,
     started: Moment,
-    heard_at: Option<Moment>,
+    pub heard_at: Option<Moment>,
     /// A server has seen us at a new IP address.
     moved: bool,
     silence_reported: bool,
@@ -57,12 +57,10 @@ impl Servers {
         stun.extend(list.turn.as_ref().map(|&(server, _)| server));
         stun.sort_unstable();
         stun.dedup();
+        let bindings = stun.into_iter().map(|server| BindingClient::new(now, server, &mut rng));
         Self {
             local: local.iter().copied().take(MAX_LOCAL_CANDIDATES).collect(),
-            bindings: stun
-                .into_iter()
-                .map(|server| BindingClient::new(now, server, &mut rng))
-                .collect(),
+            bindings: bindings.collect(),
             turn: list.turn.map(|(server, credentials)| {
                 Turn::new(now, server, credentials, ChaCha20Rng::from_rng(&mut rng))
             }),
@@ -82,7 +80,7 @@ impl Servers {
     }
 
     fn mapped(&self) -> impl Iterator<Item = SocketAddr> + Clone {
-        self.bindings.iter().filter_map(|binding_client| binding_client.mapped)
+        self.bindings.iter().filter_map(|binding| binding.mapped)
     }
 
     pub fn candidates(&self) -> Vec<Candidate> {
@@ -90,13 +88,8 @@ impl Servers {
         if let Some(Allocation::Ready(relayed)) = self.allocation() {
             candidates.push(Candidate { address: relayed.into(), relayed: true });
         }
-        for candidate in self
-            .local
-            .iter()
-            .copied()
-            .chain(self.mapped().map(Address::from))
-            .map(Candidate::direct)
-        {
+        let addresses = self.local.iter().copied().chain(self.mapped().map(Address::from));
+        for candidate in addresses.map(Candidate::direct) {
             if !candidates.contains(&candidate) && candidates.len() < MAX_CANDIDATES {
                 candidates.push(candidate);
             }
@@ -136,28 +129,19 @@ impl Servers {
         Situation { mapping, relay }
     }
 
-    pub fn heard_at(&self) -> Option<Moment> {
-        self.heard_at
-    }
-
     pub fn take_moved(&mut self) -> bool {
         std::mem::take(&mut self.moved)
     }
 
     /// Checks our address at once, since a link has gone quiet.
     pub fn hurry(&mut self, now: Moment) {
-        self.bindings
-            .iter_mut()
-            .for_each(|binding_client| binding_client.hurry(now, &mut self.rng));
+        self.bindings.iter_mut().for_each(|binding| binding.hurry(now, &mut self.rng));
     }
 
     /// Whether a datagram is for this module: from one of its servers, and STUN or ChannelData.
     pub fn claims(&self, from: Address, datagram: &[u8]) -> bool {
         matches!(datagram.first(), Some(0..=3 | 64..=79))
-            && self
-                .bindings
-                .iter()
-                .any(|binding_client| Address::from(binding_client.server) == from)
+            && self.bindings.iter().any(|binding| Address::from(binding.server) == from)
     }
 
     /// If the datagram relays one from a peer, returns the peer and appends the payload.
@@ -168,18 +152,14 @@ impl Servers {
         datagram: &[u8],
         payload: &mut Vec<u8>,
     ) -> Option<SocketAddr> {
-        let binding_client = self
-            .bindings
-            .iter_mut()
-            .find(|binding_client| Address::from(binding_client.server) == from)?;
-        let (before, answered) = (binding_client.mapped, binding_client.on_datagram(datagram));
+        let binding = self.bindings.iter_mut().find(|to| Address::from(to.server) == from)?;
+        let (before, answered) = (binding.mapped, binding.on_datagram(datagram));
         if answered {
             self.heard_at = Some(now);
         }
-        self.moved |=
-            before.zip(binding_client.mapped).is_some_and(|(old, new)| old.ip() != new.ip());
-        let turn = self.turn.as_mut().filter(|turn| turn.server == binding_client.server)?;
-        if before.is_some() && before != binding_client.mapped {
+        self.moved |= before.zip(binding.mapped).is_some_and(|(old, new)| old.ip() != new.ip());
+        let turn = self.turn.as_mut().filter(|turn| turn.server == binding.server)?;
+        if before.is_some() && before != binding.mapped {
             turn.reallocate(now);
         }
         if answered { None } else { turn.on_datagram(now, datagram, payload) }
@@ -188,24 +168,21 @@ impl Servers {
     pub fn deadline(&self) -> Option<Moment> {
         let silence = (!self.silence_reported && !self.bindings.is_empty())
             .then_some(self.started + REPORT_SILENCE);
-        let bindings = self.bindings.iter().map(|binding_client| Some(binding_client.deadline()));
+        let bindings = self.bindings.iter().map(|binding| Some(binding.deadline()));
         earliest(bindings.chain([silence, self.turn.as_ref().and_then(Turn::deadline)]))
     }
 
     pub fn on_timeout(&mut self, now: Moment, mut report: impl FnMut(NetworkEvent)) {
-        for binding_client in &mut self.bindings {
-            self.queue.extend(
-                binding_client.poll(now, &mut self.rng).map(|bytes| (binding_client.server, bytes)),
-            );
+        for binding in &mut self.bindings {
+            self.queue
+                .extend(binding.poll(now, &mut self.rng).map(|bytes| (binding.server, bytes)));
         }
         if now >= self.started + REPORT_SILENCE
             && !std::mem::replace(&mut self.silence_reported, true)
         {
-            let silent =
-                self.bindings.iter().filter(|binding_client| binding_client.mapped.is_none());
-            silent.for_each(|binding_client| {
-                report(NetworkEvent::ServerSilent { server: binding_client.server })
-            });
+            for binding in self.bindings.iter().filter(|binding| binding.mapped.is_none()) {
+                report(NetworkEvent::ServerSilent { server: binding.server });
+            }
         }
         let Some(turn) = &mut self.turn else { return };
         let server = turn.server;
@@ -243,7 +220,7 @@ impl Servers {
     /// Gives the allocation back, and speaks to no server again.
     pub fn shut_down(&mut self, now: Moment) {
         self.bindings.clear();
-        self.queue
-            .extend(self.turn.take().and_then(|turn| Some((turn.server, turn.release(now)?))));
+        let release = self.turn.take().and_then(|turn| Some((turn.server, turn.release(now)?)));
+        self.queue.extend(release);
     }
 }

@@ -97,12 +97,8 @@ impl Transaction {
         rng: &mut ChaCha20Rng,
     ) -> Option<Self> {
         let id = random_id(rng);
-        Some(Self {
-            bytes: encode(method, MessageClass::Request, id, attributes)?,
-            id,
-            sends: 0,
-            next_at: now,
-        })
+        let bytes = encode(method, MessageClass::Request, id, attributes)?;
+        Some(Self { id, bytes, sends: 0, next_at: now })
     }
 
     pub fn binding(now: Moment, rng: &mut ChaCha20Rng) -> Self {
@@ -110,13 +106,9 @@ impl Transaction {
     }
 
     pub fn is_answered_by(&self, datagram: &[u8]) -> bool {
-        peek(datagram).is_some_and(|(kind, id)| {
-            id == self.id
-                && matches!(
-                    kind.class(),
-                    MessageClass::SuccessResponse | MessageClass::ErrorResponse
-                )
-        })
+        let Some((kind, id)) = peek(datagram) else { return false };
+        id == self.id
+            && matches!(kind.class(), MessageClass::SuccessResponse | MessageClass::ErrorResponse)
     }
 
     pub fn deadline(&self) -> Moment {
@@ -130,9 +122,8 @@ impl Transaction {
             return Step::TimedOut;
         }
         self.sends += 1;
-        self.next_at = now
-            + FIRST_TIMEOUT
-                * if self.sends == SENDS { LAST_WAIT_FACTOR } else { 1 << (self.sends - 1) };
+        let factor = if self.sends == SENDS { LAST_WAIT_FACTOR } else { 1 << (self.sends - 1) };
+        self.next_at = now + FIRST_TIMEOUT * factor;
         Step::Send(&self.bytes)
     }
 }

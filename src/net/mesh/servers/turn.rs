@@ -143,7 +143,7 @@ impl Turn {
 
     /// The datagram that gives the allocation back, so that it does not count against a quota.
     pub fn release(mut self, now: Moment) -> Option<Vec<u8>> {
-        matches!(self.allocation, Allocation::Ready(_)).then_some(())?;
+        let Allocation::Ready(_) = self.allocation else { return None };
         self.ask(now, Purpose::Release, 0);
         match self.requests.pop()?.transaction.poll(now) {
             Step::Send(bytes) => Some(bytes.to_vec()),
@@ -161,31 +161,21 @@ impl Turn {
             Purpose::Release => (REFRESH, vec![lifetime(0)]),
             Purpose::Bind(number) => {
                 let Some(peer) = self.channels.peer_of(number) else { return };
-                (
-                    CHANNEL_BIND,
-                    vec![ChannelNumber::new(number).into(), XorPeerAddress::from(peer).into()],
-                )
+                let channel = ChannelNumber::new(number);
+                (CHANNEL_BIND, vec![channel.into(), XorPeerAddress::from(peer).into()])
             }
         };
-        if let Some((Challenge { realm, nonce, key }, user)) =
-            self.challenge.as_ref().zip(UserName::new(&self.credentials.user).ok())
+        if let Some(Challenge { realm, nonce, key }) = &self.challenge
+            && let Ok(user) = UserName::new(&self.credentials.user)
         {
-            attributes.extend([
-                user.into(),
-                realm.clone().into(),
-                nonce.clone().into(),
-                MessageIntegrity::new(key.clone()).into(),
-            ]);
+            attributes.extend([user.into(), realm.clone().into(), nonce.clone().into()]);
+            attributes.push(MessageIntegrity::new(key.clone()).into());
         }
-        match Transaction::new(now, method, attributes, &mut self.rng) {
-            Some(transaction) => self.requests.push(Request {
-                purpose,
-                transaction,
-                signed: self.challenge.is_some(),
-                challenges,
-            }),
-            None => self.on_failure(now, purpose, None),
-        }
+        let Some(transaction) = Transaction::new(now, method, attributes, &mut self.rng) else {
+            return self.on_failure(now, purpose, None);
+        };
+        let signed = self.challenge.is_some();
+        self.requests.push(Request { purpose, transaction, signed, challenges });
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -222,7 +212,10 @@ impl Turn {
         payload: &[u8],
         out: &mut Vec<u8>,
     ) -> Option<()> {
-        matches!(self.allocation, Allocation::Ready(relayed) if relayed.is_ipv4() == peer.is_ipv4()).then_some(())?;
+        let Allocation::Ready(relayed) = self.allocation else { return None };
+        if relayed.is_ipv4() != peer.is_ipv4() {
+            return None;
+        }
         match self.channels.way_to(now, peer) {
             Way::Channel(number) => {
                 channels::frame(number, payload, out);
@@ -233,12 +226,8 @@ impl Turn {
             Way::None => return None,
         }
         let attributes = [XorPeerAddress::from(peer).into(), Data::new(payload).into()];
-        let indication = stun::encode(
-            SEND,
-            MessageClass::Indication,
-            stun::random_id(&mut self.rng),
-            attributes,
-        )?;
+        let id = stun::random_id(&mut self.rng);
+        let indication = stun::encode(SEND, MessageClass::Indication, id, attributes)?;
         (indication.len() <= MAX_DATAGRAM_BYTES).then(|| out.extend(indication))
     }
 
@@ -257,14 +246,10 @@ impl Turn {
         if stun::peek(datagram)?.0 == MessageType::new(DATA, MessageClass::Indication) {
             let message = stun::decode(datagram)?;
             payload.extend_from_slice(message.get::<Data>()?.as_data().ok()?.as_bytes());
-            return Some(
-                *message.get::<XorPeerAddress>()?.as_xor_peer_address().ok()?.socket_address(),
-            );
+            let peer = message.get::<XorPeerAddress>()?.as_xor_peer_address().ok()?;
+            return Some(*peer.socket_address());
         }
-        let index = self
-            .requests
-            .iter()
-            .position(|request| request.transaction.is_answered_by(datagram))?;
+        let index = self.requests.iter().position(|it| it.transaction.is_answered_by(datagram))?;
         let message = stun::decode(datagram)?;
         if message.class() == MessageClass::ErrorResponse {
             let request = self.requests.remove(index);
@@ -284,13 +269,11 @@ impl Turn {
             self.refresh_interval = half.clamp(SHORTEST_REFRESH_INTERVAL, LONGEST_REFRESH_INTERVAL);
         }
         let again_at = now + self.refresh_interval;
-        match (
-            purpose,
-            message.get::<XorRelayedAddress>().map(StunAttribute::as_xor_relayed_address),
-        ) {
+        let relayed = message.get::<XorRelayedAddress>().map(StunAttribute::as_xor_relayed_address);
+        match (purpose, relayed) {
             (Purpose::Allocate, Some(Ok(relayed))) => {
-                (self.allocation, self.renew_at) =
-                    (Allocation::Ready(*relayed.socket_address()), Some(again_at));
+                self.allocation = Allocation::Ready(*relayed.socket_address());
+                self.renew_at = Some(again_at);
             }
             (Purpose::Allocate, _) => self.on_failure(now, purpose, None),
             (Purpose::Refresh, _) => self.renew_at = Some(again_at),
