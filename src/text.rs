@@ -19,14 +19,19 @@ impl Text {
     }
 }
 
-/// Another player's text, made safe to show on one line: control characters, and the marks that turn
-/// text around, become spaces. Names are like that already. Markup is left as it is.
+/// Another player's text, made safe to show on one line: control characters, and the marks that
+/// turn text around, become spaces. Names are like that already. Markup is left as it is.
 ///
 /// ```
 /// assert_eq!(quickmarch::printable("gg\x1b[2J\n"), "gg [2J ");
 /// ```
 pub fn printable(text: &str) -> String {
     text.replace(steers_display, " ")
+}
+
+/// The text, cut and made printable as a [`Text`] is.
+pub(crate) fn tame(text: &str) -> String {
+    printable_within(text, MAX_TEXT_BYTES)
 }
 
 pub(crate) fn printable_within(text: &str, bytes: usize) -> String {
@@ -40,7 +45,7 @@ fn steers_display(character: char) -> bool {
 
 impl From<&str> for Text {
     fn from(text: &str) -> Self {
-        Self(printable_within(text, MAX_TEXT_BYTES))
+        Self(tame(text))
     }
 }
 

@@ -253,9 +253,7 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Bounded<'_, A> {
         self.inner.newtype_variant_seed(self.budget.wrap(seed))
     }
 
-    forward_containers! {
-    tuple_variant(len: usize)
-    }
+    forward_containers! { tuple_variant(len: usize) }
 
     fn struct_variant<V: Visitor<'de>>(
         self,

@@ -72,7 +72,7 @@ impl Format {
 
     /// Checks the preamble, which must be next in `source`.
     pub fn open<R: Read>(&self, source: R) -> Result<Frames<R>, FileError> {
-        let mut frames = Frames { source, version: 0, offset: 0, last_head: 0 };
+        let mut frames = Frames { source, version: 0, offset: 0 };
         let preamble = frames.take(PREAMBLE_BYTES)?;
         if preamble.iter().zip(self.magic).any(|(&found, wanted)| found != wanted) {
             return Err(FileError::Foreign { expected: self.name });
@@ -135,9 +135,8 @@ impl Frame {
 
     /// Fails as [`unpacked`](Self::unpacked) would on its size, at no cost.
     pub fn check_packed(&self) -> Result<(), FileError> {
-        super::inflated_size(&self.body, MAX_SNAPSHOT_BYTES)
-            .map(drop)
-            .map_err(|error| self.explain(error))
+        let size = super::inflated_size(&self.body, MAX_SNAPSHOT_BYTES);
+        size.map(drop).map_err(|error| self.explain(error))
     }
 
     pub fn unpacked(&self) -> Result<Vec<u8>, FileError> {
@@ -157,7 +156,6 @@ pub(crate) struct Frames<R> {
     source: R,
     version: u16,
     offset: u64,
-    last_head: u64,
 }
 
 impl<R: Read> Frames<R> {
@@ -168,11 +166,6 @@ impl<R: Read> Frames<R> {
 
     pub fn offset(&self) -> u64 {
         self.offset
-    }
-
-    /// Where the last frame that was looked at begins.
-    pub fn last_head(&self) -> u64 {
-        self.last_head
     }
 
     /// Memory grows with what is there, never with what is claimed.
@@ -186,7 +179,6 @@ impl<R: Read> Frames<R> {
     pub fn head(&mut self) -> Result<Head, FileError> {
         let offset = self.offset;
         let bytes = self.take(HEAD_BYTES)?;
-        self.last_head = offset;
         let fields = || {
             let mut reader = super::wire::Reader::new(&bytes);
             let (kind, length, hash) = (reader.u8()?, reader.array()?, reader.array()?);
@@ -205,8 +197,13 @@ impl<R: Read> Frames<R> {
 
     pub fn body(&mut self, head: Head) -> Result<Frame, FileError> {
         let body = self.take(head.length)?;
-        (body.len() == head.length).then_some(()).ok_or(FileError::Incomplete)?;
-        (super::hash(0, &body) == head.hash).then_some(Frame { head, body }).ok_or(head.damaged())
+        if body.len() != head.length {
+            return Err(FileError::Incomplete);
+        }
+        if super::hash(0, &body) != head.hash {
+            return Err(head.damaged());
+        }
+        Ok(Frame { head, body })
     }
 
     /// The next frame, which must be of this kind.
@@ -217,7 +214,7 @@ impl<R: Read> Frames<R> {
 
     pub fn expect_end(&mut self) -> Result<(), FileError> {
         let offset = self.offset;
-        self.take(1)?.is_empty().then_some(()).ok_or(FileError::Damaged { offset })
+        if self.take(1)?.is_empty() { Ok(()) } else { Err(FileError::Damaged { offset }) }
     }
 }
 

@@ -4,7 +4,7 @@
 use std::any::type_name;
 use std::fmt::Display;
 
-use serde::ser::{self, Serialize, Serializer};
+use serde::ser::{self, Serialize, SerializeMap, Serializer};
 
 use super::CodecError;
 use super::path::{Path, Step};
@@ -176,9 +176,7 @@ impl Serializer for Lint {
         let (least, most) = entries.size_hint();
         self.check_order::<I>(least)?;
         let mut parts = self.serialize_map(most.filter(|&most| most == least))?;
-        entries.try_for_each(|(key, value)| {
-            ser::SerializeMap::serialize_entry(&mut parts, &key, &value)
-        })
+        entries.try_for_each(|(key, value)| parts.serialize_entry(&key, &value))
     }
 
     fn serialize_tuple(self, _: usize) -> Result<Parts, Finding> {
@@ -246,7 +244,7 @@ compounds! {
     SerializeStructVariant::serialize_field(name);
 }
 
-impl ser::SerializeMap for Parts {
+impl SerializeMap for Parts {
     type Ok = ();
     type Error = Finding;
 

@@ -1,5 +1,5 @@
-//! A state with the names of its fields and variants, as MessagePack, for files that a later version of
-//! the game may have to read.
+//! A state with the names of its fields and variants, as MessagePack, for files that a later
+//! version of the game may have to read.
 
 use std::sync::Arc;
 

@@ -35,7 +35,7 @@ use mdns_sd::{
 use crate::limits::MAX_SEATS;
 use crate::lobby::{Lobby, Occupant};
 use crate::session::Session;
-use crate::text::Text;
+use crate::text::tame;
 
 /// One type for all games, since a type's name has room for only 15 bytes.
 const SERVICE_TYPE: &str = "_quickmarch._udp.local.";
@@ -124,10 +124,6 @@ impl Listing {
     }
 }
 
-fn tame(text: &str) -> String {
-    Text::from(text).into()
-}
-
 /// The thread of `mdns-sd`, which would otherwise outlive its handle.
 struct Daemon(ServiceDaemon);
 
@@ -166,11 +162,8 @@ impl std::fmt::Debug for Announcement {
 impl Announcement {
     /// Lists the lobby that `session` hosts, at the addresses on which it listens.
     pub fn new<C>(session: &Session<C>, listing: Listing) -> Result<Self, LanError> {
-        let address = session
-            .local_address()
-            .and_then(|address| address.as_udp())
-            .filter(|address| !address.ip().is_loopback())
-            .ok_or(LanError::Unreachable)?;
+        let address = session.local_address().and_then(|address| address.as_udp());
+        let address = address.filter(|at| !at.ip().is_loopback()).ok_or(LanError::Unreachable)?;
         let name = format!("quickmarch-{:016x}", getrandom::u64().map_err(system)?);
         let announcement = Self { daemon: Daemon::start()?, name, address, listing };
         announcement.publish(&announcement.listing).map_err(system)?;
@@ -288,7 +281,8 @@ impl Browser {
     /// blocks.
     pub fn matches(&mut self) -> impl Iterator<Item = &Match> {
         self.events.drain().for_each(|event| self.directory.on_event(event));
-        // The daemon hangs up on a reader that falls far behind. A new search starts from its cache.
+        // The daemon hangs up on a reader that falls far behind. A new search starts from its
+        // cache.
         if self.events.is_disconnected()
             && let Ok(events) = self.daemon.0.browse(SERVICE_TYPE)
         {

@@ -92,6 +92,23 @@ pub enum OpenError {
     System(io::Error),
 }
 
+/// Starts a thread that nobody waits for.
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    std::thread::Builder::new().name(name.into()).spawn(work).map(drop)
+}
+
+/// A STUN or TURN server's address without the scheme and transport of RFC 7064 and RFC 7065.
+fn bare_server(text: &str) -> &str {
+    let text = text.trim().trim_end_matches("?transport=udp");
+    let bare = text.strip_prefix("stun:").or(text.strip_prefix("turn:"));
+    // A host may itself be called "stun", with a port after it.
+    bare.filter(|rest| rest.parse::<u16>().is_err()).unwrap_or(text)
+}
+
+fn random() -> Result<u128, OpenError> {
+    Ok(u128::from_le_bytes(*secret_seed()?.first_chunk().expect("a seed has 32 bytes")))
+}
+
 /// The secret from which a session draws its keys.
 fn secret_seed() -> Result<[u8; 32], OpenError> {
     let mut seed = [0; 32];

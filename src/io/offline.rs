@@ -13,16 +13,9 @@ use crate::time::Moment;
 /// [`Session::wait_for_match`] closes those that are still open.
 pub fn offline<C>(config: Config) -> Result<Session<C>, OpenError> {
     let driver = Box::new(Offline(Clock::start()));
-    let mut session = Session::new(
-        Endpoint::new(
-            driver,
-            secret_seed()?,
-            config.check()?,
-            NetworkSetup::default(),
-            Opening::Host(None),
-        ),
-        None,
-    );
+    let (seed, settings, place) = (secret_seed()?, config.check()?, NetworkSetup::default());
+    let endpoint = Endpoint::new(driver, seed, settings, place, Opening::Host(None));
+    let mut session = Session::new(endpoint, None);
     session.is_offline = true;
     Ok(session)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::resolve::{self, DEFAULT_PORT};
 #[cfg(feature = "rooms")]
 use super::room::{self, RoomUrl};
-use super::{OpenError, secret_seed, socket};
+use super::{OpenError, bare_server, random, secret_seed, socket};
 use crate::net::{Address, NetworkSetup, RoomCode, ServerList};
 use crate::session::{Config, Driver, Endpoint, Opening, Outside, Settings};
 use crate::sync::Ticket;
@@ -44,8 +44,7 @@ impl EndpointParts {
 impl Plan {
     pub fn host(listen: &str, config: Config) -> Result<Self, OpenError> {
         let Outside { rooms, code, .. } = &config.outside;
-        let random =
-            u64::from_le_bytes(*secret_seed()?.first_chunk().expect("a seed has 32 bytes"));
+        let random = random()? as u64;
         let code = rooms.as_ref().map(|_| code.clone().unwrap_or(RoomCode::from_random(random)));
         Self::new(resolve::local(listen, DEFAULT_PORT)?, config, Opening::Host(code))
     }
@@ -61,16 +60,11 @@ impl Plan {
             (Opening::JoinRoom(code), socket::ANYWHERE)
         } else {
             let addresses = resolve::remote(host, DEFAULT_PORT)?;
-            (
-                Opening::Join(addresses.iter().copied().map(Into::into).collect()),
-                socket::facing(&addresses),
-            )
+            let usual = socket::facing(&addresses);
+            (Opening::Join(addresses.into_iter().map(Into::into).collect()), usual)
         };
-        Self::new(
-            listen.map_or(Ok(usual), |listen| resolve::local(listen, DEFAULT_PORT))?,
-            config,
-            opening,
-        )
+        let listen = listen.map_or(Ok(usual), |listen| resolve::local(listen, DEFAULT_PORT))?;
+        Self::new(listen, config, opening)
     }
 
     pub fn rejoin(
@@ -80,11 +74,8 @@ impl Plan {
     ) -> Result<Self, OpenError> {
         let known: Vec<_> = ticket.addresses().filter_map(|address| address.as_udp()).collect();
         let usual = if known.is_empty() { socket::ANYWHERE } else { socket::facing(&known) };
-        Self::new(
-            listen.map_or(Ok(usual), |listen| resolve::local(listen, DEFAULT_PORT))?,
-            config,
-            Opening::Rejoin(ticket.clone()),
-        )
+        let listen = listen.map_or(Ok(usual), |listen| resolve::local(listen, DEFAULT_PORT))?;
+        Self::new(listen, config, Opening::Rejoin(ticket.clone()))
     }
 
     fn new(listen: SocketAddr, config: Config, opening: Opening) -> Result<Self, OpenError> {
@@ -95,14 +86,10 @@ impl Plan {
             Opening::Rejoin(ticket) => ticket.addresses().any(|address| address.is_loopback()),
             Opening::Host(_) | Opening::JoinRoom(_) => false,
         };
-        let has_room = outside.rooms.is_some() && opening.code().is_some();
+        let room = outside.rooms.as_deref().zip(opening.code());
+        let has_room = room.is_some();
         #[cfg(feature = "rooms")]
-        let room = outside
-            .rooms
-            .as_deref()
-            .zip(opening.code())
-            .map(|(server, code)| RoomUrl::new(server, &code))
-            .transpose()?;
+        let room = room.map(|(server, code)| RoomUrl::new(server, &code)).transpose()?;
         #[cfg(feature = "rooms")]
         let meets_here = meets_here || room.as_ref().is_some_and(RoomUrl::is_on_this_machine);
 
@@ -125,32 +112,22 @@ impl Plan {
 }
 
 pub fn look_up_servers(outside: Outside, bound: SocketAddr) -> Result<ServerList, OpenError> {
-    let stun = outside
-        .stun
-        .iter()
-        .map(|server| look_up_server(server, bound))
-        .collect::<Result<_, _>>()?;
-    let turn = outside.turn.map(|(server, credentials)| {
-        Ok::<_, OpenError>((look_up_server(&server, bound)?, credentials))
-    });
-    Ok(ServerList { stun, turn: turn.transpose()? })
+    let stun = outside.stun.iter().map(|server| look_up_server(server, bound));
+    let mut list = ServerList { stun: stun.collect::<Result<_, _>>()?, turn: None };
+    if let Some((server, credentials)) = outside.turn {
+        list.turn = Some((look_up_server(&server, bound)?, credentials));
+    }
+    Ok(list)
 }
 
 /// Takes the forms of RFC 7064 and RFC 7065 too. NATs are a matter of IPv4, so that comes first.
 pub fn look_up_server(text: &str, bound: SocketAddr) -> Result<SocketAddr, OpenError> {
-    let trimmed = text.trim().trim_end_matches("?transport=udp");
-    if trimmed.starts_with("stuns:") || trimmed.starts_with("turns:") || trimmed.contains('?') {
-        return Err(OpenError::Address {
-            text: text.into(),
-            problem: "STUN and TURN are spoken only over plain UDP",
-        });
+    let bare = bare_server(text);
+    if ["stuns:", "turns:"].iter().any(|tls| text.trim().starts_with(tls)) || bare.contains('?') {
+        let problem = "STUN and TURN are spoken only over plain UDP";
+        return Err(OpenError::Address { text: text.into(), problem });
     }
-    // A host may itself be called "stun", with a port after it.
-    let bare = ["stun:", "turn:"]
-        .iter()
-        .find_map(|scheme| trimmed.strip_prefix(scheme))
-        .filter(|rest| rest.parse::<u16>().is_err());
-    let addresses = resolve::remote(bare.unwrap_or(trimmed), STUN_PORT)?;
+    let addresses = resolve::remote(bare, STUN_PORT)?;
     let wants_v4 = bound.is_ipv4() || bound.ip().is_unspecified();
     Ok(*addresses.iter().find(|address| address.is_ipv4() == wants_v4).unwrap_or(&addresses[0]))
 }

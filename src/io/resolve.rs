@@ -36,19 +36,18 @@ pub fn local(text: &str, default_port: u16) -> Result<SocketAddr, OpenError> {
 }
 
 fn lookup(text: &str, default_port: u16) -> Result<Vec<SocketAddr>, OpenError> {
-    let (name, port) =
-        match parse(text.trim(), default_port).map_err(|problem| invalid(text, problem))? {
-            Parsed::Literal(address) => return Ok(vec![address]),
-            Parsed::Name(name, port) => (name, port),
-        };
+    let parsed = parse(text.trim(), default_port).map_err(|problem| invalid(text, problem))?;
+    let (name, port) = match parsed {
+        Parsed::Literal(address) => return Ok(vec![address]),
+        Parsed::Name(name, port) => (name, port),
+    };
     let unknown = |cause| OpenError::Lookup { name: name.into(), cause };
     let addresses: Vec<_> =
         (name, port).to_socket_addrs().map_err(unknown)?.take(MAX_ADDRESSES).collect();
     if addresses.is_empty() {
-        Err(unknown(io::Error::other("it has no address")))
-    } else {
-        Ok(addresses)
+        return Err(unknown(io::Error::other("it has no address")));
     }
+    Ok(addresses)
 }
 
 fn invalid(text: &str, problem: &'static str) -> OpenError {
@@ -61,9 +60,8 @@ fn parse(text: &str, default_port: u16) -> Result<Parsed<'_>, &'static str> {
         bare.unwrap_or(text).trim().parse::<IpAddr>().ok()
     };
     let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    if let Some(address) =
-        text.parse().ok().or(ip(text).map(|ip| SocketAddr::new(ip, default_port)))
-    {
+    let with_default_port = ip(text).map(|ip| SocketAddr::new(ip, default_port));
+    if let Some(address) = text.parse().ok().or(with_default_port) {
         return Ok(Parsed::Literal(address));
     }
     if text.contains("://") {

@@ -10,10 +10,10 @@ use matchbox_protocol::{JsonPeerEvent, JsonPeerRequest, PeerId};
 use tungstenite::http::Uri;
 use tungstenite::protocol::WebSocketConfig;
 use tungstenite::stream::MaybeTlsStream;
-use tungstenite::{Connector, Message, WebSocket};
+use tungstenite::{Connector, HandshakeError, Message, WebSocket};
 
-use super::OpenError;
 use super::room_address::{not_a_room_server, room_address};
+use super::{OpenError, spawn};
 use crate::net::{RoomCode, RoomInput, RoomPeer};
 use crate::session::Endpoint;
 use crate::text::Text;
@@ -31,7 +31,7 @@ const RECONNECT_PAUSES: std::ops::RangeInclusive<Duration> =
 const LARGEST_MESSAGE: usize = 64 * 1024;
 
 type Socket = WebSocket<MaybeTlsStream<TcpStream>>;
-type Failure = Box<dyn Error>;
+pub type Failure = Box<dyn Error>;
 
 /// Where one room is.
 #[derive(Clone)]
@@ -50,10 +50,8 @@ impl RoomUrl {
         let default_port = if secure { 443 } else { 80 };
         let (host, authority) =
             uri.host().filter(|host| !host.is_empty()).zip(uri.authority()).ok_or_else(invalid)?;
-        let port = uri
-            .port_u16()
-            .or(authority.as_str().ends_with(host).then_some(default_port))
-            .ok_or_else(invalid)?;
+        let implied_port = authority.as_str().ends_with(host).then_some(default_port);
+        let port = uri.port_u16().or(implied_port).ok_or_else(invalid)?;
         Ok(Self { host: host.trim_matches(['[', ']']).into(), port, secure, uri })
     }
 
@@ -76,17 +74,16 @@ impl RoomUrl {
             .max_message_size(Some(LARGEST_MESSAGE))
             .max_frame_size(Some(LARGEST_MESSAGE));
         let connector = if self.secure { tls()? } else { Connector::Plain };
-        let (socket, _) =
-            tungstenite::client_tls_with_config(&self.uri, stream, Some(limits), Some(connector))
-                .map_err(|error| match error {
-                tungstenite::HandshakeError::Interrupted(_) => "it does not answer".into(),
-                tungstenite::HandshakeError::Failure(tungstenite::Error::Http(refusal)) => {
-                    let words =
-                        String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default());
-                    format!("it answered {} {words}", refusal.status()).trim_end().into()
-                }
-                tungstenite::HandshakeError::Failure(error) => Failure::from(error),
-            })?;
+        let handshake =
+            tungstenite::client_tls_with_config(&self.uri, stream, Some(limits), Some(connector));
+        let (socket, _) = handshake.map_err(|error| match error {
+            HandshakeError::Interrupted(_) => "it does not answer".into(),
+            HandshakeError::Failure(tungstenite::Error::Http(refusal)) => {
+                let words = String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default());
+                format!("it answered {} {words}", refusal.status()).trim_end().into()
+            }
+            HandshakeError::Failure(error) => Failure::from(error),
+        })?;
         control.set_read_timeout(Some(READ_TIMEOUT))?;
         Ok(socket)
     }
@@ -110,8 +107,7 @@ fn tls() -> Result<Connector, Failure> {
 
 /// Starts the thread that stays in the room for as long as the session wants.
 pub fn stay_in_room(url: RoomUrl, endpoint: Arc<Endpoint>) -> Result<(), OpenError> {
-    let thread = std::thread::Builder::new().name("quickmarch room".into());
-    thread.spawn(move || keep_connected(&url, &endpoint)).map(drop).map_err(OpenError::System)
+    spawn("quickmarch room", move || keep_connected(&url, &endpoint)).map_err(OpenError::System)
 }
 
 /// Enters a room of no importance and leaves it. The outcome comes from a thread of its own.
@@ -121,34 +117,31 @@ pub fn check_server(server: &str) -> Result<mpsc::Receiver<Result<(), String>>, 
     let enter = move || -> Result<(), Failure> {
         let (mut socket, began) = (url.connect()?, Instant::now());
         while began.elapsed() < CONNECT_TIMEOUT {
-            match socket.read().map(|message| message.to_text().ok().and_then(parse)) {
-                Ok(Some(RoomInput::Opened)) => return Ok(socket.close(None)?),
-                Err(tungstenite::Error::Io(error)) if is_pause(&error) => {}
-                other => _ = other?,
+            if let Some(RoomInput::Opened) = read(&mut socket)?.and_then(parse) {
+                return Ok(socket.close(None)?);
             }
         }
         Err("it is not a room server".into())
     };
     let (outcome, receiver) = mpsc::channel();
-    let tell = move || outcome.send(enter().map_err(|why| Text::from(why.to_string()).into()));
-    let thread = std::thread::Builder::new().name("quickmarch room".into());
-    thread.spawn(tell).map(|_| receiver).map_err(OpenError::System)
+    let tell = move || _ = outcome.send(enter().map_err(|why| Text::from(why.to_string()).into()));
+    spawn("quickmarch room", tell).map(|()| receiver).map_err(OpenError::System)
 }
 
-/// Whether a read has merely found nothing yet.
-pub fn is_pause(error: &std::io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted)
-}
-
-fn is_wanted(endpoint: &Endpoint) -> bool {
-    endpoint.with(|engine, _| engine.mesh.room().is_wanted())
+/// The next message, unless none comes within the read timeout.
+pub fn read(socket: &mut Socket) -> Result<Option<Message>, Failure> {
+    let pauses = [ErrorKind::WouldBlock, ErrorKind::TimedOut, ErrorKind::Interrupted];
+    match socket.read() {
+        Err(tungstenite::Error::Io(error)) if pauses.contains(&error.kind()) => Ok(None),
+        message => Ok(Some(message?)),
+    }
 }
 
 fn keep_connected(url: &RoomUrl, endpoint: &Endpoint) {
     let mut pause = *RECONNECT_PAUSES.start();
     while endpoint.with(|engine, _| engine.check_alive().is_ok()) {
         // A guest has left the room, and goes back if it becomes the host.
-        if !is_wanted(endpoint) {
+        if !endpoint.with(|engine, _| engine.mesh.room().is_wanted()) {
             std::thread::sleep(STANDBY);
             continue;
         }
@@ -170,21 +163,16 @@ fn run_connection(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure
     while endpoint
         .with(|engine, _| !engine.mesh.room().take_stale() && engine.mesh.room().is_wanted())
     {
-        match socket.read() {
-            Ok(message) => {
-                heard = Instant::now();
-                if let Some(input) = message.to_text().ok().and_then(parse) {
-                    endpoint.act(|engine, now| engine.mesh.on_room(now, input));
-                }
+        if let Some(message) = read(&mut socket)? {
+            heard = Instant::now();
+            if let Some(input) = parse(message) {
+                endpoint.act(|engine, now| engine.mesh.on_room(now, input));
             }
-            Err(tungstenite::Error::Io(error)) if is_pause(&error) => {}
-            Err(error) => return Err(error.into()),
         }
         while let Some((to, text)) = endpoint.with(|engine, _| engine.mesh.room().poll_signal()) {
             let receiver = PeerId(uuid::Uuid::from_u128(to.0));
-            socket.send(Message::text(
-                JsonPeerRequest::Signal { receiver, data: text.into() }.to_string(),
-            ))?;
+            let request = JsonPeerRequest::Signal { receiver, data: text.into() };
+            socket.send(Message::text(request.to_string()))?;
         }
         if heard.elapsed() > SILENCE {
             return Err("it has stopped answering".into());
@@ -198,9 +186,9 @@ fn run_connection(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure
     Ok(())
 }
 
-fn parse(text: &str) -> Option<RoomInput> {
+fn parse(message: Message) -> Option<RoomInput> {
     let peer = |id: PeerId| RoomPeer(id.0.as_u128());
-    match text.parse().ok()? {
+    match message.to_text().ok()?.parse().ok()? {
         JsonPeerEvent::IdAssigned(_) => Some(RoomInput::Opened),
         JsonPeerEvent::NewPeer(id) => Some(RoomInput::Arrived(peer(id))),
         JsonPeerEvent::Signal { sender, data } => {

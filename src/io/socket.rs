@@ -45,7 +45,8 @@ pub fn bind(address: SocketAddr) -> Result<UdpSocket, OpenError> {
     socket.map_err(|cause| OpenError::Listen { address, cause })
 }
 
-/// Where a joiner listens if it is not told: on any port, and only on loopback if the host is there.
+/// Where a joiner listens if it is not told: on any port, and only on loopback if the host is
+/// there.
 pub fn facing(host: &[SocketAddr]) -> SocketAddr {
     let ip: IpAddr = match host.iter().all(|address| address.ip().is_loopback()) {
         true if host.iter().any(SocketAddr::is_ipv4) => Ipv4Addr::LOCALHOST.into(),
@@ -61,9 +62,7 @@ pub fn reachable_at(bound: SocketAddr) -> Vec<Address> {
         return vec![bound.into()];
     }
     let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-    let usable = interfaces
-        .iter()
-        .filter(|interface| !interface.is_loopback() && !interface.is_link_local());
+    let usable = interfaces.iter().filter(|it| !it.is_loopback() && !it.is_link_local());
     let (v4, v6): (Vec<_>, Vec<_>) = usable.map(if_addrs::Interface::ip).partition(IpAddr::is_ipv4);
     // A machine may have dozens, and only a few can be tried. Let each family have some.
     let v6 = v6.into_iter().filter(|_| bound.is_ipv6()).take(2);

@@ -66,17 +66,13 @@ async fn open<C>(
     plan: impl FnOnce() -> Result<Plan, OpenError> + Send + 'static,
 ) -> Result<Session<C>, OpenError> {
     // Looking up a name blocks.
-    let plan = tokio::task::spawn_blocking(plan)
-        .await
-        .map_err(|error| OpenError::System(error.into()))??;
+    let planned = tokio::task::spawn_blocking(plan).await;
+    let plan = planned.map_err(|error| OpenError::System(error.into()))??;
     let socket = Arc::new(UdpSocket::from_std(plan.socket).map_err(OpenError::System)?);
     let alarm = Arc::new(Notify::new());
     let ring = Arc::clone(&alarm);
-    let driver = UdpDriver::new(
-        Arc::clone(&socket),
-        plan.bound,
-        Some(Alarm::new(move || ring.notify_one())),
-    );
+    let ring = Alarm::new(move || ring.notify_one());
+    let driver = UdpDriver::new(Arc::clone(&socket), plan.bound, Some(ring));
     let endpoint = plan.parts.build(Box::new(driver))?;
     tokio::spawn(poll_in_background(Arc::clone(&endpoint), socket, alarm));
     Ok(Session::new(endpoint, Some(plan.bound.into())))

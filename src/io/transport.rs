@@ -40,7 +40,8 @@ pub trait Transport: Send + 'static {
     /// While what is sent to a peer gets no answer, the session relays through a third.
     fn send(&mut self, to: Self::Address, datagram: &[u8]);
 
-    /// Takes a datagram that has arrived, with its sender. It may be of any length and from anybody.
+    /// Takes a datagram that has arrived, with its sender. It may be of any length and from
+    /// anybody.
     fn receive(&mut self) -> Option<(Self::Address, impl AsRef<[u8]>)>;
 
     /// Offers the waker of the background thread, once, if there is such a thread. A transport
@@ -51,8 +52,8 @@ pub trait Transport: Send + 'static {
 
     /// With no background thread, this says how soon the session has something to do even if
     /// nothing arrives. Each call replaces the last. An event loop can tend the session by calling
-    /// [`Session::advance`] or [`Session::events`] then, and on each arrival. A game that calls them
-    /// every frame has no need of this.
+    /// [`Session::advance`] or [`Session::events`] then, and on each arrival. A game that calls
+    /// them every frame has no need of this.
     fn set_timer(&mut self, _after: Option<Duration>) {}
 }
 
@@ -70,8 +71,8 @@ pub fn join<C, T: Transport>(
     open(transport, config, Opening::Join(vec![Address::opaque(host.into())]))
 }
 
-/// Goes back into a running match, as [`rejoin`](crate::rejoin) does on UDP. This peer's own address
-/// may have changed, but some player that is still there must have kept its own.
+/// Goes back into a running match, as [`rejoin`](crate::rejoin) does on UDP. This peer's own
+/// address may have changed, but some player that is still there must have kept its own.
 pub fn rejoin<C>(
     transport: impl Transport,
     ticket: &Ticket,
@@ -103,15 +104,17 @@ pub(super) fn endpoint(
 ) -> Result<Arc<Endpoint>, OpenError> {
     let has_thread = config.background_thread && !cfg!(target_family = "wasm");
     let (settings, seed) = (config.check()?, secret_seed()?);
-    let (alarm, background) = has_thread.then(|| Background::of(&mut transport)).unzip();
+    let (wakeup, rings) = mpsc::sync_channel(1);
+    let waker = Waker::from(Arc::new(Wakeup(wakeup)));
+    let is_woken = has_thread && transport.wake_on_arrival(waker.clone());
+    let alarm = has_thread.then(|| Alarm::new(move || waker.wake_by_ref()));
     let driver = Box::new(Custom { transport, clock: Clock::start(), alarm });
     let endpoint = Endpoint::new(driver, seed, settings, place, opening);
-    if let Some(background) = background {
+    if has_thread {
         let endpoint = Arc::clone(&endpoint);
-        let thread = std::thread::Builder::new().name("quickmarch".into());
-        thread
-            .spawn(move || background.poll_in_background(&endpoint))
-            .map_err(OpenError::System)?;
+        let longest_sleep = if is_woken { Duration::MAX } else { POLL_INTERVAL };
+        let run = move || poll_in_background(&endpoint, &rings, longest_sleep);
+        super::spawn("quickmarch", run).map_err(OpenError::System)?;
     }
     Ok(endpoint)
 }
@@ -161,31 +164,16 @@ impl<T: Transport> Driver for Custom<T> {
         None
     }
 
-    /// A thread that has done a background job sends what follows from it, and so calls the transport.
+    /// A thread that has done a background job sends what follows from it, and so calls the
+    /// transport.
     fn allows_threads(&self) -> bool {
         self.alarm.is_some()
     }
 }
 
-/// The background thread's side of a transport.
-struct Background {
-    rings: Receiver<()>,
-    longest_sleep: Duration,
-}
-
-impl Background {
-    fn of(transport: &mut impl Transport) -> (Alarm, Self) {
-        let (wakeup, rings) = mpsc::sync_channel(1);
-        let waker = Waker::from(Arc::new(Wakeup(wakeup)));
-        let is_woken = transport.wake_on_arrival(waker.clone());
-        let longest_sleep = if is_woken { Duration::MAX } else { POLL_INTERVAL };
-        (Alarm::new(move || waker.wake_by_ref()), Self { rings, longest_sleep })
-    }
-
-    fn poll_in_background(self, endpoint: &Endpoint) {
-        while let Next::Sleep(timeout) = endpoint.pump() {
-            _ = self.rings.recv_timeout(timeout.unwrap_or(Duration::MAX).min(self.longest_sleep));
-        }
+fn poll_in_background(endpoint: &Endpoint, rings: &Receiver<()>, longest_sleep: Duration) {
+    while let Next::Sleep(timeout) = endpoint.pump() {
+        _ = rings.recv_timeout(timeout.unwrap_or(Duration::MAX).min(longest_sleep));
     }
 }
 

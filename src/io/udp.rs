@@ -39,8 +39,8 @@ pub fn join_from<C>(host: &str, listen: &str, config: Config) -> Result<Session<
 /// Goes back into a running match, as the player whose [`Event::Ticket`](crate::Event::Ticket) this
 /// is. The config needs the same game, version, content and servers as before, and no password.
 ///
-/// The session gives [`Event::Loading`](crate::Event::Loading) as at the match's start. Once the game
-/// has loaded, its state is replaced and catches up, and the player gets its seats back.
+/// The session gives [`Event::Loading`](crate::Event::Loading) as at the match's start. Once the
+/// game has loaded, its state is replaced and catches up, and the player gets its seats back.
 pub fn rejoin<C>(ticket: &Ticket, config: Config) -> Result<Session<C>, OpenError> {
     open(Plan::rejoin(ticket, None, config)?, |driver| driver)
 }
@@ -58,8 +58,8 @@ pub(crate) fn open<C>(
     let endpoint = parts.build(wrap(Box::new(UdpDriver::new(socket, bound, alarm))))?;
     if let Some(watch) = watch {
         let endpoint = Arc::clone(&endpoint);
-        let thread = std::thread::Builder::new().name("quickmarch".into());
-        thread.spawn(move || poll_in_background(&endpoint, watch)).map_err(OpenError::System)?;
+        let run = move || poll_in_background(&endpoint, watch);
+        super::spawn("quickmarch", run).map_err(OpenError::System)?;
     }
     Ok(Session::new(endpoint, Some(bound.into())))
 }

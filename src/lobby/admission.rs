@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Profile;
 use crate::codec::Payload;
 use crate::game::DropReason;
-use crate::net::Transcript;
-
-use crate::net::{Address, Candidate, NoRoute, PROTOCOL_VERSION, RoomCode};
+use crate::net::{Address, Candidate, NoRoute, PROTOCOL_VERSION, RoomCode, Transcript};
 use crate::text::Text;
 
 /// What must be the same on both sides for them to play together.
@@ -64,14 +62,8 @@ impl Application {
     pub fn new(profile: &Profile, link: Transcript, candidates: &[Candidate]) -> Self {
         let Profile { build, name, password, credentials, spectates } = profile.clone();
         let password_proof = password.map(|password| password.proof(link));
-        Self {
-            build,
-            password_proof,
-            name,
-            credentials,
-            candidates: candidates.to_vec(),
-            spectates,
-        }
+        let candidates = candidates.to_vec();
+        Self { build, password_proof, name, credentials, candidates, spectates }
     }
 
     pub fn check(

@@ -16,11 +16,8 @@ pub struct SharedFile {
 
 impl SharedFile {
     pub(crate) fn new(name: &str, bytes: &[u8]) -> Option<Self> {
-        let file = Self {
-            name: name.into(),
-            size: bytes.len() as u64,
-            hash: Blake2s256::digest(bytes).into(),
-        };
+        let (size, hash) = (bytes.len() as u64, Blake2s256::digest(bytes).into());
+        let file = Self { name: name.into(), size, hash };
         (Text::fits(name) && file.is_sound()).then_some(file)
     }
 

@@ -9,11 +9,10 @@ mod host;
 mod joiner;
 mod message;
 mod requests;
-mod stored;
-
 mod role;
 mod roster;
 mod saved;
+mod stored;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -33,11 +32,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use stored::StoredSetup;
 
 use crate::codec::Payload;
-use crate::game::{DropReason, Speed};
+use crate::game::{DropReason, Recovery, Speed};
 use crate::ids::{MatchNumber, PeerId, PeerSet, SeatId, TickNumber};
 use crate::lockstep::{Delay, TickRate, TurnPolicy};
-
-use crate::game::Recovery;
 use crate::text::Text;
 
 /// What a peer says of itself.
@@ -62,7 +59,7 @@ pub(crate) struct Rules {
     pub slowest: Speed,
     pub spectators: u8,
     pub spectator_delay: Duration,
-    /// A next host has to ask of joiners what the first host did.
+    /// The next host has to ask of joiners what the first host did.
     pub has_password: bool,
     pub reviews_joins: bool,
 }
@@ -222,7 +219,8 @@ pub(crate) enum Output {
     Load(MatchSetup),
     /// We are in the lobby of a match that has started, for the first time or again.
     Underway(MatchSetup),
-    /// The link to the host of a running match is gone, and we are in no view that could name another.
+    /// The link to the host of a running match is gone, and we are in no view that could name
+    /// another.
     HostLostInMatch,
     /// This member of the match's view is not in the lobby, and has to go from the view too.
     NotInLobby(PeerId),

@@ -95,7 +95,8 @@ pub enum LobbyChange {
     /// Opens or closes a seat that has no player, puts an AI in it, or moves a player into it.
     /// A player's settings move along.
     Seat(SeatId, Occupant),
-    /// Renames the player who asks. The name is made [printable](crate::printable), and cut to 128 bytes.
+    /// Renames the player who asks. The name is made [printable](crate::printable), and cut to 128
+    /// bytes.
     Name(String),
 }
 
@@ -217,7 +218,8 @@ impl Lobby {
         &self.settings
     }
 
-    /// The save from which the next match goes on, if the host [resumes](crate::Config::resume) one.
+    /// The save from which the next match goes on, if the host [resumes](crate::Config::resume)
+    /// one.
     pub fn saved_match(&self) -> Option<&SavedMatch> {
         self.saved.as_ref()
     }
@@ -228,10 +230,8 @@ impl Lobby {
     }
 
     fn empty(seats: impl Iterator<Item = (Occupant, Payload)>, settings: Payload) -> Self {
-        let seats = (0..=u8::MAX)
-            .zip(seats)
-            .map(|(id, (occupant, settings))| Seat { id: SeatId(id), occupant, settings })
-            .collect();
+        let seat = |(id, (occupant, settings))| Seat { id: SeatId(id), occupant, settings };
+        let seats = (0..=u8::MAX).zip(seats).map(seat).collect();
         let (members, files, revision, last_incarnation, departed) = Default::default();
         Self {
             host: PeerId(0),
@@ -253,7 +253,8 @@ impl Lobby {
         lobby
     }
 
-    /// The players' seats are open, the AIs are the host's, and the seats that nobody played are closed.
+    /// The players' seats are open, the AIs are the host's, and the seats that nobody played are
+    /// closed.
     pub(super) fn resuming(host: Newcomer, saved: SavedMatch, old: &Self) -> Self {
         let seats = old.seats.iter().map(|seat| {
             let occupant = match seat.occupant {
@@ -343,9 +344,8 @@ impl Lobby {
         let reason = self.departure_of(key).filter(|earlier| earlier.is_final()).unwrap_or(reason);
         self.departed.retain(|&(known, _)| known != key);
         if self.departed.len() >= REMEMBERED_DEPARTURES {
-            self.departed.remove(
-                self.departed.iter().position(|(_, reason)| !reason.is_final()).unwrap_or(0),
-            );
+            let forgivable = self.departed.iter().position(|(_, reason)| !reason.is_final());
+            self.departed.remove(forgivable.unwrap_or(0));
         }
         self.departed.push((key, reason));
     }
@@ -396,31 +396,22 @@ impl Lobby {
 
     fn enter(&mut self, id: PeerId, Newcomer { name, key, kind }: Newcomer, seat: Option<SeatId>) {
         self.last_incarnation.0 = self.last_incarnation.0.wrapping_add(1);
-        self.members.push(Member {
-            id,
-            incarnation: self.last_incarnation,
-            key,
-            kind,
-            name,
-            ready: false,
-        });
+        let incarnation = self.last_incarnation;
+        self.members.push(Member { id, incarnation, key, kind, name, ready: false });
         if let Some(seat) = seat {
             self.seats[seat.index()].occupant = Occupant::Player(id);
         }
     }
 
-    /// Gives a newcomer an id that is not `reserved`, and a player its seat in the save, or else the first
-    /// open one.
+    /// Gives a newcomer an id that is not `reserved`, and a player its seat in the save, or else
+    /// the first open one.
     pub(super) fn add(&mut self, newcomer: Newcomer, reserved: PeerSet) -> Option<PeerId> {
-        let seat = if newcomer.kind == MemberKind::Player {
-            Some(self.seat_for(newcomer.name.as_str())?)
-        } else {
-            None
+        let seat = match newcomer.kind {
+            MemberKind::Player => Some(self.seat_for(newcomer.name.as_str())?),
+            MemberKind::Spectator | MemberKind::Referee => None,
         };
-        let id = (0..)
-            .take(MAX_PEERS)
-            .map(PeerId)
-            .find(|&id| !(self.peers() | reserved).contains(id))?;
+        let taken = self.peers() | reserved;
+        let id = (0..).take(MAX_PEERS).map(PeerId).find(|&id| !taken.contains(id))?;
         self.enter(id, newcomer, seat);
         Some(id)
     }
@@ -438,11 +429,8 @@ impl Lobby {
             self.seats.get(seat.index()).is_some_and(|seat| seat.occupant == Occupant::Open)
         };
         let seat = at_start.seat_of(player.id).filter(is_open);
-        self.enter(
-            player.id,
-            Newcomer { name: player.name.clone(), key: player.key, kind: player.kind },
-            seat,
-        );
+        let newcomer = Newcomer { name: player.name.clone(), key: player.key, kind: player.kind };
+        self.enter(player.id, newcomer, seat);
         if let Some(seat) = seat {
             self.seats[seat.index()].settings = at_start.seats[seat.index()].settings.clone();
         }
@@ -467,7 +455,8 @@ impl Lobby {
         }
     }
 
-    /// Has no effect if the settings have changed since the player saw them. Returns whether it had any.
+    /// Has no effect if the settings have changed since the player saw them. Returns whether it had
+    /// any.
     pub(super) fn set_ready(&mut self, peer: PeerId, revision: Revision, ready: bool) -> bool {
         let current = revision == self.revision;
         self.members.iter_mut().find(|member| member.id == peer).is_some_and(|member| {

@@ -16,7 +16,7 @@ pub(crate) struct StoredSetup {
     version: Text,
     seed: u64,
     rate: TickRate,
-    pub(super) host: PeerId,
+    pub host: PeerId,
     pub(super) members: Vec<(PeerId, MemberKind, Text)>,
     pub(super) seats: Vec<(Occupant, Payload)>,
     pub(super) settings: Payload,
@@ -26,43 +26,30 @@ pub(crate) struct StoredSetup {
 impl StoredSetup {
     pub fn of(setup: &MatchSetup) -> Self {
         let (lobby, GameBuild { game, version, .. }) = (setup.lobby(), setup.start.build.clone());
+        let members = lobby.members().iter().map(|it| (it.id(), it.kind(), it.name().into()));
+        let seats = lobby.seats().iter().map(|seat| (seat.occupant(), seat.settings().clone()));
         Self {
             game,
             version,
             seed: setup.seed(),
             rate: setup.rules.rate,
             host: lobby.host(),
-            members: lobby
-                .members()
-                .iter()
-                .map(|member| (member.id(), member.kind(), member.name().into()))
-                .collect(),
-            seats: lobby
-                .seats()
-                .iter()
-                .map(|seat| (seat.occupant(), seat.settings().clone()))
-                .collect(),
+            members: members.collect(),
+            seats: seats.collect(),
             settings: lobby.settings().clone(),
             files: lobby.files().to_vec(),
         }
     }
 
-    pub fn host(&self) -> PeerId {
-        self.host
-    }
-
     /// The setup as far as a game can see it, unless the file held nonsense.
     pub fn into_setup(self, own_id: PeerId) -> Option<MatchSetup> {
-        let lobby = Some(Lobby::as_stored(&self))
-            .filter(|lobby| lobby.is_sound() && !lobby.seats().is_empty())?;
+        let lobby = Lobby::as_stored(&self);
+        if !lobby.is_sound() || lobby.seats().is_empty() {
+            return None;
+        }
         let build = GameBuild { game: self.game, version: self.version, ..GameBuild::default() };
-        let start = MatchStart {
-            id: MatchId([0; 16]),
-            match_number: MatchNumber(0),
-            seed: self.seed,
-            build,
-            lobby,
-        };
+        let (id, match_number) = (MatchId([0; 16]), MatchNumber(0));
+        let start = MatchStart { id, match_number, seed: self.seed, build, lobby };
         Some(MatchSetup { start: start.into(), rules: Rules::at(self.rate), own_id })
     }
 }

@@ -86,7 +86,7 @@ impl Index {
             }
             _ => false,
         };
-        is_in_place.then_some(()).ok_or(head.damaged())
+        if is_in_place { Ok(()) } else { Err(head.damaged()) }
     }
 
     fn add_keyframe(&mut self, Keyframe { tick, checksum, reason }: Keyframe, offset: u64) -> bool {
@@ -98,14 +98,11 @@ impl Index {
         self.segments.retain(|segment| segment.start.tick < tick);
         self.places.retain(|place| place.tick < tick);
         if let Some(before) = self.segments.last_mut() {
-            (before.end, before.wrong_since) =
-                (before.end.min(tick), before.wrong_since.or(wrong_since));
+            before.end = before.end.min(tick);
+            before.wrong_since = before.wrong_since.or(wrong_since);
         }
-        self.segments.push(Segment {
-            start: KeyframePlace { tick, offset },
-            end: tick,
-            wrong_since: None,
-        });
+        let start = KeyframePlace { tick, offset };
+        self.segments.push(Segment { start, end: tick, wrong_since: None });
         self.segments.len() <= MAX_BREAKS
     }
 
@@ -130,13 +127,10 @@ impl Index {
     }
 
     fn add_ticks(&mut self, Ticks { first, steps }: &Ticks) -> bool {
-        let Some(segment) = self
-            .segments
-            .last_mut()
-            .filter(|segment| segment.end.0.checked_add(1) == Some(first.0))
-        else {
+        let Some(segment) = self.segments.last_mut() else { return false };
+        if segment.end.0.checked_add(1) != Some(first.0) {
             return false;
-        };
+        }
         self.checksum = steps.iter().rev().find_map(|step| step.checksum()).or(self.checksum);
         let end =
             u32::try_from(steps.len()).ok().and_then(|count| segment.end.0.checked_add(count));

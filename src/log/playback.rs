@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::format::{FORMAT, Keyframe, KeyframeReason, Repair, ReplayHeader, Ticks, kind};
 use super::index::{Index, KeyframePlace};
 use super::{LogEntry, LogItem, Stamp, StoredState, TickLog};
-use crate::codec::frames::Frames;
+use crate::codec::frames::{Frame, Frames};
 use crate::codec::inspect::{self, Difference, Dump};
 use crate::codec::{FileError, Payload};
 use crate::game::{Checksum, GameError, RawTick, Simulation, Tick, TickMode};
@@ -95,22 +95,16 @@ impl<R: Read + Seek> Replay<R> {
         let mut frames = FORMAT.open(BufReader::new(source))?;
         let header = ReplayHeader::next_in(&mut frames)?;
         let (body_offset, index) = (frames.offset(), Index::scan(&mut frames)?);
-        Ok(Self {
-            frames,
-            header,
-            body_offset,
-            index,
-            playhead: None,
-            compares: true,
-            buffer: Vec::new(),
-        })
+        let buffer = Vec::new();
+        Ok(Self { frames, header, body_offset, index, playhead: None, compares: true, buffer })
     }
 
     /// Whether playing compares the game's checksums with the recorded ones, as it does by default.
     ///
-    /// Turn it off to watch a replay of an older version of the game, whose state has other fields. Each
-    /// keyframe is then [decoded](crate::Snapshot::decode) by its field names, like a save. If the rules have
-    /// changed too, what is shown may not be what happened. [`verify`](Self::verify) always compares.
+    /// Turn it off to watch a replay of an older version of the game, whose state has other fields.
+    /// Each keyframe is then [decoded](crate::Snapshot::decode) by its field names, like a save. If
+    /// the rules have changed too, what is shown may not be what happened. [`verify`](Self::verify)
+    /// always compares.
     pub fn compare_checksums(&mut self, compares: bool) {
         self.compares = compares;
     }
@@ -144,23 +138,20 @@ impl<R: Read + Seek> Replay<R> {
     pub fn notes(&mut self) -> impl Iterator<Item = Result<(TickNumber, Payload), FileError>> {
         let mut offset = self.body_offset;
         std::iter::from_fn(move || {
-            let found = self.next_of(kind::NOTE, offset).transpose()?;
+            let frame = self.next_of(kind::NOTE, offset).transpose()?;
+            let found = frame.and_then(|frame| frame.value());
             offset = if found.is_ok() { self.frames.offset() } else { u64::MAX };
             Some(found)
         })
     }
 
-    /// The value of the first frame of this kind from `offset` on.
-    fn next_of<T: serde::de::DeserializeOwned>(
-        &mut self,
-        kind: u8,
-        mut offset: u64,
-    ) -> Result<Option<T>, FileError> {
+    /// The first frame of this kind from `offset` on.
+    fn next_of(&mut self, kind: u8, mut offset: u64) -> Result<Option<Frame>, FileError> {
         while offset < self.index.length {
             self.frames.go_to(offset)?;
             let head = self.frames.head()?;
             if head.kind == kind {
-                return self.frames.body(head)?.value().map(Some);
+                return self.frames.body(head).map(Some);
             }
             self.frames.skip(head)?;
             offset = self.frames.offset();
@@ -180,10 +171,8 @@ impl<R: Read + Seek> Replay<R> {
     /// call skips those ticks.
     pub fn step(&mut self, game: &mut impl Simulation) -> Result<Option<TickNumber>, ReplayError> {
         let next = self.playhead.as_ref().map_or(0, |playhead| playhead.segment + 1);
-        let has_ticks = self
-            .playhead
-            .as_ref()
-            .is_some_and(|playhead| playhead.tick < self.index.segments[playhead.segment].end);
+        let has_ticks =
+            self.playhead.as_ref().is_some_and(|at| at.tick < self.index.segments[at.segment].end);
         let mut recorded = if has_ticks { self.run_tick(game, TickMode::Replayed)? } else { None };
         match self.index.segments.get(next) {
             Some(&segment) if !has_ticks || self.tick() == Some(segment.start.tick) => {
@@ -206,9 +195,9 @@ impl<R: Read + Seek> Replay<R> {
         let segment = *self.index.segments.get(number).ok_or(FileError::Incomplete)?;
         let tick = tick.clamp(segment.start.tick, segment.end);
         let mut keyframe = self.index.place_for(&segment, tick);
-        while let Some(later) = self
-            .keyframe_after(keyframe.offset)?
-            .filter(|later| later.tick <= tick && segment.trusts(later.tick))
+        while let Some(later) = self.keyframe_after(keyframe.offset)?
+            && later.tick <= tick
+            && segment.trusts(later.tick)
         {
             keyframe = later;
         }
@@ -218,17 +207,11 @@ impl<R: Read + Seek> Replay<R> {
         let is_on_the_way = |playhead: &&Playhead| {
             playhead.segment == number && (keyframe.tick..=tick).contains(&playhead.tick)
         };
-        let mut recorded = if self
-            .playhead
-            .as_ref()
-            .filter(is_on_the_way)
-            .and_then(|playhead| playhead.checksum)
-            .is_some_and(is_as_left)
-        {
-            None
-        } else {
-            Some(self.restore(game, number, keyframe)?)
-        };
+        let left_with = self.playhead.as_ref().filter(is_on_the_way).and_then(|at| at.checksum);
+        let mut recorded = None;
+        if !left_with.is_some_and(is_as_left) {
+            recorded = Some(self.restore(game, number, keyframe)?);
+        }
         while self.tick() < Some(tick) {
             recorded = self.run_tick(game, TickMode::CatchingUp)?;
         }
@@ -254,34 +237,26 @@ impl<R: Read + Seek> Replay<R> {
         mut progress: impl FnMut(TickNumber),
     ) -> Result<(), ReplayError> {
         self.playhead = None;
-        loop {
-            match self.step(game) {
-                Ok(Some(tick)) => {
-                    self.restore_keyframe_here(game)?;
-                    progress(tick);
-                }
-                Ok(None) => return Ok(()),
-                Err(ReplayError::Mismatch { tick, recorded, found, .. }) => {
-                    let differences = self.differences_at_next_keyframe(game);
-                    let (compared, differences) =
-                        (differences.as_ref().and(self.tick()), differences.unwrap_or_default());
-                    return Err(ReplayError::Mismatch {
-                        tick,
-                        recorded,
-                        found,
-                        compared,
-                        differences,
-                    });
-                }
-                Err(error) => return Err(error),
-            }
+        while let Some(tick) = self.step(game).map_err(|error| self.explain(error, game))? {
+            self.restore_keyframe_here(game)?;
+            progress(tick);
         }
+        Ok(())
+    }
+
+    /// Adds to a mismatch what differs at the next keyframe.
+    fn explain(&mut self, mut error: ReplayError, game: &mut impl Simulation) -> ReplayError {
+        if let ReplayError::Mismatch { compared, differences, .. } = &mut error
+            && let Some(found) = self.differences_at_next_keyframe(game)
+        {
+            (*compared, *differences) = (self.tick(), found);
+        }
+        error
     }
 
     /// Restores the keyframe of the tick that has just run, if it has one.
     fn restore_keyframe_here(&mut self, game: &mut impl Simulation) -> Result<(), ReplayError> {
-        let Some(playhead) =
-            self.playhead.as_ref().filter(|playhead| playhead.tick == playhead.log.last_tick())
+        let Some(playhead) = self.playhead.as_ref().filter(|at| at.tick == at.log.last_tick())
         else {
             return Ok(());
         };
@@ -310,8 +285,7 @@ impl<R: Read + Seek> Replay<R> {
         &mut self,
         game: &mut impl Simulation,
     ) -> Option<Vec<Difference>> {
-        let (number, offset) =
-            self.playhead.as_ref().map(|playhead| (playhead.segment, playhead.offset))?;
+        let &Playhead { segment: number, offset, .. } = self.playhead.as_ref()?;
         let end = self.index.segments[number].end;
         let keyframe = self.keyframe_from(offset).ok()?.filter(|keyframe| keyframe.tick <= end)?;
         while self.tick() < Some(keyframe.tick) {
@@ -324,16 +298,15 @@ impl<R: Read + Seek> Replay<R> {
 
     /// The keyframe that follows the one at `offset` in the same segment.
     fn keyframe_after(&mut self, offset: u64) -> Result<Option<KeyframePlace>, FileError> {
-        self.next_of::<Keyframe>(kind::KEYFRAME, offset)?;
+        self.keyframe_from(offset)?;
         self.keyframe_from(self.frames.offset())
     }
 
     fn keyframe_from(&mut self, offset: u64) -> Result<Option<KeyframePlace>, FileError> {
-        let keyframe = self
-            .next_of::<Keyframe>(kind::KEYFRAME, offset)?
-            .filter(|keyframe| keyframe.reason == KeyframeReason::Interval);
-        Ok(keyframe
-            .map(|keyframe| KeyframePlace { tick: keyframe.tick, offset: self.frames.last_head() }))
+        let Some(frame) = self.next_of(kind::KEYFRAME, offset)? else { return Ok(None) };
+        let Keyframe { tick, reason, .. } = frame.value()?;
+        let place = KeyframePlace { tick, offset: frame.head.offset };
+        Ok((reason == KeyframeReason::Interval).then_some(place))
     }
 
     /// Returns the state's recorded checksum.
@@ -366,14 +339,14 @@ impl<R: Read + Seek> Replay<R> {
         game: &mut G,
         mode: TickMode,
     ) -> Result<Option<Checksum>, ReplayError> {
-        // The index says that there is a tick, so either is missing only if the file has changed since.
+        // The index says that there is a tick, so either is missing only if the file has changed
+        // since.
         let mut playhead = self.playhead.take().ok_or(FileError::Incomplete)?;
         while playhead.tick == playhead.log.last_tick() {
-            let ticks: Ticks =
-                self.next_of(kind::TICKS, playhead.offset)?.ok_or(FileError::Incomplete)?;
-            (playhead.log, playhead.offset) =
-                (TickLog::starting_after(playhead.tick), self.frames.offset());
-            for step in ticks.steps {
+            let frame = self.next_of(kind::TICKS, playhead.offset)?.ok_or(FileError::Incomplete)?;
+            playhead.log = TickLog::starting_after(playhead.tick);
+            playhead.offset = self.frames.offset();
+            for step in frame.value::<Ticks>()?.steps {
                 let (tick, mark) = (playhead.log.last_tick() + 1, LogItem::Mark(step.checksum()));
                 for item in step.input.map(|input| LogItem::Input(*input)).into_iter().chain([mark])
                 {
@@ -400,13 +373,10 @@ impl<R: Read + Seek> Replay<R> {
         let Some((tick, recorded)) = self.tick().zip(recorded) else { return Ok(()) };
         let found = Checksum::using(game, &mut self.buffer).map_err(ReplayError::Game)?;
         self.playhead.iter_mut().for_each(|playhead| playhead.checksum = Some(found));
-        (found == recorded || !self.compares).then_some(()).ok_or(ReplayError::Mismatch {
-            tick,
-            recorded,
-            found,
-            compared: None,
-            differences: Vec::new(),
-        })
+        if found == recorded || !self.compares {
+            return Ok(());
+        }
+        Err(ReplayError::Mismatch { tick, recorded, found, compared: None, differences: vec![] })
     }
 }
 

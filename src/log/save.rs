@@ -59,11 +59,9 @@ impl Save {
         let mut frames = FORMAT.open(source)?;
         let frame = frames.expect(HEADING)?;
         let Heading { stored, tick, played } = frame.value()?;
-        let host = stored.host();
-        let setup = stored
-            .into_setup(host)
-            .filter(|_| tick <= SavedMatch::LAST_TICK)
-            .ok_or(frame.head.damaged())?;
+        let host = stored.host;
+        let setup = stored.into_setup(host).filter(|_| tick <= SavedMatch::LAST_TICK);
+        let setup = setup.ok_or(frame.head.damaged())?;
         let state = StoredState::read(STATE, &mut frames)?;
         frames.expect_end().map(|()| Self { setup: Arc::new(setup), tick, played, state })
     }
@@ -72,11 +70,8 @@ impl Save {
     /// call it on another thread.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = FORMAT.preamble();
-        frames::put_value(
-            HEADING,
-            &Heading { stored: StoredSetup::of(&self.setup), tick: self.tick, played: self.played },
-            &mut bytes,
-        );
+        let (stored, tick, played) = (StoredSetup::of(&self.setup), self.tick, self.played);
+        frames::put_value(HEADING, &Heading { stored, tick, played }, &mut bytes);
         self.state.write(STATE, &mut bytes);
         bytes
     }

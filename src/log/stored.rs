@@ -1,5 +1,5 @@
-//! A state as saves and keyframes keep it: the game's own snapshot, and beside it the same state with the
-//! names of its fields, which a later version of the game can read.
+//! A state as saves and keyframes keep it: the game's own snapshot, and beside it the same state
+//! with the names of its fields, which a later version of the game can read.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::codec::frames::{self, Frames};
 use crate::codec::inspect::Inspector;
 use crate::codec::named::Named;
-use crate::codec::{self, CodecError, FileError};
+use crate::codec::{CodecError, FileError};
 use crate::game::{Checksum, Snapshot};
 use crate::limits::MAX_SNAPSHOT_BYTES;
 
@@ -72,21 +72,18 @@ impl StoredState {
             None => frames::put(UNNAMED, &[], out),
             Some(Named { bytes, is_checked }) => {
                 let kind = if *is_checked { NAMED_AND_CHECKED } else { NAMED };
-                frames::put(kind, &codec::compress(bytes), out)
+                frames::put_packed(kind, bytes, out)
             }
         }
     }
 
     pub fn read(kind: u8, frames: &mut Frames<impl Read>) -> Result<Self, FileError> {
         let snapshot = Arc::new(frames.expect(kind)?.unpacked()?);
-        let named = match Self::named_frame(frames)? {
-            None => None,
-            Some(frame) => Some(Named {
-                bytes: Arc::new(frame.unpacked()?),
-                is_checked: frame.head.kind == NAMED_AND_CHECKED,
-            }),
+        let Some(frame) = Self::named_frame(frames)? else {
+            return Ok(Self { snapshot, named: None });
         };
-        Ok(Self { snapshot, named })
+        let (bytes, is_checked) = (frame.unpacked()?.into(), frame.head.kind == NAMED_AND_CHECKED);
+        Ok(Self { snapshot, named: Some(Named { bytes, is_checked }) })
     }
 
     /// Fails as [`read`](Self::read) would on a damaged file, and inflates nothing.

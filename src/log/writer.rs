@@ -45,16 +45,14 @@ impl ReplayWriter {
             return Ok(false);
         }
         for record in records {
-            (queue.bytes, queue.largest) =
-                (queue.bytes + record.size(), queue.largest.max(record.size()));
+            queue.bytes += record.size();
+            queue.largest = queue.largest.max(record.size());
             queue.records.push_back(record);
         }
         if queue.bytes > MAX_BACKLOG_BYTES + 2 * queue.largest {
             queue.close();
-            return Err(io::Error::new(
-                io::ErrorKind::TimedOut,
-                "the disk does not keep up with the replay",
-            ));
+            let problem = "the disk does not keep up with the replay";
+            return Err(io::Error::new(io::ErrorKind::TimedOut, problem));
         }
         Ok(!std::mem::replace(&mut queue.has_worker, true))
     }
@@ -65,11 +63,8 @@ impl ReplayWriter {
     }
 
     fn encode(&self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
-        let (Err(error), &Record::Keyframe(Keyframe { tick, reason, .. }, ..)) =
-            (record.encode(out), record)
-        else {
-            return Ok(());
-        };
+        let Err(error) = record.encode(out) else { return Ok(()) };
+        let &Record::Keyframe(Keyframe { tick, reason, .. }, ..) = record else { return Ok(()) };
         let problem = format!("the state of tick {tick} would not load, and is left out: {error}");
         let error = io::Error::new(io::ErrorKind::InvalidData, problem);
         if reason != KeyframeReason::Interval {

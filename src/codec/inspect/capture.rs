@@ -2,10 +2,10 @@
 
 use std::any::type_name;
 use std::collections::HashMap;
-use std::fmt::Display;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use serde::ser::{self, Serialize, Serializer};
+use serde::de::value::Error as Failure;
+use serde::ser::{self, Error as _, Serialize, Serializer};
 
 use super::token::tag;
 use super::{Dump, scale};
@@ -15,18 +15,8 @@ use crate::text::Text;
 
 pub(super) fn capture(value: &impl Serialize) -> Result<Dump, CodecError> {
     let mut writer = Writer::default();
-    writer.value(value).map_err(|Failure(why)| CodecError::Encode(why))?;
+    writer.value(value).map_err(|why| CodecError::Encode(why.to_string()))?;
     Ok(Dump { names: writer.names, tokens: writer.tokens })
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Failure(String);
-
-impl ser::Error for Failure {
-    fn custom<T: Display>(why: T) -> Self {
-        Self(why.to_string())
-    }
 }
 
 type Done = Result<(), Failure>;
@@ -139,7 +129,7 @@ impl Writer {
     /// Writes a token that has children, and returns the depth to go back to after them.
     fn descend(&mut self, tag: u8) -> Result<usize, Failure> {
         if self.depth == MAX_NESTING {
-            return Err(Failure(format!("it is nested over {MAX_NESTING} levels deep")));
+            return Err(Failure::custom(format!("it is nested over {MAX_NESTING} levels deep")));
         }
         self.tokens.push(tag);
         self.depth += 1;
@@ -196,7 +186,8 @@ impl Compound<'_> {
 
     fn named<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Done {
         if let Count::Fixed = self.count {
-            (self.items, self.values) = (self.items + 1, self.values + 1);
+            self.items += 1;
+            self.values += 1;
             self.writer.in_fixed = true;
             return value.serialize(&mut *self.writer);
         }
@@ -219,7 +210,9 @@ impl Compound<'_> {
             Count::Written { claimed, .. } => claimed,
         };
         if (items, values) != (claimed, claimed) {
-            return Err(Failure(format!("a collection claims {claimed} items and has {values}")));
+            return Err(Failure::custom(format!(
+                "a collection claims {claimed} items and has {values}"
+            )));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use super::read::{Checked, Cursor};
 use super::token::{Hint, Token};
 use super::{Dump, show};
 use crate::codec::CodecError;
+use crate::text::tame;
 
 /// One place where two states differ. It shows as `units[412].hp is 35 here, 30 there`.
 ///
@@ -98,13 +99,12 @@ impl<'a> Search<'a> {
             }
             (a, b) => {
                 (*here, *there) = (ours.skipped(), theirs.skipped());
-                match (show::value(ours), show::value(theirs)) {
-                    (here, there) if here == there => self.report(
-                        format!("{here} ({})", show::kind(a)),
-                        format!("{there} ({})", show::kind(b)),
-                    ),
-                    (here, there) => self.report(here, there),
+                let (mut here, mut there) = (show::value(ours), show::value(theirs));
+                if here == there {
+                    here += &format!(" ({})", show::kind(a));
+                    there += &format!(" ({})", show::kind(b));
                 }
+                self.report(here, there)
             }
         }
     }
@@ -255,7 +255,7 @@ impl Step<'_> {
         match self {
             Self::Index(index) => format!("[{index}]"),
             Self::Position(position) => format!(".{position}"),
-            Self::Name(name) => format!(".{}", show::name(name)),
+            Self::Name(name) => format!(".{}", tame(name)),
             Self::Key(key) => match { key }.token() {
                 Token::Field(name) => Step::Name(name).text(),
                 _ => format!("[{}]", show::value(key)),
@@ -273,7 +273,8 @@ fn skip_equal<'a>(items: u32, here: &mut Cursor<'a>, there: &mut Cursor<'a>) -> 
     (0..items).find(|_| here.compare(there).is_ne()).unwrap_or(items)
 }
 
-/// Moves past `entries` entries, and marks their keys. An entry has two bytes or more, and a mark four.
+/// Moves past `entries` entries, and marks their keys. An entry has two bytes or more, and a mark
+/// four.
 fn sorted_keys(entries: u32, next: &mut Cursor) -> Vec<u32> {
     let start = *next;
     let mut marks = Vec::with_capacity(entries as usize);

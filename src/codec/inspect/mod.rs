@@ -25,7 +25,8 @@ pub(crate) use outline::Outline;
 use crate::codec::named::Named;
 use crate::codec::{self, CodecError};
 
-/// Reads a game's snapshots without the game. See [`Simulation::inspector`](crate::Simulation::inspector).
+/// Reads a game's snapshots without the game. See
+/// [`Simulation::inspector`](crate::Simulation::inspector).
 #[derive(Clone, Copy, Debug)]
 pub struct Inspector {
     read: fn(&[u8]) -> Result<Dump, CodecError>,

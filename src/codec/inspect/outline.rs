@@ -5,6 +5,7 @@ use std::fmt;
 use super::read::{Checked, Cursor};
 use super::token::Token;
 use super::{Dump, show};
+use crate::text::tame;
 
 const LINE_BYTES: usize = 100;
 
@@ -29,9 +30,7 @@ fn write(at: &mut Cursor, label: &str, depth: usize, f: &mut fmt::Formatter<'_>)
         return writeln!(f, "{:indent$}{label}: {line}", "");
     }
     match token {
-        Token::Variant { name, .. } => {
-            write(at, &format!("{label}.{}", show::name(name)), depth, f)
-        }
+        Token::Variant { name, .. } => write(at, &format!("{label}.{}", tame(name)), depth, f),
         Token::Map(entries) | Token::Struct(entries) => {
             writeln!(f, "{:indent$}{label}:", "")?;
             (0..entries).try_for_each(|_| {

@@ -3,7 +3,7 @@
 use super::read::Cursor;
 use super::scale;
 use super::token::{Hint, Token};
-use crate::text::Text;
+use crate::text::tame;
 
 /// A value is cut after this many bytes. The longest fixed-point number fits.
 const MAX_VALUE_BYTES: usize = 60;
@@ -29,11 +29,6 @@ pub(super) fn within(mut at: Cursor, limit: usize) -> String {
     let mut line = Line { text: String::new(), limit };
     write(&mut at, &mut line);
     cut(line.text, limit)
-}
-
-/// The name of a field or a variant, which a forged dump may have filled with anything.
-pub(super) fn name(name: &str) -> String {
-    Text::from(name).into()
 }
 
 pub(super) fn count(count: usize, one: &str, many: &str) -> String {
@@ -102,7 +97,8 @@ fn write(at: &mut Cursor, out: &mut Line) {
         Token::Bytes(bytes) => {
             format!("<{}>", hex::encode(&bytes[..bytes.len().min(out.limit)]))
         }
-        Token::Field(field) => name(field),
+        // A forged dump may have filled a name with anything.
+        Token::Field(field) => tame(field),
         Token::None => "None".into(),
         Token::Some => return list(at, out, ["Some(", ")"], 1, false),
         Token::Seq(items) => return list(at, out, ["[", "]"], items, false),
@@ -110,7 +106,7 @@ fn write(at: &mut Cursor, out: &mut Line) {
         Token::Tuple(items) => return list(at, out, ["(", ")"], items, false),
         Token::Map(pairs) | Token::Struct(pairs) => return list(at, out, ["{", "}"], pairs, true),
         Token::Variant { name: variant, .. } => {
-            out.text.push_str(&name(variant));
+            out.text.push_str(&tame(variant));
             return payload(at, out);
         }
     };

@@ -1,4 +1,5 @@
-//! The bytes of a game's state, which checksums hash and snapshots hold. Files keep them, so they never change.
+//! The bytes of a game's state, which checksums hash and snapshots hold. Files keep them, so they
+//! never change.
 //!
 //! | Value | Bytes |
 //! |---|---|

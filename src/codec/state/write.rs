@@ -1,15 +1,16 @@
 //! Writes a state into a slice.
 //!
-//! A checksum does that on every tick, so this is built for speed. Its error has no content, which lets the
-//! compiler keep the position in a register. Left to choose, the compiler inlines these methods in one build
-//! and not in the next, which then takes over twice as long.
+//! A checksum does that on every tick, so this is built for speed. Its error has no content, which
+//! lets the compiler keep the position in a register. Left to choose, the compiler inlines these
+//! methods in one build and not in the next, which then takes over twice as long.
 
 use std::fmt;
 
 use serde::Serialize;
 use serde::ser::{self, Serializer};
 
-/// The size of the value, unless it cannot be encoded. `out` is of use only if it is at least that long.
+/// The size of the value, unless it cannot be encoded. `out` is of use only if it is at least that
+/// long.
 pub fn write(value: &impl Serialize, out: &mut [u8]) -> Option<usize> {
     let mut writer = Writer { out, at: 0 };
     value.serialize(&mut writer).ok().map(|()| writer.at)
@@ -143,7 +144,8 @@ impl Serializer for &mut Writer<'_> {
         self.length(length)
     }
 
-    /// The items are written through a local writer, whose place need not be stored after each field.
+    /// The items are written through a local writer, whose place need not be stored after each
+    /// field.
     #[inline(always)]
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Done {
         let mut items = items.into_iter();

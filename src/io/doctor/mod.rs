@@ -60,12 +60,10 @@ pub fn examine(listen: &str, config: &Config) -> Result<Diagnosis, OpenError> {
     }
     let evidence = survey.finish(clock.now(), local);
     #[cfg(feature = "rooms")]
-    let evidence = evidence::Evidence {
-        rooms: knock.map(|answer| {
-            let silence = |_| Err("it does not answer".into());
-            answer.recv_timeout(ends_at - clock.now()).unwrap_or_else(silence)
-        }),
-        ..evidence
+    let evidence = {
+        let silence = |_| Err("it does not answer".into());
+        let answer = knock.map(|answer| answer.recv_timeout(ends_at - clock.now()));
+        evidence::Evidence { rooms: answer.map(|it| it.unwrap_or_else(silence)), ..evidence }
     };
     Ok(verdict::judge(evidence))
 }

@@ -37,10 +37,8 @@ impl Diagnosis {
     }
 
     fn advice_by_address(&self) -> String {
-        let port = self
-            .local
-            .first()
-            .map_or("the game's UDP port".into(), |local| format!("UDP port {}", local.port()));
+        let port = self.local.first().map(|local| format!("UDP port {}", local.port()));
+        let port = port.unwrap_or("the game's UDP port".into());
         match (self.by_address, self.public) {
             (Outlook::Works, Some(public)) if self.nat == Nat::None => {
                 format!("works. Players join at {public}.")

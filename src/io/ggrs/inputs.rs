@@ -1,4 +1,5 @@
-//! The inputs in a ggrs message: each with a length of two bytes before it, and all run-length coded.
+//! The inputs in a ggrs message: each with a length of two bytes before it, and all run-length
+//! coded.
 
 /// Room for a full queue of the largest inputs that fit a datagram.
 const MAX_UNPACKED_BYTES: usize = 128 * 1024;

@@ -81,15 +81,15 @@ impl Socket {
         look(&self.lock().session)
     }
 
-    /// Says that this player has confirmed the game's last frame. Keep polling ggrs, for the others'
-    /// sake, until [`Event::Finished`] shows that all have said so or been dropped. That event's
-    /// tick and checksum are not the rollback game's.
+    /// Says that this player has confirmed the game's last frame. Keep polling ggrs, for the
+    /// others' sake, until [`Event::Finished`] shows that all have said so or been dropped. That
+    /// event's tick and checksum are not the rollback game's.
     pub fn finish(&self) -> Result<(), SubmitError> {
         self.lock().session.submit(()).map(drop)
     }
 
-    /// Gives the session back, for another match or to [close](Session::close) it. This gives `None`
-    /// unless it is the last clone, so drop ggrs's session first.
+    /// Gives the session back, for another match or to [close](Session::close) it. This gives
+    /// `None` unless it is the last clone, so drop ggrs's session first.
     pub fn into_session(self) -> Option<Session<()>> {
         let shared = Arc::into_inner(self.0)?.into_inner();
         Some(shared.unwrap_or_else(PoisonError::into_inner).session)
@@ -102,13 +102,12 @@ impl Socket {
 
 impl NonBlockingSocket<PeerId> for Socket {
     fn send_to(&mut self, message: &ggrs::Message, to: &PeerId) {
-        if let Err(error) = self.lock().send(message, *to) {
-            match error {
-                SendError::Codec(_) => {
-                    tracing::error!(%error, "a message of ggrs's cannot be sent")
-                }
-                _ => tracing::trace!(%error, %to, "a message of ggrs's is lost"),
+        match self.lock().send(message, *to) {
+            Ok(()) => {}
+            Err(error @ SendError::Codec(_)) => {
+                tracing::error!(%error, "a message of ggrs's cannot be sent")
             }
+            Err(error) => tracing::trace!(%error, %to, "a message of ggrs's is lost"),
         }
     }
 

@@ -1,4 +1,5 @@
-//! Keeps from ggrs the messages that it would panic on, or pile up. It trusts its peers, and we do not.
+//! Keeps from ggrs the messages that it would panic on, or pile up. It trusts its peers, and we do
+//! not.
 
 use std::collections::BTreeMap;
 

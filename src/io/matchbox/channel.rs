@@ -123,10 +123,8 @@ impl Channel {
     pub fn drive(&mut self, context: &mut Context) -> bool {
         // The native socket panics if, for one, the other end hangs up in mid-handshake.
         self.work.take_if(|work| {
-            !matches!(
-                catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))),
-                Ok(Poll::Pending)
-            )
+            let polled = catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context)));
+            !matches!(polled, Ok(Poll::Pending))
         });
         let Ok(changes) = self.socket.try_update_peers() else { return false };
         if !changes.is_empty() {

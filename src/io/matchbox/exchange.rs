@@ -1,6 +1,6 @@
-//! The task that owns a session's channels and its place in the room, and the transport that leads to it.
+//! The task that owns a session's channels and its place in the room, and the transport that leads
+//! to it.
 
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::task::{Context, Poll, Waker};
@@ -97,11 +97,7 @@ impl Exchange {
         Self { endpoint, queues, room, links, clock, tick, stops_at: None }
     }
 
-    pub async fn run(mut self) {
-        poll_fn(|context| self.poll(context)).await
-    }
-
-    fn poll(&mut self, context: &mut Context) -> Poll<()> {
+    pub fn poll(&mut self, context: &mut Context) -> Poll<()> {
         let now = self.clock.now();
         self.queues.waker.register(context.waker());
         let mut needs_pump = false;
@@ -121,14 +117,14 @@ impl Exchange {
         if needs_pump && matches!(self.endpoint.pump(), Next::Stop) {
             self.stops_at.get_or_insert(now + SEND_TIME);
         }
-        self.speak_for_engine(now);
+        self.send_engine_signals(now);
         if self.stops_at.is_some_and(|at| now >= at) { Poll::Ready(()) } else { Poll::Pending }
     }
 
     fn read_room(&mut self, now: Moment, context: &mut Context) {
         self.room.poll(now, context);
-        while let Some(events) = self.room.next_events() {
-            match events {
+        while let Some(event) = self.room.next_event() {
+            match event {
                 RoomEvent::Link(from, signal) => {
                     self.links.on_signal(now, from, signal, &self.room)
                 }
@@ -136,13 +132,13 @@ impl Exchange {
                     if matches!(input, RoomInput::Closed(_)) {
                         self.links.on_room_lost();
                     }
-                    self.tell_engine(input);
+                    self.endpoint.act(|engine, now| engine.mesh.on_room(now, input));
                 }
             }
         }
     }
 
-    fn speak_for_engine(&mut self, now: Moment) {
+    fn send_engine_signals(&mut self, now: Moment) {
         if self.endpoint.with(|engine, _| engine.mesh.room().take_stale()) {
             self.room.renew(now);
         }
@@ -151,9 +147,5 @@ impl Exchange {
         {
             self.room.send(to, Signal::Engine(text));
         }
-    }
-
-    fn tell_engine(&self, input: RoomInput) {
-        self.endpoint.act(|engine, now| engine.mesh.on_room(now, input));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use crate::io::OpenError;
+use crate::io::{OpenError, bare_server};
 use crate::session::Outside;
 
 const DEFAULT_PORT: u16 = 3478;
@@ -26,10 +26,7 @@ impl IceServers {
 }
 
 fn url(scheme: &str, server: &str) -> Result<String, OpenError> {
-    let text = server.trim().trim_end_matches("?transport=udp");
-    // A host may itself be called "stun", with a port after it.
-    let bare = ["stun:", "turn:"].iter().find_map(|scheme| text.strip_prefix(scheme));
-    let bare = bare.filter(|rest| rest.parse::<u16>().is_err()).unwrap_or(text);
+    let bare = bare_server(server);
     let problem = "a STUN or TURN server is given as host or host:port, and spoken to over UDP";
     let address = host_and_port(bare).ok_or(OpenError::Address { text: server.into(), problem })?;
     Ok(format!("{scheme}:{address}"))

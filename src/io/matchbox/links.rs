@@ -45,6 +45,7 @@ pub struct Links {
     offers_made: u32,
 }
 
+#[derive(Default)]
 struct Link {
     open: Option<Channel>,
     attempt: Option<Attempt>,
@@ -161,22 +162,15 @@ impl Links {
 impl Link {
     fn new() -> Self {
         let never = Moment::LONG_AGO;
-        Self {
-            open: None,
-            attempt: None,
-            heard_at: never,
-            unanswered: None,
-            rang_at: never,
-            failures: 0,
-            rests_until: never,
-        }
+        Self { heard_at: never, rang_at: never, rests_until: never, ..Self::default() }
     }
 
     fn works(&self, now: Moment) -> bool {
         self.open.is_some() && now < self.heard_at + SILENCE
     }
 
-    /// A browser's channel does not report that it has failed. The old one serves until the new opens.
+    /// A browser's channel does not report that it has failed. The old one serves until the new
+    /// opens.
     fn needs_channel(&self, now: Moment) -> bool {
         let is_silent = self.unanswered.is_some_and(|(since, _)| now - since > SILENCE);
         (self.open.is_none() || is_silent)
@@ -198,7 +192,8 @@ impl Link {
     }
 
     fn poll_attempt(&mut self, now: Moment, context: &mut Context, room: &Presence) {
-        // An end whose old channel has recovered ignores the steps, so a replacement is given less time.
+        // An end whose old channel has recovered ignores the steps, so a replacement is given less
+        // time.
         let time = if self.open.is_some() { REOPENING_TIME } else { OPENING_TIME };
         let has_failed =
             |attempt: &mut Attempt| now - attempt.began > time || !attempt.channel.drive(context);

@@ -20,6 +20,7 @@ mod presence;
 mod sdp;
 mod signal;
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ use links::Links;
 use presence::Presence;
 use signal::Station;
 
-use super::{OpenError, secret_seed, transport};
+use super::{OpenError, random, transport};
 use crate::net::{Address, NetworkSetup, RoomCode};
 use crate::session::{Config, Opening, Session};
 use crate::sync::Ticket;
@@ -55,10 +56,8 @@ pub fn rejoin<C>(ticket: &Ticket, config: Config) -> Result<Session<C>, OpenErro
     let udp = ticket.addresses().find(|address| address.as_udp().is_some());
     let Some(code) = ticket.room_code().filter(|_| udp.is_none()) else {
         let text = udp.or(ticket.addresses().next()).map(|at| at.to_string()).unwrap_or_default();
-        return Err(OpenError::Address {
-            text,
-            problem: "the ticket is not for a match over WebRTC",
-        });
+        let problem = "the ticket is not for a match over WebRTC";
+        return Err(OpenError::Address { text, problem });
     };
     open(config, &code, Opening::Rejoin(ticket.clone()))
 }
@@ -69,21 +68,14 @@ fn open<C>(config: Config, code: &RoomCode, opening: Opening) -> Result<Session<
     platform::check_support().map_err(OpenError::NoWebRtc)?;
 
     let own = Station::from(random()?);
-    let place = NetworkSetup {
-        local: vec![Address::opaque(own.into())],
-        has_room: true,
-        ..NetworkSetup::default()
-    };
+    let local = vec![Address::opaque(own.into())];
+    let place = NetworkSetup { local, has_room: true, ..NetworkSetup::default() };
     let (port, queues) = exchange::port();
     let endpoint = transport::endpoint(port, config.background_thread(true), place, opening)?;
-    let exchange =
+    let mut exchange =
         Exchange::new(Arc::clone(&endpoint), queues, Presence::new(url, own), Links::new(own, ice));
     let mut session = Session::new(endpoint, None);
     session.send_time = SEND_TIME;
-    platform::spawn(exchange.run()).map_err(OpenError::System)?;
+    platform::spawn(poll_fn(move |context| exchange.poll(context))).map_err(OpenError::System)?;
     Ok(session)
-}
-
-fn random() -> Result<u128, OpenError> {
-    Ok(u128::from_le_bytes(*secret_seed()?.first_chunk().expect("a seed has 32 bytes")))
 }

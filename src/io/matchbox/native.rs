@@ -1,11 +1,10 @@
 //! What the exchange needs of an operating system.
 
-use std::error::Error;
 use std::future::poll_fn;
+use std::io;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::sync::mpsc::{Receiver, SyncSender, TryRecvError, sync_channel};
 use std::task::{Context, Poll};
-use std::{io, thread};
 
 use futures_channel::mpsc;
 use futures_executor::block_on;
@@ -13,7 +12,7 @@ use futures_util::StreamExt;
 use tungstenite::Message;
 
 pub use crate::io::room::RoomUrl;
-use crate::io::room::is_pause;
+use crate::io::room::{self, Failure};
 
 const MULTICAST_DNS: Ipv4Addr = Ipv4Addr::new(224, 0, 0, 251);
 /// Enough for the steps of a full session's channels at once.
@@ -34,7 +33,7 @@ pub fn claim_connection() -> io::Result<()> {
 }
 
 pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> io::Result<()> {
-    thread::Builder::new().name("quickmarch webrtc".into()).spawn(|| block_on(task)).map(drop)
+    crate::io::spawn("quickmarch webrtc", || block_on(task))
 }
 
 /// A WebSocket to the room server, on a thread that ends when this is dropped.
@@ -57,8 +56,7 @@ impl RoomSocket {
                 deliver(Err(failure.to_string()));
             }
         };
-        let thread = thread::Builder::new().name("quickmarch room".into());
-        thread.spawn(run).map_err(|error| error.to_string())?;
+        crate::io::spawn("quickmarch room", run).map_err(|error| error.to_string())?;
         Ok(Self { outgoing, incoming })
     }
 
@@ -77,17 +75,17 @@ fn run_connection(
     url: &RoomUrl,
     to_send: &Receiver<String>,
     mut deliver: impl FnMut(String),
-) -> Result<(), Box<dyn Error>> {
+) -> Result<(), Failure> {
     let mut socket = url.connect()?;
     loop {
         match to_send.try_recv() {
             Ok(text) => socket.send(Message::text(text))?,
             Err(TryRecvError::Disconnected) => return Ok(socket.close(None)?),
-            Err(TryRecvError::Empty) => match socket.read() {
-                Ok(Message::Text(text)) => deliver(text.as_str().into()),
-                Err(tungstenite::Error::Io(error)) if is_pause(&error) => {}
-                other => _ = other?,
-            },
+            Err(TryRecvError::Empty) => {
+                if let Some(Message::Text(text)) = room::read(&mut socket)? {
+                    deliver(text.as_str().into());
+                }
+            }
         }
     }
 }

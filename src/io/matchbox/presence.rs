@@ -54,7 +54,8 @@ struct Connection {
     /// Counts from a question and not from the last answer, since we may have been frozen.
     unanswered_since: Option<Moment>,
     echo_at: Moment,
-    /// The engine is to be told of the room afresh, once the server has shown that it is still there.
+    /// The engine is to be told of the room afresh, once the server has shown that it is still
+    /// there.
     must_reannounce: bool,
 }
 
@@ -66,9 +67,7 @@ impl Presence {
 
     /// Stands in for a new connection, which would cut off the channels that are being made.
     pub fn renew(&mut self, now: Moment) {
-        if let Some(connection) =
-            self.connection.as_mut().filter(|connection| connection.own_id.is_some())
-        {
+        if let Some(connection @ Connection { own_id: Some(_), .. }) = &mut self.connection {
             (connection.echo_at, connection.must_reannounce) = (now, true);
         }
     }
@@ -89,7 +88,7 @@ impl Presence {
         }
     }
 
-    pub fn next_events(&mut self) -> Option<RoomEvent> {
+    pub fn next_event(&mut self) -> Option<RoomEvent> {
         self.events.pop_front()
     }
 
@@ -120,11 +119,10 @@ impl Presence {
             if let Ok(event) = serde_json::from_str(&text?) {
                 connection.unanswered_since = None;
                 if std::mem::take(&mut connection.must_reannounce) {
-                    let others =
-                        connection.present.keys().map(|&id| RoomInput::Arrived(room_peer(id)));
-                    self.events.extend(
-                        [RoomInput::Opened].into_iter().chain(others).map(RoomEvent::Engine),
-                    );
+                    self.events.push_back(RoomEvent::Engine(RoomInput::Opened));
+                    for &id in connection.present.keys() {
+                        self.events.push_back(RoomEvent::Engine(RoomInput::Arrived(room_peer(id))));
+                    }
                 }
                 self.on_event(event);
             }
@@ -139,8 +137,8 @@ impl Presence {
         if connection.unanswered_since.is_some_and(|since| now - since > ANSWER_TIME) {
             return Err("it does not answer".into());
         } else if let Some(own_id) = connection.own_id.filter(|_| now >= connection.echo_at) {
-            (connection.echo_at, connection.unanswered_since) =
-                (now + ECHO_INTERVAL, connection.unanswered_since.or(Some(now)));
+            connection.echo_at = now + ECHO_INTERVAL;
+            connection.unanswered_since.get_or_insert(now);
             self.pause = *RECONNECT_PAUSES.start();
             self.send(room_peer(own_id), Signal::Hello);
         }
@@ -149,7 +147,7 @@ impl Presence {
 
     fn on_event(&mut self, event: PeerEvent<Envelope>) -> Option<()> {
         let connection = self.connection.as_mut()?;
-        let events = match event {
+        let event = match event {
             PeerEvent::IdAssigned(id) => {
                 connection.own_id = Some(id);
                 RoomEvent::Engine(RoomInput::Opened)
@@ -165,14 +163,16 @@ impl Presence {
                 }
             }
         };
-        self.events.push_back(events);
+        self.events.push_back(event);
         Some(())
     }
 
     /// `None` if the room is too crowded to take note of one more.
     fn meet(&mut self, id: PeerId, station: Option<Station>) -> Option<RoomPeer> {
         let present = &mut self.connection.as_mut()?.present;
-        (present.len() < MOST_PRESENT || present.contains_key(&id)).then_some(())?;
+        if present.len() >= MOST_PRESENT && !present.contains_key(&id) {
+            return None;
+        }
         if present.insert(id, station).is_none() {
             self.send(room_peer(id), Signal::Hello);
         }

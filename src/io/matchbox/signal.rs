@@ -41,6 +41,7 @@ pub enum Signal {
 pub enum LinkSignal {
     /// The sender is awake, and wants a channel.
     Ring,
-    /// A step in opening one. The offerer numbers its attempts, so that a late step is not mistaken.
+    /// A step in opening one. The offerer numbers its attempts, so that a late step is not
+    /// mistaken.
     Step { attempt: u32, step: PeerSignal },
 }

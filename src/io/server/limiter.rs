@@ -19,7 +19,7 @@ struct Counts {
     by_source: HashMap<Source, usize>,
 }
 
-/// A connection counts for as long as its pass lives.
+/// A connection counts for as long as its permit lives.
 pub struct Permit {
     limiter: Arc<Limiter>,
     source: Source,
@@ -27,11 +27,8 @@ pub struct Permit {
 
 impl Limiter {
     pub fn new(settings: &Settings) -> Arc<Self> {
-        Arc::new(Self {
-            most: settings.connections,
-            most_per_source: settings.connections_per_ip,
-            counts: Mutex::default(),
-        })
+        let (most, most_per_source) = (settings.connections, settings.connections_per_ip);
+        Arc::new(Self { most, most_per_source, counts: Mutex::default() })
     }
 
     pub fn admit(self: &Arc<Self>, source: Source) -> Option<Permit> {

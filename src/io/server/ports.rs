@@ -21,8 +21,8 @@ pub struct Ports {
 }
 
 #[derive(Debug)]
-pub struct UdpPort {
-    pub socket: UdpSocket,
+pub struct UdpPort<S = UdpSocket> {
+    pub socket: S,
     pub address: SocketAddr,
 }
 
@@ -36,27 +36,18 @@ impl UdpPort {
 impl Ports {
     pub fn bind(address: SocketAddr, other_port: Option<u16>) -> Result<Self, OpenError> {
         let any_port = address.port() == 0;
-        let mut attempts = 1;
+        let mut retries = if any_port { ATTEMPTS_AT_ANY_PORT - 1 } else { 0 };
         let (rooms, first) = loop {
             let first = UdpPort::bind(address)?;
             match listen(first.address) {
                 Ok(rooms) => break (rooms, first),
-                Err(cause)
-                    if any_port
-                        && cause.kind() == ErrorKind::AddrInUse
-                        && attempts < ATTEMPTS_AT_ANY_PORT =>
-                {
-                    attempts += 1
-                }
+                Err(cause) if cause.kind() == ErrorKind::AddrInUse && retries > 0 => retries -= 1,
                 Err(cause) => return Err(OpenError::Listen { address: first.address, cause }),
             }
         };
         let mut other = first.address;
-        other.set_port(other_port.unwrap_or(if any_port {
-            0
-        } else {
-            other.port().wrapping_add(1)
-        }));
+        let usual_port = if any_port { 0 } else { other.port().wrapping_add(1) };
+        other.set_port(other_port.unwrap_or(usual_port));
         Ok(Self { rooms, stun: [first, UdpPort::bind(other)?] })
     }
 }

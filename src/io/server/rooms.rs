@@ -50,11 +50,8 @@ pub struct Place {
 
 impl Rooms {
     pub fn new(settings: &Settings) -> Arc<Self> {
-        Arc::new(Self {
-            most: settings.rooms,
-            most_peers: settings.peers_per_room,
-            open: Mutex::default(),
-        })
+        let (most, most_peers) = (settings.rooms, settings.peers_per_room);
+        Arc::new(Self { most, most_peers, open: Mutex::default() })
     }
 
     /// Tells the newcomer its id, and those in the room of the newcomer.

@@ -59,8 +59,8 @@ pub async fn serve(listener: TcpListener, settings: Settings) -> Infallible {
     loop {
         match listener.accept().await {
             Ok((stream, from)) => match limiter.admit(from.into()) {
-                Some(pass) => {
-                    tokio::spawn(shake_hands(stream, pass, routes.clone(), Arc::clone(&shared)));
+                Some(permit) => {
+                    tokio::spawn(shake_hands(stream, permit, routes.clone(), Arc::clone(&shared)));
                 }
                 None => tracing::debug!(%from, "too many connections"),
             },
@@ -73,11 +73,11 @@ pub async fn serve(listener: TcpListener, settings: Settings) -> Infallible {
 }
 
 /// Speaks HTTP until the connection has become a WebSocket.
-async fn shake_hands(stream: TcpStream, pass: Permit, routes: Router, shared: Arc<Shared>) {
+async fn shake_hands(stream: TcpStream, permit: Permit, routes: Router, shared: Arc<Shared>) {
     _ = stream.set_nodelay(true);
-    let (pass, routes) = (Arc::new(pass), TowerToHyperService::new(routes));
+    let (permit, routes) = (Arc::new(permit), TowerToHyperService::new(routes));
     let service = service_fn(move |mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(Arc::clone(&pass));
+        request.extensions_mut().insert(Arc::clone(&permit));
         routes.call(request)
     });
     let http = http1::Builder::new()
@@ -89,7 +89,7 @@ async fn shake_hands(stream: TcpStream, pass: Permit, routes: Router, shared: Ar
 
 async fn enter(
     State(shared): State<Arc<Shared>>,
-    Extension(pass): Extension<Arc<Permit>>,
+    Extension(permit): Extension<Arc<Permit>>,
     room: Option<Path<String>>,
     upgrade: WebSocketUpgrade,
 ) -> Response {
@@ -108,6 +108,6 @@ async fn enter(
         .max_write_buffer_size(longest.saturating_mul(5).saturating_add(1024))
         .on_upgrade(async move |socket| {
             shared.while_running(peer::serve_peer(socket, place, inbox, &shared.settings)).await;
-            drop(pass);
+            drop(permit);
         })
 }

@@ -51,10 +51,7 @@ impl Throttle {
     }
 }
 
-struct Port {
-    socket: UdpSocket,
-    address: SocketAddr,
-}
+type Port = UdpPort<UdpSocket>;
 
 pub struct Responder {
     ports: [Port; 2],
@@ -67,11 +64,8 @@ impl Responder {
         let [first, second] = ports.map(|UdpPort { socket, address }| {
             UdpSocket::from_std(socket).map(|socket| Port { socket, address })
         });
-        Ok(Self {
-            ports: [first?, second?],
-            public_ip: settings.public_ip,
-            throttle: Throttle::new(settings),
-        })
+        let throttle = Throttle::new(settings);
+        Ok(Self { ports: [first?, second?], public_ip: settings.public_ip, throttle })
     }
 
     pub async fn serve(mut self) -> Infallible {
