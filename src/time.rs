@@ -47,9 +47,8 @@ pub(crate) const fn millis(millis: u64) -> Duration {
 /// The first of some deadlines, any of which may be unset.
 #[inline]
 pub(crate) fn earliest(deadlines: impl IntoIterator<Item = Option<Moment>>) -> Option<Moment> {
-    let first = deadlines
-        .into_iter()
-        .fold(Moment::NEVER, |first, at| first.min(at.unwrap_or(Moment::NEVER)));
+    let deadlines = deadlines.into_iter().map(|at| at.unwrap_or(Moment::NEVER));
+    let first = deadlines.fold(Moment::NEVER, Moment::min);
     (first != Moment::NEVER).then_some(first)
 }
 

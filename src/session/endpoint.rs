@@ -34,8 +34,8 @@ pub(crate) trait Driver: Send {
     /// Whether something pumps the engine while the game does not.
     fn has_background_task(&self) -> bool;
 
-    /// The session is over, and has said its goodbyes. Wakes the background task, so that it ends, and
-    /// returns a driver to take this one's place if this one holds a port.
+    /// The session is over, and has said its goodbyes. Wakes the background task, so that it ends,
+    /// and returns a driver to take this one's place if this one holds a port.
     fn retire(&mut self) -> Option<Box<dyn Driver>> {
         None
     }
@@ -101,7 +101,8 @@ impl Endpoint {
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
-        // No panic of the game's code gets as far as the lock, so only a bug of ours could poison it.
+        // No panic of the game's code gets as far as the lock, so only a bug of ours could poison
+        // it.
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -122,7 +123,8 @@ impl Endpoint {
         result
     }
 
-    /// As [`act`](Self::act), for the end of a tick, of which nothing usually follows before the next.
+    /// As [`act`](Self::act), for the end of a tick, of which nothing usually follows before the
+    /// next.
     pub fn end_tick(&self, act: impl FnOnce(&mut Engine, Moment)) {
         let mut inner = self.lock();
         let now = inner.driver.now();
@@ -192,8 +194,9 @@ impl Endpoint {
         }
     }
 
-    /// Has another thread run the job, or returns it if there can be none, as in a browser. A replay keeps one
-    /// thread to its end. Any other job gets a new one, so that a disk that hangs holds up nothing else.
+    /// Has another thread run the job, or returns it if there can be none, as in a browser. A
+    /// replay keeps one thread to its end. Any other job gets a new one, so that a disk that hangs
+    /// holds up nothing else.
     fn delegate(
         &self,
         job: BackgroundJob,
@@ -209,13 +212,13 @@ impl Endpoint {
         sender.send(job).err().map(|unsent| unsent.0)
     }
 
-    /// A thread that runs jobs until one has a result. One that cannot be made takes its receiver with it.
+    /// A thread that runs jobs until one has a result. One that cannot be made takes its receiver
+    /// with it.
     fn spawn(&self) -> mpsc::Sender<BackgroundJob> {
         let (endpoint, (sender, receiver)) = (self.this.clone(), mpsc::channel());
         let run = move || {
-            if let Some((output, endpoint)) =
-                receiver.iter().find_map(BackgroundJob::run).zip(endpoint.upgrade())
-            {
+            let output = receiver.iter().find_map(BackgroundJob::run);
+            if let Some((output, endpoint)) = output.zip(endpoint.upgrade()) {
                 endpoint.act(|engine, now| engine.on_output(now, output));
             }
         };

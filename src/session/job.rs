@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::output::Output;
-
 use crate::codec::inspect::Inspector;
 use crate::lobby::MatchSetup;
 use crate::log::{ReplayWriter, SaveDraft, SaveError};

@@ -47,10 +47,8 @@ pub fn send(
     if let Some(&unknown) = names.into_iter().flatten().find(|&&peer| !linked.contains(peer)) {
         return Err(SendError::NoSuchPeer(unknown));
     }
-    let full: PeerSet = linked
-        .iter()
-        .filter(|&peer| net.backlog(peer, Lane::Prompt) > Some(MAX_BACKLOG_BYTES))
-        .collect();
+    let is_full = |&peer: &PeerId| net.backlog(peer, Lane::Prompt) > Some(MAX_BACKLOG_BYTES);
+    let full: PeerSet = linked.iter().filter(is_full).collect();
     // A spectator that is stuck misses what is sent to all, and holds up nobody.
     let to = names
         .map_or(linked - (full & net.mesh.spectators()), |names| names.iter().copied().collect());

@@ -69,8 +69,8 @@ impl Prediction {
     /// Brings `ahead` up to date, and returns whether that changed it. Call it before drawing, with
     /// the same session and the same `ahead` each time.
     ///
-    /// After a tick or a new command it costs a snapshot, a restore, and a step for each tick of the
-    /// delay. Otherwise it costs nothing. A peer that is not playing gets a plain copy.
+    /// After a tick or a new command it costs a snapshot, a restore, and a step for each tick of
+    /// the delay. Otherwise it costs nothing. A peer that is not playing gets a plain copy.
     ///
     /// An error is the game's own. It leaves `ahead` unfit to draw, and the session unharmed.
     pub fn update<C: Serialize + DeserializeOwned>(

@@ -12,7 +12,7 @@ use super::job::BackgroundJob;
 use super::output::Output;
 use super::request::{GameRequest, StepResult, TickBuffers};
 use crate::codec::{self, CodecError, Lint};
-use crate::game::{Checksum, GameError, Simulation, Snapshot, Tick, TickMode};
+use crate::game::{Checksum, GameError, Simulation, Snapshot, Tick};
 use crate::ids::TickNumber;
 use crate::limits::MAX_SNAPSHOT_BYTES;
 use crate::lobby::LobbyError;
@@ -60,9 +60,11 @@ pub struct Progress {
 pub struct Stepper<C> {
     buffers: TickBuffers,
     tick: Tick<C>,
-    /// The last snapshot that was not for a checksum. Its buffer serves again once nobody else has it.
+    /// The last snapshot that was not for a checksum. Its buffer serves again once nobody else has
+    /// it.
     snapshot: Arc<Vec<u8>>,
-    /// The game's snapshots are the encoding of its serde view, as they are unless it writes its own.
+    /// The game's snapshots are the encoding of its serde view, as they are unless it writes its
+    /// own.
     has_default_snapshot: bool,
     /// Still set on the next call only if the game panicked, and somebody caught that.
     mid_tick: bool,
@@ -105,8 +107,8 @@ impl<C: DeserializeOwned> Stepper<C> {
         Ok(checksum)
     }
 
-    /// Refuses what would otherwise come to light only as a desync, in a rejoin, or in a file that nobody
-    /// can open.
+    /// Refuses what would otherwise come to light only as a desync, in a rejoin, or in a file that
+    /// nobody can open.
     fn check_first_state(
         &mut self,
         game: &impl Simulation,
@@ -179,8 +181,8 @@ impl<C: DeserializeOwned> Stepper<C> {
                 (!spent).then(|| current.begin_request(now, &mut self.buffers))?
             });
             let Some(request) = request else { return Ok(progress) };
-            (progress.ticks, has_worked) =
-                (progress.ticks + u32::from(matches!(request, GameRequest::Step { .. })), true);
+            progress.ticks += u32::from(matches!(request, GameRequest::Step { .. }));
+            has_worked = true;
             self.revision += u64::from(request.changes_the_state());
             self.mid_tick = true;
             let done = self.carry_out(request, endpoint, game);
@@ -198,20 +200,17 @@ impl<C: DeserializeOwned> Stepper<C> {
         let state = match request {
             GameRequest::Snapshot { is_for_file } => {
                 // The state is unharmed, and so this is the failure only of whoever asked for it.
-                let snapshot = self
-                    .snapshot(game, is_for_file)
-                    .inspect_err(|error| tracing::error!(%error, "no snapshot"))
-                    .ok();
+                let snapshot = self.snapshot(game, is_for_file);
+                let snapshot =
+                    snapshot.inspect_err(|error| tracing::error!(%error, "no snapshot")).ok();
                 endpoint.act(|engine, now| {
                     engine.in_match(now, |it, net| it.on_snapshot(snapshot.as_ref(), net))
                 });
                 return Ok(());
             }
             GameRequest::Restore(bytes) => {
-                game.restore(&Snapshot::new(
-                    &bytes,
-                    &endpoint.with(|engine, _| engine.game_version.clone()),
-                ))?;
+                let version = endpoint.with(|engine, _| engine.game_version.clone());
+                game.restore(&Snapshot::new(&bytes, &version))?;
                 let checksum = self.checksum(game, false)?;
                 endpoint.act(|engine, now| {
                     engine.in_match(now, |it, _| it.on_restored(now, &bytes, checksum))
@@ -234,7 +233,11 @@ impl<C: DeserializeOwned> Stepper<C> {
                 return Ok(());
             }
             GameRequest::Step { mode, checksum, keeps_state } => {
-                self.run_tick(endpoint, game, mode)?;
+                let tick = self.buffers.tick.number;
+                self.tick.fill(&self.buffers.tick, mode, |seat| {
+                    endpoint.with(|engine, _| engine.events.push(Event::BadCommand { seat, tick }))
+                });
+                game.try_step(&self.tick)?;
                 // An ejection takes effect once the others have confirmed its tick.
                 let is_last = self.tick.is_finished();
                 let is_checked = checksum || is_last || !self.tick.ejected.get_mut().is_empty();
@@ -247,28 +250,13 @@ impl<C: DeserializeOwned> Stepper<C> {
         let (last, ejected) = (self.tick.is_finished(), &self.tick.ejected.get_mut()[..]);
         endpoint.end_tick(|engine, now| {
             let own_id = engine.own_id();
-            denied
-                .iter()
-                .filter(|petition| Some(petition.by) == own_id)
-                .for_each(|petition| engine.events.push(Event::Denied(petition.request)));
+            for petition in denied.iter().filter(|petition| Some(petition.by) == own_id) {
+                engine.events.push(Event::Denied(petition.request));
+            }
             let step = state.map(|checksum| StepResult { checksum, is_last: last, ejected });
             engine.in_match(now, |current, net| current.end_tick(&mut self.buffers, step, net));
         });
         Ok(())
-    }
-
-    fn run_tick(
-        &mut self,
-        endpoint: &Endpoint,
-        game: &mut impl Simulation<Command = C>,
-        mode: TickMode,
-    ) -> Result<(), GameError> {
-        let (raw, tick) = (&self.buffers.tick, &mut self.tick);
-        tick.fill(raw, mode, |seat| {
-            endpoint
-                .with(|engine, _| engine.events.push(Event::BadCommand { seat, tick: raw.number }))
-        });
-        game.try_step(tick)
     }
 
     fn snapshot(
@@ -278,10 +266,9 @@ impl<C: DeserializeOwned> Stepper<C> {
     ) -> Result<GameSnapshot, GameError> {
         let bytes = reuse(&mut self.snapshot);
         game.snapshot(bytes)?;
-        if bytes.len() > MAX_SNAPSHOT_BYTES {
-            return Err(
-                CodecError::TooLarge { size: bytes.len(), limit: MAX_SNAPSHOT_BYTES }.into()
-            );
+        let size = bytes.len();
+        if size > MAX_SNAPSHOT_BYTES {
+            return Err(CodecError::TooLarge { size, limit: MAX_SNAPSHOT_BYTES }.into());
         }
         let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(bytes));
         let mut state = StateToStore::of(&self.snapshot);

@@ -24,7 +24,8 @@ impl<C> Submitter<C> {
         Self { endpoint, command: PhantomData }
     }
 
-    /// Lends the scheduler and our player's seat, if we are playing. What it takes goes out with the next tick.
+    /// Lends the scheduler and our player's seat, if we are playing. What it takes goes out with
+    /// the next tick.
     pub(super) fn with_scheduler<T>(
         &self,
         act: impl FnOnce(&mut Scheduler, Option<SeatId>, &Net) -> Result<T, SubmitError>,
@@ -33,10 +34,8 @@ impl<C> Submitter<C> {
             let own_seat = current.setup.own_seat();
             current.playing_mut().map(|player| act(&mut player.scheduler, own_seat, net))
         };
-        self.endpoint
-            .with(|engine, now| engine.in_match(now, act))
-            .flatten()
-            .ok_or(SubmitError::NotPlaying)?
+        let done = self.endpoint.with(|engine, now| engine.in_match(now, act));
+        done.flatten().ok_or(SubmitError::NotPlaying)?
     }
 }
 

@@ -11,8 +11,8 @@ use blake2::{Blake2s256, Digest};
 use serde::{Deserialize, Serialize};
 
 use super::transfer::{self, Chunk, Download, Upload};
+use crate::codec;
 use crate::codec::wire::Malformed;
-use crate::codec::{self};
 use crate::ids::{PeerId, PeerSet};
 use crate::lobby::SharedFile;
 use crate::net::{Links, Topic};
@@ -115,11 +115,9 @@ impl Files {
     }
 
     pub fn cancel(&mut self, file: &SharedFile, net: &mut impl Links) {
-        for source in self
-            .fetches
-            .extract_if(.., |fetch| fetch.file == *file && fetch.fetcher == Fetcher::Game)
-            .filter_map(|fetch| fetch.source)
-        {
+        let is_cancelled =
+            |fetch: &mut Fetch| fetch.file == *file && fetch.fetcher == Fetcher::Game;
+        for source in self.fetches.extract_if(.., is_cancelled).filter_map(|fetch| fetch.source) {
             net.send(source, Topic::Files, &Message::Stop(file.hash()));
         }
     }
@@ -145,18 +143,15 @@ impl Files {
                 None => net.send(from, Topic::Files, &Message::Lack(hash)),
             },
             Message::Stop(_) => {}
-            Message::Lack(hash) => self
-                .fetches
-                .iter_mut()
-                .filter(|fetch| is_from(fetch, hash))
-                .for_each(|fetch| fetch.source = None),
+            Message::Lack(hash) => {
+                for fetch in self.fetches.iter_mut().filter(|fetch| is_from(fetch, hash)) {
+                    fetch.source = None;
+                }
+            }
             Message::Chunk(hash, chunk) => {
                 // After a cancel, chunks are still on their way.
-                while let Some(index) = self
-                    .fetches
-                    .iter()
-                    .position(|fetch| is_from(fetch, hash) && fetch.download.is_next(&chunk))
-                {
+                let awaits = |fetch: &Fetch| is_from(fetch, hash) && fetch.download.is_next(&chunk);
+                while let Some(index) = self.fetches.iter().position(awaits) {
                     self.fetches[index].heard_at = net.now();
                     self.on_chunk(index, &chunk)?;
                 }
@@ -171,11 +166,8 @@ impl Files {
         let is_empty = added.is_empty();
         fetch.hasher.update(added);
         let Some(bytes) = fetch.download.take() else {
-            self.events.push_back((
-                fetch.file.clone(),
-                fetch.fetcher,
-                FileEvent::Progress(fetch.download.received()),
-            ));
+            let progress = FileEvent::Progress(fetch.download.received());
+            self.events.push_back((fetch.file.clone(), fetch.fetcher, progress));
             return if is_empty { Err(Malformed) } else { Ok(()) };
         };
         let Fetch { file, fetcher, hasher, .. } = self.fetches.remove(index);
@@ -203,11 +195,13 @@ impl Files {
             } else {
                 Err(FetchError::Withdrawn)
             };
-            self.events.extend(
-                found
-                    .err()
-                    .map(|error| (fetch.file.clone(), fetch.fetcher, FileEvent::Failed(error))),
-            );
+            if let Err(error) = found {
+                self.events.push_back((
+                    fetch.file.clone(),
+                    fetch.fetcher,
+                    FileEvent::Failed(error),
+                ));
+            }
             found.is_ok()
         });
         self.uploads.retain_mut(|(to, hash, upload)| {
@@ -224,18 +218,13 @@ impl Fetch {
     /// Asks the host first, and then each of the others.
     fn find_source(&mut self, host: PeerId, net: &mut impl Links) -> Result<(), FetchError> {
         let linked = net.linked();
-        if self
-            .source
-            .is_some_and(|source| linked.contains(source) && net.now() - self.heard_at < PATIENCE)
-        {
+        let is_linked = self.source.is_some_and(|source| linked.contains(source));
+        if is_linked && net.now() - self.heard_at < PATIENCE {
             return Ok(());
         }
         let untried = linked - self.tried;
-        let source = untried
-            .contains(host)
-            .then_some(host)
-            .or(untried.iter().next())
-            .ok_or(FetchError::Unavailable)?;
+        let source = if untried.contains(host) { Some(host) } else { untried.iter().next() };
+        let source = source.ok_or(FetchError::Unavailable)?;
         self.tried.insert(source);
         (self.source, self.heard_at) = (Some(source), net.now());
         net.send(source, Topic::Files, &Message::Want(self.file.hash(), self.download.received()));

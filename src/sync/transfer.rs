@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec;
 use crate::codec::wire::Malformed;
-use crate::codec::{self};
 use crate::ids::PeerId;
 use crate::net::{Lane, Links, Topic};
 
@@ -72,11 +72,8 @@ impl Iterator for Upload {
         let (start, total) = (self.next?, self.bytes.len());
         let end = total.min(start + CHUNK_BYTES);
         self.next = (end < total).then_some(end);
-        Some(Chunk {
-            total: total as u64,
-            offset: start as u64,
-            packed: codec::compress(&self.bytes[start..end]),
-        })
+        let packed = codec::compress(&self.bytes[start..end]);
+        Some(Chunk { total: total as u64, offset: start as u64, packed })
     }
 }
 
@@ -102,10 +99,8 @@ impl Download {
 
     /// Takes the next chunk, and returns its bytes.
     pub fn add(&mut self, chunk: &Chunk, limit: usize) -> Result<&[u8], Malformed> {
-        let (bytes, start) = (
-            codec::decompress(&chunk.packed, CHUNK_BYTES).map_err(|_| Malformed)?,
-            self.bytes.len(),
-        );
+        let bytes = codec::decompress(&chunk.packed, CHUNK_BYTES).map_err(|_| Malformed)?;
+        let start = self.bytes.len();
         let total = *self.total.get_or_insert(chunk.total);
         if !self.is_next(chunk)
             || total != chunk.total

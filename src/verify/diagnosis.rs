@@ -27,8 +27,8 @@ pub struct Diagnosis {
     pub cause: DesyncCause,
     /// The peers that are wrong, and agree with each other.
     pub minority: Vec<PeerId>,
-    /// The peers that are right. If that is [undecided](Authority::Undecided), the host's side. After a
-    /// [rerun](Authority::Rerun) there may be none.
+    /// The peers that are right. If that is [undecided](Authority::Undecided), the host's side.
+    /// After a [rerun](Authority::Rerun) there may be none.
     pub majority: Vec<PeerId>,
     /// Why they are right.
     pub authority: Authority,
@@ -134,18 +134,13 @@ impl fmt::Display for Diagnosis {
         if compared != self.tick {
             write!(f, "by tick {compared}, ")?;
         }
-        let Some((Difference { path, here, there, .. }, rest)) = self.differences.split_first()
-        else {
-            return write!(
-                f,
-                "no field differs, which points to a HashMap or HashSet, whose order does"
+        let Some((first, rest)) = self.differences.split_first() else {
+            return f.write_str(
+                "no field differs, which points to a HashMap or HashSet, whose order does",
             );
         };
-        write!(
-            f,
-            "{} is {there} there, {here} on {whose}",
-            if path.is_empty() { "the state" } else { path }
-        )?;
+        let path = if first.path.is_empty() { "the state" } else { &first.path };
+        write!(f, "{path} is {} there, {} on {whose}", first.there, first.here)?;
         match (rest.len(), self.has_more) {
             (0, false) => Ok(()),
             (count, false) => write!(f, " (and {count} more)"),

@@ -35,11 +35,8 @@ impl DiffJob {
     ) -> Result<Box<dyn FnOnce() -> DiffResult + Send>, GameError> {
         let inspector = game.inspector();
         let commands: CommandReader = inspect::read_command::<G::Command>;
-        let dumped = if inspector.is_none() {
-            self.dump_in_place(game, setup.start.build.version.as_str())?
-        } else {
-            None
-        };
+        let version = setup.start.build.version.as_str();
+        let dumped = if inspector.is_none() { self.dump_in_place(game, version)? } else { None };
         let heading = Heading::new(setup, self.split, self.compared);
         let nothing = DiffResult { summary: DiffSummary::none(self.split), report: None };
         let diff = move || {
@@ -47,10 +44,8 @@ impl DiffJob {
             let dumps =
                 dumped.or_else(|| Some([read(&self.states[0])?, read(&self.states[1])?]))?;
             let summary = DiffSummary::between(self.split, self.compared, &dumps, MAX_DIFFERENCES);
-            Some(DiffResult {
-                summary,
-                report: DesyncReport::new(heading, dumps, report::merge(&self.inputs, commands)),
-            })
+            let report = DesyncReport::new(heading, dumps, report::merge(&self.inputs, commands));
+            Some(DiffResult { summary, report })
         };
         // The game's own serde code runs in there, and its panic must not leave the others waiting.
         Ok(Box::new(move || catch_unwind(AssertUnwindSafe(diff)).ok().flatten().unwrap_or(nothing)))

@@ -62,7 +62,8 @@ pub struct OpenDesyncs {
     open: Vec<OpenDesync>,
     /// The last of each peer. They may come before we have counted the votes ourselves.
     summaries: BTreeMap<PeerId, (DiffSummary, Option<DesyncReport>)>,
-    /// Those whose summary are believed: one each for every difference that we have seen ourselves.
+    /// Those whose summaries are believed: one each for every difference that we have seen
+    /// ourselves.
     may_report: PeerSet,
     told: VecDeque<Split>,
     repairs: BTreeMap<PeerId, Streak>,
@@ -109,23 +110,13 @@ impl OpenDesyncs {
 
     /// A rerun has shown this side to have been wrong, and has put it right.
     pub fn on_rerun(&mut self, now: Moment, split: Split, present: PeerSet) {
-        if (split.minority & present).is_empty()
-            || self.told.iter().any(|told| is_same(told, &split))
-        {
+        if (split.minority & present).is_empty() || self.has_told(&split) {
             return self.tell(split, None);
         }
         let is_dropped = self.config.recovery == Recovery::Drop && !split.majority.is_empty();
         let to_drop = if is_dropped { split.minority } else { PeerSet::EMPTY };
-        let mut desync = OpenDesync {
-            split,
-            to_repair: PeerSet::EMPTY,
-            to_drop,
-            is_diagnosed: false,
-            deadline: None,
-        };
-        desync.wait_from(now, &self.config);
         self.may_report = self.may_report | split.minority;
-        self.open.push(desync);
+        self.open.push(OpenDesync::new(now, split, PeerSet::EMPTY, to_drop, &self.config));
     }
 
     /// The other side of a dispute has gone, and its state cannot be compared with ours.
@@ -155,60 +146,38 @@ impl OpenDesyncs {
         splits: &[Split],
         present: PeerSet,
     ) -> Option<(Split, bool)> {
-        let (own_id, mut old, mut repair) =
-            (self.config.own_id, std::mem::take(&mut self.open), None);
+        let (own_id, mut repair) = (self.config.own_id, None);
+        let mut old = std::mem::take(&mut self.open);
         // These come from no count.
         let is_open_rerun = |desync: &mut OpenDesync| {
             desync.split.authority == Authority::Rerun && desync.deadline.is_some()
         };
         self.open.extend(old.extract_if(.., is_open_rerun));
         for &split in splits {
-            let losers = if self.config.rules(own_id).enforces(&split) {
-                split.minority
-            } else {
-                PeerSet::EMPTY
-            };
+            let is_enforced = self.config.rules(own_id).enforces(&split);
+            let losers = if is_enforced { split.minority } else { PeerSet::EMPTY };
             let is_repaired = |&peer: &PeerId| {
                 self.config.recovery == Recovery::Repair
                     && self.repairs_before(peer, split.tick) < REPAIRS
             };
             let to_repair: PeerSet = losers.iter().filter(is_repaired).collect();
-            let mut desync = OpenDesync {
-                split,
-                to_repair,
-                to_drop: losers - to_repair,
-                is_diagnosed: false,
-                deadline: None,
-            };
-            match old
-                .iter()
-                .position(|old| is_same(&old.split, &split))
-                .map(|index| old.swap_remove(index))
-            {
-                Some(old) => {
-                    (desync.is_diagnosed, desync.deadline) = (old.is_diagnosed, old.deadline)
-                }
-                None => {
-                    desync.wait_from(now, &self.config);
-                    // If none of a side is to be repaired, one speaks for all.
-                    if to_repair.contains(own_id)
-                        || to_repair.is_empty() && split.minority.iter().next() == Some(own_id)
-                    {
-                        repair = Some((split, to_repair.contains(own_id)));
-                    }
-                }
+            let mut desync =
+                OpenDesync::new(now, split, to_repair, losers - to_repair, &self.config);
+            // If none of a side is to be repaired, one speaks for all.
+            let speaks_for_all =
+                to_repair.is_empty() && split.minority.iter().next() == Some(own_id);
+            if let Some(index) = old.iter().position(|old| is_same(&old.split, &split)) {
+                let old = old.swap_remove(index);
+                (desync.is_diagnosed, desync.deadline) = (old.is_diagnosed, old.deadline);
+            } else if to_repair.contains(own_id) || speaks_for_all {
+                repair = Some((split, to_repair.contains(own_id)));
             }
             self.open.push(desync);
         }
-        for gone in old
-            .into_iter()
-            .filter(|desync| !desync.is_diagnosed && (desync.split.minority & present).is_empty())
-        {
-            let summary = gone.split.minority.iter().find_map(|peer| self.summaries.remove(&peer));
-            self.tell(
-                gone.split,
-                summary.filter(|(summary, _)| summary.split.tick == gone.split.tick),
-            );
+        old.retain(|desync| !desync.is_diagnosed && (desync.split.minority & present).is_empty());
+        for OpenDesync { split, .. } in old {
+            let summary = split.minority.iter().find_map(|peer| self.summaries.remove(&peer));
+            self.tell(split, summary.filter(|(summary, _)| summary.split.tick == split.tick));
         }
         repair
     }
@@ -219,8 +188,8 @@ impl OpenDesyncs {
         }
     }
 
-    /// Call when the votes are in. If `is_diffing`, our own summary are worth waiting for, as they
-    /// come with the report.
+    /// Call when the votes are in. If `is_diffing`, our own summary is worth waiting for, as it
+    /// comes with the report.
     pub fn read_summaries(&mut self, is_diffing: bool) {
         let own_id = self.config.own_id;
         let is_ready = |(peer, (summary, _)): &(&PeerId, &(DiffSummary, _))| {
@@ -248,16 +217,17 @@ impl OpenDesyncs {
         }
     }
 
+    fn has_told(&self, split: &Split) -> bool {
+        self.told.iter().any(|told| is_same(told, split))
+    }
+
     fn tell(&mut self, split: Split, summary: Option<(DiffSummary, Option<DesyncReport>)>) {
-        if !self.told.iter().any(|told| is_same(told, &split)) {
+        if !self.has_told(&split) {
             self.told.truncate(REMEMBERED_DIAGNOSES - 1);
             self.told.push_front(split);
             let (summary, report) = summary.unzip();
-            self.actions.push_back(Action::Diagnosed(Diagnosis::new(
-                split,
-                summary,
-                report.flatten(),
-            )));
+            let diagnosis = Diagnosis::new(split, summary, report.flatten());
+            self.actions.push_back(Action::Diagnosed(diagnosis));
         }
     }
 
@@ -267,10 +237,9 @@ impl OpenDesyncs {
 
     /// Has every open desync wait its whole time from now on.
     pub fn postpone(&mut self, now: Moment) {
-        self.open
-            .iter_mut()
-            .filter(|desync| desync.deadline.is_some())
-            .for_each(|desync| desync.wait_from(now, &self.config));
+        for desync in self.open.iter_mut().filter(|desync| desync.deadline.is_some()) {
+            desync.wait_from(now, &self.config);
+        }
     }
 
     /// Carries out what has been diagnosed or is overdue at `now`.
@@ -307,14 +276,22 @@ impl OpenDesyncs {
 }
 
 impl OpenDesync {
-    /// A cheat can put off its drop by withholding its summary, so those alone get little time.
+    fn new(
+        now: Moment,
+        split: Split,
+        to_repair: PeerSet,
+        to_drop: PeerSet,
+        config: &MonitorConfig,
+    ) -> Self {
+        let mut desync = Self { split, to_repair, to_drop, is_diagnosed: false, deadline: None };
+        desync.wait_from(now, config);
+        desync
+    }
+
+    /// A cheat can put off its drop by withholding its summary, so a drop alone gets little time.
     fn wait_from(&mut self, now: Moment, config: &MonitorConfig) {
-        self.deadline = Some(
-            now + if self.to_repair.is_empty() {
-                config.silence_timeout * 2
-            } else {
-                config.repair_timeout
-            },
-        );
+        let only_drops = self.to_repair.is_empty();
+        let wait = if only_drops { config.silence_timeout * 2 } else { config.repair_timeout };
+        self.deadline = Some(now + wait);
     }
 }

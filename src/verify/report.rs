@@ -14,7 +14,7 @@ use crate::codec::{self, FileError};
 use crate::game::RawTick;
 use crate::ids::{PeerId, SeatId, TickNumber};
 use crate::limits::MAX_SNAPSHOT_BYTES;
-use crate::lobby::MatchSetup;
+use crate::lobby::{GameBuild, MatchSetup};
 use crate::text::{Text, printable_within};
 use crate::verify::Split;
 
@@ -24,7 +24,8 @@ const STATE: u8 = 2;
 const INPUTS: u8 = 3;
 const MAX_INPUT_TEXT_BYTES: usize = 400;
 
-/// Both states of a desync, and the commands that led up to them. `quickmarch desync FILE` shows one.
+/// Both states of a desync, and the commands that led up to them. `quickmarch desync FILE` shows
+/// one.
 ///
 /// ```
 /// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1.desync");
@@ -74,19 +75,10 @@ pub struct ReportedInput {
 
 impl Heading {
     pub fn new(setup: &MatchSetup, split: Split, compared: TickNumber) -> Self {
-        let names = setup
-            .lobby()
-            .members()
-            .iter()
-            .map(|member| (member.id(), member.name().into()))
-            .collect();
-        Self {
-            game: setup.start.build.game.clone(),
-            version: setup.start.build.version.clone(),
-            split,
-            compared,
-            names,
-        }
+        let members = setup.lobby().members().iter();
+        let names = members.map(|member| (member.id(), member.name().into())).collect();
+        let GameBuild { game, version, .. } = setup.start.build.clone();
+        Self { game, version, split, compared, names }
     }
 }
 
@@ -111,14 +103,9 @@ pub(super) fn merge(sides: &[Vec<RawTick>; 2], read_command: CommandReader) -> V
             let given = input.commands.iter().map(|command| {
                 (Some(command.seat), brief(read_command(&command.bytes)), command.bytes.clone())
             });
-            merged.extend(changes.chain(given).map(|(seat, text, bytes)| ReportedInput {
-                tick,
-                seat,
-                text,
-                bytes,
-                in_minority,
-                in_majority,
-            }));
+            for (seat, text, bytes) in changes.chain(given) {
+                merged.push(ReportedInput { tick, seat, text, bytes, in_minority, in_majority });
+            }
         }
     }
     merged
@@ -136,9 +123,9 @@ impl DesyncReport {
     }
 
     fn of(heading: Heading, dumps: [Dump; 2], mut inputs: Vec<ReportedInput>) -> Self {
-        inputs
-            .iter_mut()
-            .for_each(|input| input.text = printable_within(&input.text, 2 * MAX_INPUT_TEXT_BYTES));
+        for input in &mut inputs {
+            input.text = printable_within(&input.text, 2 * MAX_INPUT_TEXT_BYTES);
+        }
         Self(Arc::new(Contents { heading, dumps, inputs }))
     }
 
@@ -160,10 +147,9 @@ impl DesyncReport {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = FORMAT.preamble();
         frames::put_value(HEADING, &self.0.heading, &mut bytes);
-        self.0
-            .dumps
-            .iter()
-            .for_each(|dump| frames::put_packed(STATE, &codec::encode_message(dump), &mut bytes));
+        for dump in &self.0.dumps {
+            frames::put_packed(STATE, &codec::encode_message(dump), &mut bytes);
+        }
         frames::put_value(INPUTS, &self.0.inputs, &mut bytes);
         bytes
     }
@@ -192,11 +178,8 @@ impl DesyncReport {
     /// Compares the two states, and lists up to `limit` differences.
     pub fn diagnose(&self, limit: usize) -> Diagnosis {
         let Heading { split, compared, .. } = self.0.heading;
-        Diagnosis::new(
-            split,
-            Some(DiffSummary::between(split, compared, &self.0.dumps, limit)),
-            None,
-        )
+        let summary = DiffSummary::between(split, compared, &self.0.dumps, limit);
+        Diagnosis::new(split, Some(summary), None)
     }
 
     /// What ran from a second before the desync through the tick that was compared.

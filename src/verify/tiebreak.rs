@@ -1,9 +1,10 @@
 //! Settles a desync by running the ticks again, with nobody trusted.
 //!
-//! Every player in the dispute offers the agreed states that it holds. All restore the latest that they
-//! have in common, and run the agreed commands from there. A flipped bit does not flip twice, and an
-//! arena's free list is rebuilt alike everywhere, so the second runs agree. Whoever's first run differs
-//! from the second was wrong. If the second runs differ too, the rules are not deterministic.
+//! Every player in the dispute offers the agreed states that it holds. All restore the latest that
+//! they have in common, and run the agreed commands from there. A flipped bit does not flip twice,
+//! and an arena's free list is rebuilt alike everywhere, so the second runs agree. Whoever's first
+//! run differs from the second was wrong. If the second runs differ too, the rules are not
+//! deterministic.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -41,7 +42,8 @@ impl Dispute {
     }
 
     /// The sides that were wrong, now that all who are `present` have had `second` in their second
-    /// runs. It is `None` if that proves nothing, as only one side has run again, has repeated itself and is no majority.
+    /// runs. It is `None` if that proves nothing, as only one side has run again, has repeated
+    /// itself and is no majority.
     pub fn losers(&self, second: Option<Check>, present: PeerSet) -> Option<Vec<Split>> {
         let is_present = |side: &&Side| !(side.peers & present).is_empty();
         let right = self.sides.iter().find(|side| side.check == second);

@@ -14,7 +14,8 @@ use crate::verify::FinalResult;
 
 /// So that a refusal does not make us spin.
 const PAUSE: Duration = millis(150);
-/// After all have refused a peer that is still in a view, and so may be refused for minutes. Each call costs both ends a handshake.
+/// After all have refused a peer that is still in a view, and so may be refused for minutes. Each
+/// call costs both ends a handshake.
 const PAUSE_BETWEEN_ROUNDS: Duration = millis(1500);
 /// How long only some of the players are called, before all are again.
 const NARROW_CALL: Duration = millis(4000);
@@ -125,15 +126,12 @@ impl HostSearch {
 
     fn visit(&self, profile: &Profile, net: &mut impl Dialer) {
         let keys = self.callees.iter().map(|player| player.key).collect();
-        net.dial(Dial::CallInRoom {
-            name: profile.name.clone(),
-            keys,
-            gives_up_at: net.now() + VISIT_TIME,
-        });
+        let gives_up_at = net.now() + VISIT_TIME;
+        net.dial(Dial::CallInRoom { name: profile.name.clone(), keys, gives_up_at });
     }
 
-    /// Goes on without the player with this key. Each gets its turn in a round, or two quick refusals could
-    /// keep us from ever hearing a slower answer.
+    /// Goes on without the player with this key. Each gets its turn in a round, or two quick
+    /// refusals could keep us from ever hearing a slower answer.
     fn skip(&mut self, key: PublicKey, net: &mut impl Dialer) {
         self.unasked.retain(|&other| other != key);
         let rest = self.players.iter().filter(|player| self.unasked.contains(&player.key));
@@ -176,11 +174,8 @@ impl HostSearch {
             (MeshEvent::HostAnswered(member), Stage::Calling { .. }) => {
                 let (key, transcript) = net.stranger(member).ok_or(JoinError::Interrupted)?;
                 let application = Application::new(profile, transcript, net.own_candidates());
-                net.send(
-                    member,
-                    Topic::Rejoin,
-                    &Message::Request(self.claim, Box::new(application)),
-                );
+                let request = Message::Request(self.claim, Box::new(application));
+                net.send(member, Topic::Rejoin, &request);
                 self.stage = Stage::Asked { member, key, until: net.now() + ANSWER_TIME };
                 self.gives_up_at = self.latest;
             }
@@ -188,7 +183,8 @@ impl HostSearch {
             (MeshEvent::RoomFailed(_), Stage::Calling { visit_at, .. }) => {
                 *visit_at = Some(net.now() + BETWEEN_VISITS)
             }
-            // A stranger may have the address by now, but a game that was just started has likelier been updated.
+            // A stranger may have the address by now, but a game that was just started has likelier
+            // been updated.
             (MeshEvent::OtherVersion(host), _) if self.gives_up_at < self.latest => {
                 return Err(JoinError::protocol_version(host).into());
             }
@@ -198,15 +194,11 @@ impl HostSearch {
                 {
                     return self.on_redirect(key, redirect, net).map(|()| None);
                 }
+                let is_our_match = |welcome: &Welcome| {
+                    welcome.underway.as_ref().is_some_and(|(start, _)| start.id == self.claim.to)
+                };
                 match read_answer(&message) {
-                    Some(Ok(welcome))
-                        if welcome
-                            .underway
-                            .as_ref()
-                            .is_some_and(|(start, _)| start.id == self.claim.to) =>
-                    {
-                        return Ok(Some((member, welcome)));
-                    }
+                    Some(Ok(yes)) if is_our_match(&yes) => return Ok(Some((member, yes))),
                     Some(Err(Refusal::NotHost) | Ok(_)) | None => self.skip(key, net),
                     Some(Err(refusal)) => return Err(refusal.explain(&profile.build).into()),
                 }
@@ -235,15 +227,16 @@ impl HostSearch {
         Ok(())
     }
 
-    /// The match is over for the player with this key. Only an end with a quorum is sure to be everybody's.
+    /// The match is over for the player with this key. Only an end with a quorum is sure to be
+    /// everybody's.
     fn on_over(
         &mut self,
         key: PublicKey,
         result: Option<FinalResult>,
         net: &mut impl Dialer,
     ) -> Result<(), SearchEnd> {
-        let (is_waiting, own_rank) =
-            (self.claim.rank.is_none_or(|rank| rank.fork.is_none()), self.claim.rank);
+        let own_rank = self.claim.rank;
+        let is_waiting = own_rank.is_none_or(|rank| rank.fork.is_none());
         let fallback = match result {
             Some(result) if result.rank.fork.is_none() => return Err(SearchEnd::Over(result)),
             Some(result) if is_waiting && Some(result.rank) > own_rank => {
@@ -267,10 +260,7 @@ impl HostSearch {
 
     /// The player with this key, at newer addresses if another has told us some.
     fn only(&self, key: PublicKey, newer: Option<Contact>) -> Vec<Contact> {
-        self.players
-            .iter()
-            .filter(|player| player.key == key)
-            .map(|player| newer.clone().unwrap_or(player.clone()))
-            .collect()
+        let wanted = self.players.iter().filter(|player| player.key == key);
+        wanted.map(|player| newer.clone().unwrap_or(player.clone())).collect()
     }
 }

@@ -14,7 +14,8 @@ const VERSION: u16 = 2;
 /// Lets a player [`rejoin`](crate::rejoin) a match from a new process.
 ///
 /// It holds the player's private key, which no other peer ever sees, so store it with
-/// [`write`](Self::write), or wherever else only the player can read it. It is good until its match ends.
+/// [`write`](Self::write), or wherever else only the player can read it. It is good until its match
+/// ends.
 ///
 /// ```no_run
 /// use quickmarch::{Config, Ticket};
@@ -27,11 +28,13 @@ const VERSION: u16 = 2;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Ticket {
     body: Box<Body>,
-    /// The number of the last view with a quorum that the player was in. Version 1 does not have it.
+    /// The number of the last view with a quorum that the player was in. Version 1 does not have
+    /// it.
     last_quorum: Option<u32>,
 }
 
-/// Its encoding is all of version 1, and the start of version 2. A change to it, or to a type in it, needs a new version.
+/// Its encoding is all of version 1, and the start of version 2. A change to it, or to a type in
+/// it, needs a new version.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Body {
     secret: [u8; 32],
@@ -64,10 +67,8 @@ impl Ticket {
         players: Vec<Contact>,
     ) -> Self {
         let (secret, room) = (identity.secret(), room.map(ToString::to_string));
-        Self {
-            body: Box::new(Body { secret, match_id, room, players }),
-            last_quorum: Some(last_quorum),
-        }
+        let body = Box::new(Body { secret, match_id, room, players });
+        Self { body, last_quorum: Some(last_quorum) }
     }
 
     /// The ticket as a few hundred bytes, which every later release can read.
@@ -79,34 +80,31 @@ impl Ticket {
         [MAGIC, &version.to_le_bytes()[..], &codec::hash(0, &body).to_le_bytes(), &body].concat()
     }
 
-    /// Writes the file, so that a crash leaves the old ticket or this one. On Unix only its owner can read it.
+    /// Writes the file, so that a crash leaves the old ticket or this one. On Unix only its owner
+    /// can read it.
     #[cfg(not(target_family = "wasm"))]
     pub fn write(&self, path: impl AsRef<std::path::Path>) -> std::io::Result<()> {
-        codec::atomic::write_file(
-            path.as_ref(),
-            &self.to_bytes(),
-            codec::atomic::Readers::OwnerOnly,
-        )
+        use codec::atomic::{Readers, write_file};
+        write_file(path.as_ref(), &self.to_bytes(), Readers::OwnerOnly)
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, TicketError> {
         let rest = bytes.strip_prefix(MAGIC).ok_or(TicketError::Foreign)?;
         let (&version, rest) = rest.split_first_chunk().ok_or(TicketError::Damaged)?;
-        let is_whole =
-            |&(&hash, body): &(&[u8; 8], &[u8])| u64::from_le_bytes(hash) == codec::hash(0, body);
-        let decoded = match (u16::from_le_bytes(version), rest.split_first_chunk().filter(is_whole))
-        {
-            (1, Some((_, body))) => codec::decode(body).map(|body| (body, None)),
-            (VERSION, Some((_, body))) => {
-                codec::decode(body).map(|(body, last)| (body, Some(last)))
-            }
-            (newer, _) if newer > VERSION => return Err(TicketError::Newer(newer)),
+        let version = u16::from_le_bytes(version);
+        if version > VERSION {
+            return Err(TicketError::Newer(version));
+        }
+        let (&hash, body) = rest.split_first_chunk().ok_or(TicketError::Damaged)?;
+        let is_whole = u64::from_le_bytes(hash) == codec::hash(0, body);
+        let decoded = match version {
+            1 if is_whole => codec::decode(body).map(|body| (body, None)),
+            VERSION if is_whole => codec::decode(body).map(|(body, last)| (body, Some(last))),
             _ => return Err(TicketError::Damaged),
         };
-        decoded
-            .map(|(body, last_quorum)| Self { body, last_quorum })
-            .map_err(|_| TicketError::Damaged)
+        let (body, last_quorum) = decoded.map_err(|_| TicketError::Damaged)?;
+        Ok(Self { body, last_quorum })
     }
 
     pub(crate) fn identity(&self) -> Identity {
@@ -118,11 +116,8 @@ impl Ticket {
     }
 
     pub(crate) fn addresses(&self) -> impl Iterator<Item = Address> {
-        self.body
-            .players
-            .iter()
-            .flat_map(|player| &player.candidates)
-            .map(|candidate| candidate.address)
+        let candidates = self.body.players.iter().flat_map(|player| &player.candidates);
+        candidates.map(|candidate| candidate.address)
     }
 
     pub(super) fn match_id(&self) -> MatchId {
