@@ -10,6 +10,7 @@ mod junk;
 mod layers;
 mod lobby;
 mod matches;
+mod math;
 mod membership;
 mod nats;
 mod pace;
