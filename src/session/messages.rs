@@ -52,20 +52,17 @@ pub fn send(
     // A spectator that is stuck misses what is sent to all, and holds up nobody.
     let to = names
         .map_or(linked - (full & net.mesh.spectators()), |names| names.iter().copied().collect());
-    match (delivery, message.size()) {
-        (Delivery::Unreliable, ..=MAX_UNRELIABLE_BYTES) => {
-            let message = Topic::Game.write(message);
-            to.iter().for_each(|peer| net.mesh.send_unreliable(net.now, peer, message.to_vec()));
-        }
-        (Delivery::Unreliable, size) => {
+    if delivery == Delivery::Unreliable {
+        let size = message.size();
+        if size > MAX_UNRELIABLE_BYTES {
             return Err(CodecError::TooLarge { size, limit: MAX_UNRELIABLE_BYTES }.into());
         }
-        (Delivery::Reliable, _) => {
-            if let Some(full) = (to & full).iter().next() {
-                return Err(SendError::Backlog(full));
-            }
-            net.send_all(to, Topic::Game, message);
-        }
+        let message = Topic::Game.write(message);
+        to.iter().for_each(|peer| net.mesh.send_unreliable(net.now, peer, message.to_vec()));
+    } else if let Some(full) = (to & full).iter().next() {
+        return Err(SendError::Backlog(full));
+    } else {
+        net.send_all(to, Topic::Game, message);
     }
     Ok(())
 }

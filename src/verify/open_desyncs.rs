@@ -252,21 +252,16 @@ impl OpenDesyncs {
             }
             let (split, was_diagnosed) =
                 (desync.split, std::mem::replace(&mut desync.is_diagnosed, true));
-            let dropped = if is_overdue {
-                desync.to_drop | desync.to_repair
-            } else {
-                std::mem::take(&mut desync.to_drop)
-            };
+            let unrepaired = if is_overdue { desync.to_repair } else { PeerSet::EMPTY };
+            let dropped = std::mem::take(&mut desync.to_drop) | unrepaired;
             desync.deadline.take_if(|_| is_overdue || desync.to_repair.is_empty());
             if !was_diagnosed {
                 self.tell(split, None);
             }
             let is_tie = split.authority == Authority::Undecided && !planted::is(Bug::TieIsLeft);
-            self.actions.push_back(if is_tie || self.config.recovery == Recovery::Stop {
-                Action::Stop
-            } else {
-                Action::Drop(dropped, split.authority)
-            });
+            let stops = is_tie || self.config.recovery == Recovery::Stop;
+            let action = if stops { Action::Stop } else { Action::Drop(dropped, split.authority) };
+            self.actions.push_back(action);
         }
     }
 

@@ -74,12 +74,11 @@ impl Links {
     }
 
     pub fn send(&mut self, now: Moment, to: Station, datagram: Packet, room: &Presence) {
-        let claimants = || room.others().filter(|&(_, station)| station == Some(to));
-        let is_known = self.links.contains_key(&to) || claimants().next().is_some();
+        let is_known = self.links.contains_key(&to) || room.claimants(to).next().is_some();
         let Some(link) = is_known.then(|| self.link(now, to)).flatten() else { return };
         link.send(now, datagram);
         if link.needs_channel(now) && link.may_ring(now) {
-            claimants().for_each(|(peer, _)| room.send(peer, Signal::Link(LinkSignal::Ring)));
+            room.claimants(to).for_each(|peer| room.send(peer, Signal::Link(LinkSignal::Ring)));
         }
     }
 

@@ -72,10 +72,10 @@ impl Presence {
         }
     }
 
-    /// Everybody else who is known to be in the room.
-    pub fn others(&self) -> impl Iterator<Item = (RoomPeer, Option<Station>)> {
+    /// Those in the room who claim to be `station`.
+    pub fn claimants(&self, station: Station) -> impl Iterator<Item = RoomPeer> {
         let present = self.connection.iter().flat_map(|connection| &connection.present);
-        present.map(|(&id, &station)| (room_peer(id), station))
+        present.filter(move |(_, claim)| **claim == Some(station)).map(|(&id, _)| room_peer(id))
     }
 
     /// With no connection, the signal is lost.

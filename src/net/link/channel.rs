@@ -181,17 +181,13 @@ pub struct Receiver {
     early_bytes: usize,
     partial: Bytes,
     messages: VecDeque<Bytes>,
-    message_limit: usize,
+    pub message_limit: usize,
     unacknowledged: u32,
 }
 
 impl Receiver {
     pub fn new(message_limit: usize) -> Self {
         Self { message_limit, ..Self::default() }
-    }
-
-    pub fn set_message_limit(&mut self, limit: usize) {
-        self.message_limit = limit;
     }
 
     pub fn read_fragment(&mut self, reader: &mut Reader) -> Result<(), Malformed> {

@@ -183,8 +183,8 @@ impl Link {
     /// heard and has answered none of many pings, their wait counts as the round trip.
     pub fn excess_delay(&self) -> Option<[Duration; 2]> {
         let unanswered = self.unanswered.as_ref().filter(|pings| pings.count == PINGS_BEFORE_DOUBT);
-        self.timing
-            .excess(unanswered.map_or(Duration::ZERO, |pings| self.heard_at - pings.first_at))
+        let awaited = unanswered.map_or(Duration::ZERO, |pings| self.heard_at - pings.first_at);
+        self.timing.excess(awaited)
     }
 
     /// Since when the other end may be gone. One that is heard and does not answer may have a long
@@ -199,7 +199,7 @@ impl Link {
     }
 
     pub fn allow_large_messages(&mut self) {
-        self.receivers.iter_mut().for_each(|lane| lane.set_message_limit(MAX_MESSAGE_BYTES));
+        self.receivers.iter_mut().for_each(|lane| lane.message_limit = MAX_MESSAGE_BYTES);
     }
 
     pub fn on_new_route(&mut self, now: Moment, round_trip: Duration) {

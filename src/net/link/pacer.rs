@@ -42,7 +42,6 @@ pub struct Pacer {
     limit: RateLimit,
     /// No sign of the line's capacity has been seen yet.
     exploring: bool,
-
     round: Round,
     last_sent: Option<Moment>,
     /// More was ready to go after the last fragment.

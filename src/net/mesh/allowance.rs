@@ -31,12 +31,8 @@ impl Allowance {
         Self::new(100, 10)
     }
 
-    fn has_some(&self, now: Moment) -> bool {
-        now >= self.limit.allowed_at()
-    }
-
-    fn spend(&mut self, now: Moment) {
-        self.limit.spend(now, self.seconds_each);
+    fn try_spend(&mut self, now: Moment) -> bool {
+        self.limit.try_spend(now, self.seconds_each)
     }
 }
 
@@ -47,17 +43,13 @@ pub struct Allowances(VecDeque<(Hop, Allowance)>);
 impl Allowances {
     /// Takes one datagram from the allowances of `to` and of the `link`, if both have one.
     pub fn try_spend(&mut self, now: Moment, to: Hop, link: &mut Allowance) -> bool {
-        if !link.has_some(now) {
+        if now < link.limit.allowed_at() {
             return false;
         }
         let known = self.0.iter().position(|&(hop, _)| hop == to);
         let (_, mut own) =
             known.and_then(|index| self.0.remove(index)).unwrap_or((to, Allowance::of_address()));
-        let allowed = own.has_some(now);
-        if allowed {
-            own.spend(now);
-            link.spend(now);
-        }
+        let allowed = own.try_spend(now) && link.try_spend(now);
         self.0.truncate(REMEMBERED_ADDRESSES - 1);
         self.0.push_front((to, own));
         allowed

@@ -37,9 +37,8 @@ use allowance::Allowances;
 use bandwidth::{BandwidthEstimator, Reading};
 use connection::Shared;
 pub(crate) use connection::{Remote, StrangerId};
-pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
-
 pub(crate) use demux::Buffers;
+pub use diagnosis::{NetworkEvent, NoRoute, Obstacle, Side};
 pub(crate) use event::{Loss, MeshEvent};
 use handshake::Callee;
 pub(crate) use handshaker::Contact;
@@ -360,8 +359,7 @@ impl Mesh {
 
     /// Our line, if it has been said or found to have a limit.
     pub fn uplink(&self) -> Option<Uplink> {
-        let queue = &self.shared.send_queue;
-        Some(Uplink { limit: queue.limit()?, free_at: queue.line_free_at() })
+        self.shared.send_queue.uplink()
     }
 
     /// Hands over the datagrams that are ready to go.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Uplink;
 use super::address::{Address, Hop, Path};
 use super::packet::Packet;
 use crate::ids::{PeerId, PeerSet};
@@ -95,8 +96,9 @@ impl SendQueue {
         self.line_free_at() > now + OVERDRAFT
     }
 
-    pub fn limit(&self) -> Option<u64> {
-        self.upload_limit.as_ref().map(RateLimit::rate)
+    pub fn uplink(&self) -> Option<Uplink> {
+        let limit = self.upload_limit.as_ref()?;
+        Some(Uplink { limit: limit.rate(), free_at: limit.allowed_at() })
     }
 
     pub fn set_found_limit(&mut self, found: Option<u64>) {
