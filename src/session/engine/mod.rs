@@ -160,11 +160,9 @@ impl Engine {
                     }
                 }
                 event if self.rejoin.wants(&event) => self.rejoin.on_event(event, role, net),
-                MeshEvent::Message(from, message) => {
-                    if self.on_message(now, from, &message).is_err() {
-                        self.on_malformed(now, from);
-                    }
-                }
+                MeshEvent::Message(from, message) => self
+                    .on_message(now, from, &message)
+                    .unwrap_or_else(|Malformed| self.on_malformed(now, from)),
                 MeshEvent::Lost(from, Loss::Nonsense) => self.on_malformed(now, from),
                 MeshEvent::Lost(Remote::Member(peer), _) => match self.player_with_voter(peer) {
                     Some(player) => player.on_goodbye(now, peer),
