@@ -222,10 +222,16 @@ impl SyncServer {
             let allowed =
                 Allowed { settled: settled(), until: now - reader.delay, may_be_large, is_agreed };
             let pacing = if reader.is_spectator { Pacing::Normal } else { Pacing::Urgent };
+            // Each batch takes a datagram, and the pacer of a far link speeds up only slowly.
+            let player_interval =
+                (net.round_trip(peer).unwrap_or_default() / 3).min(SPECTATOR_INTERVAL);
             fill_lane(peer, topic, pacing, net, || {
                 let reply = reader.next(peer, self.has_quorum, log, &allowed)?;
-                if reader.is_spectator && matches!(reply, Reply::Entries(_)) {
-                    reader.next_batch_at = Some(next_batch_at(now, peer, spectators));
+                if matches!(reply, Reply::Entries(_)) {
+                    reader.next_batch_at = Some(match reader.is_spectator {
+                        true => next_batch_at(now, peer, spectators),
+                        false => now + player_interval,
+                    });
                 }
                 Some(Message::Reply(reader.serial, reply))
             });

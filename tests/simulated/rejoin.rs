@@ -77,6 +77,15 @@ fn the_match_slows_for_a_slow_machine_that_is_catching_up() {
 }
 
 #[test]
+#[ignore = "a long search"]
+fn neither_a_slow_feed_nor_a_second_introduction_keeps_a_player_out_on_an_awful_network() {
+    for seed in [2930, 3957, 5073, 5582, 8258] {
+        let found = quickmarch::sim::fuzz(seed..seed + 1, &Noise::default());
+        assert!(found.failures.is_empty(), "{:?}", found.failures);
+    }
+}
+
+#[test]
 fn any_slot_restarts_with_only_its_ticket_before_or_after_it_is_missed_also_behind_nats() {
     for seed in 0..18 {
         let (players, pause) = (2 + seed as usize % 3, [0.0, 12.0][seed as usize % 2]);

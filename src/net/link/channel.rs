@@ -89,6 +89,10 @@ impl Sender {
         self.backlog
     }
 
+    pub fn is_urgent(&self) -> bool {
+        self.urgent > 0
+    }
+
     pub fn is_idle(&self) -> bool {
         self.queue.is_empty() && self.flight.is_empty()
     }

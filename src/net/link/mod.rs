@@ -371,6 +371,7 @@ impl Link {
         plain[0] |= flag::FRAGMENTS[Lane::Bulk as usize];
         self.pacer.on_sent(now, kind, plain.len(), &self.timing);
         self.pacer.is_backlogged = sender.has_new();
+        self.pacer.is_urgent = sender.is_urgent();
     }
 
     fn seal(&mut self, plain: Vec<u8>, out: &mut Vec<u8>) {

@@ -13,11 +13,14 @@ use crate::time::{Moment, RateLimit, millis};
 /// Bytes a second: about what the input packets of a link take, so any line in use has room for it.
 const FIRST_RATE: u64 = 4000;
 const RATES: std::ops::RangeInclusive<u64> = 500..=8_000_000;
+/// While a player is held up by the data. Less than this would not keep up with a match's ticks.
+const LEAST_URGENT_RATE: u64 = 2000;
 const TOLERATED_QUEUE: Duration = millis(4);
 const SHORTEST_ROUND: Duration = millis(30);
 /// After so long with nothing to send, what was learned about the line is stale.
 const STALE_AFTER: Duration = millis(5000);
 const LONGEST_YIELD: Duration = millis(1000);
+const LONGEST_URGENT_YIELD: Duration = millis(100);
 /// Timers are a millisecond or two late, and a fast line should not pay for that.
 const BURST: Duration = millis(2);
 
@@ -46,6 +49,8 @@ pub struct Pacer {
     last_sent: Option<Moment>,
     /// More was ready to go after the last fragment.
     pub is_backlogged: bool,
+    /// A player is held up by what was sent last.
+    pub is_urgent: bool,
 }
 
 impl Pacer {
@@ -56,12 +61,14 @@ impl Pacer {
             round: Round::default(),
             last_sent: None,
             is_backlogged: false,
+            is_urgent: false,
         }
     }
 
     /// Waits for room under the upload limit too, but not for ever.
     pub fn allowed_at(&self, line_free_at: Moment) -> Moment {
-        let starved_at = self.last_sent.map_or(Moment::LONG_AGO, |last| last + LONGEST_YIELD);
+        let longest = if self.is_urgent { LONGEST_URGENT_YIELD } else { LONGEST_YIELD };
+        let starved_at = self.last_sent.map_or(Moment::LONG_AGO, |last| last + longest);
         self.limit.allowed_at().max(line_free_at.min(starved_at))
     }
 
@@ -111,7 +118,8 @@ impl Pacer {
     }
 
     fn start_round(&mut self, now: Moment, rate: u64) {
-        self.limit.set_rate(rate.clamp(*RATES.start(), *RATES.end()));
+        let least = if self.is_urgent { LEAST_URGENT_RATE } else { *RATES.start() };
+        self.limit.set_rate(rate.clamp(least, *RATES.end()));
         self.round = Round { since: now, ..Round::default() };
     }
 }

@@ -39,7 +39,8 @@ use crate::verify::{Checkpoint, FinalResult};
 /// The host says nothing if we are too far behind, so we ask again.
 const ASK_INTERVAL: Duration = millis(400);
 
-/// An introduction is given this long to lead to a link, and each further one this much longer.
+/// An introduction is given this long to arrive, and three times as long to lead to a link. Another one would
+/// undo a handshake that is under way.
 const LINK_TIME: Duration = millis(3000);
 
 #[derive(Serialize, Deserialize)]
@@ -125,8 +126,7 @@ struct CatchUp {
     tells_capacity_at: Moment,
     /// Since when we have caught up and lacked a link to these players.
     unlinked: Option<(Moment, PeerSet)>,
-    introductions: u32,
-    relinks_at: Moment,
+    introduced_at: Moment,
     admitted_as: Option<Member>,
 }
 
@@ -300,8 +300,7 @@ impl Rejoin {
             asks_at: net.now(),
             tells_capacity_at: net.now(),
             unlinked: None,
-            introductions: 1,
-            relinks_at: net.now() + LINK_TIME,
+            introduced_at: net.now(),
             admitted_as: None,
         });
     }
@@ -354,10 +353,14 @@ impl Rejoin {
             - net.linked_where(|link| link.is_confirmed);
         let since = catch_up.unlinked.map_or(now, |(since, _)| since);
         catch_up.unlinked = (!missing.is_empty()).then_some((since, missing));
-        if !missing.is_empty() && now >= catch_up.relinks_at && catch_up.admitted_as.is_none() {
-            catch_up.introductions += 1;
-            catch_up.relinks_at = now + LINK_TIME * catch_up.introductions;
-            net.send(lobby.host(), Topic::Rejoin, &Message::Unlinked(missing));
+        let is_overdue = |&peer: &PeerId| {
+            let patience = if net.contact(peer).is_some() { LINK_TIME * 3 } else { LINK_TIME };
+            now >= catch_up.introduced_at.max(since) + patience
+        };
+        let overdue: PeerSet = missing.iter().filter(is_overdue).collect();
+        if !overdue.is_empty() && catch_up.admitted_as.is_none() {
+            (catch_up.introduced_at, catch_up.asks_at) = (now, now + LINK_TIME);
+            net.send(lobby.host(), Topic::Rejoin, &Message::Unlinked(overdue));
         } else if missing.is_empty() && now >= catch_up.asks_at {
             catch_up.asks_at = now + ASK_INTERVAL;
             net.send(
