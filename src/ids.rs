@@ -5,6 +5,8 @@ use std::ops::{Add, BitAnd, BitOr, Sub};
 
 use serde::{Deserialize, Serialize};
 
+use crate::limits::MAX_PEERS;
+
 macro_rules! number {
     ($(#[$doc:meta])* $name:ident($int:ty)) => {
         $(#[$doc])*
@@ -90,7 +92,7 @@ pub(crate) struct Incarnation(pub u32);
 
 /// A set of seats. Ids past the limit are never members.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SeatSet(u32);
+pub(crate) struct SeatSet(u128);
 
 impl SeatSet {
     pub fn contains(self, seat: SeatId) -> bool {
@@ -109,24 +111,29 @@ impl FromIterator<SeatId> for SeatSet {
         Self(
             seats
                 .into_iter()
-                .fold(0, |bits, seat| bits | 1u32.checked_shl(seat.0.into()).unwrap_or(0)),
+                .fold(0, |bits, seat| bits | 1u128.checked_shl(seat.0.into()).unwrap_or(0)),
         )
     }
 }
 
 /// A set of peers that iterates in the order of their ids. Ids past the limit are never members.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct PeerSet(u64);
+pub(crate) struct PeerSet([u64; MAX_PEERS.div_ceil(64)]);
 
 impl PeerSet {
-    pub const EMPTY: Self = Self(0);
+    pub const EMPTY: Self = Self([0; _]);
 
     pub fn only(peer: PeerId) -> Self {
-        Self(1u64.checked_shl(peer.0.into()).unwrap_or(0))
+        let id = usize::from(peer.0);
+        Self(std::array::from_fn(|word| u64::from(word == id / 64 && id < MAX_PEERS) << (id % 64)))
     }
 
     pub fn contains(self, peer: PeerId) -> bool {
-        !(self & Self::only(peer)).is_empty()
+        self.0.get(usize::from(peer.0 / 64)).is_some_and(|word| word >> (peer.0 % 64) & 1 == 1)
+    }
+
+    fn combine(self, other: Self, words: impl Fn(u64, u64) -> u64) -> Self {
+        Self(std::array::from_fn(|word| words(self.0[word], other.0[word])))
     }
 
     pub fn insert(&mut self, peer: PeerId) {
@@ -142,17 +149,18 @@ impl PeerSet {
     }
 
     pub fn len(self) -> u32 {
-        self.0.count_ones()
+        self.0.iter().map(|word| word.count_ones()).sum()
     }
 
     pub fn is_empty(self) -> bool {
-        self.0 == 0
+        self == Self::EMPTY
     }
 
     pub fn iter(mut self) -> impl Iterator<Item = PeerId> {
         std::iter::from_fn(move || {
-            let lowest = (!self.is_empty()).then(|| PeerId(self.0.trailing_zeros() as u8))?;
-            self.remove(lowest);
+            let (place, word) = self.0.iter_mut().enumerate().find(|(_, word)| **word != 0)?;
+            let lowest = PeerId(place as u8 * 64 + word.trailing_zeros() as u8);
+            *word &= *word - 1;
             Some(lowest)
         })
     }
@@ -162,7 +170,7 @@ impl BitAnd for PeerSet {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
+        self.combine(other, |ours, theirs| ours & theirs)
     }
 }
 
@@ -170,7 +178,7 @@ impl BitOr for PeerSet {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
+        self.combine(other, |ours, theirs| ours | theirs)
     }
 }
 
@@ -178,7 +186,7 @@ impl Sub for PeerSet {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
+        self.combine(other, |ours, theirs| ours & !theirs)
     }
 }
 
@@ -200,8 +208,8 @@ mod tests {
 
     #[test]
     fn a_set_iterates_in_order_and_ignores_ids_past_the_limit() {
-        let set: PeerSet = [63, 2, 64, 255, 0].map(PeerId).into_iter().collect();
-        assert_eq!(set.iter().collect::<Vec<_>>(), [0, 2, 63].map(PeerId));
-        assert!(!set.contains(PeerId(64)));
+        let set: PeerSet = [159, 2, 64, 160, 255, 0].map(PeerId).into_iter().collect();
+        assert_eq!(set.iter().collect::<Vec<_>>(), [0, 2, 64, 159].map(PeerId));
+        assert!(!set.contains(PeerId(160)));
     }
 }

@@ -55,6 +55,7 @@ mod verify;
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/connecting.md")]
 #[doc = include_str!("../docs/disconnects.md")]
+#[doc = include_str!("../docs/stragglers.md")]
 #[doc = include_str!("../docs/results.md")]
 #[doc = include_str!("../docs/messages.md")]
 #[doc = include_str!("../docs/latency.md")]
@@ -99,7 +100,7 @@ pub use lobby::{
     JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, MemberKind,
     Occupant, RequestId, SavedMatch, Seat, SharedFile,
 };
-pub use lockstep::{Awaited, Pending, SubmitError, Submitted, WaitReason};
+pub use lockstep::{Awaited, Pending, SubmitError, Submitted, TrailReason, Trailing, WaitReason};
 pub use log::{RecordError, Recording, Repair, Replay, ReplayError, ReplayHeader, Save, SaveError};
 pub use net::{
     Address, NetworkEvent, NoRoute, Obstacle, ParseCodeError, ParseKeyError, PublicKey, RoomCode,

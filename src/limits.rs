@@ -1,9 +1,11 @@
 //! The fixed limits. Each is above what real games bring, and passing one is a clear error.
 
 /// Machines in one session.
-pub const MAX_PEERS: usize = 64;
-/// Seats in one match, for players and AIs together.
+pub const MAX_PEERS: usize = MAX_STAR_SEATS + MAX_SPECTATORS + 1;
+/// Seats in one match, for players and AIs together, if all players are linked to each other.
 pub const MAX_SEATS: usize = 32;
+/// Seats in one match whose players are [linked to a referee alone](crate::Config::star).
+pub const MAX_STAR_SEATS: usize = 128;
 /// Ticks in one second.
 pub const MAX_TICK_RATE: u32 = 120;
 /// Bytes in one UDP payload. It passes any IPv6 path, and nearly any IPv4 one, unfragmented.
@@ -21,7 +23,7 @@ pub const MAX_TEXT_BYTES: usize = 128;
 /// Levels of nesting in a decoded value. Each struct, enum, option and collection is one.
 pub const MAX_NESTING: usize = 128;
 /// Spectators in one session.
-pub const MAX_SPECTATORS: usize = MAX_PEERS - MAX_SEATS - 1;
+pub const MAX_SPECTATORS: usize = 31;
 /// Bytes in a snapshot of the game's state.
 pub const MAX_SNAPSHOT_BYTES: usize = 512 * 1024 * 1024;
 /// Bytes in a file that the host shares.

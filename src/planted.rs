@@ -37,6 +37,12 @@ pub(crate) enum Bug {
     SpectatorTrustsItsState,
     /// A save is labelled with the tick before its state's.
     SaveOfAnotherTick,
+    /// A trailing player's new proxy is not sent what the old one had been.
+    NewProxyGetsOnlyNewCommands,
+    /// A proxy's entry counts whatever its number.
+    ProxiedNumbersAreIgnored,
+    /// A player whose stream is cut keeps the ticks that it ran past the cut.
+    VoidTicksStand,
 }
 
 #[cfg(test)]

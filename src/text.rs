@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::limits::MAX_TEXT_BYTES;
 
 /// A name, a version or a reason. It is bounded, and safe to print on one line of a terminal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "String")]
 pub(crate) struct Text(String);
 

@@ -11,7 +11,9 @@ pub const WARM_UP: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Case {
     pub profile: Profile,
+    /// In a star, the referee is one of them.
     pub players: usize,
+    pub is_star: bool,
     pub tick_rate: u32,
     pub length: Duration,
     /// Where the network does not change, neither does ggrs, so a shorter match measures it.
@@ -31,6 +33,7 @@ impl Case {
         Self {
             profile: profile.parse().expect("the benchmark names only profiles that exist"),
             players,
+            is_star: false,
             tick_rate: 60,
             length: Duration::from_secs(180),
             ggrs_length: None,
@@ -55,7 +58,8 @@ impl Case {
 
     /// The defaults, but for what the case itself sets.
     pub fn config(&self) -> Config {
-        Config::new("simulation", "1").seats(self.players).tick_rate(self.tick_rate)
+        let config = Config::new("simulation", "1").referee(self.is_star).star(self.is_star);
+        config.seats(self.players - usize::from(self.is_star)).tick_rate(self.tick_rate)
     }
 
     pub fn scenario(&self, seed: u64) -> Scenario {

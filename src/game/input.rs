@@ -41,9 +41,9 @@ impl RawTick {
     pub(crate) fn played_after(&self, before: SeatSet) -> SeatSet {
         self.changes.iter().fold(before, |played, change| match *change {
             Change::Dropped { seat, .. } => played.with(seat, false),
-            Change::Rejoined { seat, .. } | Change::HandedOver { seat, .. } => {
-                played.with(seat, true)
-            }
+            Change::Rejoined { seat, .. }
+            | Change::Joined { seat, .. }
+            | Change::HandedOver { seat, .. } => played.with(seat, true),
             Change::Pace { .. } => played,
         })
     }

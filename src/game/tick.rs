@@ -89,6 +89,14 @@ pub enum Change {
         /// What for.
         request: PaceRequest,
     },
+    /// A new player has [dropped in](crate::Config::drop_in), and holds this seat from now on.
+    #[non_exhaustive]
+    Joined {
+        /// The seat, which was open or an AI's.
+        seat: SeatId,
+        /// The player.
+        peer: PeerId,
+    },
 }
 
 /// Why a peer is no longer a member.

@@ -32,7 +32,7 @@ use mdns_sd::{
     TxtProperties,
 };
 
-use crate::limits::MAX_SEATS;
+use crate::limits::MAX_STAR_SEATS;
 use crate::lobby::{Lobby, Occupant};
 use crate::session::Session;
 use crate::text::tame;
@@ -103,8 +103,8 @@ impl Listing {
             ("game", tame(&self.game)),
             ("version", tame(&self.version)),
             ("host", tame(&self.host_name)),
-            ("players", self.players.min(MAX_SEATS).to_string()),
-            ("seats", self.seats.min(MAX_SEATS).to_string()),
+            ("players", self.players.min(MAX_STAR_SEATS).to_string()),
+            ("seats", self.seats.min(MAX_STAR_SEATS).to_string()),
             ("password", self.has_password.to_string()),
         ]
     }
@@ -112,7 +112,7 @@ impl Listing {
     /// Other keys are ignored, so that later versions can add some.
     fn from_record(record: &TxtProperties) -> Option<Self> {
         let value = |key| record.get_property_val_str(key);
-        let count = |key| value(key)?.parse().ok().filter(|&count| count <= MAX_SEATS);
+        let count = |key| value(key)?.parse().ok().filter(|&count| count <= MAX_STAR_SEATS);
         Some(Self {
             game: tame(value("game")?),
             version: tame(value("version")?),
@@ -339,7 +339,7 @@ mod tests {
         };
         assert_eq!(with("host", "a\x1b[2J\nb").unwrap().host_name, "a [2J b");
         assert_eq!(with("game", &"x".repeat(240)).unwrap().game.len(), 128);
-        assert_eq!([with("seats", "33"), with("players", "-1")], [None, None]);
+        assert_eq!([with("seats", "129"), with("players", "-1")], [None, None]);
         assert_eq!(found("192.0.2.1", &[]), None);
     }
 

@@ -80,7 +80,7 @@ impl Plan {
 
     fn new(listen: SocketAddr, config: Config, opening: Opening) -> Result<Self, OpenError> {
         let (background_thread, outside) = (config.background_thread, config.outside.clone());
-        let settings = config.check()?;
+        let settings = config.check_for(&opening)?;
         let meets_here = match &opening {
             Opening::Join(host) => host.iter().any(Address::is_loopback),
             Opening::Rejoin(ticket) => ticket.addresses().any(|address| address.is_loopback()),

@@ -103,7 +103,7 @@ pub(super) fn endpoint(
     opening: Opening,
 ) -> Result<Arc<Endpoint>, OpenError> {
     let has_thread = config.background_thread && !cfg!(target_family = "wasm");
-    let (settings, seed) = (config.check()?, secret_seed()?);
+    let (settings, seed) = (config.check_for(&opening)?, secret_seed()?);
     let (wakeup, rings) = mpsc::sync_channel(1);
     let waker = Waker::from(Arc::new(Wakeup(wakeup)));
     let is_woken = has_thread && transport.wake_on_arrival(waker.clone());

@@ -6,10 +6,10 @@ use std::time::Duration;
 use blake2::{Blake2s256, Digest};
 use serde::{Deserialize, Serialize};
 
-use super::Profile;
+use super::{Profile, Rules};
 use crate::codec::Payload;
 use crate::game::DropReason;
-use crate::net::{Address, Candidate, NoRoute, PROTOCOL_VERSION, RoomCode, Transcript};
+use crate::net::{Address, Candidate, Contact, NoRoute, PROTOCOL_VERSION, RoomCode, Transcript};
 use crate::text::Text;
 
 /// What must be the same on both sides for them to play together.
@@ -66,6 +66,13 @@ impl Application {
         Self { build, password_proof, name, credentials, candidates, spectates }
     }
 
+    /// The checks of a host with this profile and these rules.
+    pub fn check_for(&self, host: &Profile, rules: Rules, link: Transcript) -> Result<(), Refusal> {
+        self.check(&host.build, host.password.as_ref().filter(|_| rules.has_password), link)?;
+        // A next host that has come back with a ticket does not know the password, and so can let nobody in.
+        if rules.has_password && host.password.is_none() { Err(Refusal::Password) } else { Ok(()) }
+    }
+
     pub fn check(
         &self,
         build: &GameBuild,
@@ -101,6 +108,8 @@ pub(crate) enum Refusal {
     Undecided,
     NoSpectators,
     NotHost,
+    /// The sender has handed the role of host to this player.
+    Moved(Contact),
 }
 
 impl Refusal {
@@ -119,7 +128,7 @@ impl Refusal {
             Self::Declined(reason) => JoinError::Declined { reason: reason.into() },
             Self::Undecided => JoinError::Undecided,
             Self::NoSpectators => JoinError::NoSpectators,
-            Self::NotHost => JoinError::Interrupted,
+            Self::NotHost | Self::Moved(_) => JoinError::Interrupted,
         }
     }
 }
@@ -198,7 +207,7 @@ pub enum JoinError {
     /// No seat is open.
     #[error("the match is full")]
     Full,
-    /// The match is loading or running.
+    /// The match is loading or running, and takes nobody who [drops in](crate::Config::drop_in) just now.
     #[error("the match has already started")]
     Started,
     /// The host takes no spectators, or no more.

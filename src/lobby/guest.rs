@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::message::{LinkReport, Message, Notice, Request, Veto};
 use super::roster::{Lobby, LobbyChange};
-use super::{LobbyEvent, MatchSetup, Output, Rules};
+use super::{LobbyEvent, MatchSetup, Output, Refusal, Rules};
 use crate::codec::wire::Malformed;
 use crate::game::DropReason;
 use crate::ids::{MatchNumber, PeerId, PeerSet};
@@ -36,6 +36,7 @@ pub(super) struct Guest {
     followers: PeerSet,
     /// We have turned to a new host, and give it until then to answer.
     follows_until: Option<Moment>,
+    pub was_host: bool,
     output: VecDeque<Output>,
 }
 
@@ -51,6 +52,7 @@ impl Guest {
             reported: None,
             followers: PeerSet::EMPTY,
             follows_until: None,
+            was_host: false,
             output: VecDeque::from([Output::Event(LobbyEvent::Changed)]),
         }
     }
@@ -78,6 +80,19 @@ impl Guest {
             .voters()
             .map(|member| member.peer)
             .find(|&id| candidates.contains(id) && !others.is_empty())
+    }
+
+    /// For a guest that was the host. Whoever comes to its address, and could have joined it, is told where the
+    /// host is now.
+    pub fn redirect(
+        &self,
+        checked: impl FnOnce(Rules) -> Result<(), Refusal>,
+        net: &impl Dialer,
+    ) -> Refusal {
+        let host = net.contact(self.lobby.host()).filter(|_| self.was_host);
+        host.map_or(Refusal::NotHost, |host| {
+            checked(self.rules).err().unwrap_or(Refusal::Moved(host))
+        })
     }
 
     pub fn inherited(&self) -> InheritedLobby {
@@ -153,7 +168,7 @@ impl Guest {
         // The host starts no match before it has this, so a match begins on the routes that it
         // will keep, with turns to suit them.
         self.linking = self.linking - net.linked_where(|link| link.is_settled);
-        let missing = self.lobby.players().without(self.own_id) - net.linked();
+        let missing = (self.lobby.players() & self.lobby.neighbours_of(self.own_id)) - net.linked();
         let links = LinkReport { introductions: self.introductions, missing };
         if self.linking.is_empty()
             && self.follows_until.is_none()
@@ -215,11 +230,7 @@ impl Guest {
             Notice::Load(start) => {
                 self.accept(start.lobby.clone(), net)?;
                 self.match_number = start.match_number;
-                Output::Load(MatchSetup {
-                    start: start.into(),
-                    rules: self.rules,
-                    own_id: self.own_id,
-                })
+                Output::Load(MatchSetup::new(start, self.rules, self.own_id))
             }
             Notice::Go { need, countdown } => {
                 let under_way = net.round_trip(host).unwrap_or_default() / 2;

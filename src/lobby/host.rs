@@ -6,9 +6,9 @@ use std::time::Duration;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha20Rng;
 
-use super::Underway;
 use super::admission::{Application, Refusal};
-use super::guest::InheritedLobby;
+use super::guest::{Guest, InheritedLobby};
+use super::{DECISION_TIME, Underway};
 
 use super::message::{LinkReport, Message, Notice, Request, Veto, Welcome};
 use super::requests::{Question, RequestId, Requests};
@@ -18,14 +18,18 @@ use super::{
     SharedFile,
 };
 use crate::codec::Payload;
-use crate::game::DropReason;
-use crate::ids::{MatchNumber, PeerId, PeerSet};
-use crate::lockstep::Delay;
+use crate::game::{DropReason, Speed};
+use crate::ids::{MatchNumber, PeerId, PeerSet, SeatId};
+use crate::limits::MAX_SEATS;
+use crate::lockstep::{Delay, Latecomer, View};
 use crate::net::{Dial, Dialer, Lane, PublicKey, Remote, StrangerId, Topic};
 use crate::time::{Moment, earliest};
 
 /// A spectator that has not heard of a match could not look for it after losing the host. It need not have loaded.
 const SPECTATOR_NOTICE_TIME: Duration = Duration::from_secs(3);
+
+/// Every guest is sent the whole lobby when it changes, so a large one gathers its changes for so long a member.
+const STATE_INTERVAL_PER_MEMBER: Duration = Duration::from_millis(4);
 
 /// What the host's game has chosen.
 #[derive(Clone, Debug)]
@@ -39,6 +43,7 @@ pub(crate) struct HostPolicy {
     pub review_changes: bool,
     pub auto_start: bool,
     pub referees: bool,
+    pub is_star: bool,
     pub loading_time: Duration,
 }
 
@@ -47,13 +52,12 @@ enum Phase {
     Open {
         starting: bool,
     },
-    /// `need` is the longest delay that those who have `loaded` expect to need.
     Loading {
         until: Moment,
         /// The match does not begin before then, unless every spectator has heard of it.
         spectators_until: Option<Moment>,
-        loaded: PeerSet,
-        need: Delay,
+        /// The delay that each of those who have loaded expects to need.
+        needs: BTreeMap<PeerId, Delay>,
     },
     Playing,
 }
@@ -77,6 +81,9 @@ pub(crate) struct Host {
     match_number: MatchNumber,
     guests: BTreeMap<PeerId, GuestState>,
     requests: Requests,
+    /// The members who have dropped in here. Until a view has one of them, only we know of its seat.
+    pub(super) arriving: Vec<Latecomer>,
+    next_state_at: Option<Moment>,
     rng: ChaCha20Rng,
     output: VecDeque<Output>,
 }
@@ -86,17 +93,21 @@ impl Host {
         let LobbyConfig { profile, policy, .. } = config.clone();
         let kind = if policy.referees { MemberKind::Referee } else { MemberKind::Player };
         let host = Newcomer { name: profile.name.clone(), key, kind };
+        let mut lobby = match &policy.resumes {
+            Some((saved, old)) => Lobby::resuming(host, saved.clone(), old),
+            None => Lobby::new(host, policy.seats, policy.settings.clone()),
+        };
+        lobby.is_star = policy.is_star;
         Self {
-            lobby: match &policy.resumes {
-                Some((saved, old)) => Lobby::resuming(host, saved.clone(), old),
-                None => Lobby::new(host, policy.seats, policy.settings.clone()),
-            },
+            lobby,
             profile,
             policy,
             phase: Phase::Open { starting: false },
             match_number: MatchNumber(0),
             guests: BTreeMap::new(),
             requests: Requests::default(),
+            arriving: Vec::new(),
+            next_state_at: None,
 
             rng: ChaCha20Rng::from_rng(rng),
             output: VecDeque::from([Output::Event(LobbyEvent::Changed)]),
@@ -131,6 +142,17 @@ impl Host {
         }
     }
 
+    /// Gives up the role, in a match that has made another peer the host.
+    pub(super) fn step_down(&mut self, net: &mut impl Dialer) -> Guest {
+        while let Some(question) = self.requests.take_expired(net.now() + DECISION_TIME) {
+            decline(question, "the host has changed", net);
+        }
+        let mut guest =
+            Guest::new(self.lobby.host(), self.lobby.clone(), self.policy.rules, self.match_number);
+        guest.was_host = true;
+        guest
+    }
+
     pub fn lobby(&self) -> &Lobby {
         &self.lobby
     }
@@ -156,21 +178,17 @@ impl Host {
         if self.requests.count_from(Remote::Stranger(stranger)) > 0 {
             return net.close(stranger.into());
         }
-        let Profile { build, password, .. } = &self.profile;
-        let Rules { has_password, reviews_joins, .. } = self.policy.rules;
-        let checked =
-            application.check(build, password.as_ref().filter(|_| has_password), transcript);
-        // A next host that has come back with a ticket does not know the password, and so can let nobody in.
-        let checked = checked
-            .and((password.is_some() || !has_password).then_some(()).ok_or(Refusal::Password));
+        let checked = application.check_for(&self.profile, self.policy.rules, transcript);
         self.lobby
             .holder_of(key)
             .inspect(|&old_self| _ = self.remove(old_self, DropReason::Restarted, net));
-        if let Err(refusal) = checked.and_then(|()| self.has_room(&application)) {
+        if let Err(refusal) = checked.and_then(|()| self.has_room(&application, current)) {
             return refuse(stranger, refusal, net);
         }
-        // A spectator that comes back has been reviewed before.
-        if !reviews_joins || is_returning && self.lobby.departure_of(key).is_some() {
+        // One that comes back has been reviewed before.
+        if !self.policy.rules.reviews_joins
+            || is_returning && self.lobby.departure_of(key).is_some()
+        {
             return self.admit(stranger, application, current, net);
         }
         self.requests.forget_departed(net);
@@ -185,14 +203,26 @@ impl Host {
         }
     }
 
-    fn has_room(&self, application: &Application) -> Result<(), Refusal> {
+    /// Returns the seat of an applicant who drops in.
+    fn has_room(
+        &self,
+        application: &Application,
+        current: Option<&Underway>,
+    ) -> Result<Option<SeatId>, Refusal> {
         let spectators = (self.lobby.peers() - self.lobby.players()).len();
-        match self.phase {
+        match (&self.phase, current) {
             _ if application.spectates => (spectators < u32::from(self.policy.rules.spectators))
-                .then_some(())
+                .then_some(None)
                 .ok_or(Refusal::NoSpectators),
-            Phase::Open { starting: false } => {
-                self.lobby.seat_with(Occupant::Open).map(drop).ok_or(Refusal::Full)
+            (Phase::Open { starting: false }, _) => {
+                self.lobby.seat_with(Occupant::Open).map(|_| None).ok_or(Refusal::Full)
+            }
+            (Phase::Playing, Some(current))
+                if self.policy.rules.allows_drop_in
+                    && current.has_started
+                    && current.has_quorum =>
+            {
+                current.free_seat(&self.arriving).map(Some).ok_or(Refusal::Full)
             }
             _ => Err(Refusal::Started),
         }
@@ -209,12 +239,17 @@ impl Host {
         let kind = if application.spectates { MemberKind::Spectator } else { MemberKind::Player };
         let (newcomer, reserved) = (
             Newcomer { name: application.name.clone(), key, kind },
-            current.map_or(PeerSet::EMPTY, Underway::roster),
+            current.map_or(PeerSet::EMPTY, |current| current.roster().players()),
         );
-        match self
-            .has_room(&application)
-            .and_then(|()| self.lobby.add(newcomer, reserved).ok_or(Refusal::Full))
-        {
+        let added = self.has_room(&application, current).and_then(|late_seat| {
+            let Some(seat) = late_seat else {
+                return self.lobby.add(newcomer, reserved).ok_or(Refusal::Full);
+            };
+            let peer = self.lobby.add_late(newcomer, seat, reserved).ok_or(Refusal::Full)?;
+            self.arriving.push(Latecomer { peer, seat, key, name: application.name.clone() });
+            Ok(peer)
+        });
+        match added {
             Ok(peer) => self.welcome(stranger, peer, &application, current, net),
             Err(refusal) => refuse(stranger, refusal, net),
         }
@@ -231,12 +266,12 @@ impl Host {
         net: &mut impl Dialer,
     ) {
         let Some((key, transcript)) = net.stranger(stranger) else { return };
-        let Some(player) = current.start.lobby.player_with(key) else { return };
+        let Some(player) = current.roster().player_with(key) else { return };
         if let Err(refusal) = application.check(&self.profile.build, None, transcript) {
             return refuse(stranger, refusal, net);
         }
         _ = self.remove(player.id(), reason, net);
-        self.lobby.restore(player, &current.start.lobby);
+        self.lobby.restore(player, current.roster());
         self.welcome(stranger, player.id(), application, Some(current), net);
     }
 
@@ -251,7 +286,14 @@ impl Host {
         net.dial(Dial::Adopt(stranger, newcomer, application.candidates.clone()));
         let underway =
             current.map(|current| (Box::new(current.start.clone()), current.has_started));
+        let arriving = self.arriving.iter().filter(|latecomer| latecomer.peer == newcomer);
         let welcome = Welcome {
+            latecomers: current
+                .into_iter()
+                .flat_map(Underway::latecomers)
+                .chain(arriving)
+                .cloned()
+                .collect(),
             you: newcomer,
             lobby: self.lobby.clone(),
             rules: self.policy.rules,
@@ -321,7 +363,7 @@ impl Host {
     }
 
     pub(super) fn relink(&mut self, peer: PeerId, others: PeerSet, net: &mut impl Dialer) {
-        for other in (others & self.followers()).without(peer).iter() {
+        for other in (others & self.followers() & self.lobby.neighbours_of(peer)).iter() {
             self.introduce(peer, other, false, net);
             self.introduce(other, peer, true, net);
         }
@@ -396,9 +438,17 @@ impl Host {
         net.close(peer.into());
         self.requests.forget_departed(net);
         self.lobby.remove(peer, reason);
+        self.arriving.retain(|latecomer| latecomer.peer != peer);
         self.output.push_back(Output::Event(LobbyEvent::Departed { peer, reason }));
         self.on_change();
         Ok(())
+    }
+
+    /// Those whom the old host was feeding have no view to tell them of the new one, and have to look for it.
+    pub(super) fn remove_followers(&mut self, view: &View, net: &mut impl Dialer) {
+        for follower in (self.lobby.peers() - view.peers()).iter() {
+            _ = self.remove(follower, DropReason::Silent, net);
+        }
     }
 
     /// Keeps a player who is not here from coming back.
@@ -424,9 +474,8 @@ impl Host {
     }
 
     pub fn on_loaded(&mut self, peer: PeerId, need: Delay) {
-        if let Phase::Loading { loaded, need: longest, .. } = &mut self.phase {
-            loaded.insert(peer);
-            *longest = need.max(*longest);
+        if let Phase::Loading { needs, .. } = &mut self.phase {
+            needs.insert(peer, need);
         }
     }
 
@@ -434,6 +483,7 @@ impl Host {
     pub fn reopen(&mut self) {
         if matches!(self.phase, Phase::Playing) {
             self.lobby.forget_save();
+            self.arriving.clear();
         }
         self.phase = Phase::Open { starting: false };
         self.on_change();
@@ -470,7 +520,12 @@ impl Host {
             }
             _ => None,
         };
-        earliest([loading, self.requests.deadline(), self.first_late_guest().map(|(at, _)| at)])
+        earliest([
+            loading,
+            self.next_state_at,
+            self.requests.deadline(),
+            self.first_late_guest().map(|(at, _)| at),
+        ])
     }
 
     pub fn poll(&mut self, net: &mut impl Dialer) {
@@ -493,6 +548,11 @@ impl Host {
 
     /// A guest gets the next copy only when it has the last, so a slow line skips some.
     fn send_state(&mut self, net: &mut impl Dialer) {
+        self.next_state_at.take_if(|at| net.now() >= *at);
+        if self.next_state_at.is_some() {
+            return;
+        }
+        let members = self.lobby.members().len();
         for (&peer, guest) in self
             .guests
             .iter_mut()
@@ -500,6 +560,8 @@ impl Host {
         {
             if net.backlog(peer, Lane::Prompt) == Some(0) {
                 guest.out_of_date = false;
+                self.next_state_at = (members > MAX_SEATS && self.lobby.hub().is_some())
+                    .then(|| net.now() + STATE_INTERVAL_PER_MEMBER * members as u32);
                 notify(PeerSet::only(peer), Notice::State(self.lobby.clone()), net);
             }
         }
@@ -526,8 +588,7 @@ impl Host {
         self.guests.values_mut().for_each(|guest| guest.out_of_date = false);
         let until = net.now() + self.policy.loading_time;
         let spectators_until = Some(net.now() + SPECTATOR_NOTICE_TIME);
-        self.phase =
-            Phase::Loading { until, spectators_until, loaded: PeerSet::EMPTY, need: Delay::MIN };
+        self.phase = Phase::Loading { until, spectators_until, needs: BTreeMap::new() };
         let start = MatchStart {
             id: MatchId(self.rng.random()),
             match_number: self.match_number,
@@ -536,15 +597,15 @@ impl Host {
             lobby: self.lobby.clone(),
         };
         notify(self.guest_set(), Notice::Load(start.clone()), net);
-        self.output.push_back(Output::Load(MatchSetup {
-            start: start.into(),
-            rules: self.policy.rules,
-            own_id: self.lobby.host(),
-        }));
+        self.output.push_back(Output::Load(MatchSetup::new(
+            start,
+            self.policy.rules,
+            self.lobby.host(),
+        )));
     }
 
     fn go_if_loaded(&mut self, net: &mut impl Dialer) {
-        let Phase::Loading { until, ref mut spectators_until, loaded, need } = self.phase else {
+        let Phase::Loading { until, ref mut spectators_until, ref needs } = self.phase else {
             return;
         };
         let spectators = self.lobby.peers() - self.lobby.players();
@@ -552,10 +613,21 @@ impl Host {
             .iter()
             .all(|peer| net.backlog(peer, Lane::Prompt).is_none_or(|bytes| bytes == 0));
         spectators_until.take_if(|until| have_heard || net.now() >= *until);
-        let unfinished = self.lobby.players() - loaded;
+        let unfinished = self.lobby.players() - needs.keys().copied().collect();
         if (!unfinished.is_empty() || spectators_until.is_some()) && net.now() < until {
             return;
         }
+        let (Rules { tolerance, rate, .. }, players) = (self.policy.rules, needs.len() as u32);
+        let shared = tolerance.shared_need(
+            needs.values().copied(),
+            tolerance.spare(players, players),
+            rate.at(Speed::NORMAL),
+        );
+        let need = self
+            .lobby
+            .referee()
+            .and_then(|peer| needs.get(&peer))
+            .map_or(shared, |&own| own.max(shared));
         if unfinished.contains(self.lobby.host()) {
             notify(self.guest_set(), Notice::Cancel, net);
             self.output.push_back(Output::Cancel(self.lobby.host(), DropReason::LoadTimeout));

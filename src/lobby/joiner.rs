@@ -8,7 +8,8 @@ use super::message::{Message, Welcome};
 use super::{LobbyConfig, Profile};
 use crate::codec;
 use crate::net::{
-    Address, Dial, Dialer, MeshEvent, PublicKey, Remote, RoomCode, RoomFailure, StrangerId, Topic,
+    Address, Contact, Dial, Dialer, MeshEvent, PublicKey, Remote, RoomCode, RoomFailure,
+    StrangerId, Topic,
 };
 use crate::time::Moment;
 
@@ -35,6 +36,9 @@ pub(super) struct Joiner {
     profile: Profile,
     host_key: Option<PublicKey>,
     stage: Stage,
+    patience: Duration,
+    /// How many more times we let ourselves be sent on to another host.
+    moves_left: u8,
     /// It takes effect once we are in.
     pub wants_ready: bool,
 }
@@ -58,6 +62,8 @@ impl Joiner {
             profile: config.profile.clone(),
             host_key: config.host_key,
             stage,
+            patience,
+            moves_left: 3,
             wants_ready: false,
         }
     }
@@ -99,11 +105,26 @@ impl Joiner {
             (&Stage::Asked(host), MeshEvent::Message(from, message))
                 if from == Remote::Stranger(host) =>
             {
-                let answer = read_answer(&message).ok_or(JoinError::Interrupted)?;
-                Ok(Some((host, answer.map_err(|refusal| refusal.explain(&self.profile.build))?)))
+                match read_answer(&message).ok_or(JoinError::Interrupted)? {
+                    Ok(welcome) => Ok(Some((host, welcome))),
+                    Err(Refusal::Moved(next)) if self.moves_left > 0 => {
+                        self.follow(next, net).map(|()| None)
+                    }
+                    Err(refusal) => Err(refusal.explain(&self.profile.build)),
+                }
             }
             _ => Ok(None),
         }
+    }
+
+    /// The host that we came for vouches for the key of the next.
+    fn follow(&mut self, next: Contact, net: &mut impl Dialer) -> Result<(), JoinError> {
+        let address = next.candidates.first().ok_or(JoinError::Interrupted)?.address;
+        (self.host_key, self.moves_left) = (Some(next.key), self.moves_left - 1);
+        self.stage = Stage::Calling { address, since: net.now(), patience: self.patience };
+        net.dial(Dial::StopCalling);
+        net.dial(Dial::CallAny(vec![next]));
+        Ok(())
     }
 
     fn apply(&mut self, host: StrangerId, net: &mut impl Dialer) -> Result<(), JoinError> {

@@ -9,7 +9,7 @@ use super::roster::{Lobby, LobbyChange, LobbyError, Revision};
 use super::{MatchStart, Rules};
 use crate::game::DropReason;
 use crate::ids::{MatchNumber, PeerId, PeerSet};
-use crate::lockstep::Delay;
+use crate::lockstep::{Delay, Latecomer};
 use crate::net::Contact;
 use crate::text::Text;
 
@@ -29,6 +29,8 @@ pub(crate) struct Welcome {
     pub rules: Rules,
     /// The match that is loading or running, and whether it has started.
     pub underway: Option<(Box<MatchStart>, bool)>,
+    /// Those who have dropped in. The receiver is among them if it is about to.
+    pub latecomers: Vec<Latecomer>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

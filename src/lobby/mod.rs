@@ -15,6 +15,7 @@ mod saved;
 mod stored;
 #[cfg(test)]
 pub(crate) mod tests;
+mod underway;
 
 use std::time::Duration;
 
@@ -30,11 +31,12 @@ pub use roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Occupant, S
 pub use saved::SavedMatch;
 use serde::{Deserialize, Serialize};
 pub(crate) use stored::StoredSetup;
+pub(crate) use underway::Underway;
 
 use crate::codec::Payload;
 use crate::game::{DropReason, Recovery, Speed};
-use crate::ids::{MatchNumber, PeerId, PeerSet, SeatId, TickNumber};
-use crate::lockstep::{Delay, TickRate, TurnPolicy};
+use crate::ids::{MatchNumber, PeerId, SeatId, TickNumber};
+use crate::lockstep::{Delay, TickRate, Tolerance, TurnPolicy};
 use crate::text::Text;
 
 /// What a peer says of itself.
@@ -57,11 +59,13 @@ pub(crate) struct Rules {
     pub trusts_host: bool,
     /// No slow machine takes the match below this.
     pub slowest: Speed,
+    pub tolerance: Tolerance,
     pub spectators: u8,
     pub spectator_delay: Duration,
     /// The next host has to ask of joiners what the first host did.
     pub has_password: bool,
     pub reviews_joins: bool,
+    pub allows_drop_in: bool,
 }
 
 impl Rules {
@@ -74,10 +78,12 @@ impl Rules {
             recovery: Recovery::default(),
             trusts_host: false,
             slowest: Speed::MIN,
+            tolerance: Tolerance::ENDLESS,
             spectators: 0,
             spectator_delay: Duration::ZERO,
             has_password: false,
             reviews_joins: false,
+            allows_drop_in: false,
         }
     }
 }
@@ -102,21 +108,6 @@ pub(crate) struct MatchStart {
     pub lobby: Lobby,
 }
 
-/// What the lobby knows of the match that is loading or running.
-pub(crate) struct Underway {
-    pub start: MatchStart,
-    pub has_started: bool,
-    /// While we are in the match's view, its members. It takes another view to put them out.
-    pub voters: PeerSet,
-}
-
-impl Underway {
-    /// All who began as players, whether or not they are still here.
-    pub fn roster(&self) -> PeerSet {
-        self.start.lobby.players()
-    }
-}
-
 /// All that a game needs to build its first state. It is the same on every peer, but for
 /// [`own_id`](Self::own_id) and [`own_seat`](Self::own_seat).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,9 +115,19 @@ pub struct MatchSetup {
     pub(crate) start: Box<MatchStart>,
     pub(crate) rules: Rules,
     own_id: PeerId,
+    /// Our seat, if we have dropped in.
+    late_seat: Option<SeatId>,
 }
 
 impl MatchSetup {
+    fn new(start: MatchStart, rules: Rules, own_id: PeerId) -> Self {
+        Self { start: start.into(), rules, own_id, late_seat: None }
+    }
+
+    /// Whether this peer plays or referees.
+    pub(crate) fn is_player(&self) -> bool {
+        self.late_seat.is_some() || self.lobby().players().contains(self.own_id)
+    }
     /// The seed for the game's random numbers. Each match has a new one.
     pub fn seed(&self) -> u64 {
         self.start.seed
@@ -157,9 +158,10 @@ impl MatchSetup {
         self.own_id
     }
 
-    /// The seat of this peer's player. A spectator and a referee have none.
+    /// The seat of this peer's player. A spectator and a referee have none. One who has
+    /// [dropped in](crate::Config::drop_in) has a seat that [`lobby`](Self::lobby) shows as open, or as an AI's.
     pub fn own_seat(&self) -> Option<SeatId> {
-        self.lobby().seat_of(self.own_id)
+        self.late_seat.or_else(|| self.lobby().seat_of(self.own_id))
     }
 }
 
@@ -177,7 +179,7 @@ pub enum LobbyEvent {
         /// Why it is out.
         reason: DropReason,
     },
-    /// The host has gone, and another peer has taken its place. In the lobby, nobody is ready any
+    /// The host has gone or [trails](crate::Event::Trailing), and another peer has taken its place. In the lobby, nobody is ready any
     /// more; in a match, play goes on.
     #[non_exhaustive]
     HostChanged {

@@ -17,7 +17,7 @@ use crate::codec::wire::Malformed;
 use crate::codec::{self};
 use crate::game::DropReason;
 use crate::ids::{MatchNumber, PeerId, PeerSet};
-use crate::lockstep::{Delay, FailureDetector, View, ViewChange};
+use crate::lockstep::{Delay, FailureDetector, Latecomer, View, ViewChange};
 use crate::net::{Dial, Dialer, MeshEvent, PublicKey, Remote, RoomClaim, StrangerId};
 use crate::time::{Moment, earliest};
 
@@ -149,7 +149,7 @@ impl LobbyRole {
 
     /// Whether the host could kick this peer: a guest, or a player of the match who might come back.
     pub fn can_kick(&mut self, peer: PeerId) -> Result<(), LobbyError> {
-        let roster = self.running().map_or(PeerSet::EMPTY, Underway::roster);
+        let roster = self.running().map_or(PeerSet::EMPTY, |underway| underway.roster().players());
         let lobby = self.as_host()?.lobby();
         if !(lobby.peers() | roster).without(lobby.host()).contains(peer) {
             return Err(LobbyError::NoSuchPeer(peer));
@@ -168,8 +168,8 @@ impl LobbyRole {
     /// The match has begun. This is its view, if we are in that.
     pub fn on_match_started(&mut self, view: Option<&View>) {
         if let Some(underway) = &mut self.underway {
-            (underway.has_started, underway.voters) =
-                (true, view.map_or(PeerSet::EMPTY, View::peers));
+            (underway.has_started, underway.voters) = (true, PeerSet::EMPTY);
+            view.inspect(|view| underway.on_view(view));
         }
     }
 
@@ -206,7 +206,7 @@ impl LobbyRole {
     }
 
     pub fn on_welcome(&mut self, host: StrangerId, welcome: Welcome, net: &mut impl Dialer) {
-        let Welcome { you, lobby, rules, underway } = welcome;
+        let Welcome { you, lobby, rules, underway, latecomers } = welcome;
         net.dial(Dial::StopCalling);
         net.dial(Dial::SetOwnId(you));
         net.dial(Dial::Adopt(host, lobby.host(), Vec::new()));
@@ -214,9 +214,12 @@ impl LobbyRole {
             underway.as_ref().map_or(MatchNumber(0), |(start, _)| start.match_number);
         self.role = Role::Guest(Box::new(Guest::new(you, lobby, rules, match_number)));
         if let Some((start, has_started)) = underway {
-            self.underway =
-                Some(Underway { start: (*start).clone(), has_started, voters: PeerSet::EMPTY });
-            let setup = MatchSetup { start, rules, own_id: you };
+            let underway =
+                self.underway.insert(Underway::new((*start).clone(), has_started, &latecomers));
+            let setup = MatchSetup {
+                late_seat: underway.late_seat_of(you),
+                ..MatchSetup::new(*start, rules, you)
+            };
             self.output.push_back(if has_started {
                 Output::Underway(setup)
             } else {
@@ -267,7 +270,15 @@ impl LobbyRole {
                 self.underway.as_ref(),
                 net,
             ),
-            _ => refuse(stranger, Refusal::NotHost, net),
+            Role::Guest(guest) => {
+                let Some((_, link)) = net.stranger(stranger) else { return };
+                let refusal = guest.redirect(
+                    |rules| application.check_for(&self.config.profile, rules, link),
+                    net,
+                );
+                refuse(stranger, refusal, net)
+            }
+            Role::Joiner(_) | Role::Outside => refuse(stranger, Refusal::NotHost, net),
         }
     }
 
@@ -284,6 +295,13 @@ impl LobbyRole {
         }
     }
 
+    /// As the host, what we have promised this peer, if it is dropping in and no view has it yet.
+    pub fn arriving(&self, peer: PeerId) -> Option<Latecomer> {
+        let Role::Host(host) = &self.role else { return None };
+        let is_new = self.running()?.roster().member(peer).is_none();
+        host.arriving.iter().find(|latecomer| latecomer.peer == peer && is_new).cloned()
+    }
+
     /// As the host, has `peer` and each of the `others` set up their link afresh.
     pub fn relink(&mut self, peer: PeerId, others: PeerSet, net: &mut impl Dialer) {
         self.as_host().into_iter().for_each(|host| host.relink(peer, others, net));
@@ -297,7 +315,7 @@ impl LobbyRole {
             Role::Joiner(_) | Role::Outside => {}
             Role::Host(host) => {
                 let roster =
-                    self.underway.iter().flat_map(|underway| underway.start.lobby.player_keys());
+                    self.underway.iter().flat_map(|underway| underway.roster().player_keys());
                 let key = roster.filter(|_| reason.is_final()).find(|&(player, _)| player == peer);
                 if let (Err(_), Some((_, key))) = (host.remove(peer, reason, net), key) {
                     host.bar(key, reason);
@@ -341,15 +359,20 @@ impl LobbyRole {
         net: &mut impl Dialer,
     ) {
         let is_new_host = self.lobby().map(Lobby::host) != Some(view.host());
+        if let Role::Host(host) = &mut self.role
+            && is_new_host
+        {
+            dropped.iter().for_each(|&(peer, reason)| _ = host.remove(peer, reason, net));
+            host.remove_followers(view, net);
+        }
         self.change_members(dropped, view.host(), net);
         let Role::Host(host) = &mut self.role else { return };
         host.lobby_mut().note_incarnations(view);
         let unknown =
             view.members().filter(|&member| host.lobby().voters().all(|known| known != member));
         self.output.extend(unknown.map(|member| Output::NotInLobby(member.peer)));
-        // Those whom the old host was feeding have no view to tell them of us, and will come looking.
-        for follower in (host.lobby().peers() - view.peers()).iter().filter(|_| is_new_host) {
-            _ = host.remove(follower, DropReason::Silent, net);
+        if is_new_host {
+            host.remove_followers(view, net);
         }
     }
 
@@ -361,6 +384,14 @@ impl LobbyRole {
         net: &mut impl Dialer,
     ) {
         let in_match = self.running().is_some();
+        if let Role::Host(own) = &mut self.role
+            && host != own.lobby().host()
+            && own.lobby().member(host).is_some()
+        {
+            self.output.extend(std::iter::from_fn(|| own.poll_output()));
+            self.role = Role::Guest(Box::new(own.step_down(net)));
+            self.greet_in_room(false, net);
+        }
         match &mut self.role {
             Role::Joiner(_) | Role::Outside => {}
             Role::Host(own) => {
@@ -452,9 +483,7 @@ impl LobbyRole {
         })?;
         match &output {
             Output::Load(setup) => {
-                let start = (*setup.start).clone();
-                self.underway =
-                    Some(Underway { start, has_started: false, voters: PeerSet::EMPTY });
+                self.underway = Some(Underway::new((*setup.start).clone(), false, &[]));
             }
             Output::HostLost(reason) | Output::Removed(reason)
                 if reason.is_involuntary() && self.pending_cancel.is_some() =>

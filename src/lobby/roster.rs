@@ -6,8 +6,8 @@ use super::{SavedMatch, SharedFile, StoredSetup};
 use crate::codec::Payload;
 use crate::game::DropReason;
 use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
-use crate::limits::{MAX_FILES, MAX_PEERS, MAX_SEATS};
-use crate::lockstep::{self, View};
+use crate::limits::{MAX_FILES, MAX_PEERS, MAX_STAR_SEATS};
+use crate::lockstep::{self, Latecomer, View};
 use crate::net::PublicKey;
 use crate::text::Text;
 
@@ -26,6 +26,7 @@ pub struct Lobby {
     last_incarnation: Incarnation,
     /// Those who have gone since the last match began, oldest first.
     departed: Vec<(PublicKey, DropReason)>,
+    pub(super) is_star: bool,
 }
 
 /// Counts changes of what a player agrees to by being ready.
@@ -243,6 +244,7 @@ impl Lobby {
             revision,
             last_incarnation,
             departed,
+            is_star: false,
         }
     }
 
@@ -295,10 +297,11 @@ impl Lobby {
         };
         peers.iter().count() == self.members.len()
             && self.players().contains(self.host)
+            && (!self.is_star || self.referee() == Some(self.host))
             && self.files.len() <= MAX_FILES
             && self.files.iter().all(SharedFile::is_sound)
             && self.saved.as_ref().is_none_or(SavedMatch::is_sound)
-            && self.seats.len() <= MAX_SEATS
+            && self.seats.len() <= MAX_STAR_SEATS
             && self.seats.iter().zip(0..).all(seat_is_sound)
     }
 
@@ -337,7 +340,32 @@ impl Lobby {
     }
 
     pub(crate) fn view(&self) -> View {
-        View::first(self.host, self.referee(), self.voters())
+        let view = View::first(self.host, self.referee(), self.voters());
+        if self.is_star { view.into_star() } else { view }
+    }
+
+    /// The referee, if the others are linked to it alone.
+    pub(crate) fn hub(&self) -> Option<PeerId> {
+        self.is_star.then_some(self.host)
+    }
+
+    /// The members to which this one is to have a link.
+    pub(crate) fn neighbours_of(&self, peer: PeerId) -> PeerSet {
+        self.hub()
+            .filter(|&hub| hub != peer)
+            .map_or_else(|| self.peers().without(peer), PeerSet::only)
+    }
+
+    /// This lobby of a match's start, with those in it who have dropped in since. One of them may have the id of a
+    /// spectator who has gone.
+    pub(crate) fn with_latecomers(&self, latecomers: &[Latecomer]) -> Self {
+        let mut lobby = self.clone();
+        for Latecomer { peer, seat, key, name } in latecomers.iter().cloned() {
+            lobby.members.retain(|member| member.id != peer);
+            let seat = Some(seat).filter(|seat| seat.index() < self.seats.len());
+            lobby.enter(peer, Newcomer { name, key, kind: MemberKind::Player }, seat);
+        }
+        lobby
     }
 
     pub(super) fn note_departure(&mut self, key: PublicKey, reason: DropReason) {
@@ -410,6 +438,27 @@ impl Lobby {
             MemberKind::Player => Some(self.seat_for(newcomer.name.as_str())?),
             MemberKind::Spectator | MemberKind::Referee => None,
         };
+        self.add_in(seat, newcomer, reserved)
+    }
+
+    /// The same for a latecomer. The seats here may have been changed for the next match.
+    pub(super) fn add_late(
+        &mut self,
+        newcomer: Newcomer,
+        seat: SeatId,
+        reserved: PeerSet,
+    ) -> Option<PeerId> {
+        let is_free = |it: &Seat| !matches!(it.occupant, Occupant::Player(_));
+        let seat = self.seats.get(seat.index()).filter(|it| is_free(it)).map(Seat::id);
+        self.add_in(seat.or(self.seat_with(Occupant::Open)), newcomer, reserved)
+    }
+
+    fn add_in(
+        &mut self,
+        seat: Option<SeatId>,
+        newcomer: Newcomer,
+        reserved: PeerSet,
+    ) -> Option<PeerId> {
         let taken = self.peers() | reserved;
         let id = (0..).take(MAX_PEERS).map(PeerId).find(|&id| !taken.contains(id))?;
         self.enter(id, newcomer, seat);

@@ -50,6 +50,6 @@ impl StoredSetup {
         let build = GameBuild { game: self.game, version: self.version, ..GameBuild::default() };
         let (id, match_number) = (MatchId([0; 16]), MatchNumber(0));
         let start = MatchStart { id, match_number, seed: self.seed, build, lobby };
-        Some(MatchSetup { start: start.into(), rules: Rules::at(self.rate), own_id })
+        Some(MatchSetup::new(start, Rules::at(self.rate), own_id))
     }
 }

@@ -92,7 +92,7 @@ impl TickClock {
     /// Sets the time of the next tick. `lead` is how many microseconds we are ahead of the
     /// mean of so many `players`. Returns how many microseconds the clock moved.
     pub fn advance(&mut self, now: Moment, lead: i64, players: i64) -> i64 {
-        let (rate, tick) = (i64::from(self.rate.ticks_in_period()), micros(self.rate.tick()));
+        let tick = micros(self.rate.tick());
         // Ticks that run on frames can be moved only by a whole frame, so a smaller gap has to stay.
         // Meanwhile they are kept clear of the frames' edges, where each could go either way.
         let dead_band = DEAD_BAND_MICROS
@@ -102,8 +102,19 @@ impl TickClock {
             (excess, Some(frame)) => excess + excess.signum() * frame / 2,
             (excess, None) => excess,
         };
-        let strongest = tick / STRONGEST_NUDGE;
-        let nudge = (excess * tick / PACING_MICROS).clamp(-strongest, strongest);
+        self.advance_by(now, excess * tick / PACING_MICROS)
+    }
+
+    /// Has the next tick fall due at once.
+    pub fn skip_wait(&mut self, now: Moment) {
+        self.due_at = self.due_at.min(now);
+    }
+
+    /// Sets the time of the next tick, if possible so many microseconds later than usual. Returns how many it got.
+    pub fn advance_by(&mut self, now: Moment, wanted: i64) -> i64 {
+        let strongest = micros(self.rate.tick()) / STRONGEST_NUDGE;
+        let nudge = wanted.clamp(-strongest, strongest);
+        let rate = i64::from(self.rate.ticks_in_period());
         let length = micros(Cadence::PERIOD) + self.remainder;
         self.remainder = length % rate;
         self.last_due_at = self.due_at.max(now - LONGEST_CATCH_UP);

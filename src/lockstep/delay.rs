@@ -1,8 +1,7 @@
 //! How long a delay this peer needs.
 //!
-//! The measure is **staleness**: how old our newest word from a player is, just before newer word
-//! comes. That one number takes in distance, jitter, loss and the interval between input packets, and a
-//! tick stalls just when it exceeds the delay.
+//! The measure is [staleness](super::staleness). That one number takes in distance, jitter, loss and the
+//! interval between input packets, and a tick stalls just when it exceeds the delay.
 //!
 //! Covering the worst staleness would let one hiccup set the delay for all. So the need is the
 //! least delay at which a little more of it would have saved hardly any stall.

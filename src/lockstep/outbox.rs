@@ -1,15 +1,15 @@
-//! Orders that the game has given and that are not in the stream yet.
+//! Orders that are not in our stream yet: the game's, and those of players whose proxy we are.
 //!
 //! Input packets repeat their entries, so only so many bytes can be in them at once. A large command or a
 //! burst goes ahead as a **bulk command** on the bulk lane while the frontier moves on. When every
-//! player has it, a tiny entry runs it. Whatever follows waits, to keep the player's order.
+//! player in step has it, a tiny entry runs it. Whatever follows waits, to keep the player's order.
 
 use std::collections::VecDeque;
 
-use super::entry::{BulkId, Item, Order};
+use super::entry::{BulkId, Item};
 use crate::codec::CodecError;
 use crate::ids::{PeerId, PeerSet, SeatId};
-use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
+use crate::limits::MAX_PENDING_BYTES;
 
 /// Larger commands always travel in a bulk command.
 pub const LARGEST_INLINE_ITEM: usize = 400;
@@ -41,7 +41,7 @@ pub enum SubmitError {
     /// decode on arrival.
     #[error("the command cannot be sent: {0}")]
     Codec(#[from] CodecError),
-    /// [`MAX_PENDING_COMMANDS`] or [`MAX_PENDING_BYTES`] would be passed.
+    /// [`MAX_PENDING_COMMANDS`](crate::limits::MAX_PENDING_COMMANDS) or [`MAX_PENDING_BYTES`] would be passed.
     #[error("too many commands are waiting to run; submit this one again later")]
     Backlog,
 }
@@ -58,36 +58,22 @@ pub struct Outbox {
     loose: VecDeque<Item>,
     loose_bytes: usize,
     next_bulk: BulkId,
-    /// Accepted and not run yet, wherever they are by now.
-    pending_orders: usize,
-    pending_bytes: usize,
 }
 
 impl Outbox {
-    pub fn push(&mut self, order: Order) -> Result<(), SubmitError> {
-        let bytes = self.pending_bytes + order.size();
-        if self.pending_orders == MAX_PENDING_COMMANDS || bytes > MAX_PENDING_BYTES {
-            return Err(SubmitError::Backlog);
-        }
-        (self.pending_orders, self.pending_bytes) = (self.pending_orders + 1, bytes);
-        let item = Item::Order(order);
-        self.loose_bytes += item.wire_size();
-        self.loose.push_back(item);
-        Ok(())
+    pub fn push(&mut self, order: Item) {
+        self.loose_bytes += order.wire_size();
+        self.loose.push_back(order);
     }
 
-    pub fn on_run(&mut self, order: &Order) {
-        self.pending_orders -= 1;
-        self.pending_bytes -= order.size();
+    /// Our stream has ended, and these will never be in it.
+    pub fn clear(&mut self) {
+        *self = Self { next_bulk: self.next_bulk, ..Self::default() };
     }
 
     /// The bytes of the orders that are waiting for room in the input packets.
     pub fn loose_bytes(&self) -> usize {
         self.loose_bytes
-    }
-
-    pub fn loose(&self) -> impl Iterator<Item = &Order> {
-        self.loose.iter().filter_map(Item::as_order)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -112,8 +98,8 @@ impl Outbox {
         Some(item)
     }
 
-    /// Packs all loose orders, if they are too much to wait for room in the input packets.
-    pub fn pack(&mut self, receivers: PeerSet, is_thin: bool) -> Option<(BulkId, Vec<Order>)> {
+    /// Packs the loose orders, if they are too much to wait for room in the input packets.
+    pub fn pack(&mut self, receivers: PeerSet, is_thin: bool) -> Option<(BulkId, Vec<Item>)> {
         if self.loose_bytes <= if is_thin { LONGEST_THIN_QUEUE } else { LONGEST_INLINE_QUEUE }
             && self.loose.iter().all(|item| item.wire_size() <= LARGEST_INLINE_ITEM)
         {
@@ -122,12 +108,13 @@ impl Outbox {
         let id = self.next_bulk;
         self.next_bulk.0 = id.0.wrapping_add(1);
         self.bulk.push_back(Bulk { id, missing_at: receivers });
-        self.loose_bytes = 0;
-        let orders = self.loose.drain(..).filter_map(|item| match item {
-            Item::Order(order) => Some(order),
-            _ => None,
-        });
-        Some((id, orders.collect()))
+        let (mut orders, mut bytes) = (Vec::new(), 0);
+        while let Some(order) = self.loose.pop_front_if(|_| bytes < MAX_PENDING_BYTES) {
+            bytes += order.wire_size();
+            orders.push(order);
+        }
+        self.loose_bytes -= bytes;
+        Some((id, orders))
     }
 
     /// The bulk commands that are under way have to reach this peer too.

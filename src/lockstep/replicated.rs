@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::Order;
+use super::entry::{ActionCount, Order};
 use super::seating::Seating;
 use crate::game::{Change, DropReason, Pace, PaceRequest, RawCommand, RawTick, Speed};
 use crate::ids::{ClockTick, CommandId, PeerId, PeerSet, SeatId, SeatSet, TickNumber, TurnNumber};
@@ -18,6 +18,7 @@ const MAX_HELD_CHANGES: usize = 4096;
 struct CommandCount {
     /// Through all of the peer's stays in the match.
     run: CommandId,
+    merged: ActionCount,
     held: usize,
     held_bytes: usize,
 }
@@ -37,6 +38,8 @@ pub struct ReplicatedState {
     played: SeatSet,
     wants_save: bool,
     may_save_on: ClockTick,
+    /// The latest view that any stream has acknowledged.
+    pub view: u32,
 }
 
 impl ReplicatedState {
@@ -46,6 +49,7 @@ impl ReplicatedState {
             played: seating.played(),
             wants_save: false,
             may_save_on: ClockTick(0),
+            view: 0,
             seating,
             pace: Pace::default(),
             paused_for: Duration::ZERO,
@@ -102,6 +106,15 @@ impl ReplicatedState {
         self.counts.get(&peer).map_or(CommandId(0), |count| count.run)
     }
 
+    /// The numbers of this peer's next order and next request.
+    pub fn merged(&self, peer: PeerId) -> ActionCount {
+        self.counts.get(&peer).map(|count| count.merged).unwrap_or_default()
+    }
+
+    pub fn merged_mut(&mut self, peer: PeerId) -> &mut ActionCount {
+        &mut self.counts.entry(peer).or_default().merged
+    }
+
     /// This peer's commands that a pause is holding. `None` stands for one that will be skipped.
     pub fn held_for(&self, peer: PeerId) -> impl Iterator<Item = Option<(SeatId, &[u8])>> {
         let own = self.commands.iter().filter(move |(sender, _)| *sender == peer);
@@ -110,14 +123,21 @@ impl ReplicatedState {
 
     pub fn on_drop(&mut self, peer: PeerId, reason: DropReason) {
         self.commands.retain(|&(sender, _)| sender != peer);
-        self.counts.entry(peer).and_modify(|count| (count.held, count.held_bytes) = (0, 0));
+        let count = self.counts.entry(peer).or_default();
+        (count.held, count.held_bytes) = (0, 0);
+        // A proxy may still hold some of its actions, and their numbers must not fit after its return.
+        for number in [&mut count.merged.orders, &mut count.merged.requests] {
+            *number = number.wrapping_add(MAX_PENDING_COMMANDS as u64);
+        }
         self.seating.drop_peer(peer, reason, &mut self.changes);
         if self.pace.paused_by == Some(peer) {
             self.grant(peer, PaceRequest::Resume);
         }
     }
 
-    pub fn on_return(&mut self, peer: PeerId) {
+    /// A player who had no part in the match, for now or so far, plays from the next tick on.
+    pub fn on_arrival(&mut self, peer: PeerId, late_seat: Option<SeatId>) {
+        late_seat.inspect(|&seat| self.seating.join(seat, peer, &mut self.changes));
         self.seating.restore_peer(peer, &mut self.changes);
     }
 
@@ -189,11 +209,8 @@ impl ReplicatedState {
         tick.commands.clear();
         for (sender, command) in self.commands.drain(..) {
             let count = self.counts.entry(sender).or_default();
-            *count = CommandCount {
-                run: CommandId(count.run.0.wrapping_add(1)),
-                held: 0,
-                held_bytes: 0,
-            };
+            count.run.0 = count.run.0.wrapping_add(1);
+            (count.held, count.held_bytes) = (0, 0);
             tick.commands.extend(command);
         }
         if tick.commands.len() > 1 {

@@ -14,15 +14,23 @@ struct SeatState {
     reserved_for: Option<PeerId>,
 }
 
+impl SeatState {
+    fn held_by(peer: PeerId) -> Self {
+        Self { holder: Some(peer), is_vacant: false, reserved_for: None }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Seating {
     seats: Vec<SeatState>,
+    /// Those that a latecomer has taken.
+    joined: SeatSet,
 }
 
 impl Seating {
     pub fn new(holders: Vec<Option<PeerId>>) -> Self {
         let state = |holder| SeatState { holder, is_vacant: false, reserved_for: None };
-        Self { seats: holders.into_iter().map(state).collect() }
+        Self { seats: holders.into_iter().map(state).collect(), joined: SeatSet::default() }
     }
 
     fn seats_mut(&mut self) -> impl Iterator<Item = (SeatId, &mut SeatState)> {
@@ -72,8 +80,18 @@ impl Seating {
     pub fn restore_peer(&mut self, peer: PeerId, changes: &mut Vec<Change>) {
         for (seat, state) in self.seats_mut().filter(|(_, state)| state.reserved_for == Some(peer))
         {
-            *state = SeatState { holder: Some(peer), is_vacant: false, reserved_for: None };
+            *state = SeatState::held_by(peer);
             changes.push(Change::Rejoined { seat, peer });
+        }
+    }
+
+    /// Gives a latecomer its seat, unless it has had that before.
+    pub fn join(&mut self, seat: SeatId, peer: PeerId, changes: &mut Vec<Change>) {
+        if let Some(state) =
+            self.seats.get_mut(seat.index()).filter(|_| !self.joined.contains(seat))
+        {
+            (*state, self.joined) = (SeatState::held_by(peer), self.joined.with(seat, true));
+            changes.push(Change::Joined { seat, peer });
         }
     }
 

@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use super::copies::SHORTEST_TICK;
 use super::schedule::Cadence;
 use crate::net::Uplink;
 use crate::time::{Moment, millis};
@@ -15,6 +16,8 @@ const PACKET_WIRE_BYTES: u64 = 58;
 /// Bytes a second that input packets may take on any line. Up to 18 players send on every tick at 60 ticks a
 /// second, and up to 32 on every second tick.
 const PACKET_BUDGET: u64 = 60_000;
+/// The same for the referee of a star, which is on a server's line. It sends to up to 71 players on every tick.
+const HUB_PACKET_BUDGET: u64 = 250_000;
 /// While bulk data waits, empty input packets take at most this many percent of a limit.
 const SHARE_PERCENT: u64 = 55;
 
@@ -26,12 +29,17 @@ const LONGEST_STRETCH: Duration = millis(700);
 /// How far ahead of the limit we may be before new commands have to wait.
 const TOLERATED_EXCESS: Duration = millis(60);
 
+const SPARSE_GAP: Duration = millis(40);
+const LONGEST_SPARSE_INTERVAL: Duration = millis(450);
+
 #[derive(Clone, Copy)]
 pub struct SendRate {
     /// The least time between two input packets to one player.
     pub interval: Duration,
     /// The most, however full the line.
     pub longest: Duration,
+    /// Ticks are long, and there is room to send each packet twice.
+    pub offers_copies: bool,
     /// Set if the line sets the pace.
     thin: Option<Thin>,
 }
@@ -48,7 +56,7 @@ struct Thin {
 impl SendRate {
     pub fn new(
         rate: Cadence,
-        recipients: usize,
+        (recipients, is_hub): (usize, bool),
         limit: Option<u64>,
         has_bulk: bool,
         delay: Duration,
@@ -56,21 +64,34 @@ impl SendRate {
         let recipients = recipients.max(1) as u64;
         let on_every_tick = recipients * PACKET_WIRE_BYTES * u64::from(rate.ticks_in_period())
             / Cadence::PERIOD.as_secs();
+        let most = if is_hub { HUB_PACKET_BUDGET } else { PACKET_BUDGET };
         let within = |budget: u64| {
-            rate.duration_of(on_every_tick.div_ceil(budget.clamp(1, PACKET_BUDGET)).max(1) as u32)
+            rate.duration_of(on_every_tick.div_ceil(budget.clamp(1, most)).max(1) as u32)
         };
-        let (free, shared) = (
-            within(PACKET_BUDGET),
-            within(limit.map_or(PACKET_BUDGET, |limit| limit * SHARE_PERCENT / 100)),
-        );
+        let budget = limit.map_or(most, |limit| limit * SHARE_PERCENT / 100);
+        let (free, shared) = (within(most), within(budget));
         let Some(limit) = limit.filter(|_| shared > free) else {
-            return Self { interval: free, longest: free, thin: None };
+            let offers_copies =
+                rate.tick() >= SHORTEST_TICK && 2 * on_every_tick <= budget.min(most);
+            return Self { interval: free, longest: free, offers_copies, thin: None };
         };
         let (share, longest) = ((limit / recipients).max(1), shared.max(delay));
         let carries =
             (share * longest.as_millis() as u64 / 1000).saturating_sub(PACKET_WIRE_BYTES) as usize;
         let thin = Thin { share, lead: rate.tick().saturating_sub(millis(20)), carries };
-        Self { interval: if has_bulk { shared } else { free }, longest, thin: Some(thin) }
+        Self {
+            interval: if has_bulk { shared } else { free },
+            longest,
+            offers_copies: false,
+            thin: Some(thin),
+        }
+    }
+
+    /// For a peer that has no stream. All its packets together take about as much as one player's would.
+    pub fn sparse(rate: Cadence, recipients: usize) -> Self {
+        let interval =
+            (SPARSE_GAP * recipients as u32).min(LONGEST_SPARSE_INTERVAL).max(rate.tick());
+        Self { interval, longest: interval, offers_copies: false, thin: None }
     }
 
     /// The time between two input packets to one player when there is nothing to say.

@@ -89,6 +89,10 @@ impl SpeedEstimator {
             .is_some_and(|late_run| late_run.ticks > 2 || late_run.earlier.is_some())
     }
 
+    pub fn reset(&mut self) {
+        *self = Self::new(self.rate);
+    }
+
     /// Forgets the ticks so far, since the clock has been moved.
     pub fn restart(&mut self) {
         self.late_run = None;
@@ -130,8 +134,7 @@ impl SpeedEstimator {
         }
         if self.capacity > speed {
             // We are not what holds the match back any more.
-            *self = Self::new(self.rate);
-            return;
+            return self.reset();
         }
         self.capacity = Speed::percent(speed.as_percent() * (100 + self.rise_percent) / 100);
         (self.trial_at, self.rise_percent) =

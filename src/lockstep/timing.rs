@@ -1,19 +1,20 @@
 //! What we know of another player from its input packets: how it is doing, and where its clock stands.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::packet::Header;
 use super::schedule::Cadence;
+use super::staleness::{Sample, StalenessMeter};
 use crate::ids::{ClockTick, PeerId};
-use crate::time::{Moment, micros, millis};
+use crate::time::{Moment, from_micros, micros, millis};
 
-/// No delay that players would bear could cover a longer gap, so it does not count as lag.
-const OUTAGE: Duration = millis(1000);
 /// For so long a peer may go quiet, or run no tick, before that is the reason given for a wait.
 const NOTICEABLE: Duration = millis(150);
 /// The lead is a running mean over about so many input packets.
 const LEAD_MEMORY: i64 = 16;
 const LARGEST_LEAD_MICROS: i64 = 2_000_000;
+const PEAK_MEMORY: Duration = millis(2000);
 
 /// A player for whom the match is waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +24,8 @@ pub struct Awaited {
     pub peer: PeerId,
     /// Why it is late.
     pub reason: WaitReason,
-    /// If it is silent, how long until the match goes on without it.
+    /// If it is silent, how long until the match goes on without waiting for it. It then
+    /// [trails](crate::Event::Trailing), or is dropped.
     pub dropped_in: Option<Duration>,
 }
 
@@ -33,7 +35,7 @@ pub struct Awaited {
 pub enum WaitReason {
     /// Nothing arrives from it.
     Silent,
-    /// Its datagrams arrive, but late. Adaptive turns will grow to cover this.
+    /// Its datagrams arrive, but late. Adaptive turns will grow to cover this, or it will trail.
     Lag,
     /// Its lag is more than the longest turns allowed can cover.
     LagPastCeiling,
@@ -53,30 +55,33 @@ pub struct OwnPhase {
     pub tick_length: Duration,
 }
 
-#[derive(Clone, Copy)]
-struct LastPacket {
-    due: ClockTick,
-    stalled: bool,
-    behind: bool,
-    /// When it was last seen to run a tick or to wait for one, by our clock.
-    current_as_of: Moment,
-    arrived: Moment,
+/// What one input packet has shown.
+pub struct Samples {
+    pub of_all: Option<Sample>,
+    pub without_copies: Option<Sample>,
 }
 
 #[derive(Default)]
 pub struct PeerTiming {
-    last: Option<LastPacket>,
+    meter: StalenessMeter,
+    without_copies: StalenessMeter,
     heard_at: Option<Moment>,
-    /// The worst staleness of late, and when it ended. All that was sent before then may share its cause.
-    spike: (Duration, Moment),
+    has_run: ClockTick,
     staleness: Duration,
     mean_staleness: i64,
+    /// The microseconds between two of its input packets as they were sent, as a running mean.
+    mean_gap: i64,
     /// Microseconds by which our ticks fall due before its own.
     lead: i64,
+    /// The worst staleness in about the last [`PEAK_MEMORY`], and when that was.
+    peak: (Duration, Moment),
+    /// The last tick for which it has said that it holds all input.
+    pub holds: ClockTick,
+    pub trails: bool,
 }
 
 impl PeerTiming {
-    /// Takes an input packet, and returns how stale our word from this peer had become, if that counts.
+    /// Takes an input packet.
     ///
     /// `own` is `None` while we are stalled, when our clock is about to move anyway.
     pub fn on_packet(
@@ -86,7 +91,7 @@ impl PeerTiming {
         sent_at: Moment,
         own: Option<OwnPhase>,
         interval: Duration,
-    ) -> Option<Duration> {
+    ) -> Samples {
         self.heard_at = Some(now);
         if let Some(own) = own.filter(|_| header.on_tick) {
             let ticks_apart = i64::from(header.due.0) - i64::from(own.due.0);
@@ -94,49 +99,69 @@ impl PeerTiming {
             let lead = sent_at.micros_after(ours).clamp(-LARGEST_LEAD_MICROS, LARGEST_LEAD_MICROS);
             self.lead += (lead - self.lead) / LEAD_MEMORY;
         }
-        // A stalled peer repeats itself through no fault of its own. A busy one is really late.
-        let is_newer = |old: LastPacket| {
-            header.due > old.due
-                || header.stalled && header.due == old.due && sent_at > old.current_as_of
+        let measure = |meter: &mut StalenessMeter| {
+            meter.on_packet(now, header, sent_at, interval).filter(|_| !self.trails)
         };
-        if !self.last.is_none_or(is_newer) {
-            return None;
-        }
-        let last = LastPacket {
-            due: header.due,
-            stalled: header.stalled,
-            behind: header.behind,
-            current_as_of: sent_at,
-            arrived: now,
+        let samples = Samples {
+            of_all: measure(&mut self.meter),
+            without_copies: (!header.copies.is_copy)
+                .then(|| measure(&mut self.without_copies))
+                .flatten(),
         };
-        // No delay would help a machine that is too slow, or a newcomer that is not playing yet.
-        let old = self.last.replace(last).filter(|old| !header.behind && old.due > ClockTick(0))?;
-        let (staleness, (peak, peaked_at)) = (now - old.current_as_of, self.spike);
-        if now - old.arrived >= OUTAGE + interval + interval {
-            self.spike = (Duration::MAX, now);
-            return None;
+        if let Some(Sample { staleness, gap, .. }) = samples.of_all {
+            self.staleness = staleness;
+            if staleness >= self.recent_peak(now) {
+                self.peak = (staleness, now);
+            }
+            self.mean_gap += (micros(gap) - self.mean_gap) / 32;
+            self.mean_staleness += (micros(staleness) - self.mean_staleness) / 32;
         }
-        if old.current_as_of >= peaked_at || staleness > peak {
-            self.spike = (staleness, now);
-        } else if staleness < peak - peak / 8 {
-            // What was held up is arriving all at once, and the game has stalled for it only once.
-            return None;
+        samples
+    }
+
+    pub fn mean_gap(&self) -> Duration {
+        from_micros(self.mean_gap)
+    }
+
+    pub fn recent_peak(&self, now: Moment) -> Duration {
+        if now - self.peak.1 <= PEAK_MEMORY { self.peak.0 } else { self.staleness }
+    }
+
+    /// The tick that is due there by now, if it has not been held up since its last word.
+    pub fn due_by(&self, now: Moment, rate: Cadence) -> Option<ClockTick> {
+        self.meter.last.map(|last| last.due + rate.ticks_nearest(now - last.current_as_of))
+    }
+
+    pub fn set_trailing(&mut self, trails: bool) {
+        if std::mem::replace(&mut self.trails, trails) != trails {
+            (self.lead, self.mean_staleness, self.staleness, self.peak) = Default::default();
         }
-        self.staleness = staleness;
-        self.mean_staleness += (micros(staleness) - self.mean_staleness) / 32;
-        Some(self.staleness)
+    }
+
+    /// Notes how far it has got. What it has run in a later view than ours may not be what we are running.
+    pub fn on_progress(&mut self, header: &Header, own_view: u32) {
+        if header.view <= own_view {
+            self.has_run = self.has_run.max(header.due - 1);
+        }
     }
 
     /// The last tick that it is known to have run.
     pub fn has_run(&self) -> ClockTick {
-        self.last.map_or(ClockTick(0), |last| last.due - 1)
+        self.has_run
     }
 
     /// When `tick` fell due there, going by its last word.
     pub fn time_of(&self, tick: ClockTick, rate: Cadence) -> Option<Moment> {
-        self.last
+        self.meter
+            .last
             .filter(|last| last.due >= tick)
             .map(|last| last.current_as_of - rate.duration_of(last.due.0 - tick.0))
+    }
+
+    /// Whether its packets still come, and have for so long shown neither a new tick nor a wait for one.
+    pub fn has_hung_for(&self, span: Duration, now: Moment) -> bool {
+        let hung_until = self.heard_at.filter(|&at| now - at < span);
+        self.meter.last.zip(hung_until).is_some_and(|(last, until)| until - last.arrived >= span)
     }
 
     pub fn was_heard(&self) -> bool {
@@ -161,15 +186,17 @@ impl PeerTiming {
         &self,
         now: Moment,
         interval: Duration,
-        longest_delay: Duration,
+        delays: &RangeInclusive<Duration>,
     ) -> WaitReason {
         let is_old = |at: Moment| now - at > NOTICEABLE + interval * 2;
-        match self.last {
+        match self.meter.last {
             _ if self.heard_at.is_none_or(is_old) => WaitReason::Silent,
             Some(last) if is_old(last.arrived) => WaitReason::Busy,
             Some(last) if last.behind => WaitReason::Slow,
-            _ if self.staleness > longest_delay => WaitReason::LagPastCeiling,
-            Some(last) if last.stalled && now - last.current_as_of < NOTICEABLE => {
+            _ if self.staleness > *delays.end() => WaitReason::LagPastCeiling,
+            Some(last)
+                if last.stalled && now - last.current_as_of < NOTICEABLE.max(*delays.start()) =>
+            {
                 WaitReason::Waiting
             }
             _ => WaitReason::Lag,

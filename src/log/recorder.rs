@@ -185,7 +185,8 @@ impl ActiveRecording {
     }
 
     pub fn on_tick(&mut self, tick: TickNumber, checksum: Option<Checksum>) {
-        if let Some((last, _)) = &mut self.at {
+        // After a rewind, the game runs some ticks again that are recorded already.
+        if let Some((last, _)) = self.at.as_mut().filter(|(last, _)| tick > *last) {
             *last = tick;
             self.unsettled.push_back((tick, Pending::Step(checksum)));
         }
@@ -224,6 +225,20 @@ impl ActiveRecording {
                 _ => self.ready.push(Record::Ticks(Ticks { first: tick, steps: vec![step] })),
             }
         }
+    }
+
+    /// The ticks after this one are void. None of them is settled.
+    pub fn take_back(&mut self, stands: TickNumber) {
+        let is_void_splice = |(tick, pending): &(TickNumber, Pending)| {
+            *tick > stands
+                && matches!(pending, Pending::Keyframe(it, _) if it.reason != KeyframeReason::Interval)
+        };
+        let has_base = !self.unsettled.iter().any(is_void_splice);
+        self.unsettled.retain(|&(tick, _)| tick <= stands);
+        self.at = self
+            .at
+            .filter(|_| has_base)
+            .map(|(last, keyframe)| (last.min(stands), keyframe.min(stands)));
     }
 
     /// This peer has been dropped, and goes on only from another's state.

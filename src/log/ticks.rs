@@ -117,6 +117,14 @@ impl TickLog {
         }
     }
 
+    /// The ticks after `at` are void. None of them has been passed on.
+    pub fn truncate(&mut self, at: TickPosition) {
+        while let Some((entry, _)) = self.entries.pop_back_if(|(_, stamp)| stamp.clock > at.clock) {
+            self.bytes -= entry.size();
+        }
+        self.pace = at.pace;
+    }
+
     /// Our own state was wrong from `since` on.
     pub fn void_checksums(&mut self, since: TickNumber) {
         for (entry, _) in self.entries.iter_mut().rev().take_while(|(entry, _)| entry.tick >= since)

@@ -4,13 +4,14 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Opening;
 use crate::codec::Payload;
 use crate::game::{Recovery, Speed};
-use crate::limits::{MAX_SEATS, MAX_SPECTATORS, MAX_TEXT_BYTES, MAX_TICK_RATE};
+use crate::limits::{MAX_SEATS, MAX_SPECTATORS, MAX_STAR_SEATS, MAX_TEXT_BYTES, MAX_TICK_RATE};
 use crate::lobby::{
     ContentHash, GameBuild, HostPolicy, LobbyConfig, Password, Profile, Rules, SharedFile,
 };
-use crate::lockstep::{Delay, TickRate, TurnPolicy};
+use crate::lockstep::{Delay, TickRate, Tolerance, TurnPolicy};
 use crate::log::Save;
 use crate::net::servers::turn::Credentials;
 use crate::net::{PublicKey, RoomCode};
@@ -47,6 +48,7 @@ pub struct Config {
     tick_rate: u32,
     turn: Duration,
     turns_are_fixed: bool,
+    tolerance: Tolerance,
     check_every: u32,
     recovery: Recovery,
     trusts_host: bool,
@@ -64,6 +66,8 @@ pub struct Config {
     slowest: Speed,
     spectates: bool,
     referees: bool,
+    is_star: bool,
+    allows_drop_in: bool,
     spectators: usize,
     spectator_delay: Duration,
     upload_limit: Option<u32>,
@@ -121,6 +125,11 @@ pub enum ConfigError {
         /// What it is.
         setting: &'static str,
     },
+    /// A [star](Config::star) needs a [referee](Config::referee) at its centre.
+    #[error(
+        "a star, which any match of more than {MAX_SEATS} seats is, must be hosted by a referee"
+    )]
+    StarWithoutReferee,
 }
 
 /// A config that has been checked, in the shape in which the parts of the engine take it.
@@ -158,6 +167,7 @@ impl Config {
             tick_rate: 60,
             turn: millis(1000),
             turns_are_fixed: false,
+            tolerance: Tolerance { shared_delay: millis(250), patience: millis(2000) },
             check_every: 1,
             recovery: Recovery::default(),
             trusts_host: false,
@@ -175,6 +185,8 @@ impl Config {
             slowest: Speed::percent(25),
             spectates: false,
             referees: false,
+            is_star: false,
+            allows_drop_in: false,
             spectators: 0,
             spectator_delay: Duration::ZERO,
             upload_limit: None,
@@ -211,7 +223,8 @@ impl Config {
         Self { host_key: Some(key), ..self }
     }
 
-    /// *Host.* The number of seats, from 1 to 32. The default is 2.
+    /// *Host.* The number of seats, from 1 to 32, or with a [referee](Self::referee) to 128. The default is 2. With more than
+    /// 32, the match is a [star](Self::star).
     pub fn seats(self, seats: usize) -> Self {
         Self { seats, ..self }
     }
@@ -235,6 +248,21 @@ impl Config {
     /// *Host.* Keeps turns at this length, to the nearest half tick, whatever the network does.
     pub fn fixed_turns(self, length: Duration) -> Self {
         Self { turn: length, turns_are_fixed: true, ..self }
+    }
+
+    /// *Host.* The longest delay that all players take on for the sake of a minority. A minority that needs more
+    /// [trails](crate::Event::Trailing). If most players need more, turns grow for all. The default is 250 ms.
+    pub fn shared_delay(mut self, shared_delay: Duration) -> Self {
+        self.tolerance.shared_delay = shared_delay;
+        self
+    }
+
+    /// *Host.* How long the match halts for one player in all, before it goes on and that player
+    /// [trails](crate::Event::Trailing). A second of it is regained every two minutes. The default is 2 seconds.
+    /// With a minute or more, nobody ever trails for any reason.
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.tolerance.patience = patience;
+        self
     }
 
     /// *Host.* Checksums the state only after every so many ticks. The default is 1.
@@ -324,7 +352,8 @@ impl Config {
     }
 
     /// *Host.* The least speed to which a slow machine can bring the match. The default is 25%. Below
-    /// that, and with [`Speed::MAX`] always, the others stall for it instead.
+    /// that, and with [`Speed::MAX`] always, it [trails](crate::Event::Trailing) instead. If it cannot, as one of
+    /// two players, the others stall for it.
     pub fn slowest_speed(self, slowest: Speed) -> Self {
         Self { slowest, ..self }
     }
@@ -347,6 +376,19 @@ impl Config {
     /// *Host.* Hosts as a referee, which runs the game and relays, and takes no seat.
     pub fn referee(self, referees: bool) -> Self {
         Self { referees, ..self }
+    }
+
+    /// *Host.* Links the players to the [referee](Self::referee) alone, so that they never learn each other's
+    /// addresses, and their upload does not grow with their number. Each command then takes a round trip to the
+    /// referee. If the referee is lost, each player can save the match, and nobody can go on.
+    pub fn star(self, is_star: bool) -> Self {
+        Self { is_star, ..self }
+    }
+
+    /// *Host.* Lets a new player join a running match, under the same checks as in the lobby. It gets an open seat,
+    /// or else an AI's, and `step` sees [`Change::Joined`](crate::Change::Joined). By default nobody may.
+    pub fn drop_in(self, allows_drop_in: bool) -> Self {
+        Self { allows_drop_in, ..self }
     }
 
     /// The bytes a second that this peer's line can send, with IP headers. The engine sends less
@@ -398,11 +440,32 @@ impl Config {
         self
     }
 
+    pub(crate) fn check_for(self, opening: &Opening) -> Result<Settings, ConfigError> {
+        // A joiner may give a large save with no referee, to be spared its download.
+        if matches!(opening, Opening::Host(_))
+            && self.seat_count() > MAX_SEATS
+            && self.save.is_some()
+            && !self.referees
+        {
+            return Err(ConfigError::StarWithoutReferee);
+        }
+        self.check()
+    }
+
+    fn seat_count(&self) -> usize {
+        self.save.as_ref().map_or(self.seats, |save| save.setup().lobby().seats().len())
+    }
+
     pub(crate) fn check(self) -> Result<Settings, ConfigError> {
         let in_millis = |setting, span: Duration, range| {
             within(setting, span.as_millis().try_into().unwrap_or(u64::MAX), range)
         };
-        within("the number of seats", self.seats as u64, 1..=MAX_SEATS as u64)?;
+        let is_star = self.is_star || self.referees && self.seat_count() > MAX_SEATS;
+        let most_seats = if self.referees { MAX_STAR_SEATS } else { MAX_SEATS };
+        within("the number of seats", self.seats as u64, 1..=most_seats as u64)?;
+        if self.is_star && !self.referees {
+            return Err(ConfigError::StarWithoutReferee);
+        }
         within("the tick rate", self.tick_rate.into(), 1..=MAX_TICK_RATE.into())?;
         within("the ticks between checksums", self.check_every.into(), 1..=100_000)?;
         within(
@@ -467,15 +530,24 @@ impl Config {
                     recovery: self.recovery,
                     trusts_host: self.trusts_host,
                     slowest: self.slowest,
+                    tolerance: Tolerance {
+                        shared_delay: self
+                            .tolerance
+                            .shared_delay
+                            .min(millis(*TIMEOUT_MILLIS.end())),
+                        ..self.tolerance
+                    },
                     spectators: self.spectators as u8,
                     spectator_delay: self.spectator_delay,
                     has_password,
                     reviews_joins: self.review_joins,
+                    allows_drop_in: self.allows_drop_in,
                 },
 
                 review_changes: self.review_changes,
                 auto_start: self.auto_start,
                 referees: self.referees,
+                is_star,
                 loading_time: self.loading_time,
             },
             host_key: self.host_key,

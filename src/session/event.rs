@@ -1,7 +1,7 @@
 //! What a session tells the game.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::codec::Payload;
 use crate::game::{Checksum, DropReason, GameError, Pace, PaceRequest};
 use crate::ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 use crate::lobby::{JoinError, LobbyError, LobbyEvent, MatchSetup, SharedFile};
-use crate::lockstep::Awaited;
+use crate::lockstep::{Awaited, TrailReason, Trailing};
 use crate::log::{Repair, Save, SaveError};
 use crate::net::{Mesh, NetworkEvent, Remote, Route};
 use crate::sync::{FileEvent, Ticket};
@@ -69,6 +69,27 @@ pub enum Event {
     Waiting(Vec<Awaited>),
     /// The wait is over.
     WaitOver,
+    /// The match no longer waits for a player, which may be this one. It keeps its seats and plays on, and its
+    /// commands take longer. [`Stats::trailing`] says how far behind it is.
+    #[non_exhaustive]
+    Trailing {
+        /// The player.
+        peer: PeerId,
+        /// Why it trails.
+        reason: TrailReason,
+        /// The last tick that had run here.
+        tick: TickNumber,
+    },
+    /// A player who was [trailing](Self::Trailing) is in step again.
+    #[non_exhaustive]
+    InStep {
+        /// The player.
+        peer: PeerId,
+    },
+    /// This peer trails, and had run these ticks with input that never reached the others. The game's state is
+    /// [restored](Self::Restored) and they run again, as the others ran them. No command is lost: one of ours that
+    /// ran on them runs on a later tick instead.
+    TakenBack(RangeInclusive<TickNumber>),
     /// Our state differs from a peer's. For a player, a diagnosis follows.
     Desync(Desync),
     /// The players have found out who has desynced and where. The [`Recovery`](crate::Recovery)
@@ -253,6 +274,8 @@ pub struct Stats {
     pub pace: Pace,
     /// The player whose commands take the longest to get here. If turns are long, its network or ours is why.
     pub furthest: Option<PeerId>,
+    /// The players for whom the match does not wait, in the order of their ids.
+    pub trailing: Vec<Trailing>,
     /// The link to each other peer, in the order of their ids.
     pub links: Vec<LinkStats>,
 }
@@ -302,6 +325,8 @@ impl Event {
                 | Self::Network(_)
                 | Self::Waiting(_)
                 | Self::WaitOver
+                | Self::Trailing { .. }
+                | Self::InStep { .. }
                 | Self::Pace(_)
                 | Self::Denied(_)
                 | Self::Message { .. }

@@ -355,7 +355,7 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
         self.endpoint().with(|engine, now| engine.ticket(now))
     }
 
-    /// Has every peer wait this long from now, up to ten minutes, before it drops a silent player.
+    /// Has every peer wait this long from now, up to ten minutes, before it drops a silent player or has one trail.
     /// Any player may ask; who is allowed to is for the game to say.
     pub fn extend_wait(&self, by: Duration) {
         self.endpoint().act(|engine, now| {
@@ -467,11 +467,9 @@ impl<C> Session<C> {
     ) -> Result<(), SendError> {
         let message = Payload::new(message)?;
         self.endpoint().act(|engine, now| {
-            let (_, mut net) = engine
-                .role(now)
-                .filter(|(role, _)| role.lobby().is_some())
-                .ok_or(SendError::NotConnected)?;
-            messages::send(to, &message, delivery, &mut net)
+            let (role, mut net) = engine.role(now).ok_or(SendError::NotConnected)?;
+            let place = role.lobby().zip(role.own_id()).ok_or(SendError::NotConnected)?;
+            messages::send(to, message, delivery, place, &mut net)
         })
     }
 

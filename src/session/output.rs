@@ -23,6 +23,8 @@ pub enum Output {
     FeedEnded(Option<FinalResult>),
     /// The match is over for this peer. It is not known how if the last player has left it.
     Over(Option<FinalResult>),
+    /// We have trailed to the last tick of a match that is over, and our state is not the others'.
+    WrongLastState,
     /// The match will end void, and this state is to be offered as a save.
     LastAgreed(HeldState),
     Failed(SessionError),

@@ -12,7 +12,7 @@ use crate::limits::{MAX_COMMAND_BYTES, MAX_PEERS, MAX_PENDING_COMMANDS};
 const LONGEST_SECONDS: f64 = 1e7;
 const LARGEST_DRIFT_PPM: i32 = 100_000;
 pub(super) const LAST_GASP: Duration = Duration::from_millis(100);
-const FORMS: &str = "expected kill, leave, kick, eject, rebind, save, playon, desync or diverge:SLOT@T; \
+const FORMS: &str = "expected kill, join, leave, kick, eject, rebind, save, playon, desync or diverge:SLOT@T; \
                      handover:A-B@T; restart, outage, pause or hitch:SLOT@T+D; \
                      cut or oneway:A-B@T[+D]; split:A,B,..@T[+D]; slow, speed or drift:SLOT@T=N; \
                      loss, duplicate, reorder or corrupt:SLOT@T+D=PERCENT; or burst:SLOT@T=COUNTxBYTES";
@@ -26,6 +26,7 @@ const FORMS: &str = "expected kill, leave, kick, eject, rebind, save, playon, de
 /// | `restart:SLOT@T+D` | it dies, and starts afresh `D` later with only its ticket |
 /// | `pause:SLOT@T+D`, `speed:SLOT@T=PERCENT` | it pauses the match for `D`; it asks for that speed |
 /// | `leave:SLOT@T`, `kick:SLOT@T` | it leaves; the host kicks it |
+/// | `join:SLOT@T` | the match starts with this seat open, and a new player drops in |
 /// | `outage:SLOT@T+D` | nothing reaches or leaves it for `D` |
 /// | `cut:A-B@T[+D]`, `oneway:A-B@T[+D]` | the path between two fails, both ways or from A to B |
 /// | `split:A,B,..@T[+D]` | every path between these and the rest fails |
@@ -57,6 +58,7 @@ pub(super) enum FaultKind {
     Revive,
     Pause(Duration),
     Speed(Speed),
+    Join,
     Leave,
     Kick,
     Outage(Duration),
@@ -113,6 +115,7 @@ impl Fault {
     pub(super) fn name(&self) -> &'static str {
         match self.kind {
             FaultKind::Kill | FaultKind::Fade => "kill",
+            FaultKind::Join => "join",
             FaultKind::Leave => "leave",
             FaultKind::Restart(_) | FaultKind::Revive => "restart",
             FaultKind::Pause(_) => "pause",
@@ -135,6 +138,22 @@ impl Fault {
             FaultKind::Save => "save",
             FaultKind::PlayOn => "playon",
         }
+    }
+
+    /// Whether it can take a peer out of the match, or keep datagrams from it.
+    pub(super) fn can_part_peers(&self) -> bool {
+        use FaultKind::*;
+        !matches!(
+            self.kind,
+            Join | Pause(_)
+                | Speed(_)
+                | Drift(_)
+                | Burst { .. }
+                | Desync
+                | HandOver(_)
+                | Save
+                | PlayOn
+        )
     }
 
     /// The steps in which it happens.
@@ -222,6 +241,7 @@ fn parse(text: &str) -> Option<Fault> {
     let (has_end, lasts) = (lasts.is_some(), lasts.map_or(Some(Duration::MAX), seconds)?);
     let kind = match (name, &slots[1..], has_end, value) {
         ("kill", [], false, None) => FaultKind::Kill,
+        ("join", [], false, None) => FaultKind::Join,
         ("leave", [], false, None) => FaultKind::Leave,
         ("kick", [], false, None) => FaultKind::Kick,
         ("rebind", [], false, None) => FaultKind::Rebind,
@@ -288,7 +308,7 @@ mod tests {
 
     #[test]
     fn each_form_parses_and_shows_as_it_was_written() {
-        let forms = "kill:2@1.5 restart:1@2+3 pause:0@1+2 speed:1@2=150 leave:0@0 kick:1@2 rebind:1@2 desync:1@2 outage:2@1.001+3 hitch:1@2+0.25 \
+        let forms = "kill:2@1.5 restart:1@2+3 pause:0@1+2 speed:1@2=150 join:1@2 leave:0@0 kick:1@2 rebind:1@2 desync:1@2 outage:2@1.001+3 hitch:1@2+0.25 \
                      cut:2-0@1 oneway:0-2@1+3 split:1,3@2+30 slow:2@1=2.5 drift:1@0=-500 burst:2@1=400x16 \
                      loss:1@2+3=50 duplicate:1@2+3=5 reorder:1@2+3=5 corrupt:1@2+3=100 \
                      diverge:1@2 eject:1@2 handover:1-0@2 save:0@1 playon:2@30";

@@ -59,6 +59,11 @@ impl HistorySegment {
         }
     }
 
+    /// Forgets this tick and all after it.
+    pub fn take_back(&mut self, tick: TickNumber) {
+        self.steps.truncate(tick.0.saturating_sub(self.after.0 + 1) as usize);
+    }
+
     pub fn last(&self) -> TickNumber {
         self.after + self.steps.len() as u32
     }
@@ -149,7 +154,9 @@ impl<'a> History<'a> {
                     Change::Dropped { seat, .. } => {
                         drops.extend(holders.remove(&seat).map(|peer| (input.number, peer)))
                     }
-                    Change::HandedOver { seat, to: peer } | Change::Rejoined { seat, peer } => {
+                    Change::HandedOver { seat, to: peer }
+                    | Change::Rejoined { seat, peer }
+                    | Change::Joined { seat, peer } => {
                         holders.insert(seat, peer);
                     }
                     Change::Pace { .. } => {}
@@ -162,7 +169,7 @@ impl<'a> History<'a> {
     /// Whether at most one seat was played after any tick from this one on.
     pub fn has_lone_player_since(&self, tick: TickNumber, setup: &MatchSetup) -> bool {
         let count = |played: crate::ids::SeatSet| {
-            setup.played_seats().filter(|&seat| played.contains(seat)).count()
+            setup.lobby().seats().iter().filter(|seat| played.contains(seat.id())).count()
         };
         let (mut played, mut was_alone) = (setup.played_seats().collect(), false);
         for input in self.inputs() {

@@ -42,6 +42,8 @@ enum Leg {
 #[derive(Default)]
 pub(super) struct Line {
     uplink: Uplink,
+    /// In bits a second, in place of the profile's.
+    pub uplink_speed: Option<u64>,
     pub trace: Option<LinkTrace>,
     pub meter: Meter,
     pub down_until: Duration,
@@ -104,8 +106,8 @@ impl Internet {
     pub fn send(&mut self, now: Duration, sender: Machine, datagram: &Datagram<'_>) -> Option<()> {
         let line = &mut self.lines[sender.0];
         let size = line.meter.count(datagram.bytes.len());
-        let departure =
-            line.uplink.departure(now, size, &self.profile).filter(|_| line.is_up(now))?;
+        let profile = line.uplink_speed.into_iter().fold(self.profile, Profile::with_uplink);
+        let departure = line.uplink.departure(now, size, &profile).filter(|_| line.is_up(now))?;
         let SocketAddr::V4(to) = datagram.to.as_udp()? else { return None };
         let summit = self.topology.ascend(now, sender, to, datagram.hop_limit, &mut self.rng)?;
         let leaves = departure + self.link_delay(sender, now)?;

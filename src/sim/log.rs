@@ -1,6 +1,7 @@
 //! What one player did and saw, measured outside the engine: at `submit`, at `step` and on the wire.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -101,6 +102,8 @@ pub struct Log {
     pub(super) is_playing_on: bool,
     /// Its lobby had a player at the end who was still on its way back.
     pub(super) had_newcomer_at_the_end: bool,
+    /// The seats of the players who have dropped in, as its lobby has shown them.
+    pub(super) latecomers: BTreeMap<PeerId, SeatId>,
     /// The players whom it has seen go.
     pub(super) departed: PeerSet,
     /// One of those had not simply gone silent or crashed.
@@ -112,6 +115,8 @@ pub struct Log {
     pub(super) awaits_save: bool,
     /// Each with the number of the segment in which it came.
     pub(super) saves: Vec<(usize, Save)>,
+    /// For each of those that came while it was isolated, the steps that it had run. They may have been taken back since.
+    pub(super) steps_of_saves: BTreeMap<usize, HistorySegment>,
     pub(super) spectates: bool,
     /// Our commands by id, but for those that the engine has said will never run.
     accepted: Vec<u64>,
@@ -131,6 +136,13 @@ pub struct Log {
     pub(super) finished: Option<Finished>,
     pub(super) finished_elsewhere: Option<MatchEnd>,
     pending: VecDeque<Pending>,
+    /// Our commands that have run, each with its tick and whether its latency was measured.
+    ran: Vec<(TickNumber, Pending, bool)>,
+    /// The ticks that were run anew, and those of which it was told that they would be.
+    repeated: Vec<TickNumber>,
+    pub(super) taken_back: Vec<RangeInclusive<TickNumber>>,
+    /// Each time that it was told that a peer trails, with the last tick that it had run.
+    pub(super) trailing: Vec<(PeerId, TickNumber)>,
     pub(super) issued: u64,
     pub(super) refused: u64,
     pub(super) unrun: u64,
@@ -146,6 +158,12 @@ pub struct Log {
 impl Log {
     pub(super) fn new(meter: Meter) -> Self {
         Self { meter, ..Self::default() }
+    }
+
+    /// For a slot that was to drop in, and found no match left to join.
+    pub(super) fn of_absentee(seat: SeatId) -> Self {
+        let error = Some("there was no match to join by then".into());
+        Self { seat: Some(seat), status: Status::Left, error, ..Self::default() }
     }
 
     pub(super) fn begin(
@@ -243,10 +261,11 @@ impl Log {
     /// Returns whether the tick is new, and not one that is run again after a repair.
     pub(super) fn on_step<C: Serialize>(&mut self, now: Duration, tick: &Tick<C>) -> bool {
         if self.segment.has_run(tick.number()) {
-            self.duplicated +=
-                u64::from(tick.mode() != TickMode::CatchingUp || !self.segment.is_same(tick));
             self.wait_is_explained = true;
-            return false;
+            if tick.mode() == TickMode::CatchingUp && self.segment.is_same(tick) {
+                return false;
+            }
+            self.take_back(tick.number());
         }
         let warm_at = *self.started.get_or_insert(now) + self.warm_up;
         let mark = Mark { at: now, tick: tick.number(), bytes_sent: self.meter.bytes() };
@@ -273,9 +292,48 @@ impl Log {
             self.accepted.truncate(self.accepted.len() - self.pending.drain(..).count());
         }
         for (_, command) in tick.commands().filter(|&(seat, _)| Some(seat) == own_seat) {
-            self.on_own_command(now, content_of(command), warm_at);
+            self.on_own_command(now, tick.number(), content_of(command), warm_at);
         }
         true
+    }
+
+    /// The game is running this tick anew. That is a fault unless an event says that it was taken back.
+    fn take_back(&mut self, tick: TickNumber) {
+        self.repeated.push(tick);
+        self.segment.take_back(tick);
+        while let Some((_, pending, was_measured)) = self.ran.pop_if(|(on, ..)| *on >= tick) {
+            self.pending.push_front(pending);
+            self.latencies.truncate(self.latencies.len() - usize::from(was_measured));
+        }
+    }
+
+    /// Only a peer that has trailed may run a tick anew, and it must be told.
+    pub(super) fn unannounced_repeats(&self) -> u64 {
+        let has_trailed = self.trailing.iter().any(|&(peer, _)| Some(peer) == self.own_id());
+        let is_announced =
+            |tick| has_trailed && self.taken_back.iter().any(|ticks| ticks.contains(tick));
+        self.repeated.iter().filter(|tick| !is_announced(tick)).count() as u64
+    }
+
+    /// Whether a history of this peer's may differ from the others' from `tick` on because it had run past a
+    /// straggler's cut, and was gone before it could go back. It was not asked about that cut if it trailed itself,
+    /// or was dropped. It cannot have run more than the longest delay past the cut.
+    pub(super) fn may_be_void_from(
+        &self,
+        tick: TickNumber,
+        history: &History,
+        logs: &[Log],
+    ) -> bool {
+        let mut told = logs.iter().flat_map(|log| &log.trailing);
+        let longest_delay =
+            self.turns.pairs.iter().map(|&(_, ticks)| ticks).max().unwrap_or(u32::MAX);
+        let was_dropped =
+            self.own_id().is_some_and(|id| logs.iter().any(|log| log.departed.contains(id)));
+        let was_unasked = |&(peer, after): &(PeerId, TickNumber)| {
+            after < tick
+                && (Some(peer) == self.own_id() || was_dropped && tick <= after + longest_delay)
+        };
+        told.any(was_unasked) && history.last() <= tick + longest_delay
     }
 
     /// The game's state is replaced, and it is not ours to say what became of our commands.
@@ -284,6 +342,7 @@ impl Log {
         self.segment.source = source;
         (self.is_away, self.wait_is_explained) = (true, true);
         self.pending.clear();
+        self.ran.clear();
     }
 
     pub(super) fn on_rejoined(&mut self, first_unrun: CommandId) {
@@ -315,15 +374,18 @@ impl Log {
     }
 
     /// A command that overtakes others counts them as lost, since order is promised too.
-    fn on_own_command(&mut self, now: Duration, content: u64, warm_at: Duration) {
+    fn on_own_command(&mut self, now: Duration, tick: TickNumber, content: u64, warm_at: Duration) {
         let Some(skipped) = self.pending.iter().position(|pending| pending.content == content)
         else {
             self.duplicated += 1;
             return;
         };
         self.lost += skipped as u64;
-        let submitted = self.pending.drain(..=skipped).next_back().map(|pending| pending.at);
-        self.latencies.extend(submitted.filter(|&at| at >= warm_at).map(|at| (at, now - at)));
+        if let Some(pending) = self.pending.drain(..=skipped).next_back() {
+            self.latencies
+                .extend((pending.at >= warm_at).then_some((pending.at, now - pending.at)));
+            self.ran.push((tick, pending, pending.at >= warm_at));
+        }
     }
 
     /// `unrun` are the commands that the engine has said will not run.

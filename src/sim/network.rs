@@ -286,7 +286,7 @@ impl Network {
         config: Config,
         opening: Opening,
     ) -> Result<Session<C>, ConfigError> {
-        let (polled, settings) = (!config.background_thread, config.check()?);
+        let (polled, settings) = (!config.background_thread, config.check_for(&opening)?);
         let (driver, address) = self.plug_in(machine, polled);
         let install = &mut self.installs[machine.0];
         install.code = opening.code();
@@ -406,6 +406,11 @@ impl Network {
     /// Adds a recorded delay to all that a machine sends and receives.
     pub fn set_link(&mut self, machine: Machine, trace: LinkTrace) {
         self.world.lock().internet.lines[machine.0].trace = Some(trace);
+    }
+
+    /// Limits what one machine can send, in place of the profile's [limit](Profile::with_uplink).
+    pub fn set_uplink(&mut self, machine: Machine, bits_per_second: u64) {
+        self.world.lock().internet.lines[machine.0].uplink_speed = Some(bits_per_second);
     }
 
     /// Lets nothing reach or leave a machine for so long.

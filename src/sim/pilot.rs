@@ -181,6 +181,7 @@ impl<W: Workload> Pilot<W> {
         match event {
             Event::Lobby(LobbyEvent::Changed) => {
                 self.note_host();
+                self.note_latecomers();
                 self.get_ready();
             }
             Event::Loading(setup) => self.load(setup),
@@ -210,6 +211,9 @@ impl<W: Workload> Pilot<W> {
             }
             Event::Saved(save) => {
                 self.log.record(now, save.tick(), EventKind::Saved);
+                if self.session.phase() == Phase::Isolated {
+                    self.log.steps_of_saves.insert(self.log.saves.len(), self.log.segment.clone());
+                }
                 self.log.saves.push((self.log.earlier.len(), save));
                 self.log.awaits_save = false;
             }
@@ -259,6 +263,23 @@ impl<W: Workload> Pilot<W> {
                     EventKind::HostChanged { slot: self.seat_of(host) },
                 );
             }
+            Event::Trailing { peer, reason, tick } => {
+                self.log.trailing.push((peer, tick));
+                self.log.record(
+                    now,
+                    tick,
+                    EventKind::Trailing { slot: self.seat_of(peer), reason },
+                );
+            }
+            Event::InStep { peer } => self.log.record(
+                now,
+                self.log.tick(),
+                EventKind::InStep { slot: self.seat_of(peer) },
+            ),
+            Event::TakenBack(ticks) => {
+                self.log.record(now, *ticks.start(), EventKind::TakenBack);
+                self.log.taken_back.push(ticks);
+            }
             Event::Waiting(awaited) => self.log.is_told_to_wait = !awaited.is_empty(),
             Event::WaitOver => {
                 self.log.wait_is_explained |= std::mem::take(&mut self.log.is_told_to_wait)
@@ -279,7 +300,9 @@ impl<W: Workload> Pilot<W> {
             Event::Ticket(ticket) => self.ticket = Some(ticket),
             Event::Lobby(LobbyEvent::Departed { peer, reason }) => {
                 let setup = self.log.setup.as_ref();
-                if setup.is_some_and(|setup| setup.lobby().players().contains(peer)) {
+                if setup.is_some_and(|setup| setup.lobby().players().contains(peer))
+                    || self.log.latecomers.contains_key(&peer)
+                {
                     self.log.departed.insert(peer);
                     self.log.has_seen_a_live_peer_go |=
                         !matches!(reason, DropReason::Silent | DropReason::Restarted);
@@ -319,7 +342,19 @@ impl<W: Workload> Pilot<W> {
     }
 
     fn seat_of(&self, peer: PeerId) -> Option<SeatId> {
-        self.current.as_ref()?.setup.lobby().seat_of(peer)
+        self.current.as_ref()?.setup.lobby().seat_of(peer).or(self
+            .log
+            .latecomers
+            .get(&peer)
+            .copied())
+    }
+
+    fn note_latecomers(&mut self) {
+        let (Some(lobby), Some(setup)) = (self.session.lobby(), &self.log.setup) else { return };
+        let late = lobby.players() - setup.lobby().players();
+        self.log
+            .latecomers
+            .extend(late.iter().filter_map(|peer| Some((peer, lobby.seat_of(peer)?))));
     }
 
     fn note_host(&mut self) {
@@ -345,7 +380,8 @@ impl<W: Workload> Pilot<W> {
             self.log.segment.on_restored(setup.first_tick());
         }
         self.log.setup = Some(setup.clone());
-        if !setup.lobby().players().contains(setup.own_id()) {
+        self.note_latecomers();
+        if !setup.is_player() {
             (self.log.status, self.log.spectates) = (Status::Spectating, true);
         }
         self.log.begin(setup.own_seat().or(self.log.seat), setup.tick_rate(), self.frame, length);

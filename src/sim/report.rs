@@ -9,6 +9,7 @@ use super::history::History;
 use super::log::{Log, Mark};
 use crate::game::Checksum;
 use crate::ids::{SeatId, TickNumber};
+use crate::lockstep::TrailReason;
 use crate::net::Route;
 use crate::verify::{Diagnosis, MatchResult};
 
@@ -109,6 +110,9 @@ pub struct PeerReport {
     pub checksum: Option<Checksum>,
     /// The latency of its own commands.
     pub latency_ms: Latency,
+    /// Each of them that was measured, as in the [`Report`].
+    #[serde(skip)]
+    pub latencies_ms: Vec<(f64, f64)>,
     /// As in the [`Report`], for this peer alone.
     pub stall: f64,
     /// As in the [`Report`], for this peer alone.
@@ -195,7 +199,29 @@ pub enum EventKind {
         /// The speed in percent.
         speed: u32,
     },
-    /// The host has gone, and this slot is the new one.
+    /// A new player has dropped in, and holds this slot.
+    #[non_exhaustive]
+    Joined {
+        /// The slot.
+        slot: SeatId,
+    },
+    /// The match no longer waits for a slot.
+    #[non_exhaustive]
+    Trailing {
+        /// The slot.
+        slot: Option<SeatId>,
+        /// Why.
+        reason: TrailReason,
+    },
+    /// A slot that was trailing is in step again.
+    #[non_exhaustive]
+    InStep {
+        /// The slot.
+        slot: Option<SeatId>,
+    },
+    /// It had run the ticks from this event's on with input that never reached the others, and runs them again.
+    TakenBack,
+    /// The host has gone or trails, and this slot is the new one.
     #[non_exhaustive]
     HostChanged {
         /// The slot.
@@ -262,12 +288,16 @@ impl Report {
                 return false;
             };
             let history = History::of(&log.segment, logs);
-            let is_void_from_a_drop =
-                |segment| History::of(segment, logs).parts_with_no_drop(played).is_none();
+            let is_void_from_a_cut = |segment| {
+                let earlier = History::of(segment, logs);
+                earlier
+                    .parts_with_no_drop(played)
+                    .is_none_or(|tick| log.may_be_void_from(tick, &earlier, logs))
+            };
             end.result != MatchResult::Void
                 && (log.tick(), log.checksum) == (remaining[0].tick(), remaining[0].checksum)
                 && history.parts_from(played).is_none()
-                && log.earlier.iter().all(is_void_from_a_drop)
+                && log.earlier.iter().all(is_void_from_a_cut)
                 && !history.drops(setup).iter().any(|&(_, peer)| is_blameless(peer))
         };
         let ends_alike = !remaining.is_empty() && remaining.iter().all(agrees);
@@ -331,7 +361,7 @@ pub(super) fn miscounts(logs: &[Log]) -> impl Iterator<Item = (u64, u64)> {
             |history: &History| log.setup.as_ref().is_some_and(|it| history.is_whole(it));
         let (lost, doubled) =
             history.filter(is_whole).map_or((0, 0), |whole| log.miscount_in(&whole));
-        (log.lost + lost, log.duplicated + doubled)
+        (log.lost + lost, log.duplicated + log.unannounced_repeats() + doubled)
     })
 }
 
@@ -408,6 +438,7 @@ impl PeerReport {
             tick: log.tick(),
             checksum: log.checksum,
             latency_ms: Latency::of(&log.latencies),
+            latencies_ms: log.latencies.iter().map(|&(at, took)| point(log, at, took)).collect(),
             routes: log.routes.clone(),
             events: log.events.clone(),
             diagnoses: log.diagnoses.clone(),

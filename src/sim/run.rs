@@ -1,6 +1,6 @@
 //! Plays a [`Scenario`](super::Scenario): seats its pilots, runs their frames, and injects its faults.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -11,12 +11,13 @@ use super::{CommandOf, Fault, InputError, Log, Machine, Network, Pilot, Workload
 use crate::codec;
 use crate::game::PaceRequest;
 use crate::ids::{PeerId, SeatId, TickNumber};
+use crate::lobby::{LobbyChange, Occupant};
 use crate::log::{Recording, Save};
 use crate::net::RoomCode;
 use crate::session::{Config, Phase, Session};
 
 /// A run in which no tick has run anywhere for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(600);
+const IDLE_LIMIT: Duration = Duration::from_secs(600);
 
 /// Who takes part, in the order of their slots.
 #[derive(Clone, Copy, Debug)]
@@ -81,12 +82,14 @@ pub struct Run<W: Workload> {
     pub pilots: BTreeMap<usize, Pilot<W>>,
     pub faults: VecDeque<Fault>,
     pub replays: Vec<(usize, ReplayTarget)>,
+    /// The slots whose seats are open at the start.
+    pub latecomers: BTreeSet<usize>,
     pub started: Option<Duration>,
 }
 
 impl<W: Workload> Run<W> {
     pub fn play(mut self) -> Result<Vec<Log>, InputError> {
-        let (mut furthest, mut gives_up) = (TickNumber(0), PATIENCE);
+        let (mut furthest, mut gives_up) = (vec![TickNumber(0); self.machines.len()], IDLE_LIMIT);
         while !self.is_over() {
             self.seat_next()?;
             let next_fault =
@@ -94,8 +97,9 @@ impl<W: Workload> Run<W> {
             let next_fault = next_fault.filter(|&at| at < gives_up);
             match self.network.step(next_fault.unwrap_or(gives_up)) {
                 Some(machine) => {
-                    if let Some(tick) = self.run_frame(machine).filter(|&tick| tick > furthest) {
-                        (furthest, gives_up) = (tick, self.network.now() + PATIENCE);
+                    let furthest = &mut furthest[machine.index()];
+                    if let Some(tick) = self.run_frame(machine).filter(|tick| tick > furthest) {
+                        (*furthest, gives_up) = (tick, self.network.now() + IDLE_LIMIT);
                     }
                     self.try_ticket_again(machine.index())?;
                 }
@@ -116,8 +120,14 @@ impl<W: Workload> Run<W> {
             );
         }
         // All sessions stay until all logs are taken, so that none sees another leave.
-        let (_sessions, logs): (Vec<_>, Vec<_>) =
+        let absent = self
+            .latecomers
+            .iter()
+            .filter(|slot| self.started.is_some() && !self.pilots.contains_key(slot));
+        let absent: Vec<_> = absent.copied().collect();
+        let (_sessions, mut logs): (Vec<_>, Vec<_>) =
             self.pilots.into_values().map(Pilot::into_parts).unzip();
+        absent.into_iter().for_each(|slot| logs.insert(slot, Log::of_absentee(SeatId(slot as u8))));
         Ok(logs)
     }
 
@@ -135,14 +145,30 @@ impl<W: Workload> Run<W> {
     }
 
     fn seat_next(&mut self) -> Result<(), InputError> {
-        if self.pilots.len() == self.machines.len()
-            || self.pilots.values().any(|pilot| pilot.session().phase() == Phase::Joining)
-        {
+        let is_joining = |pilot: &Pilot<W>| pilot.session().phase() == Phase::Joining;
+        if self.started.is_some() || self.pilots.values().any(is_joining) {
             return Ok(());
         }
-        let Some(slot) = self.cast.arrivals().nth(self.pilots.len()) else { return Ok(()) };
-        let (session, meter) =
-            (self.open(slot, self.cast.host())?, self.network.meter(self.machines[slot]));
+        let mut arrivals = self.cast.arrivals().filter(|slot| !self.latecomers.contains(slot));
+        let next = arrivals.nth(self.pilots.len());
+        drop(arrivals);
+        if let Some(host) =
+            self.pilots.get(&self.cast.host()).filter(|_| !self.latecomers.is_empty())
+        {
+            // Their seats stay closed until the others have their own. All of this fails once the match is loading.
+            let occupant = if next.is_some() { Occupant::Closed } else { Occupant::Open };
+            for &slot in &self.latecomers {
+                _ = host.session().change_lobby(LobbyChange::Seat(SeatId(slot as u8), occupant));
+            }
+            if next.is_none() {
+                _ = host.session().start();
+            }
+        }
+        next.map_or(Ok(()), |slot| self.seat(slot, self.cast.host()))
+    }
+
+    fn seat(&mut self, slot: usize, host: usize) -> Result<(), InputError> {
+        let (session, meter) = (self.open(slot, host)?, self.network.meter(self.machines[slot]));
         let mut pilot = Pilot::new(session, self.workload.clone(), Some(self.length), meter);
         pilot.set_frame(self.frame.unwrap_or_default());
         pilot.set_slot(SeatId(slot as u8));
@@ -181,8 +207,7 @@ impl<W: Workload> Run<W> {
         })
     }
 
-    /// A spectator has no ticket, and joins whoever is the host by now.
-    fn revive(&mut self, slot: usize) -> Result<(), InputError> {
+    fn present_host(&self) -> Option<usize> {
         let is_host = |pilot: &Pilot<W>| {
             !pilot.is_done()
                 && pilot
@@ -190,7 +215,12 @@ impl<W: Workload> Run<W> {
                     .lobby()
                     .is_some_and(|lobby| Some(lobby.host()) == pilot.session().own_id())
         };
-        let host = self.pilots.iter().find(|(_, pilot)| is_host(pilot)).map(|(&host, _)| host);
+        self.pilots.iter().find(|(_, pilot)| is_host(pilot)).map(|(&host, _)| host)
+    }
+
+    /// A spectator has no ticket, and joins whoever is the host by now.
+    fn revive(&mut self, slot: usize) -> Result<(), InputError> {
+        let host = self.present_host();
         let (machine, config) = (self.machines[slot], self.config_of(slot));
         let session = match (self.pilots[&slot].ticket(), host) {
             (Some(ticket), _) => self.network.rejoin(machine, ticket, config)?,
@@ -209,6 +239,9 @@ impl<W: Workload> Run<W> {
             && self.pilots.values().any(is_playing)
         {
             self.revive(slot)?;
+            // A ticket that names nobody fails at once.
+            let again_at = self.network.now() + Duration::from_millis(100);
+            self.pilots.entry(slot).and_modify(|pilot| pilot.freeze_until(again_at));
         }
         Ok(())
     }
@@ -235,6 +268,7 @@ impl<W: Workload> Run<W> {
             | FaultKind::Pause(_)
             | FaultKind::Speed(_)
             | FaultKind::HandOver(_)
+            | FaultKind::Join
             | FaultKind::Save
             | FaultKind::PlayOn => Vec::new(),
             // A line between two sides is no more the one's than the other's, and the smaller side goes.
@@ -247,6 +281,9 @@ impl<W: Workload> Run<W> {
 
     fn inject_next_fault(&mut self) -> Result<(), InputError> {
         let Some(fault @ Fault { slot, kind, .. }) = self.faults.pop_front() else { return Ok(()) };
+        if kind == FaultKind::Join && !self.pilots.contains_key(&slot) {
+            return self.present_host().map_or(Ok(()), |host| self.seat(slot, host));
+        }
         for slot in self.touched_by(fault) {
             self.pilots.entry(slot).and_modify(Pilot::mark_touched);
         }
@@ -259,7 +296,7 @@ impl<W: Workload> Run<W> {
         };
         match kind {
             FaultKind::Revive if pilot.log().status == Status::Dead => self.revive(slot)?,
-            FaultKind::Revive => {}
+            FaultKind::Revive | FaultKind::Join => {}
             FaultKind::Fade
             | FaultKind::Kill
             | FaultKind::Restart(_)
@@ -270,7 +307,8 @@ impl<W: Workload> Run<W> {
                 if pilot.is_done() => {}
             FaultKind::Fade => {
                 let unlucky = codec::hash(self.seed, &[slot as u8]);
-                for &other in self.machines.iter().filter(|other| unlucky >> other.index() & 1 == 1)
+                for &other in
+                    self.machines.iter().filter(|other| unlucky >> (other.index() % 64) & 1 == 1)
                 {
                     self.network.cut(machine, other, LAST_GASP + Duration::from_micros(1));
                 }

@@ -1,5 +1,6 @@
 //! A whole match in virtual time.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -39,6 +40,7 @@ pub struct Scenario {
     saved_after: Option<Duration>,
     fps: Option<u32>,
     links: Vec<(usize, LinkTrace)>,
+    uplinks: Vec<(usize, u64)>,
     nats: Vec<(usize, Nat)>,
     faults: Vec<Fault>,
     replays: Vec<(usize, ReplayTarget)>,
@@ -62,6 +64,7 @@ impl Scenario {
             saved_after: None,
             fps: None,
             links: Vec::new(),
+            uplinks: Vec::new(),
             nats: Vec::new(),
             faults: Vec::new(),
             replays: Vec::new(),
@@ -132,6 +135,12 @@ impl Scenario {
         self
     }
 
+    /// Limits what one slot can send, in place of the profile's [limit](Profile::with_uplink).
+    pub fn uplink(mut self, slot: usize, bits_per_second: u64) -> Self {
+        self.uplinks.push((slot, bits_per_second));
+        self
+    }
+
     /// Puts a slot behind a router of its own. A second one for the same slot goes in front of the
     /// first, as a carrier's does.
     ///
@@ -182,13 +191,19 @@ impl Scenario {
     }
 
     pub(super) fn logs<W: Workload>(&self, workload: W) -> Result<Vec<Log>, InputError> {
+        let joins = self.faults.iter().filter(|fault| fault.kind == FaultKind::Join);
+        let latecomers: BTreeSet<_> = joins.map(|fault| fault.slot).collect();
+        if latecomers.iter().any(|&slot| slot >= self.cast.players || slot == self.cast.host()) {
+            return Err(InputError::new("only a player who does not host can join late"));
+        }
         let config = self
             .config
             .clone()
+            .drop_in(!latecomers.is_empty())
             .seats(self.cast.players)
             .spectators(self.cast.spectators)
             .referee(self.cast.has_referee)
-            .auto_start(true)
+            .auto_start(latecomers.is_empty())
             .background_thread(self.fps.is_none());
         config.clone().check()?;
         self.check(workload.clone())?;
@@ -198,6 +213,7 @@ impl Scenario {
         for (slot, trace) in &self.links {
             network.set_link(machines[*slot], trace.clone());
         }
+        self.uplinks.iter().for_each(|&(slot, speed)| network.set_uplink(machines[slot], speed));
         let mut faults: Vec<_> = self.faults.iter().flat_map(|fault| fault.steps()).collect();
         faults.sort_by_key(|fault| fault.at);
         let run = Run {
@@ -214,6 +230,7 @@ impl Scenario {
             pilots: Default::default(),
             faults: faults.into(),
             replays: self.replays.clone(),
+            latecomers,
             started: None,
         };
         run.play()
@@ -225,6 +242,7 @@ impl Scenario {
             .iter()
             .flat_map(Fault::slots)
             .chain(self.links.iter().map(|&(slot, _)| slot))
+            .chain(self.uplinks.iter().map(|&(slot, _)| slot))
             .chain(self.nats.iter().map(|&(slot, _)| slot))
             .chain(self.replays.iter().map(|&(slot, _)| slot));
         let has_burst =

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::InputError;
-use crate::limits::{MAX_COMMAND_BYTES, MAX_SEATS};
+use crate::limits::{MAX_COMMAND_BYTES, MAX_STAR_SEATS};
 
 const LONGEST_TRACE_MS: f64 = 1e9;
 
@@ -71,7 +71,7 @@ impl FromStr for CommandTrace {
             read_table(text, ["time_ms", "player", "bytes"], |[time, player, bytes]| {
                 Ok((
                     time.milliseconds()?,
-                    player.count(MAX_SEATS - 1)?,
+                    player.count(MAX_STAR_SEATS - 1)?,
                     bytes.count(MAX_COMMAND_BYTES)?,
                 ))
             })?;

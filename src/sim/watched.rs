@@ -43,6 +43,7 @@ impl<W: Workload> Simulation for Watched<'_, W> {
                     EventKind::Dropped { slot: seat, reason: reason.to_string() }
                 }
                 Change::Rejoined { seat, .. } => EventKind::Rejoined { slot: seat },
+                Change::Joined { seat, .. } => EventKind::Joined { slot: seat },
                 _ => continue,
             };
             self.log.record(self.now, tick.number(), kind);

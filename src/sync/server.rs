@@ -141,6 +141,16 @@ impl SyncServer {
         }
     }
 
+    /// The end of the log was void, and is gone.
+    pub fn on_rewound(&mut self, log: &TickLog) {
+        self.on_repaired();
+        for reader in self.readers.values_mut() {
+            if let Stage::Ticks { next, .. } = &mut reader.stage {
+                *next = log.end().min(*next);
+            }
+        }
+    }
+
     /// The peer plays again, or it has left and its id may pass to another.
     pub fn forget(&mut self, peer: PeerId) {
         self.readers.remove(&peer);

@@ -146,6 +146,15 @@ impl StateCache {
         self.pinned.retain(|&pinned| pinned >= tick);
     }
 
+    /// The ticks after this one will be run again.
+    pub fn forget_after(&mut self, tick: TickNumber) {
+        while let Some(held) = self.states.pop_back_if(|held| held.tick() > tick) {
+            self.bytes -= held.state.capacity();
+            self.recycle(held);
+        }
+        self.pinned.retain(|&pinned| pinned <= tick);
+    }
+
     /// The game goes on from this state, and those that we had were wrong.
     pub fn start_over(&mut self, from: HeldState) {
         for held in std::mem::take(&mut self.states) {

@@ -27,7 +27,7 @@ mod verifier;
 pub(crate) use cache::{HeldState, warm_buffer};
 pub use diagnosis::Diagnosis;
 pub(crate) use diff::{DiffJob, DiffResult};
-pub(crate) use monitor::{DesyncMonitor, MonitorConfig, Output, Task};
+pub(crate) use monitor::{DesyncMonitor, Message, MonitorConfig, Output, Task};
 pub(crate) use repair_server::StateRequest;
 pub use report::{DesyncReport, ReportedInput};
 pub(crate) use result::{FinalResult, ResultTracker};

@@ -16,9 +16,9 @@ use crate::ids::{PeerId, SeatId, TickNumber};
 use crate::limits::MAX_SNAPSHOT_BYTES;
 use crate::lobby::{GameBuild, MatchSetup};
 use crate::text::{Text, printable_within};
-use crate::verify::Split;
+use crate::verify::{Authority, DesyncCause, Split};
 
-const FORMAT: Format = Format { magic: *b"QMDR", version: 1, name: "desync report" };
+const FORMAT: Format = Format { magic: *b"QMDR", version: 2, name: "desync report" };
 const HEADING: u8 = 1;
 const STATE: u8 = 2;
 const INPUTS: u8 = 3;
@@ -46,12 +46,30 @@ struct Contents {
 }
 
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Heading {
+pub(super) struct Heading<S = Split> {
     game: Text,
     version: Text,
-    split: Split,
+    split: S,
     compared: TickNumber,
     names: Vec<(PeerId, Text)>,
+}
+
+/// In version 1, the minority and the majority are each a mask of 64 bits.
+type SplitV1 = (TickNumber, DesyncCause, u64, u64, Authority);
+
+impl From<Heading<SplitV1>> for Heading {
+    fn from(Heading { game, version, split, compared, names }: Heading<SplitV1>) -> Self {
+        let (tick, cause, minority, majority, authority) = split;
+        let [minority, majority] = [minority, majority]
+            .map(|mask| (0..64).filter(|id| mask >> id & 1 == 1).map(PeerId).collect());
+        Self {
+            game,
+            version,
+            split: Split { tick, cause, minority, majority, authority },
+            compared,
+            names,
+        }
+    }
 }
 
 /// A command or a [`Change`](crate::Change) that ran shortly before a desync.
@@ -132,7 +150,10 @@ impl DesyncReport {
     /// Reads what [`to_bytes`](Self::to_bytes) wrote, in this release or an earlier one.
     pub fn read(source: impl Read) -> Result<Self, FileError> {
         let mut frames = FORMAT.open(source)?;
-        let heading = frames.expect(HEADING)?.value()?;
+        let heading = match frames.version() {
+            1 => frames.expect(HEADING)?.value::<Heading<SplitV1>>()?.into(),
+            _ => frames.expect(HEADING)?.value()?,
+        };
         let mut dump = || {
             let frame = frames.expect(STATE)?;
             let dump = codec::decode::<Dump>(&frame.unpacked()?)

@@ -116,7 +116,7 @@ impl ResultTracker {
             tick: verifier.ran(),
             checksum: monitor.checksum(),
             is_void: monitor.is_void() || !verifier.all_agree(),
-            confirmed_by: monitor.present(),
+            confirmed_by: monitor.present() - verifier.excused(),
         })
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::profiles::scenario;
 use crate::results::play;
-use crate::table::{Order, Table, config, secs};
+use crate::table::{Order, Table, config, endless_patience, secs};
 
 #[test]
 fn a_lobby_call_that_changes_nothing_raises_no_event() {
@@ -33,7 +33,8 @@ fn a_lobby_call_that_changes_nothing_raises_no_event() {
 #[test]
 fn a_wait_for_a_dead_player_has_a_countdown_at_every_tick_rate() {
     for (seed, tick_rate) in (0..66).zip([5, 20, 60].into_iter().cycle()) {
-        let mut table = Table::playing("broadband", seed, 3, config().tick_rate(tick_rate));
+        let mut table =
+            Table::playing("broadband", seed, 3, endless_patience().tick_rate(tick_rate));
         table.run(1.0 + seed as f64 * 0.013);
         table.crash(2);
         table.run(8.0);
@@ -42,6 +43,23 @@ fn a_wait_for_a_dead_player_has_a_countdown_at_every_tick_rate() {
         let [.., last] = &waits[..] else { panic!("seed {seed}") };
         let countdown = last.iter().find(|it| it.peer.0 == 2).and_then(|it| it.dropped_in);
         assert!(countdown.is_some_and(|left| left > secs(7.0)), "seed {seed}: {waits:?}");
+    }
+}
+
+#[test]
+fn the_countdown_ends_when_the_silent_player_trails_and_an_extension_puts_that_off() {
+    for extension in [0.0, 5.0] {
+        let mut table = Table::playing("broadband", 1, 3, config());
+        table.crash(2);
+        table[1].extend_wait(secs(extension));
+        table.run(1.0);
+        let (left, halted_on) =
+            (table[0].stats().awaited[0].dropped_in.unwrap().as_secs_f64(), table[0].stats().tick);
+        assert!((left + 1.0 - f64::max(2.0, extension)).abs() < 0.2, "{left}");
+        table.run(left - 0.1);
+        assert_eq!(table[0].stats().tick, halted_on);
+        table.run(0.4);
+        assert!(table[0].stats().tick > halted_on);
     }
 }
 

@@ -50,7 +50,7 @@ fn steady_networks_have_a_short_and_steady_delay() {
 
 #[test]
 #[ignore = "a long search"]
-fn frames_add_at_most_20_ms_and_a_low_tick_rate_stays_within_25_ms_of_ggrs() {
+fn frames_add_at_most_20_ms_and_a_low_tick_rate_is_as_quick_as_ggrs() {
     for (net, most, ggrs) in STEADY {
         for (players, most, ggrs) in [(2, most[0], ggrs[0]), (8, most[1], ggrs[1])] {
             assert_smooth(
@@ -60,10 +60,26 @@ fn frames_add_at_most_20_ms_and_a_low_tick_rate_stays_within_25_ms_of_ggrs() {
             );
             assert_smooth(
                 &clean(scenario(net, players, 65.0).config(config().tick_rate(20))),
-                ggrs + 25.0,
+                ggrs * ONE_MATCH + 2.0,
                 (net, players, "20 Hz"),
             );
         }
+    }
+}
+
+#[test]
+fn at_a_low_tick_rate_packets_are_sent_twice_only_where_that_saves_a_tick() {
+    let at_20 = |net| clean(scenario(net, 8, 40.0).config(config().tick_rate(20)));
+    for (net, latency, upload) in [
+        ("lan", 80.0, 9000),
+        ("broadband", 80.0, 20_000),
+        ("wifi", 130.0, 13_000),
+        ("intercontinental", 180.0, 22_000),
+        ("awful", 390.0, 26_000),
+    ] {
+        let report = at_20(net);
+        assert_smooth(&report, latency, net);
+        assert!(report.upload_bytes_per_s <= upload, "{net}: {}", report.upload_bytes_per_s);
     }
 }
 

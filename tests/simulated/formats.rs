@@ -58,6 +58,15 @@ fn the_save_of_each_version_opens() {
 }
 
 #[test]
+fn the_desync_report_of_version_2_opens() {
+    let report = DesyncReport::read(&include_bytes!("../fixtures/v2.desync")[..]).unwrap();
+    assert_eq!(
+        (report.diagnose(10).minority, report.name_of(PeerId(70))),
+        (vec![PeerId(70)], Some("Slot 69"))
+    );
+}
+
+#[test]
 fn the_desync_report_of_version_1_opens() {
     let report = DesyncReport::read(REPORT).unwrap();
     let found = report.diagnose(10);

@@ -3,6 +3,7 @@
 mod api;
 mod desync;
 mod diagnosis;
+mod drop_in;
 mod figures;
 mod formats;
 #[path = "../support/junk.rs"]
@@ -24,6 +25,8 @@ mod replays;
 mod results;
 mod saves;
 mod spectators;
+mod star;
+mod stragglers;
 mod strangers;
 mod survivors;
 mod table;

@@ -7,7 +7,7 @@ use quickmarch::{
 };
 
 use crate::profiles::{scenario, with_faults};
-use crate::table::{Order, Table, config, secs};
+use crate::table::{Order, Table, config, endless_patience, secs};
 
 impl Table {
     pub fn cut_between(&mut self, side: &[usize], other: &[usize], seconds: f64) {
@@ -79,7 +79,7 @@ fn killing_any_slot_leaves_the_survivors_agreed_and_playing() {
 
 #[test]
 fn survivors_agree_when_the_last_command_reached_only_one() {
-    let mut table = Table::playing("20", 1, 4, config());
+    let mut table = Table::playing("20", 1, 4, endless_patience());
     table.run(1.0);
     table.cut_between(&[3], &[0, 1], 100.0);
     table[3].submit(Order::Number(7)).unwrap();

@@ -33,7 +33,7 @@ fn a_short_outage_drops_nobody_and_after_a_long_one_the_player_is_back_within_fi
     let net = Profile::default().with_uplink(10_000_000);
     for (players, slot) in [(2, 0), (2, 1), (4, 0), (4, 2)] {
         let play = |lasts| {
-            let scenario = scenario("broadband", players, 28.0)
+            let scenario = scenario("broadband", players, 36.0)
                 .net(net)
                 .config(config().tick_rate(20).checksum_every(10));
             with_faults(scenario, &format!("outage:{slot}@1+{lasts}"))
@@ -41,7 +41,12 @@ fn a_short_outage_drops_nobody_and_after_a_long_one_the_player_is_back_within_fi
                 .unwrap()
         };
         let (short, long) = (play(5), play(30));
-        assert!(short.is_success() && short.peers.iter().all(|peer| peer.events.is_empty()));
+        let mut events = short.peers.iter().flat_map(|peer| &peer.events);
+        assert!(
+            short.is_success()
+                && !events
+                    .any(|it| matches!(it.kind, EventKind::Dropped { .. } | EventKind::Isolated))
+        );
         assert!(
             long.is_success()
                 && long.peers.iter().all(|peer| back_at(peer).is_some_and(|at| at < 36.0)),
@@ -90,7 +95,7 @@ fn any_slot_restarts_with_only_its_ticket_before_or_after_it_is_missed_also_behi
     for seed in 0..18 {
         let (players, pause) = (2 + seed as usize % 3, [0.0, 12.0][seed as usize % 2]);
         let mut scenario =
-            scenario("wifi", players, 12.0).seed(seed).config(config().tick_rate(20));
+            scenario("wifi", players, 8.0 + pause).seed(seed).config(config().tick_rate(20));
         for slot in (0..players).filter(|_| seed >= 12) {
             scenario = scenario.nat(slot, "port-restricted".parse().unwrap());
         }

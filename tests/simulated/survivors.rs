@@ -205,7 +205,7 @@ fn a_player_behind_a_symmetric_nat_is_back_after_two_outages_on_an_awful_network
     let nats = "full-cone,full-cone,symmetric,symmetric,restricted,full-cone,full-cone,full-cone";
     let faults = "burst:0@0.042=400x16 outage:5@0.071+5.295 hitch:3@0.2+0.847 restart:6@0.766+10.508 \
                   burst:2@1.131=1x20000 outage:3@1.526+6.488 kick:1@10.748 outage:3@13.995+14.953";
-    let report = play(behind_nats(8691, nats).referee(true), faults);
+    let report = play(behind_nats(8691, nats).referee(true).length(secs(45.0)), faults);
     let is_back = |event: &quickmarch::sim::PeerEvent| {
         matches!(event.kind, EventKind::Rejoined { slot: SeatId(3), .. })
     };

@@ -151,6 +151,11 @@ pub fn config() -> Config {
     Config::new("test", "1.0")
 }
 
+/// Nobody trails, so a halt lasts until its cause is back or is dropped.
+pub fn endless_patience() -> Config {
+    config().patience(secs(60.0))
+}
+
 fn ends_alike<T: PartialEq>(a: &[T], b: &[T]) -> bool {
     a.ends_with(b) || b.ends_with(a)
 }

@@ -135,7 +135,7 @@ fn last_wait(table: &Table, player: usize) -> Vec<(PeerId, WaitReason)> {
 
 #[test]
 fn a_halt_names_the_silent_player_and_the_match_goes_on_afterwards() {
-    let mut table = Table::playing("broadband", 1, 4, config());
+    let mut table = Table::playing("broadband", 1, 4, config().patience(secs(6.0)));
     table.network.disconnect(table.players[2].machine, secs(5.0));
     table.run(1.0);
     let halted_on = table[0].stats().tick;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quickmarch::limits::MAX_DATAGRAM_BYTES;
 use quickmarch::transport::{self, Transport};
-use quickmarch::{Event, Session};
+use quickmarch::{Event, Session, SubmitError};
 
 use super::game::{Digest, Order};
 use super::{Engine, Mailbox};
@@ -51,7 +51,9 @@ impl Quickmarch {
 
 impl Engine for Quickmarch {
     fn submit(&mut self, order: Order) {
-        self.0.submit(order).expect("the load is light");
+        // A referee has no seat.
+        let submitted = self.0.submit(order);
+        assert!(matches!(submitted, Ok(_) | Err(SubmitError::NoSeat)), "{submitted:?}");
     }
 
     fn wake(&mut self, game: &mut Digest) {

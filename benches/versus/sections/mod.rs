@@ -7,6 +7,8 @@ mod cost;
 mod flood;
 mod network;
 mod plots;
+mod star;
+mod stragglers;
 mod traces;
 mod worst_frame;
 
@@ -15,11 +17,15 @@ use crate::options::Options;
 
 type Section = fn(&Options) -> Outcome;
 
-pub const ALL: [(&str, Section); 13] = [
+pub const ALL: [(&str, Section); 17] = [
     ("latency", network::latency),
-    ("rate20", network::rate20),
+    ("rate10", network::at_rate::<10>),
+    ("rate20", network::at_rate::<20>),
+    ("rate30", network::at_rate::<30>),
     ("fps60", network::fps60),
     ("scale", network::scale),
+    ("stragglers", stragglers::section),
+    ("star", star::section),
     ("links", traces::links),
     ("modem", traces::modem),
     ("cpu", cost::cpu),

@@ -26,9 +26,9 @@ pub fn latency(options: &Options) -> Outcome {
     on_every_profile(options, true, |case| case)
 }
 
-pub fn rate20(options: &Options) -> Outcome {
-    println!("20 ticks a second.");
-    on_every_profile(options, true, |case| Case { tick_rate: 20, ..case })
+pub fn at_rate<const RATE: u32>(options: &Options) -> Outcome {
+    println!("{RATE} ticks a second.");
+    on_every_profile(options, true, |case| Case { tick_rate: RATE, ..case })
 }
 
 pub fn fps60(options: &Options) -> Outcome {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use quickmarch::sim::Plot;
 
+use super::stragglers::{self, STRAGGLER};
 use super::traces;
 use crate::figures::Case;
 use crate::options::{Options, PLOTS};
@@ -17,6 +18,7 @@ pub fn section(options: &Options) -> Outcome {
     };
     std::fs::create_dir_all(folder).map_err(|error| format!("{}: {error}", folder.display()))?;
     draw("step", &Case::new("step", 2), options, folder)?;
+    draw_straggler(*options.seeds.start(), folder)?;
     if let Some(traces) = traces::folder(options) {
         draw(traces::LTE.0, &traces::link_case(traces, traces::LTE)?, options, folder)?;
     }
@@ -39,6 +41,25 @@ fn draw(name: &str, case: &Case, options: &Options, folder: &Path) -> Outcome {
         .dots(legend("ggrs", run.figures.latency_ms, run.figures.stall), &run.latencies_ms)
         .steps("quickmarch: two turns", &ours.delay_ms)
         .steps("ggrs: the best input delay in hindsight", &[(0.0, delay_ms)]);
+    write(name, &plot, folder)
+}
+
+fn draw_straggler(seed: u64, folder: &Path) -> Outcome {
+    let link = stragglers::link(&[(0, Some(0)), (40, Some(400)), (100, Some(0)), (600, Some(0))]);
+    let case = Case { link: Some(link), ..Case::new("broadband", 8) };
+    let report = case.report(seed);
+    let others: Vec<_> = stragglers::others(&report, case.players)
+        .flat_map(|peer| peer.latencies_ms.clone())
+        .collect();
+    let plot = Plot::new(format!(
+        "One of 8 players is 400 ms further away from 40 s to 100 s, seed {seed}"
+    ))
+    .dots("the other seven's commands", &others)
+    .dots("the straggler's commands", &report.peers[STRAGGLER].latencies_ms);
+    write("straggler", &plot, folder)
+}
+
+fn write(name: &str, plot: &Plot, folder: &Path) -> Outcome {
     let path = folder.join(format!("{name}.svg"));
     std::fs::write(&path, plot.to_string())
         .map_err(|error| format!("{}: {error}", path.display()))?;

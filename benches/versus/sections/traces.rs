@@ -76,7 +76,7 @@ pub fn link_case(folder: &Path, (name, least_speed): (&str, f64)) -> Outcome<Cas
 }
 
 /// A trace and its length in whole seconds, which is in the first cell of its last row.
-fn read<T: FromStr<Err = InputError>>(path: &Path) -> Outcome<(T, Duration)> {
+pub fn read<T: FromStr<Err = InputError>>(path: &Path) -> Outcome<(T, Duration)> {
     let parse = || -> Outcome<_> {
         let text = std::fs::read_to_string(path)?;
         let trace = text.parse()?;

@@ -76,6 +76,9 @@ pub struct Host {
     /// Referee the match: run it and relay, and play no slot
     #[arg(long)]
     pub dedicated: bool,
+    /// Link the players to the referee alone, as always with more than 32
+    #[arg(long, requires = "dedicated")]
+    pub star: bool,
     /// How many may watch
     #[arg(long, value_name = "N", default_value_t = 16)]
     pub spectators: usize,
@@ -138,6 +141,9 @@ pub struct Sim {
     /// A referee hosts, in the last slot
     #[arg(long)]
     pub dedicated: bool,
+    /// Link the players to the referee alone, as always with more than 32
+    #[arg(long, requires = "dedicated")]
+    pub star: bool,
     /// lan, broadband, wifi, intercontinental, awful, step, modem, or DELAY[,JITTER[,LOSS_PERCENT]]
     #[arg(long, value_name = "PROFILE", default_value = "broadband")]
     pub net: Profile,
@@ -158,9 +164,9 @@ pub struct Sim {
     /// Tell each peer that it may send only so much
     #[arg(long, value_name = "BYTES_PER_S")]
     pub upload_limit: Option<u32>,
-    /// The speed of each peer's line [default: unlimited]
-    #[arg(long, value_name = "K", value_parser = kilobits)]
-    pub uplink_kbit: Option<u64>,
+    /// The speed of each peer's line, or of one slot's; repeatable [default: unlimited]
+    #[arg(long, value_name = "[SLOT=]K", value_parser = slot_and_kilobits)]
+    pub uplink_kbit: Vec<(Option<usize>, u64)>,
     /// Wake each peer only once a frame, as a game loop would
     #[arg(long, value_name = "N")]
     pub fps: Option<u32>,
@@ -183,7 +189,7 @@ pub struct Sim {
     /// KIND+KIND is one behind the other
     #[arg(long, value_name = "KIND,KIND,...", value_delimiter = ',', value_parser = routers)]
     pub nat: Vec<Routers>,
-    /// Such as kill:1@30, restart:1@30+5, outage:1@30+5, cut:1-2@30, burst:1@30=400x16 or desync:1@30; repeatable
+    /// Such as kill:1@30, restart:1@30+5, join:1@30, outage:1@30+5, cut:1-2@30, burst:1@30=400x16 or desync:1@30; repeatable
     #[arg(long, value_name = "F")]
     pub fault: Vec<Fault>,
     /// Draw the delay against time into this SVG file
@@ -217,6 +223,12 @@ pub struct Rules {
     /// Fix the length of turns [default: they follow the network]
     #[arg(long, value_name = "MS")]
     turn_ms: Option<u64>,
+    /// The longest delay that all take on for a minority; one that needs more trails [default: 250]
+    #[arg(long, value_name = "MS")]
+    shared_delay: Option<u64>,
+    /// How long the match halts for one player in all before that trails; with 60 or more nobody does [default: 2]
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    patience: Option<Duration>,
     /// In a tie between states, the host's counts as right [default: the ticks are run again]
     #[arg(long)]
     trust_host: bool,
@@ -241,6 +253,12 @@ impl Rules {
         };
         let config =
             config.tick_rate(self.tick_rate).on_desync(recovery).trust_host(self.trust_host);
+        let config = self
+            .shared_delay
+            .map(Duration::from_millis)
+            .into_iter()
+            .fold(config, Config::shared_delay);
+        let config = self.patience.into_iter().fold(config, Config::patience);
         self.turn_ms.map(Duration::from_millis).into_iter().fold(config, Config::fixed_turns)
     }
 }
@@ -307,6 +325,12 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
 
 fn kilobits(text: &str) -> Result<u64, String> {
     positive(text, 1e9).map(|kilobits| (kilobits * 1000.0).round() as u64)
+}
+
+fn slot_and_kilobits(text: &str) -> Result<(Option<usize>, u64), String> {
+    let Some((slot, speed)) = text.split_once('=') else { return Ok((None, kilobits(text)?)) };
+    let slot = slot.trim().parse().map_err(|_| "expected K or SLOT=K, such as 1=28.8")?;
+    Ok((Some(slot), kilobits(speed)?))
 }
 
 /// The routers in front of one slot, innermost first.

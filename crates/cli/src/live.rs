@@ -130,6 +130,10 @@ impl<'a> View<'a> {
                     .map(|one| format!("{}, {}", self.name(one.peer), explain(one.reason)));
                 format!("waiting for {}", whom.collect::<Vec<_>>().join("; "))
             }
+            Event::Trailing { peer, reason, .. } => {
+                format!("{} {reason}, and trails", self.name(*peer))
+            }
+            Event::InStep { peer, .. } => format!("{} is in step again", self.name(*peer)),
             Event::Rejoining => "out of the match, and on the way back".into(),
             Event::Restored { tick, .. } => format!("took up the match at tick {tick}"),
             Event::Rejoined { tick, .. } => format!("back in the match after tick {tick}"),
@@ -204,9 +208,13 @@ fn status(pilot: &Pilot<BotMatch>) -> Option<String> {
             format!("{} units", shown.map(|seat| u64::from(world.summary(seat).units)).sum::<u64>())
         }
     };
+    let furthest = stats.trailing.iter().map(|one| one.behind).max();
+    let trailing = furthest.map_or(String::new(), |behind| {
+        format!("  {} trailing, {} ms behind", stats.trailing.len(), behind.as_millis())
+    });
     (stats.tick.0 > 0).then(|| {
         format!(
-            "{who}  turn {:>4} ({:>3} ms)  ping {:>3} ms  tick {:>4}  {}  {standing}",
+            "{who}  turn {:>4} ({:>3} ms)  ping {:>3} ms  tick {:>4}  {}  {standing}{trailing}",
             stats.turn,
             stats.turn_length.as_millis(),
             ping.as_millis(),

@@ -149,6 +149,11 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
             EventKind::Slow { slot: Some(slot), speed, .. } => {
                 format!("slot {slot} slows the match to {speed}%")
             }
+            EventKind::Joined { slot, .. } => format!("slot {slot} has joined"),
+            EventKind::Trailing { slot: Some(slot), reason, .. } => {
+                format!("slot {slot} {reason}, and trails")
+            }
+            EventKind::InStep { slot: Some(slot), .. } => format!("slot {slot} is in step again"),
             EventKind::Isolated => "cut off from the match".into(),
             EventKind::PlayingOn => "playing on without a quorum".into(),
             EventKind::QuorumRestored => "the match has a quorum again".into(),

@@ -78,6 +78,7 @@ pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
         .apply(hosting(args.seconds, &args.rules)?)
         .seats(args.players)
         .referee(args.dedicated)
+        .star(args.star)
         .spectators(args.spectators)
         .spectator_delay(args.spectator_delay.unwrap_or_default());
     let session =

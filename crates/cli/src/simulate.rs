@@ -38,19 +38,24 @@ pub fn run(args: Sim, output: Output) -> Result<Report, Refusal> {
         Config::new(GAME, "1")
     };
     let config = args.upload_limit.into_iter().fold(config, Config::upload_limit);
+    let uplinks_of_all =
+        args.uplink_kbit.iter().filter(|(slot, _)| slot.is_none()).map(|&(_, speed)| speed);
     let mut scenario = Scenario::new()
         .players(players)
         .spectators(args.spectators)
         .referee(args.dedicated)
-        .net(args.uplink_kbit.into_iter().fold(args.net, Profile::with_uplink))
+        .net(uplinks_of_all.fold(args.net, Profile::with_uplink))
         .seed(args.seed)
         .length(args.seconds)
-        .config(args.rules.apply(config).silence_timeout(args.silence_timeout));
+        .config(args.rules.apply(config).star(args.star).silence_timeout(args.silence_timeout));
     scenario = args.resumed_after.into_iter().fold(scenario, Scenario::resumed_after);
     scenario = args.fps.into_iter().fold(scenario, Scenario::fps);
     scenario = args.fault.into_iter().fold(scenario, Scenario::fault);
     for (slot, routers) in args.nat.iter().enumerate() {
         scenario = routers.0.iter().fold(scenario, |scenario, &nat| scenario.nat(slot, nat));
+    }
+    for &(slot, speed) in &args.uplink_kbit {
+        scenario = slot.into_iter().fold(scenario, |scenario, slot| scenario.uplink(slot, speed));
     }
     for (slot, path) in &args.link {
         scenario = scenario.link(*slot, read(path)?);

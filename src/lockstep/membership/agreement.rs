@@ -4,8 +4,8 @@
 //! ends. The two phases of Paxos carry that along:
 //!
 //! 1. `Prepare` names who is to go. Each survivor **freezes** those streams, and its `Promise` says
-//!    how far it holds them. The proposer waits for every survivor, not just a quorum, so that
-//!    nobody who stays can have run past the furthest report. That is the **cut**.
+//!    how far it holds them. The proposer waits for a quorum and for every survivor in step, so that
+//!    none of those can have run past the furthest report. That is the **cut**.
 //! 2. `Accept` carries the cuts with their commands. Once a quorum has accepted, the decision
 //!    stands, even if its proposer dies before anybody hears the `Commit`.
 //!
@@ -13,7 +13,11 @@
 //! Whoever installs a view passes the `Commit` on first, so on each link a view's messages come
 //! after the commit that made it.
 //!
-//! A decision may also admit a member, which changes no stream: the scheduler finds the tick.
+//! A straggler's stream is cut in the same way, and it stays a member and a voter. Nobody waits for the promise
+//! of a player who trails or is about to, so such a player may have run past a cut, and has to go back.
+//!
+//! A decision may also admit a member, or have a trailing one be in step again. That changes no stream: the
+//! scheduler finds the tick.
 //!
 //! The end of the match takes the place of a next view. So nobody who has a quorum can go on past
 //! an end that another was told of.
@@ -28,9 +32,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::view::{Applicant, Member, View};
+use super::view::{Applicant, Member, Stragglers, View};
 use crate::game::{Checksum, DropReason};
 use crate::ids::{PeerId, PeerSet, TickNumber};
+use crate::lockstep::TrailReason;
 use crate::lockstep::detector::Suspects;
 
 /// No honest ballot is this far past the highest seen, and one that was could use up all numbers.
@@ -46,14 +51,26 @@ pub(crate) trait Streams {
 
     fn reaches_further(tail: &Self::Tail, than: &Self::Tail) -> bool;
 
-    /// Ends the streams of `cuts` as they say, and unfreezes all others.
-    fn install(&mut self, cuts: &[Cut<Self::Tail>]);
+    /// Whether this peer could go on if its stream were cut. A newcomer cannot, until it has run a tick.
+    fn may_trail(&self, _: PeerId) -> bool {
+        true
+    }
+
+    /// Ends the streams of `cuts` as they say, and unfreezes all others. They have led to `view`.
+    fn install(&mut self, cuts: &[Cut<Self::Tail>], view: &View);
+}
+
+/// What becomes of a player when its stream ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Ending {
+    Dropped(DropReason),
+    Trails(TrailReason),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Cut<T> {
     pub peer: PeerId,
-    pub reason: DropReason,
+    pub ending: Ending,
     pub tail: T,
 }
 
@@ -72,6 +89,7 @@ enum Decision<T> {
     View {
         cuts: Vec<Cut<T>>,
         admitted: Option<Applicant>,
+        calm: PeerSet,
     },
     /// It is never voted on, so its ballot only tells it from other forks of this view.
     Fork {
@@ -91,7 +109,7 @@ impl<T> Decision<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Ballot {
     number: u32,
-    proposer: PeerId,
+    pub proposer: PeerId,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -140,6 +158,27 @@ pub(crate) struct ViewChange {
     /// We may be among them.
     pub dropped: Vec<(PeerId, DropReason)>,
     pub admitted: Option<Member>,
+    /// Those whose streams it has cut, and who stay.
+    pub stragglers: Stragglers,
+    /// Those who get a new stream.
+    pub recalled: PeerSet,
+    /// Those who may have run past one of its cuts.
+    pub unasked: PeerSet,
+}
+
+impl ViewChange {
+    /// A view that has changed nothing that we knew of.
+    pub fn to(view: View) -> Self {
+        let (dropped, admitted, stragglers, recalled, unasked) = Default::default();
+        Self { view, dropped, admitted, stragglers, recalled, unasked }
+    }
+}
+
+/// Who is to trail, and who is to be in step again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct StepChanges {
+    pub stragglers: Stragglers,
+    pub calm: PeerSet,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -149,6 +188,7 @@ pub(crate) enum Proposal {
         /// Suspects who still answer, and whose votes on their own drop make up the quorum.
         voting: PeerSet,
         applicant: Option<Applicant>,
+        steps: StepChanges,
     },
     Fork(Suspects),
     End(End),
@@ -164,6 +204,30 @@ impl Proposal {
 
     fn leaving(&self) -> PeerSet {
         self.suspects().into_iter().flat_map(Suspects::keys).copied().collect()
+    }
+
+    fn stragglers(&self) -> PeerSet {
+        match self {
+            Self::View { steps, .. } => steps.stragglers.keys().copied().collect(),
+            _ => PeerSet::EMPTY,
+        }
+    }
+
+    /// Those whose streams it ends.
+    fn cut(&self) -> PeerSet {
+        self.leaving() | self.stragglers()
+    }
+
+    /// Those whose promises it needs besides a quorum, and whose tails make its cuts.
+    fn awaited(&self, view: &View) -> PeerSet {
+        let asked = view.peers() - self.absent();
+        let is_anybody_in_step = !(view.in_step() - self.cut()).is_empty();
+        match self {
+            Self::View { .. } | Self::End(_) if is_anybody_in_step => {
+                asked - view.trailing_peers() - self.stragglers()
+            }
+            _ => asked,
+        }
     }
 
     /// Those whose answers it does without.
@@ -247,6 +311,7 @@ impl<T: Clone> Agreement<T> {
         self.attempt.as_ref().is_some_and(|Attempt { proposal, .. }| {
             std::mem::discriminant(proposal) == std::mem::discriminant(wanted)
                 && (proposal.leaving(), proposal.absent()) == (wanted.leaving(), wanted.absent())
+                && (wanted.stragglers() - proposal.stragglers()).is_empty()
         })
     }
 
@@ -276,7 +341,7 @@ impl<T: Clone> Agreement<T> {
 
     /// Does nothing if the proposal lacks a quorum and is no fork. It must drop all who have resigned.
     pub fn propose(&mut self, proposal: Proposal, streams: &mut impl Streams<Tail = T>) {
-        let (leaving, absent) = (proposal.leaving(), proposal.absent());
+        let (cut, absent) = (proposal.cut(), proposal.absent());
         let can_succeed = matches!(proposal, Proposal::Fork(_)) || self.can_go_on_without(absent);
         if self.has_ended || !can_succeed || !(self.resigned() - absent).is_empty() {
             return;
@@ -294,7 +359,7 @@ impl<T: Clone> Agreement<T> {
             answered: PeerSet::EMPTY,
             stage,
         });
-        self.send(self.view.peers() - absent, Body::Prepare(ballot, leaving), streams);
+        self.send(self.view.peers() - absent, Body::Prepare(ballot, cut), streams);
     }
 
     /// Call once, and nothing after it.
@@ -365,10 +430,10 @@ impl<T: Clone> Agreement<T> {
             {
                 self.send(sender, Body::Outbid(self.promised.unwrap_or(ballot)), streams);
             }
-            Body::Prepare(ballot, leaving) => {
+            Body::Prepare(ballot, cut) => {
                 self.promise(ballot);
-                let leaving = (leaving & self.view.peers()).without(self.own_id);
-                let tails = leaving.iter().map(|peer| (peer, streams.freeze(peer))).collect();
+                let cut = (cut & self.view.peers()).without(self.own_id);
+                let tails = cut.iter().map(|peer| (peer, streams.freeze(peer))).collect();
                 self.send(sender, Body::Promise(ballot, self.accepted.clone(), tails), streams);
             }
             Body::Accept(vote) => {
@@ -419,28 +484,42 @@ impl<T: Clone> Agreement<T> {
         };
         let Stage::Preparing { highest, furthest } = &mut attempt.stage else { return };
         keep_higher(highest, vote);
-        let leaving = attempt.proposal.leaving();
-        for (peer, tail) in tails.into_iter().filter(|&(peer, _)| leaving.contains(peer)) {
+        let (cut, awaited) = (attempt.proposal.cut(), attempt.proposal.awaited(&self.view));
+        for (peer, tail) in
+            tails.into_iter().filter(|&(peer, _)| cut.contains(peer) && awaited.contains(from))
+        {
             if furthest.get(&peer).is_none_or(|known| S::reaches_further(&tail, known)) {
                 furthest.insert(peer, tail);
             }
         }
         attempt.answered.insert(from);
-        let asked = self.view.peers() - attempt.proposal.absent();
-        if !(asked - attempt.answered).is_empty() {
+        let has_quorum = matches!(attempt.proposal, Proposal::Fork(_))
+            || self.view.is_quorum(attempt.answered, attempt.voters);
+        if !(awaited - attempt.answered).is_empty() || !has_quorum {
             return;
         }
-        let mut cuts = |suspects: &Suspects| {
-            let cut = |(peer, tail)| Cut { peer, reason: suspects[&peer], tail };
-            std::mem::take(furthest).into_iter().map(cut).collect()
+        let asked = self.view.peers() - attempt.proposal.absent();
+        let cuts = |suspects: &Suspects, stragglers: &Stragglers| {
+            let ending = |peer| {
+                suspects
+                    .get(peer)
+                    .map_or_else(|| Ending::Trails(stragglers[peer]), |&it| Ending::Dropped(it))
+            };
+            furthest
+                .iter()
+                .map(|(peer, tail)| Cut { peer: *peer, ending: ending(peer), tail: tail.clone() })
+                .collect()
         };
         let own = match &attempt.proposal {
-            Proposal::View { suspects, applicant, .. } => {
-                Decision::View { cuts: cuts(suspects), admitted: *applicant }
-            }
+            Proposal::View { suspects, applicant, steps, .. } => Decision::View {
+                cuts: cuts(suspects, &steps.stragglers),
+                admitted: applicant.clone(),
+                calm: steps.calm,
+            },
             Proposal::End(end) => Decision::End(*end),
             Proposal::Fork(suspects) => {
-                let (cuts, resigned) = (cuts(suspects), self.view.peers() - attempt.voters);
+                let (cuts, resigned) =
+                    (cuts(suspects, &Stragglers::new()), self.view.peers() - attempt.voters);
                 return self.install(Decision::Fork { cuts, resigned, ballot }, streams);
             }
         };
@@ -475,8 +554,20 @@ impl<T: Clone> Agreement<T> {
                 return self.output.push_back(Output::Ended(end));
             }
         };
-        let gone: PeerSet = cuts.iter().map(|cut| cut.peer).collect();
-        let (view, admitted) = match decision {
+        let (mut dropped, mut stragglers) = (Vec::new(), Stragglers::new());
+        for cut in &cuts {
+            match cut.ending {
+                Ending::Dropped(reason) => dropped.push((cut.peer, reason)),
+                Ending::Trails(reason) => _ = stragglers.insert(cut.peer, reason),
+            }
+        }
+        let gone: PeerSet = dropped.iter().map(|&(peer, _)| peer).collect();
+        stragglers.retain(|&peer, _| !gone.contains(peer));
+        let unasked = match cuts.is_empty() {
+            true => PeerSet::EMPTY,
+            false => (self.view.trailing_peers() | stragglers.keys().copied().collect()) - gone,
+        };
+        let (mut view, admitted, calm) = match decision {
             _ if gone == members => return,
             // A side with no quorum must not take apart one that has it.
             Decision::Fork { .. } if self.can_go_on_without(members - gone) => {
@@ -484,24 +575,20 @@ impl<T: Clone> Agreement<T> {
             }
             Decision::Fork { resigned, ballot, .. } => {
                 self.forks.insert(self.view.number(), ballot);
-                (self.view.fork(gone, resigned), None)
+                (self.view.fork(gone, resigned), None, PeerSet::EMPTY)
             }
-            Decision::View { admitted, .. } => {
-                let is_new =
-                    |new: &Applicant| !(PeerSet::only(new.member.peer) - members).is_empty();
-                let admitted = admitted.filter(is_new);
-                (self.view.next(gone, admitted), admitted.map(|new| new.member))
+            Decision::View { ref admitted, calm, .. } => {
+                let admitted = admitted.as_ref().filter(|new| self.view.can_admit(new));
+                (self.view.next(gone, admitted.cloned()), admitted.map(|new| new.member), calm)
             }
             Decision::End(_) => return,
         };
-        streams.install(&cuts);
+        let recalled = view.change_steps(stragglers.clone(), calm);
+        streams.install(&cuts, &view);
         self.tell_others(members, Body::Commit(decision));
-        let dropped = cuts.iter().map(|cut| (cut.peer, cut.reason)).collect();
-        self.output.push_back(Output::Installed(ViewChange {
-            view: view.clone(),
-            dropped,
-            admitted,
-        }));
+        let change =
+            ViewChange { view: view.clone(), dropped, admitted, stragglers, recalled, unasked };
+        self.output.push_back(Output::Installed(change));
         let (output, forks) = (std::mem::take(&mut self.output), std::mem::take(&mut self.forks));
         let resigned = self.resigned - gone;
         *self = Self { resigned, forks, output, ..Self::new(self.own_id, view) };

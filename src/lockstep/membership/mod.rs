@@ -10,17 +10,20 @@ mod agreement;
 mod isolation;
 #[cfg(test)]
 mod model;
+mod steps;
 mod view;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use agreement::{Agreement, Ballot, Proposal};
-pub(crate) use agreement::{Cut, End, Streams, ViewChange};
+use agreement::{Agreement, Ballot, Proposal, StepChanges};
+pub(crate) use agreement::{Cut, End, Ending, Streams, ViewChange};
+pub(crate) use steps::StepRequest;
+use steps::StepRequests;
 
 use isolation::{Isolation, Survivors};
 use serde::{Deserialize, Serialize};
-pub(crate) use view::{Applicant, Member, Rank, View};
+pub(crate) use view::{Applicant, Latecomer, Member, Rank, View};
 
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
@@ -28,8 +31,10 @@ use crate::lockstep::FailureDetector;
 use crate::net::Links;
 use crate::time::{Moment, earliest, millis};
 
-/// For each place in line, how long a proposer that was outbid leaves the field to the other.
+/// For each place in line, how long a proposer that was outbid leaves the field to the other. It doubles each time in
+/// one view, as a decision on a bad network takes seconds.
 const BACKOFF: Duration = millis(400);
+const MOST_DOUBLINGS: u32 = 3;
 /// A promise with no decision after this long may have lost its proposer.
 const ASK_TO_DECIDE_AFTER: Duration = millis(2000);
 const LONGEST_EXTENSION: Duration = Duration::from_secs(600);
@@ -41,7 +46,9 @@ pub(crate) enum Message<T> {
     Accuse(PeerId, DropReason),
     /// To the coordinator: the sender has frozen streams in this view, and needs a decision.
     DecisionWanted(u32),
-    /// Nobody is to be dropped for silence for this much longer.
+    /// To the coordinator: in this view, the sender wants this peer to trail or to be in step.
+    Step(u32, PeerId, StepRequest),
+    /// Nobody is to trail, or to be dropped for silence, for this much longer.
     Extend(Duration),
     /// The sender's game wants to go on without a quorum.
     PlayOn,
@@ -81,12 +88,16 @@ pub(crate) struct Membership<T> {
     agreement: Agreement<T>,
     pub detector: FailureDetector,
     may_propose_at: Moment,
+    times_outbid: u32,
+    /// A player has asked that the match wait for everybody until then.
+    extended_until: Moment,
     /// Somebody has asked for a decision in this view.
     asked_to_decide: Option<u32>,
     unsettled: Option<(Ballot, Moment)>,
     reported: Reported,
     /// Those who wait to be admitted, in order. Only the host is told of them.
     applicants: Vec<Applicant>,
+    steps: StepRequests,
     /// The end on which all players have stopped, once they have.
     end: Option<End>,
     isolation: Isolation,
@@ -102,10 +113,13 @@ impl<T: Clone> Membership<T> {
             agreement: Agreement::new(own_id, view),
             detector: FailureDetector::new(timeouts.silence),
             may_propose_at: Moment::LONG_AGO,
+            times_outbid: 0,
+            extended_until: Moment::LONG_AGO,
             asked_to_decide: None,
             unsettled: None,
             reported: Reported::default(),
             applicants: Vec::new(),
+            steps: StepRequests::default(),
             end: None,
             isolation: Isolation::new(timeouts),
             is_isolated: false,
@@ -121,7 +135,7 @@ impl<T: Clone> Membership<T> {
     /// When a peer that has been silent since then will be dropped, if it stays so. If that would
     /// leave no quorum, it is when the rest go on without one, if they will.
     pub fn drops_at(&self, peer: PeerId, silent_since: Moment) -> Option<Moment> {
-        if self.is_isolated {
+        if self.is_isolated || self.view().hub() == Some(peer) {
             return self.isolation.plays_on_at();
         }
         let noted = self.detector.suspected_at(peer);
@@ -170,14 +184,28 @@ impl<T: Clone> Membership<T> {
         self.applicants.push(applicant);
     }
 
+    /// Asks for a view in which `peer` trails, or is in step. Unless it is repeated, the request lapses.
+    pub fn request_step(&mut self, now: Moment, peer: PeerId, request: StepRequest) {
+        self.steps.insert(now, peer, request);
+    }
+
     /// Asks for the match to end so, or takes that back.
     pub fn set_end(&mut self, end: Option<End>) {
         self.end = end;
     }
 
     pub fn extend_wait(&mut self, now: Moment, by: Duration) {
-        self.detector.be_patient_until(now + by.min(LONGEST_EXTENSION));
+        self.on_extension(now, by);
         self.output.push_back(Output::Send(self.others(), Message::Extend(by)));
+    }
+
+    fn on_extension(&mut self, now: Moment, by: Duration) {
+        self.extended_until = self.extended_until.max(now + by.min(LONGEST_EXTENSION));
+        self.detector.be_patient_until(self.extended_until);
+    }
+
+    pub fn extended_until(&self) -> Moment {
+        self.extended_until
     }
 
     /// Call once, and then only drain the output.
@@ -187,7 +215,7 @@ impl<T: Clone> Membership<T> {
     }
 
     fn others(&self) -> PeerSet {
-        self.view().peers().without(self.own_id)
+        self.view().neighbours_of(self.own_id)
     }
 
     pub fn on_message(
@@ -200,15 +228,23 @@ impl<T: Clone> Membership<T> {
         match message {
             Message::Agreement(message) => self.agreement.on_message(from, message, streams),
             _ if !self.others().contains(from) || self.detector.is_accused(from) => {}
+            // The players of a star know nothing of each other that the referee does not.
+            Message::Accuse(peer, _) if from != peer && self.view().hub().is_some() => {}
             // Each peer sees an ejection for itself, when it has run that tick.
             Message::Accuse(peer, DropReason::Ejected) if from != peer => {}
             Message::Accuse(peer, DropReason::Kicked)
                 if from != self.view().host() && from != peer => {}
             Message::Accuse(peer, reason) => self.accuse(now, peer, reason),
+            Message::Step(view, peer, request) => {
+                if view == self.view().number() && (request != StepRequest::Return || from == peer)
+                {
+                    self.steps.insert(now, peer, request);
+                }
+            }
             Message::PlayOn if self.is_isolated => self.isolation.play_on(),
             Message::PlayOn => {}
             Message::DecisionWanted(view) => self.asked_to_decide = Some(view),
-            Message::Extend(by) => self.detector.be_patient_until(now + by.min(LONGEST_EXTENSION)),
+            Message::Extend(by) => self.on_extension(now, by),
         }
     }
 
@@ -234,10 +270,18 @@ impl<T: Clone> Membership<T> {
             self.unsettled.filter(|&(known, _)| known == ballot).unwrap_or((ballot, now))
         });
         let suspected: PeerSet = self.detector.suspects(now, Duration::ZERO).into_keys().collect();
-        let proposal = self.proposal(now, linked, server_heard_at);
+        let steps = self.steps.changes(now, self.agreement.view(), suspected, |peer| {
+            now >= self.extended_until && streams.may_trail(peer)
+        });
+        let stragglers: PeerSet = steps.stragglers.keys().copied().collect();
+        let proposal = self.proposal(now, linked, steps, server_heard_at);
         // What is sent to a peer that has gone quiet arrives when it is back, and is out of date by
         // then. A proposal needs its answer in any case.
-        let is_heard = (self.detector.fading(now) - suspected).is_empty();
+        let is_heard = match proposal {
+            Some(Proposal::Fork(_)) => self.detector.fading(now) - suspected,
+            _ => self.detector.fading(now) - suspected - stragglers - self.view().trailing_peers(),
+        }
+        .is_empty();
         let still_meant = if proposal.is_some() && is_heard { suspected } else { PeerSet::EMPTY };
         if self.agreement.withdraw_unless(still_meant) {
             self.asked_to_decide = Some(self.view().number());
@@ -251,7 +295,7 @@ impl<T: Clone> Membership<T> {
         if std::mem::replace(&mut self.is_isolated, is_isolated) != is_isolated {
             self.output.push_back(if is_isolated { Output::Isolated } else { Output::Reunited });
         }
-        match (self.view().first_of(self.view().peers() - suspected), proposal) {
+        match (self.view().first_of(self.view().peers() - suspected - stragglers), proposal) {
             _ if !is_heard => {}
             (Some(coordinator), proposal) if coordinator != self.own_id => {
                 self.report_to(coordinator, proposal.is_some(), now)
@@ -266,10 +310,15 @@ impl<T: Clone> Membership<T> {
         &mut self,
         now: Moment,
         linked: PeerSet,
+        steps: StepChanges,
         server_heard_at: Option<Moment>,
     ) -> Option<Proposal> {
         let suspects = self.detector.suspects(now, Duration::ZERO);
         let (suspected, voters) = (suspects.keys().copied().collect(), self.agreement.voters());
+        if self.view().hub().is_some_and(|hub| suspects.contains_key(&hub)) {
+            // With no links to each other, the players cannot go on by themselves.
+            return None;
+        }
         let voting = if self.agreement.can_go_on_without(suspected) {
             PeerSet::EMPTY
         } else {
@@ -293,8 +342,9 @@ impl<T: Clone> Membership<T> {
         Some(match self.end {
             Some(end) if suspects.is_empty() => Proposal::End(end),
             _ => {
-                let applicant = self.applicants.first().copied().filter(|_| suspects.is_empty());
-                Proposal::View { suspects, voting, applicant }
+                let cuts_nobody = suspects.is_empty() && steps.stragglers.is_empty();
+                let applicant = self.applicants.first().cloned().filter(|_| cuts_nobody);
+                Proposal::View { suspects, voting, applicant, steps }
             }
         })
     }
@@ -311,12 +361,21 @@ impl<T: Clone> Membership<T> {
     ) {
         let changes_nothing = matches!(
             &proposal,
-            Proposal::View { suspects, applicant: None, .. } if suspects.is_empty()
+            Proposal::View { suspects, applicant: None, steps, .. } if suspects.is_empty() && *steps == StepChanges::default()
         );
         let is_needed = !changes_nothing
             || self.asked_to_decide == Some(self.view().number())
             || self.ask_to_decide_at().is_some_and(|at| now >= at);
-        if is_needed && now >= self.may_propose_at && !self.agreement.is_proposing(&proposal) {
+        // Peers can differ on whether the host is a straggler, and so on who coordinates.
+        let is_anothers_turn = matches!(&proposal, Proposal::View { suspects, .. } if suspects.is_empty())
+            && self.unsettled.is_some_and(|(ballot, since)| {
+                ballot.proposer != self.own_id && now < since + ASK_TO_DECIDE_AFTER
+            });
+        if is_needed
+            && !is_anothers_turn
+            && now >= self.may_propose_at
+            && !self.agreement.is_proposing(&proposal)
+        {
             self.agreement.propose(proposal, streams);
         }
     }
@@ -340,6 +399,9 @@ impl<T: Clone> Membership<T> {
                 self.output.push_back(Output::Send(to, Message::Accuse(peer, reason)));
             }
         }
+        for (peer, request) in self.steps.take_unreported(now, coordinator).filter(|_| can_go_on) {
+            self.output.push_back(Output::Send(to, Message::Step(view, peer, request)));
+        }
         let overdue = self
             .agreement
             .unsettled()
@@ -358,9 +420,9 @@ impl<T: Clone> Membership<T> {
                 }
                 agreement::Output::Installed(change) => {
                     change.dropped.iter().for_each(|&(peer, _)| self.detector.forget(peer));
-                    self.applicants.retain(|new| !change.view.peers().contains(new.member.peer));
+                    self.applicants.retain(|new| change.view.can_admit(new));
                     self.isolation.end();
-                    self.end = None;
+                    (self.end, self.steps, self.times_outbid) = Default::default();
                     self.output.push_back(Output::Installed(change));
                 }
                 agreement::Output::Ended(end) => {
@@ -375,7 +437,9 @@ impl<T: Clone> Membership<T> {
                 }
                 agreement::Output::Outbid => {
                     let place = self.view().place_of(self.own_id);
-                    self.may_propose_at = self.polled_at + BACKOFF * (place + 1);
+                    self.may_propose_at =
+                        self.polled_at + BACKOFF * ((place + 1) << self.times_outbid);
+                    self.times_outbid = MOST_DOUBLINGS.min(self.times_outbid + 1);
                 }
             }
         }

@@ -6,11 +6,18 @@
 //! none of them has seen a later view of the chain.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Incarnation, PeerId, PeerSet};
+use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
+use crate::lockstep::TrailReason;
+use crate::net::PublicKey;
 use crate::planted::{self, Bug};
+use crate::text::Text;
+
+/// Who trails or is to trail, and why.
+pub(crate) type Stragglers = BTreeMap<PeerId, TrailReason>;
 
 /// One stay of a peer in the session. Each has a command stream of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -19,12 +26,23 @@ pub(crate) struct Member {
     pub incarnation: Incarnation,
 }
 
-/// A player who asks to be let back into the view.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A player who has dropped in after the start. Any later host has to know it again, so it is part of the view.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Latecomer {
+    pub peer: PeerId,
+    pub seat: SeatId,
+    pub key: PublicKey,
+    pub name: Text,
+}
+
+/// A player who asks to be let into the view.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Applicant {
     pub member: Member,
     /// The number of the last view with a quorum that it has been in. Its ticket keeps that.
     pub last_quorum: u32,
+    /// Set if it has never been in the view.
+    pub latecomer: Option<Latecomer>,
 }
 
 /// Orders the sides of a split match. A player gives way to a side whose rank is higher than its own.
@@ -59,12 +77,17 @@ struct Fork {
 pub(crate) struct View {
     /// Counts the changes since the match started.
     number: u32,
-    /// In the order in which they would be host. Never empty.
+    /// In the order in which they would be host. Never empty, and the first is in step.
     members: Vec<Member>,
+    /// A minority, or in a star all but the referee.
+    trailing: Stragglers,
     /// The players who have been dropped and are not back.
     dropped: PeerSet,
     fork: Option<Fork>,
     referee: Option<PeerId>,
+    /// The players are linked to the referee alone, who decides everything by itself.
+    is_star: bool,
+    latecomers: Vec<Latecomer>,
 }
 
 impl View {
@@ -75,7 +98,51 @@ impl View {
     ) -> Self {
         let mut members: Vec<_> = members.into_iter().collect();
         members.sort_by_key(|member| member.peer != host);
-        Self { number: 0, members, dropped: PeerSet::EMPTY, fork: None, referee }
+        Self {
+            number: 0,
+            members,
+            trailing: Stragglers::new(),
+            dropped: PeerSet::EMPTY,
+            fork: None,
+            referee,
+            is_star: false,
+            latecomers: Vec::new(),
+        }
+    }
+
+    /// The same first view as a star.
+    pub fn into_star(self) -> Self {
+        let players = self.peers().without(self.host());
+        let trailing = players.iter().map(|peer| (peer, TrailReason::Distance)).collect();
+        Self { is_star: true, trailing, ..self }
+    }
+
+    /// The referee, if this is a star.
+    pub fn hub(&self) -> Option<PeerId> {
+        self.referee.filter(|_| self.is_star)
+    }
+
+    /// The members to which this one has a link.
+    pub fn neighbours_of(&self, peer: PeerId) -> PeerSet {
+        self.hub()
+            .filter(|&hub| hub != peer)
+            .map_or_else(|| self.peers().without(peer), PeerSet::only)
+    }
+
+    pub fn latecomers(&self) -> &[Latecomer] {
+        &self.latecomers
+    }
+
+    /// Only views with a quorum take latecomers, so no two sides of a match give away the same id or seat.
+    pub fn can_admit(&self, Applicant { member, latecomer, .. }: &Applicant) -> bool {
+        let is_free = |new: &Latecomer| {
+            new.peer == member.peer
+                && self.has_quorum()
+                && !self.dropped.contains(new.peer)
+                && self.latecomers.iter().all(|known| known.seat != new.seat)
+        };
+        !(PeerSet::only(member.peer) - self.peers()).is_empty()
+            && latecomer.as_ref().is_none_or(is_free)
     }
 
     #[cfg(test)]
@@ -100,9 +167,59 @@ impl View {
         self.members.contains(&member)
     }
 
-    /// Whether a view from the network names each peer once.
+    /// Whether a view from the network names each peer once, and has a majority in step.
     pub fn is_sound(&self) -> bool {
-        self.peers().len() as usize == self.members.len()
+        self.peers().len() as usize == self.members.len() && self.can_spare(PeerSet::EMPTY)
+    }
+
+    pub fn referee(&self) -> Option<PeerId> {
+        self.referee
+    }
+
+    pub fn trailing(&self) -> &Stragglers {
+        &self.trailing
+    }
+
+    /// Those who trail for a reason of their own, which nobody in a star does.
+    pub fn stragglers(&self) -> impl Iterator<Item = (PeerId, TrailReason)> {
+        self.trailing.iter().filter(|_| !self.is_star).map(|(&peer, &reason)| (peer, reason))
+    }
+
+    pub fn trailing_peers(&self) -> PeerSet {
+        self.trailing.keys().copied().collect()
+    }
+
+    pub fn in_step(&self) -> PeerSet {
+        self.peers() - self.trailing_peers()
+    }
+
+    /// Whether a majority would stay in step, and the referee would, if these peers trailed too.
+    pub fn can_spare(&self, peers: PeerSet) -> bool {
+        let staying = self.in_step() - peers;
+        self.hub()
+            .map_or_else(|| 2 * staying.len() > self.peers().len(), |hub| staying.contains(hub))
+            && !self.referee.is_some_and(|referee| peers.contains(referee))
+    }
+
+    /// Has the `stragglers` trail, and the `calm` be in step, with as many more as a majority takes. Returns all
+    /// who are recalled.
+    pub fn change_steps(&mut self, stragglers: Stragglers, calm: PeerSet) -> PeerSet {
+        if self.is_star {
+            return PeerSet::EMPTY;
+        }
+        self.trailing.extend(stragglers);
+        let before = self.trailing_peers();
+        self.trailing.retain(|&peer, _| !calm.contains(peer));
+        for peer in Vec::from_iter(self.members().map(|member| member.peer)) {
+            if !self.can_spare(PeerSet::EMPTY) {
+                self.trailing.remove(&peer);
+            }
+        }
+        // A host that trails goes to the end of the line, so that the role does not move again on its return.
+        let first_in_step =
+            self.members().take_while(|it| self.trailing.contains_key(&it.peer)).count();
+        self.members.rotate_left(first_in_step);
+        before - self.trailing_peers()
     }
 
     pub fn host(&self) -> PeerId {
@@ -111,7 +228,8 @@ impl View {
 
     /// Who would be host if these were all that was left.
     pub fn first_of(&self, peers: PeerSet) -> Option<PeerId> {
-        self.members().map(|member| member.peer).find(|&peer| peers.contains(peer))
+        let present = self.members().map(|member| member.peer).filter(|&peer| peers.contains(peer));
+        present.min_by_key(|peer| self.trailing.contains_key(peer))
     }
 
     /// How many members would be host before `peer`.
@@ -133,8 +251,11 @@ impl View {
 
     /// Whether `peers` are a majority of `voters`, or the half with the first in line. Any two such
     /// sets share a member. One of two is no quorum unless it is the referee, or a host could win by
-    /// pulling its own cable.
+    /// pulling its own cable. In a star, the referee is the quorum.
     pub fn is_quorum(&self, peers: PeerSet, voters: PeerSet) -> bool {
+        if let Some(hub) = self.hub() {
+            return (peers & voters).contains(hub);
+        }
         let (count, all) = ((peers & voters).len(), voters.len());
         let first = self.first_of(voters).filter(|&first| peers.contains(first));
         let half_suffices = first.is_some() && (all > 2 || first == self.referee)
@@ -142,10 +263,12 @@ impl View {
         2 * count > all || 2 * count == all && half_suffices
     }
 
-    /// The same view with fewer members, for a match that has not started. Somebody must remain.
+    /// The same view with fewer members. Somebody must remain.
     pub fn without(&self, peers: PeerSet) -> Self {
-        let members = self.members().filter(|member| !peers.contains(member.peer)).collect();
-        Self { members, ..*self }
+        let mut view = self.clone();
+        view.members.retain(|member| !peers.contains(member.peer));
+        view.trailing.retain(|&peer, _| !peers.contains(peer));
+        view
     }
 
     /// The view after this one. Somebody must remain. A newcomer is the last in line.
@@ -162,8 +285,10 @@ impl View {
         next
     }
 
-    fn admit(&mut self, Applicant { member, last_quorum }: Applicant) {
+    fn admit(&mut self, Applicant { member, last_quorum, latecomer }: Applicant) {
         self.members.push(member);
+        self.latecomers.extend(latecomer);
+        self.trailing.extend(self.is_star.then_some((member.peer, TrailReason::Distance)));
         if let Some(fork) = &mut self.fork {
             // Players from before the base could carry a side on while the base's own go elsewhere.
             if !fork.missing.contains(member.peer) {

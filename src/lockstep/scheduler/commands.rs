@@ -1,12 +1,12 @@
 //! What the local game puts into its stream, and what has become of that.
 
-use super::{Scheduler, Stage};
+use super::{Route, Scheduler, Stage};
 use crate::codec::CodecError;
+use crate::codec::wire::Malformed;
 use crate::game::PaceRequest;
-use crate::ids::{CommandId, PeerId, SeatId, SeatSet};
+use crate::ids::{ClockTick, CommandId, PeerId, SeatId, SeatSet};
 use crate::limits::MAX_COMMAND_BYTES;
-use crate::lockstep::entry::{Item, Order};
-use crate::lockstep::stream::Stream;
+use crate::lockstep::entry::{Action, Forwarded, Item, Order, Request};
 use crate::lockstep::{Pending, SubmitError, Submitted};
 use crate::net::InputLinks;
 use crate::planted::{self, Bug};
@@ -23,11 +23,12 @@ impl Scheduler {
         }
         self.check_holds(seat)?;
         if !(planted::is(Bug::CommandLostInAStall) && self.stage == Stage::Stalled) {
-            self.order(Order::Command { seat, bytes }, net)?;
+            self.act(Action::Order(Order::Command { seat, bytes }), net)?;
         }
         let id = self.next_command;
         self.next_command.0 = id.0.wrapping_add(1);
-        Ok(Submitted { id, issue_turn: self.local.outbox.is_empty().then(|| self.schedule.turn()) })
+        let is_issued = self.trail.route == Route::Stream && self.local.outbox.is_empty();
+        Ok(Submitted { id, issue_turn: is_issued.then(|| self.schedule.turn()) })
     }
 
     pub fn hand_over(
@@ -40,7 +41,7 @@ impl Scheduler {
             return Err(SubmitError::NoSuchPlayer(to));
         }
         self.check_holds(seat)?;
-        self.order(Order::HandOver { seat, to }, net)?;
+        self.act(Action::Order(Order::HandOver { seat, to }), net)?;
         self.leaving.push(seat);
         Ok(())
     }
@@ -49,7 +50,7 @@ impl Scheduler {
         if !self.merger.replicated.seating.is_vacant(seat) {
             return Err(SubmitError::NotVacant(seat));
         }
-        self.order(Order::HandOver { seat, to: self.config.own_id }, net)
+        self.act(Action::Order(Order::HandOver { seat, to: self.config.own_id }), net)
     }
 
     pub fn request(
@@ -57,11 +58,11 @@ impl Scheduler {
         request: PaceRequest,
         net: &impl InputLinks,
     ) -> Result<(), SubmitError> {
-        self.ask(Item::Request(request), net)
+        self.act(Action::Request(Request::Pace(request)), net)
     }
 
     pub fn request_save(&mut self, net: &impl InputLinks) -> Result<(), SubmitError> {
-        self.ask(Item::Save, net)
+        self.act(Action::Request(Request::Save), net)
     }
 
     /// The played seats, if the match is to be saved after the tick that has just ended.
@@ -69,22 +70,47 @@ impl Scheduler {
         self.merger.replicated.take_save(self.last_run, self.config.rate.get())
     }
 
-    fn ask(&mut self, item: Item, net: &impl InputLinks) -> Result<(), SubmitError> {
+    fn act(&mut self, action: Action, net: &impl InputLinks) -> Result<(), SubmitError> {
         if self.stage == Stage::Finished {
             return Err(SubmitError::NotPlaying);
         }
-        self.local.request(item)?;
+        let item = (self.trail.route == Route::Stream).then(|| Item::Own(action.clone()));
+        self.journal.push(action)?;
+        item.into_iter().for_each(|item| self.local.push(item));
         self.issue_waiting(net);
         Ok(())
     }
 
-    fn order(&mut self, order: Order, net: &impl InputLinks) -> Result<(), SubmitError> {
-        if self.stage == Stage::Finished {
-            return Err(SubmitError::NotPlaying);
+    /// Takes the actions of a player whose proxy we are.
+    pub(super) fn on_forward(
+        &mut self,
+        owner: PeerId,
+        actions: Vec<(u64, Action)>,
+        net: &impl InputLinks,
+    ) -> Result<(), Malformed> {
+        let mut merged = self.merger.replicated.merged(owner);
+        for (number, action) in actions {
+            if matches!(&action, Action::Order(order) if order.size() > MAX_COMMAND_BYTES) {
+                return Err(Malformed);
+            } else if !self.local.broadcast.is_stopped() && number >= *merged.of(&action) {
+                self.local.forward(Forwarded { owner, number, action });
+            }
         }
-        self.local.outbox.push(order)?;
         self.issue_waiting(net);
         Ok(())
+    }
+
+    /// Brings the journal in line with the merger, and with `hand_overs` also the seats that are leaving us.
+    pub(super) fn note_merged(&mut self, hand_overs: bool) {
+        let own_id = self.config.own_id;
+        self.journal.set_merged(self.merger.replicated.merged(own_id));
+        if hand_overs {
+            let leaving = self.journal.unmerged_orders().filter_map(|order| match *order {
+                Order::HandOver { seat, to } if to != own_id => Some(seat),
+                _ => None,
+            });
+            self.leaving = leaving.collect();
+        }
     }
 
     fn check_holds(&self, seat: SeatId) -> Result<(), SubmitError> {
@@ -94,8 +120,10 @@ impl Scheduler {
     }
 
     pub(super) fn issue_waiting(&mut self, net: &impl InputLinks) {
+        let run_tick = self.schedule.run_tick();
         if self.is_playing()
-            && self.merger.counts_entries_of(self.config.own_id, self.schedule.run_tick())
+            && run_tick > self.promised
+            && self.merger.counts_entries_of(self.config.own_id, run_tick)
         {
             // However full the line, some get through in each round trip.
             let (broadcast, uplink) = (&self.local.broadcast, net.uplink());
@@ -115,14 +143,19 @@ impl Scheduler {
     /// The same commands, wherever they have got to, but for those that are known to be skipped.
     pub fn pending(&self) -> impl Iterator<Item = Pending<&[u8]>> {
         let (own_id, last) = (self.config.own_id, self.last_game_tick());
-        let stream = self.merger.stream(own_id);
         let held = self.merger.replicated.held_for(own_id).map(move |held| (held, Some(last + 1)));
-        let issued = stream.into_iter().flat_map(Stream::unrun).filter_map(move |(tick, order)| {
-            Some((Some(order.as_command()?), Some(last + tick.0.saturating_sub(self.last_run.0))))
-        });
-        let in_bulk = stream.into_iter().flat_map(Stream::bulk).flat_map(|(_, orders)| orders);
-        let waiting = in_bulk.chain(self.local.outbox.loose()).filter_map(Order::as_command);
-        let all = held.chain(issued).chain(waiting.map(|command| (Some(command), None)));
+        let unrun = self.merged_through() + 1..=ClockTick(u32::MAX);
+        let issued = self.merger.stream(own_id).filter(|_| self.trail.route == Route::Stream);
+        let ticks = issued.into_iter().flat_map(move |stream| stream.on(unrun.clone())).flat_map(
+            move |held| {
+                let own =
+                    held.items().iter().filter(|item| matches!(item, Item::Own(Action::Order(_))));
+                own.map(move |_| Some(last + (held.entry.tick.0 - self.merged_through().0)))
+            },
+        );
+        let orders = self.journal.unmerged_orders().zip(ticks.chain(std::iter::repeat(None)));
+        let all =
+            held.chain(orders.filter_map(|(order, tick)| Some((Some(order.as_command()?), tick))));
         all.zip(0..).filter_map(|((command, tick), place)| {
             let id = CommandId(self.unrun().start.0.wrapping_add(place));
             command.map(|(seat, command)| Pending { id, seat, command, tick })

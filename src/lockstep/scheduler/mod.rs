@@ -1,45 +1,53 @@
 //! Takes each tick from not due to run, and tells the parts around it what follows.
 
 mod commands;
+mod rewind;
+mod stragglers;
 #[cfg(test)]
 mod tests;
+mod trail;
+mod views;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use rewind::Checkpoint;
 use serde::{Deserialize, Serialize};
+use stragglers::Volunteering;
+use trail::{Route, Trail};
 
 use super::broadcast::{Broadcast, Trigger};
 use super::clock::TickClock;
+use super::copies::{CopyDemand, SHORTEST_TICK};
 use super::delay::DelayEstimator;
-use super::entry::{Item, Order};
+use super::entry::Item;
+use super::journal::Journal;
+use super::local::LocalStream;
 use super::merger::{MemberStatus, StreamMerger};
-use super::packet::{Header, LONGEST_LEAD};
+use super::message::Message;
+use super::packet::{CopyFlags, Header, LONGEST_LEAD};
 use super::replicated::ReplicatedState;
-
-use super::timing::{Awaited, OwnPhase, PeerTiming};
-use super::timings::PeerTimings;
-
-use super::local::{LocalStream, Message};
 use super::schedule::{Cadence, Delay, Schedule, TickRate, TurnPolicy};
 use super::speed::SpeedEstimator;
-use super::stream::{Stream, Tail};
+use super::stream::Stream;
+use super::timing::{Awaited, OwnPhase, PeerTiming};
+use super::timings::PeerTimings;
+use super::trailing::{Fetcher, Patience};
+use super::{Member, StepRequest, Tolerance, View};
 use crate::codec;
 use crate::codec::wire::{Malformed, Reader};
-use crate::game::{DropReason, Pace, Petition, RawTick, Speed, TickMode};
+use crate::game::{Pace, Petition, RawTick, Speed, TickMode};
 use crate::ids::{
     ClockTick, CommandId, MatchNumber, PeerId, PeerSet, SeatId, SeatSet, TickNumber, TurnNumber,
 };
 use crate::limits::MAX_PENDING_BYTES;
-use crate::lockstep::{Cut, Member, Streams, View};
 use crate::net::{InputLinks, Lane};
 use crate::planted::{self, Bug};
-use crate::time::{Moment, millis};
+use crate::time::{Moment, earliest, millis};
 
 /// Besides two delays, how long a newcomer has to hear that it is playing and to catch up.
 const NEWCOMERS_GRACE: Duration = millis(250);
-/// A lost one would stall the others for a round trip.
-const LEAVING_PACKETS: usize = 3;
+
 /// A player who is catching up repeats its capacity several times within this.
 const CAPACITY_LIFETIME: Duration = millis(2000);
 
@@ -49,7 +57,19 @@ pub(crate) struct SchedulerConfig {
     pub rate: TickRate,
     pub turns: TurnPolicy,
     pub slowest: Speed,
-    pub referee: Option<PeerId>,
+    pub tolerance: Tolerance,
+    pub hang_timeout: Duration,
+}
+
+/// What only a new view can mend.
+pub(crate) enum Trouble {
+    Step(PeerId, StepRequest),
+    /// This proxy has altered or invented an action of ours.
+    FalseProxy(PeerId),
+    /// This trailing player's game has stopped running ticks.
+    Hung(PeerId),
+    /// Nobody has the entries that we have missed.
+    Lost,
 }
 
 /// All that a newcomer needs besides the streams, as of the tick before its first.
@@ -86,8 +106,11 @@ enum Stage {
 
 pub(crate) struct Scheduler {
     config: SchedulerConfig,
+    view: View,
     stage: Stage,
     last_run: ClockTick,
+    /// The furthest frontier that we have ever sent. It binds any later stream of ours too.
+    promised: ClockTick,
     fell_due_at: Moment,
     schedule: Schedule,
     clock: TickClock,
@@ -95,6 +118,7 @@ pub(crate) struct Scheduler {
     local: LocalStream,
     timings: PeerTimings,
     delay_estimator: DelayEstimator,
+    copy_demand: CopyDemand,
     speed_estimator: SpeedEstimator,
     /// What those who are catching up have said that they manage, and until when that counts.
     followers: BTreeMap<PeerId, (Speed, Moment)>,
@@ -102,6 +126,17 @@ pub(crate) struct Scheduler {
     /// Seats that we have asked to hand over, and so may no longer speak for.
     leaving: Vec<SeatId>,
     next_command: CommandId,
+    journal: Journal,
+    /// The last that is settled, and one for each later tick on which anything happened.
+    checkpoints: VecDeque<Checkpoint>,
+    is_eventful: bool,
+    /// A cut has made the ticks after this one void, and we have yet to go back.
+    void_after: Option<ClockTick>,
+    trail: Trail,
+    patience: Patience,
+    volunteering: Volunteering,
+    fetcher: Fetcher,
+    troubles: VecDeque<Trouble>,
 }
 
 impl Scheduler {
@@ -112,41 +147,53 @@ impl Scheduler {
         view: &View,
         replicated: ReplicatedState,
     ) -> Self {
-        let (others, cadence) =
-            (view.peers().without(config.own_id), config.rate.at(Speed::NORMAL));
-        Self {
+        let (others, cadence) = (view.neighbours_of(config.own_id), config.rate.at(Speed::NORMAL));
+        let mut scheduler = Self {
+            view: view.clone(),
+            promised: ClockTick(0),
+            journal: Journal::default(),
+            checkpoints: VecDeque::new(),
+            is_eventful: false,
+            void_after: None,
+            trail: Trail::new(),
+            patience: Patience::new(config.tolerance.patience),
+            volunteering: Volunteering::default(),
+            fetcher: Fetcher::default(),
+            troubles: VecDeque::new(),
             stage: Stage::Unstarted,
             last_run: ClockTick(0),
             fell_due_at: now,
             schedule: Schedule::new(Delay::MIN),
             clock: TickClock::new(cadence, now),
-            merger: StreamMerger::new(view, replicated),
+            merger: StreamMerger::new(view, replicated, config.tolerance),
             local: LocalStream::new(Broadcast::new(config.match_number, cadence, others)),
             timings: PeerTimings::new(others),
             delay_estimator: DelayEstimator::new(now, cadence, Delay::MIN),
+            copy_demand: CopyDemand::new(now, cadence, Delay::MIN),
             speed_estimator: SpeedEstimator::new(config.rate),
             followers: BTreeMap::new(),
             published: (Delay::MIN, (Speed::MAX, config.own_id)),
             leaving: Vec::new(),
             next_command: CommandId(0),
             config,
-        }
+        };
+        scheduler.note_who_trails();
+        scheduler
     }
 
     /// The scheduler of the newcomer of `view`. It runs nothing before [`resume`](Self::resume).
     pub fn arriving(now: Moment, config: SchedulerConfig, view: &View) -> Self {
-        let merger = StreamMerger::late(view, config.own_id);
-        Self {
-            stage: Stage::Arriving,
-            merger,
-            ..Self::new(now, config, view, ReplicatedState::new(Vec::new()))
-        }
+        let merger = StreamMerger::late(view, config.own_id, config.tolerance);
+        let mut scheduler = Self::new(now, config, view, ReplicatedState::new(Vec::new()));
+        (scheduler.stage, scheduler.merger) = (Stage::Arriving, merger);
+        scheduler
     }
 
-    pub fn start(&mut self, first_tick_at: Moment, need: Delay) {
+    pub fn start(&mut self, first_tick_at: Moment, need: Delay, net: &mut impl InputLinks) {
         self.schedule = Schedule::new(self.config.turns.delay_for(need));
         self.merger.assume_need(need);
         self.start_clock(first_tick_at, need);
+        self.volunteer_if_far(need, net);
     }
 
     pub fn state(&self) -> SchedulerState {
@@ -166,11 +213,12 @@ impl Scheduler {
         if self.stage != Stage::Arriving || !schedule.is_sound() {
             return Err(Malformed);
         }
-        self.merger.resume(own_id, schedule.tick(), &statuses, replicated).ok_or(Malformed)?;
+        self.merger.resume(own_id, &statuses, replicated).ok_or(Malformed)?;
         (self.last_run, self.schedule) = (schedule.tick(), schedule);
         self.next_command = self.merger.replicated.first_unrun(own_id);
+        self.journal = Journal::starting_at(self.merger.replicated.merged(own_id));
         let theirs = self.timings.time_of(self.last_run + 1, self.cadence());
-        self.start_clock(theirs.unwrap_or(now).min(now), self.merger.greatest_need());
+        self.start_clock(theirs.unwrap_or(now).min(now), self.greatest_need());
         Ok(())
     }
 
@@ -178,9 +226,16 @@ impl Scheduler {
         self.stage = Stage::NotDue;
         self.clock = TickClock::new(self.cadence(), next_tick_at);
         self.delay_estimator = DelayEstimator::new(next_tick_at, self.cadence(), need);
+        self.copy_demand = CopyDemand::new(next_tick_at, self.cadence(), need);
         self.published.0 = need;
         self.local.broadcast.set_cadence(self.cadence());
         self.local.broadcast.start(next_tick_at);
+        self.take_checkpoint();
+        self.update_route(next_tick_at);
+    }
+
+    fn greatest_need(&self) -> Delay {
+        self.merger.greatest_need(self.cadence())
     }
 
     fn cadence(&self) -> Cadence {
@@ -191,59 +246,25 @@ impl Scheduler {
         !matches!(self.stage, Stage::Unstarted | Stage::Arriving | Stage::Finished)
     }
 
-    /// A first guess at our need, from the slowest one-way trip seen in the lobby.
+    /// A first guess at our need, from the one-way trips seen in the lobby.
     pub fn guess_need(&mut self, net: &impl InputLinks) -> Delay {
-        let others = self.local.broadcast.recipients();
-        let Some(longest) = others.iter().filter_map(|peer| net.round_trip(peer)).max() else {
+        if self.view.hub().is_some() {
+            // The referee waits for nobody, and each player keeps its own distance behind it.
             return Delay::MIN;
-        };
-        let one_way = longest / 2;
-        self.local.broadcast.plan(net.uplink(), false, Duration::ZERO);
-        self.cadence().ticks_covering(one_way + self.local.broadcast.send_rate().usual() * 2).into()
-    }
-
-    /// Takes in the newcomer of the view with this number.
-    pub fn admit(&mut self, member: Member, view: u32, net: &mut impl InputLinks) {
-        self.merger.admit(member, view);
-        self.timings.add(member.peer);
-        let (local, _, stream) = self.own_stream();
-        local.add_recipient(member.peer, stream, net);
-        local.publish(Item::View(view));
-    }
-
-    /// Ends a player's stream where we hold it: at the start, or after its cut has been absorbed.
-    pub fn exclude(&mut self, peer: PeerId, reason: DropReason) {
-        if let Some(stream) = self.merger.stream_mut(peer) {
-            stream.end(reason);
         }
-        self.stop_sending_to(peer);
-    }
-
-    /// Sends nothing more to `peer`, and waits for nothing from it.
-    fn stop_sending_to(&mut self, peer: PeerId) {
-        self.local.remove_recipient(peer);
-        self.timings.remove(peer);
-    }
-
-    /// Empties a seat as of the next tick. Returns its player if that has no other, and so is out. It
-    /// still gets our stream until a view drops it, as it has to reach this tick too.
-    pub fn eject(&mut self, seat: SeatId) -> Option<PeerId> {
-        let peer =
-            self.merger.replicated.eject(seat).filter(|&peer| Some(peer) != self.config.referee)?;
-        self.merger.close(peer);
-        Some(peer)
-    }
-
-    /// Ends our own stream, so that the others need not wait for us. Call nothing after it.
-    pub fn leave(&mut self, net: &mut impl InputLinks) {
-        if matches!(self.stage, Stage::Unstarted | Stage::Arriving) {
-            return;
-        }
-        let (local, schedule, stream) = self.own_stream();
-        local.issue(Item::Leave, schedule, stream);
-        let leaving = Message::Leaving(stream.tail().clone());
-        (0..LEAVING_PACKETS).for_each(|_| self.send_packets(Trigger::Leaving, net));
-        net.send_all(self.local.broadcast.recipients(), self.local.broadcast.topic(), &leaving);
+        self.local.broadcast.plan(net.uplink(), false, Duration::ZERO, false);
+        let (cadence, slack) = (self.cadence(), self.local.broadcast.send_rate().usual() * 2);
+        let need = |peer| Some(cadence.ticks_covering(net.round_trip(peer)? / 2 + slack).into());
+        let needs: Vec<Delay> = self.local.broadcast.recipients().iter().filter_map(need).collect();
+        let (tolerance, players) = (self.config.tolerance, self.view.peers().len());
+        let shared = tolerance.shared_need(
+            needs.iter().copied(),
+            tolerance.spare(players, players),
+            cadence,
+        );
+        self.volunteering.first_need =
+            shared.max(self.view.referee().and_then(need).unwrap_or(shared));
+        self.volunteering.first_need
     }
 
     fn own_stream(&mut self) -> (&mut LocalStream, &Schedule, &mut Stream) {
@@ -260,19 +281,28 @@ impl Scheduler {
         message: Message,
         net: &mut impl InputLinks,
     ) -> Result<(), Malformed> {
+        let (now, topic) = (net.now(), self.local.broadcast.topic());
         match (message, self.merger.stream_mut(from)) {
-            (Message::Bulk(id, packed), Some(stream)) => {
+            (Message::Bulk(id, packed), Some(stream)) if !stream.has_ended() => {
                 let orders = codec::decompress(&packed, 2 * MAX_PENDING_BYTES)
                     .and_then(|bytes| codec::decode(&bytes));
+                // With no room for it just now, we fetch it with the entry that names it.
                 stream.store_bulk(id, orders.map_err(|_| Malformed)?)?;
-                net.send(from, self.local.broadcast.topic(), &Message::BulkHeld(id));
+                net.send(from, topic, &Message::BulkHeld(id));
             }
-            (Message::Leaving(tail), Some(stream)) if !stream.frozen && !stream.has_ended() => {
+            (Message::Leaving(tail), Some(stream)) => {
                 stream.absorb(&tail)?;
-                self.stop_sending_if_ended(from);
+                self.stop_sending_if_gone(from);
             }
-            (Message::Bulk(..) | Message::Leaving(_), _) => {}
+            (Message::StreamFrom(first), Some(stream)) => stream.place(first),
+            (Message::Bulk(..) | Message::Leaving(_) | Message::StreamFrom(_), _) => {}
             (Message::BulkHeld(id), _) => self.local.outbox.on_held(id, from),
+            (Message::Forward(actions), _) => self.on_forward(from, actions, net)?,
+            (Message::Capacity(speed), _) => self.on_follower_capacity(now, from, speed),
+            (Message::Holds(tick), _) => _ = self.timings.get_mut(from).map(|it| it.holds = tick),
+            (Message::Fetch(owner, first), _) => self.on_fetch(from, owner, first, net),
+            (Message::Fetched(owner, Some(excerpt)), _) => self.on_excerpt(owner, excerpt)?,
+            (Message::Fetched(owner, None), _) => self.fetcher.on_refusal(owner, from, now),
         }
         Ok(())
     }
@@ -291,39 +321,40 @@ impl Scheduler {
         else {
             return Ok(());
         };
-        // While we play, nobody's clock can be past our frontier, which is at most one lead ahead.
-        let is_playing = !matches!(self.stage, Stage::Arriving | Stage::Finished);
-        if is_playing && header.due > self.schedule.tick() + LONGEST_LEAD {
+        // While the others wait for us, nobody's clock can be past our frontier.
+        let is_awaited = !matches!(self.stage, Stage::Arriving | Stage::Finished)
+            && self.trail.route == Route::Stream;
+        if is_awaited && header.due > self.promised.max(self.schedule.tick()) + LONGEST_LEAD {
             return Err(Malformed);
         }
-        stream.read(header.first_entry, header.frontier, reader)?;
-        self.local.broadcast.on_packet(from, &header)?;
+        if let Some(frontier) = header.frontier {
+            stream.read(header.first_entry, frontier, reader)?;
+        }
+        self.local.broadcast.on_packet(now, from, &header)?;
 
         let own =
             OwnPhase { due: self.schedule.tick(), fell_due_at: self.fell_due_at, tick_length };
         let own = (self.last_run > ClockTick(0) && self.stage != Stage::Stalled).then_some(own);
         let interval = self.local.broadcast.send_rate().usual();
-        if let Some(staleness) =
-            sent_at.and_then(|at| timing.on_packet(now, &header, at, own, interval))
-        {
-            self.delay_estimator.sample(now, staleness);
+        timing.on_progress(&header, self.view.number());
+        if let Some(samples) = sent_at.map(|at| timing.on_packet(now, &header, at, own, interval)) {
+            self.on_samples(now, samples, header.copies.offers);
         }
-        self.stop_sending_if_ended(from);
+        self.stop_sending_if_gone(from);
         Ok(())
     }
 
-    fn stop_sending_if_ended(&mut self, peer: PeerId) {
-        if self.merger.stream(peer).is_some_and(Stream::has_ended) {
-            self.stop_sending_to(peer);
-        }
+    pub fn poll_trouble(&mut self) -> Option<Trouble> {
+        self.troubles.pop_front()
     }
 
     pub fn deadline(&self) -> Option<Moment> {
-        match self.stage {
+        let next = match self.stage {
             Stage::Unstarted => None,
-            Stage::NotDue => Some(self.clock.due_at()),
+            Stage::NotDue if self.void_after.is_none() => Some(self.clock.due_at()),
             _ => self.local.broadcast.overdue_at(),
-        }
+        };
+        earliest([next, self.local.broadcast.copies_at()])
     }
 
     /// Stands in for a [`poll`](Self::poll) that would find nothing to do.
@@ -339,35 +370,52 @@ impl Scheduler {
             self.stage = Stage::Ready;
             self.drop_lost_time(now);
         }
+        self.charge_stall(now);
+        if self.local.broadcast.copies_at().is_some_and(|at| now >= at) {
+            self.send_packets(Trigger::Copy, net);
+        }
         match self.stage {
-            Stage::NotDue if now >= self.clock.due_at() => self.fall_due(now, net),
-            Stage::Unstarted | Stage::NotDue => {}
+            Stage::Unstarted => return,
+            Stage::NotDue if self.void_after.is_none() => {
+                if now >= self.clock.due_at() {
+                    self.fall_due(now, net)
+                }
+            }
             _ if self.local.broadcast.overdue_at().is_some_and(|at| now >= at) => {
                 self.plan_packets(net);
                 self.send_packets(Trigger::Overdue, net);
             }
             _ => {}
         }
+        self.fetch_gaps(net);
+        self.poll_trail(net);
     }
 
     fn plan_packets(&mut self, net: &impl InputLinks) {
         let (uplink, delay) = (net.uplink(), self.delay());
         let has_bulk = || net.members().any(|(_, link)| link.backlog[Lane::Bulk as usize] > 0);
-        self.local.broadcast.plan(uplink, uplink.is_some() && has_bulk(), delay);
+        self.local.broadcast.plan(
+            uplink,
+            uplink.is_some() && has_bulk(),
+            delay,
+            self.trail.calm.is_on_trial(),
+        );
     }
 
     fn fall_due(&mut self, now: Moment, net: &mut impl InputLinks) {
         self.plan_packets(net);
         self.publish(now);
+        self.consider_volunteering(net);
+        if !self.trails() {
+            self.look_for_hangs(now);
+        }
         // What waited gets in before the frontier passes it by.
         self.issue_waiting(net);
         let (local, _, stream) = self.own_stream();
         local.send_bulk(stream, net);
-        if self.last_run == self.schedule.tick() {
-            self.schedule.advance(self.config.turns.delay_for(self.merger.greatest_need()));
-        }
-        let (_, schedule, stream) = self.own_stream();
-        stream.seal_through(schedule.frontier());
+        self.advance_schedule();
+        self.promise(self.schedule.frontier());
+        self.measure_backlog(now);
         self.fell_due_at = now;
         self.clock.on_due(now);
         let ready =
@@ -381,6 +429,18 @@ impl Scheduler {
         }
     }
 
+    fn advance_schedule(&mut self) {
+        if self.last_run == self.schedule.tick() {
+            self.schedule.advance(self.config.turns.delay_for(self.greatest_need()));
+        }
+    }
+
+    fn promise(&mut self, frontier: ClockTick) {
+        self.promised = self.promised.max(frontier);
+        let promised = self.promised;
+        self.own_stream().2.seal_through(promised);
+    }
+
     /// Slows the match for a player who is catching up, and so has no stream to say this in.
     pub fn on_follower_capacity(&mut self, now: Moment, peer: PeerId, capacity: Speed) {
         self.followers.insert(peer, (capacity, now + CAPACITY_LIFETIME));
@@ -391,12 +451,20 @@ impl Scheduler {
         let for_backlog = send_rate.need_for(self.local.outbox.loose_bytes());
         for_backlog.inspect(|&need| self.delay_estimator.raise(now, need));
         let need = self.delay_estimator.need(now, send_rate.carries().is_some());
+        if self.cadence().tick() >= SHORTEST_TICK {
+            self.copy_demand.update(now, need.max(self.schedule.delay()));
+        } else {
+            self.copy_demand.is_on = false;
+        }
         let need = self.config.turns.delay_for(need);
         self.followers.retain(|_, (_, until)| now < *until);
         let followers = self.followers.iter().map(|(&peer, &(speed, _))| (speed, peer));
         let capacity =
             followers.fold((self.speed_estimator.capacity(), self.config.own_id), Ord::min);
         let before = std::mem::replace(&mut self.published, (need, capacity));
+        if self.trail.route != Route::Stream {
+            return;
+        }
         if need != before.0 {
             self.local.publish(Item::Need(need));
         }
@@ -406,13 +474,30 @@ impl Scheduler {
     }
 
     fn send_packets(&mut self, trigger: Trigger, net: &mut impl InputLinks) {
-        let (due, frontier) = match self.stage {
-            Stage::Arriving => Default::default(),
-            _ => (self.schedule.tick(), self.schedule.frontier()),
+        let (due, frontier) = match (self.stage, self.schedule.tick()) {
+            (Stage::Arriving, _) => Default::default(),
+            (_, due) if self.local.broadcast.is_stopped() => (due, None),
+            (_, due) => {
+                (due, Some(self.schedule.frontier().max(self.promised).min(due + LONGEST_LEAD)))
+            }
         };
         let (stalled, behind) = (self.stage == Stage::Stalled, self.speed_estimator.is_behind());
-        let header =
-            Header { due, frontier, on_tick: false, stalled, behind, ack: None, first_entry: None };
+        let on_tick = self.trail.route == Route::Stream;
+        let (view, copies) = (
+            self.view.number(),
+            CopyFlags { wants: self.copy_demand.is_on, ..CopyFlags::default() },
+        );
+        let header = Header {
+            due,
+            frontier,
+            on_tick,
+            stalled,
+            behind,
+            view,
+            copies,
+            ack: None,
+            first_entry: None,
+        };
         let held = |peer| self.merger.stream(peer).map_or(0, Stream::length);
         self.local.broadcast.send(trigger, header, held, net);
     }
@@ -428,7 +513,7 @@ impl Scheduler {
     }
 
     pub fn has_tick(&self) -> bool {
-        self.stage == Stage::Ready
+        self.stage == Stage::Ready && self.void_after.is_none()
     }
 
     /// Begins the due tick, if it can run. `requests` gets those that the game is to judge.
@@ -440,14 +525,19 @@ impl Scheduler {
     ) -> Option<TickAction> {
         self.has_tick().then_some(())?;
         self.stage = Stage::Running;
-        self.merger.merge(&self.schedule, requests, |sender, order| {
-            if sender == self.config.own_id {
-                self.local.outbox.on_run(order);
-                if let Order::HandOver { seat, .. } = order {
-                    self.leaving.retain(|leaving| leaving != seat);
-                }
+        self.is_eventful = self.merger.merge(&self.schedule, requests, |proxy, forwarded| {
+            if forwarded.owner == self.config.own_id
+                && !self.journal.has(forwarded.number, &forwarded.action)
+            {
+                self.troubles.push_back(Trouble::FalseProxy(proxy));
             }
         });
+        if self.is_eventful {
+            let due = self.schedule.tick();
+            let (local, _, stream) = self.own_stream();
+            stream.on(due..=due).for_each(|held| local.on_run(held.items()));
+            self.note_merged(!self.leaving.is_empty());
+        }
         if !self.merger.replicated.next_tick(self.schedule.turn(), tick) {
             self.speed_estimator.restart();
             return Some(TickAction::Idle);
@@ -456,6 +546,9 @@ impl Scheduler {
             let seating = &self.merger.replicated.seating;
             tick.commands.sort_by_key(|it| seating.holder(it.seat) != Some(self.config.own_id));
         }
+        if self.trail.route != Route::Stream {
+            return Some(TickAction::Step(self.trail.mode(self.clock.mode(now))));
+        }
         self.speed_estimator.on_tick(now, now - self.clock.due_at(), self.pace().speed);
         Some(TickAction::Step(self.clock.mode(now)))
     }
@@ -463,14 +556,50 @@ impl Scheduler {
     /// Ends the tick, with the requests that the game has granted. Returns a newcomer who plays from
     /// the next one on.
     pub fn end_tick(&mut self, now: Moment, granted: &[Petition]) -> Option<Member> {
-        (self.last_run, self.stage) = (self.schedule.tick(), Stage::NotDue);
-        self.set_pace(now, granted);
-        let (lead, players) = self.timings.lead();
-        self.timings.on_own_shift(self.clock.advance(now, lead, players));
-        let run_by_all =
-            self.timings.progress().map(|(_, tick)| tick).fold(self.last_run, ClockTick::min);
-        self.merger.streams_mut().for_each(|stream| stream.forget_through(run_by_all));
-        self.merger.open_next(self.last_run, self.grace())
+        let before = self.pace().speed;
+        self.stage = Stage::NotDue;
+        // Every stream has now been joined up with what we ran from a feed.
+        self.merger.streams_mut().for_each(|(_, stream)| stream.is_late = false);
+        let newcomer = self.conclude_tick(granted);
+        if self.pace().speed != before {
+            self.on_new_speed(now);
+        }
+        let moved = if self.trail.route == Route::Stream {
+            let (lead, players) = self.timings.lead();
+            self.clock.advance(now, lead, players)
+        } else {
+            self.advance_trail(now)
+        };
+        self.timings.on_own_shift(moved);
+        if std::mem::take(&mut self.is_eventful) {
+            self.take_checkpoint();
+        }
+        self.release();
+        self.update_route(now);
+        newcomer
+    }
+
+    /// The part of ending a tick that is the same on every peer.
+    fn conclude_tick(&mut self, granted: &[Petition]) -> Option<Member> {
+        self.last_run = self.schedule.tick();
+        let (slowest, tick_length) =
+            (self.merger.slowest(self.config.slowest), self.cadence().tick());
+        let replicated = &mut self.merger.replicated;
+        replicated.on_clock_tick(tick_length);
+        granted.iter().for_each(|petition| replicated.grant(petition.by, petition.request));
+        replicated.limit_speed(slowest, self.config.slowest);
+        self.merger.open_next(self.last_run, self.grace(), self.cadence())
+    }
+
+    /// Lets go of what nobody can need any more.
+    fn release(&mut self) {
+        let own = self.void_after.unwrap_or(self.last_run);
+        let in_step = self.timings.run_in_step().unwrap_or(own);
+        let settled = in_step.min(own);
+        let by_all = self.timings.run_by_all().unwrap_or(own).min(settled);
+        let is_awaited = self.trail.route == Route::Stream;
+        self.merger.release(if is_awaited { settled } else { in_step }, settled, by_all);
+        self.forget_checkpoints(settled);
     }
 
     /// For how many ticks nobody waits for a newcomer.
@@ -478,30 +607,35 @@ impl Scheduler {
         2 * self.schedule.delay().ticks() + self.cadence().ticks_covering(NEWCOMERS_GRACE)
     }
 
-    fn set_pace(&mut self, now: Moment, granted: &[Petition]) {
-        let (before, slowest) = (self.pace().speed, self.merger.slowest());
-        self.merger.replicated.on_clock_tick(self.cadence().tick());
-        granted
-            .iter()
-            .for_each(|petition| self.merger.replicated.grant(petition.by, petition.request));
-        self.merger.replicated.limit_speed(slowest, self.config.slowest);
-        if self.pace().speed != before {
-            let cadence = self.cadence();
-            self.clock.set_cadence(cadence);
-            self.delay_estimator.set_cadence(cadence);
-            self.local.broadcast.set_cadence(cadence);
-            if self.speed_estimator.is_behind() {
-                // The others have waited for us, so there is nothing to catch up with.
-                self.clock.drop_lost_time(now);
-            }
-            self.speed_estimator.restart();
-        }
+    /// How many ticks the others may be ahead of us by the time that they get a message.
+    pub fn margin(&self) -> u32 {
+        let behind = self.timings.run_in_step().filter(|_| self.trails()).unwrap_or_default();
+        2 * self.grace() + self.trail.detour + behind.0.saturating_sub(self.last_run.0)
     }
 
-    /// The last tick that every player is known to have run, and that no drop can make void.
+    fn on_new_speed(&mut self, now: Moment) {
+        let cadence = self.cadence();
+        self.clock.set_cadence(cadence);
+        self.delay_estimator.set_cadence(cadence);
+        self.copy_demand.set_cadence(cadence);
+        self.local.broadcast.set_cadence(cadence);
+        if self.speed_estimator.is_behind() {
+            // The others have waited for us, so there is nothing to catch up with.
+            self.clock.drop_lost_time(now);
+        }
+        self.speed_estimator.restart();
+    }
+
+    /// The last tick that every player in step is known to have run, and that no cut can make void.
     pub fn settled_through(&self) -> ClockTick {
-        let has_run = |(peer, tick)| Some(self.merger.opened_on(peer)?.max(tick));
-        self.timings.progress().filter_map(has_run).fold(self.last_run, ClockTick::min)
+        let has_run = |(peer, timing): (_, &PeerTiming)| {
+            Some(self.merger.status(peer)?.opened_on.max(timing.has_run()))
+        };
+        self.timings
+            .in_step()
+            .filter_map(has_run)
+            .chain(self.void_after)
+            .fold(self.last_run, ClockTick::min)
     }
 
     /// The same for the game's ticks. It errs low around a pause.
@@ -565,7 +699,7 @@ impl Scheduler {
 
     /// How many ticks a command waits that is issued now.
     pub fn ticks_ahead(&self) -> u32 {
-        self.schedule.run_tick().0 - self.schedule.tick().0
+        self.schedule.run_tick().0 - self.schedule.tick().0 + self.trail.detour
     }
 
     pub fn interpolation(&self, now: Moment) -> f32 {
@@ -585,37 +719,22 @@ impl Scheduler {
         let lacking = self
             .stalled_since()
             .map_or(PeerSet::EMPTY, |_| self.merger.lacking(self.schedule.tick()));
-        self.explain(now, lacking)
+        let awaited = self.explain(now, lacking);
+        if awaited.is_empty() && !lacking.is_empty() {
+            // What we lack is the end of a dropped player's stream, which those in step have yet to send us.
+            return self.explain(now, self.local.broadcast.in_step());
+        }
+        awaited
     }
 
     /// Why each of these players is late.
     pub fn explain(&self, now: Moment, lacking: PeerSet) -> Vec<Awaited> {
         let longest_delay = self.cadence().duration_of(self.config.turns.ceiling().ticks());
-        self.timings.explain(now, lacking, self.local.broadcast.send_rate().usual(), longest_delay)
-    }
-}
-
-impl Streams for Scheduler {
-    type Tail = Tail;
-
-    fn freeze(&mut self, peer: PeerId) -> Tail {
-        self.merger.freeze(peer)
-    }
-
-    fn reaches_further(tail: &Tail, than: &Tail) -> bool {
-        tail.reach() > than.reach()
-    }
-
-    fn install(&mut self, cuts: &[Cut<Tail>]) {
-        let own_id = self.config.own_id;
-        for cut in cuts.iter().filter(|cut| cut.peer != own_id) {
-            // A tail that does not fit ours means that its owner told each of us something else.
-            // The checksums will say so.
-            let stream =
-                self.merger.stream_mut(cut.peer).filter(|_| !planted::is(Bug::CutAtOwnFrontier));
-            _ = stream.map(|stream| stream.absorb(&cut.tail));
-            self.exclude(cut.peer, cut.reason);
-        }
-        self.merger.streams_mut().for_each(|stream| stream.frozen = false);
+        self.timings.explain(
+            now,
+            lacking,
+            self.local.broadcast.send_rate().usual(),
+            self.delay()..=longest_delay,
+        )
     }
 }

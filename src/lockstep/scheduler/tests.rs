@@ -14,14 +14,16 @@ fn play(cut: std::ops::Range<u32>) -> (Scheduler, Vec<(u32, TickNumber)>) {
             rate,
             turns,
             slowest: Speed::MIN,
-            referee: None,
+            tolerance: Tolerance::ENDLESS,
+            hang_timeout: Duration::MAX,
         };
         let (view, seats) =
             (View::of_first_incarnations(&[0, 1]), vec![Some(PeerId(0)), Some(PeerId(1))]);
         let mut scheduler =
             Scheduler::new(Moment::default(), config, &view, ReplicatedState::new(seats));
-        scheduler.start(Moment::default(), Delay::MIN);
-        (scheduler, FakeNet::new(own, &[1 - own]))
+        let mut net = FakeNet::new(own, &[1 - own]);
+        scheduler.start(Moment::default(), Delay::MIN, &mut net);
+        (scheduler, net)
     });
     let (mut ran, mut tick) = (Vec::new(), RawTick::default());
     for (step, own) in (0..20).flat_map(|step| [(step, 0), (step, 1)]) {

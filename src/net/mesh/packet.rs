@@ -17,6 +17,8 @@ const PUNCH: u8 = 0x14;
 const RELAY: u8 = 0x20;
 const RELAYED: u8 = 0x21;
 const RELAYED_OVER_TURN: u8 = 0x22;
+/// Only the referee of a large star has so many links that an id needs a byte of its own.
+const DATA_WITH_HIGH_ID: u8 = 0x23;
 const DATA: u8 = 0x80;
 
 /// A hello is padded to the size of its answer, so that a forged sender gains an attacker nothing.
@@ -29,7 +31,7 @@ const GREETING_BYTES: usize = 15;
 pub struct LinkId(u8);
 
 impl LinkId {
-    pub const COUNT: usize = 128;
+    pub const COUNT: usize = 256;
 
     pub fn new(index: usize) -> Self {
         Self((index % Self::COUNT) as u8)
@@ -96,7 +98,8 @@ impl<'a> Packet<'a> {
         let mut reader = Reader::new(datagram);
         let link = |reader: &mut Reader| reader.u8().map(|id| LinkId::new(id.into()));
         Ok(match reader.u8()? {
-            kind @ DATA.. => Self::Data { link: LinkId::new(kind.into()), sealed: reader.rest() },
+            kind @ DATA.. => Self::Data { link: LinkId(kind - DATA), sealed: reader.rest() },
+            DATA_WITH_HIGH_ID => Self::Data { link: link(&mut reader)?, sealed: reader.rest() },
             kind @ (HELLO | OTHER_VERSION) => {
                 let (magic, version, nonce) = (reader.array()?, reader.u16()?, reader.array()?);
                 match (magic, kind, version) {
@@ -144,7 +147,8 @@ impl<'a> Packet<'a> {
             Self::Answer { caller, noise } => append(out, [ANSWER, caller.0], noise),
             Self::Confirm { answerer, noise } => append(out, [CONFIRM, answerer.0], noise),
             Self::Punch { nonce } => append(out, [PUNCH], nonce),
-            Self::Data { link, sealed } => append(out, [DATA | link.0], sealed),
+            Self::Data { link, sealed } if link.0 < DATA => append(out, [DATA | link.0], sealed),
+            Self::Data { link, sealed } => append(out, [DATA_WITH_HIGH_ID, link.0], sealed),
             Self::Relay { from, to, inner } => append(out, [RELAY, from.0, to.0], inner),
             Self::Relayed { from, via, over_turn, inner } => {
                 let kind = if *over_turn { RELAYED_OVER_TURN } else { RELAYED };
@@ -180,6 +184,7 @@ mod tests {
             Packet::Confirm { answerer: link, noise: b"ab" },
             Packet::Punch { nonce },
             Packet::Data { link, sealed: b"ab" },
+            Packet::Data { link: LinkId::new(128), sealed: b"ab" },
             Packet::Relay { from, to, inner: b"ab" },
             Packet::Relayed { from, via: to, over_turn: true, inner: b"ab" },
         ] {

@@ -10,7 +10,8 @@ use crate::limits::MAX_PEERS;
 use crate::time::{Moment, millis};
 
 /// What strangers may occupy. The rest is kept for members.
-const STRANGER_SLOTS: usize = LinkId::COUNT - MAX_PEERS;
+const STRANGER_SLOTS: usize = 64;
+const _: () = assert!(STRANGER_SLOTS + MAX_PEERS <= LinkId::COUNT);
 const ANSWER_LIFETIME: Duration = millis(20_000);
 /// Longer than a joiner waits for its admission.
 const STRANGER_LIFETIME: Duration = millis(120_000);

@@ -59,7 +59,12 @@ impl Match {
     }
 
     fn finish_save(&self, draft: SaveDraft) -> Output {
-        Output::Job(BackgroundJob::Save(draft, self.setup.clone(), self.inspector))
+        // A latecomer's seat is to be a player's when the save is resumed.
+        let mut setup = self.setup.clone();
+        if let Some(player) = &self.player {
+            setup.start.lobby = setup.lobby().with_latecomers(player.view().latecomers());
+        }
+        Output::Job(BackgroundJob::Save(draft, setup, self.inspector))
     }
 
     /// Lets go of the ticks and saves that nothing can make void any more.

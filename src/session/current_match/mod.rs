@@ -8,6 +8,7 @@ mod requests;
 mod status;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,6 +56,8 @@ pub struct Match {
     has_quorum: bool,
     /// No other side of the match can have run other ticks than ours through this one.
     confirmed_through: TickNumber,
+    /// Our commands that never ran, if the match is over and we have only to fetch its last state.
+    unrun_at_the_end: Range<CommandId>,
     server: SyncServer,
     pub recording: Option<ActiveRecording>,
     saves: SaveQueue,
@@ -76,6 +79,7 @@ impl Match {
             unlinked: None,
             has_quorum: true,
             confirmed_through: setup.first_tick(),
+            unrun_at_the_end: Range::default(),
             server: SyncServer::new(setup.start.match_number, setup.rules.spectator_delay),
             recording: None,
             saves: SaveQueue::default(),
@@ -102,7 +106,7 @@ impl Match {
     }
 
     fn is_player(&self) -> bool {
-        self.setup.lobby().players().contains(self.setup.own_id())
+        self.setup.is_player()
     }
 
     /// The player, if our ticks come from its scheduler.
@@ -139,6 +143,15 @@ impl Match {
         self.output.push_back(Output::Started(None));
     }
 
+    /// Takes the last state from the host, as a spectator would.
+    pub fn fetch_last_state(&mut self, net: &mut Net) {
+        if let Some(player) = self.player.take() {
+            self.unrun_at_the_end = player.scheduler.unrun();
+            self.on_left();
+            self.follow(player.view().host(), net);
+        }
+    }
+
     /// The view that a returning player is in has this host.
     pub fn on_host(&mut self, host: PeerId, net: &mut Net) {
         let is_new = |follower: &&mut Box<Follower>| {
@@ -153,11 +166,11 @@ impl Match {
     pub fn start_voting(&mut self, now: Moment, view: View) {
         self.player =
             Some(PlayerMatch::new(now, &self.setup, Some(view.clone()), self.limits).into());
-        self.output.push_back(Output::ViewChanged(ViewChange {
-            view,
-            dropped: Vec::new(),
-            admitted: None,
-        }));
+        for (peer, reason) in view.stragglers() {
+            self.output
+                .push_back(Event::Trailing { peer, reason, tick: self.log.last_tick() }.into());
+        }
+        self.output.push_back(Output::ViewChanged(ViewChange::to(view)));
     }
 
     pub fn start_playing(&mut self, handover: Handover, net: &mut Net) -> Result<(), Malformed> {

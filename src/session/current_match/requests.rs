@@ -65,7 +65,9 @@ impl Match {
                 (Loading::Resumable(_), ..) => true,
                 (Loading::Done, Some(follower), _) => follower.has_request(),
                 (Loading::Done, None, Some(player)) => {
-                    player.scheduler.has_tick() || player.monitor.has_task()
+                    player.scheduler.has_tick()
+                        || player.monitor.has_task()
+                        || player.scheduler.must_rewind()
                 }
                 _ => false,
             }
@@ -79,10 +81,22 @@ impl Match {
         self.saves.wants_snapshot()
             || self.recording.as_ref().is_some_and(ActiveRecording::wants_snapshot)
                 && self.game_tick().is_some()
+                && !self.playing().is_some_and(|player| player.monitor.is_rewinding())
+    }
+
+    /// Takes back the ticks that a cut has made void, if there are any.
+    fn rewind(&mut self, now: Moment) {
+        if let Some(at) = self.playing_mut().and_then(|player| player.rewind(now)) {
+            self.log.truncate(at);
+            self.saves.discard();
+            self.server.on_rewound(&self.log);
+            self.recording.iter_mut().for_each(|recording| recording.take_back(at.tick));
+        }
     }
 
     pub fn begin_request(&mut self, now: Moment, buffers: &mut TickBuffers) -> Option<GameRequest> {
         buffers.requests.clear();
+        self.rewind(now);
         let is_for_file = self.is_snapshot_for_file();
         if is_for_file || self.is_snapshot_for_server() {
             return Some(GameRequest::Snapshot { is_for_file });
@@ -183,6 +197,10 @@ impl Match {
     pub fn on_restored(&mut self, now: Moment, state: &Arc<Vec<u8>>, checksum: Checksum) {
         let restored = match (&mut self.follower, &mut self.player) {
             (Some(follower), _) => follower.end_restore(checksum),
+            (None, Some(player)) if player.monitor.awaits_rewound_state() => {
+                let tick = player.monitor.on_rewound(checksum);
+                return self.output.extend(tick.map(|tick| Event::Restored { tick }.into()));
+            }
             (None, Some(player)) => {
                 player.monitor.on_restored(now, state, checksum).map(|(tick, since)| {
                     self.saves.discard();

@@ -1,7 +1,7 @@
 //! What a match shows of itself, whichever way its ticks come.
 
 use super::Match;
-use crate::ids::{CommandId, PeerSet, TickNumber};
+use crate::ids::{PeerSet, TickNumber};
 use crate::lockstep::{Awaited, WaitReason};
 use crate::net::{Links, Net};
 use crate::planted::{self, Bug};
@@ -62,7 +62,7 @@ impl Match {
             confirmed_by: result.end.confirmed_by.clone(),
             unrun: self
                 .playing()
-                .map_or(CommandId(0)..CommandId(0), |player| player.scheduler.unrun()),
+                .map_or(self.unrun_at_the_end.clone(), |player| player.scheduler.unrun()),
         })
     }
 
@@ -166,6 +166,7 @@ impl Match {
                 checksum: player.monitor.checksum(),
                 pace: player.scheduler.pace(),
                 furthest: player.scheduler.furthest(),
+                trailing: player.scheduler.trailing(),
                 ..stats
             },
             (None, None) => stats,

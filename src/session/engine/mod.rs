@@ -16,6 +16,7 @@ use super::config::{Limits, Settings};
 use super::current_match::Match;
 use super::event::{Event, Events, LinkStats, Phase, SessionError, Stats};
 use super::job::BackgroundJob;
+use super::messages;
 use super::player::PlayerMatch;
 use super::request::TickBuffers;
 use crate::codec::wire::Malformed;
@@ -192,9 +193,13 @@ impl Engine {
         match (topic, current.zip(role.lobby())) {
             (_, Some((current, lobby))) => current.on_message(peer, topic, body, lobby, net)?,
             (Topic::Files, _) => self.files.on_message(peer, body, net)?,
-            (Topic::Game, _) => self
-                .events
-                .push(Event::Message { from: peer, message: codec::decode_message(body)? }),
+            (Topic::Game, _) => {
+                if let Some((from, message)) =
+                    messages::receive(peer, body, role.lobby().zip(role.own_id()), net)?
+                {
+                    self.events.push(Event::Message { from, message });
+                }
+            }
             (Topic::Sync(_), _) => FinishedMatch::on_message(
                 self.last_match.as_mut(),
                 peer,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::game::DropReason;
-use crate::lobby::{self, JoinError, Lobby, LobbyEvent, LobbyRole};
+use crate::lobby::{self, JoinError, Lobby, LobbyEvent, LobbyRole, MatchSetup};
 use crate::net::Net;
 use crate::session::current_match::Match;
 use crate::session::event::{Event, Phase, SessionError};
@@ -106,6 +106,18 @@ impl Engine {
                 self.begin_match(now, Match::from_start(now, setup, self.limits));
             }
             From::Underway(setup) => {
+                if let Some(role) = self.role.as_ref().ok().filter(|_| setup.is_player()) {
+                    self.rejoin.begin_catch_up(role, now);
+                }
+                // A latecomer who has lost its host before it had a place gets another, and has to load for that.
+                let has_moved = |old: &MatchSetup| {
+                    old.start.id == setup.start.id
+                        && setup.is_player()
+                        && (old.own_id(), old.own_seat()) != (setup.own_id(), setup.own_seat())
+                };
+                if self.current.as_ref().is_some_and(|current| has_moved(&current.setup)) {
+                    self.take_match(now, false);
+                }
                 match self
                     .current
                     .as_mut()
@@ -164,6 +176,7 @@ impl Engine {
             (Output::Removed(reason), _) => self.on_removed(now, reason),
             (Output::Ejected(peer), _) => self.put_out(now, peer, DropReason::Ejected),
             (Output::Over(result), _) => self.on_over(now, result),
+            (Output::WrongLastState, _) => _ = self.in_match(now, Match::fetch_last_state),
             (Output::Failed(why), _) => self.abandon(now, why),
             (Output::Job(job), _) => {
                 matches!(job, BackgroundJob::Save(..)).then(|| self.events.on_save_begun());

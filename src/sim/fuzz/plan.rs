@@ -22,6 +22,8 @@ const LONG_SECONDS: u64 = 32;
 const COMEBACK_TIME: Duration = millis(20_000);
 const SAVED_AFTER_SECONDS: u64 = 1;
 const SILENCE_TIMEOUT: Duration = millis(10_000);
+/// How long a second of the game takes at the least speed, which is a quarter by default.
+const LONGEST_GAME_SECOND: Duration = millis(4000);
 const NETS: [&str; 7] =
     ["lan", "broadband", "wifi", "intercontinental", "awful", "5,5,20", "60,55,5"];
 const VERY_LOSSY: [&str; 2] = ["awful", "5,5,20"];
@@ -35,7 +37,10 @@ pub struct Plan {
     pub players: usize,
     pub spectators: usize,
     pub has_referee: bool,
+    pub is_star: bool,
     pub trusts_host: bool,
+    /// The shared delay and the patience, if they are less than usual, so that small troubles make players trail.
+    pub tolerance: Option<(Duration, Duration)>,
     /// The match goes on from a save.
     pub is_resumed: bool,
     pub net: &'static str,
@@ -55,7 +60,8 @@ impl Plan {
             true => rng.random_range(9..=16),
             false => pick(&[2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 8], rng),
         };
-        let (spectators, has_referee) = (pick(&[0, 0, 0, 1, 2], rng), rng.random_ratio(1, 8));
+        let (spectators, has_referee) = (pick(&[0, 0, 0, 1, 2], rng), rng.random_ratio(1, 5));
+        let is_star = has_referee && rng.random_ratio(2, 5);
         let all = players + spectators + usize::from(has_referee);
         let mut slots: Vec<_> = (0..players).chain(players + spectators..all).collect();
         slots.shuffle(rng);
@@ -65,6 +71,9 @@ impl Plan {
         } else {
             rng.random_range(0..=(slots.len() - 1) / 2)
         };
+        // Nobody in a star is safe unless its referee is.
+        let victims =
+            if is_star && slots[..victims].contains(&(all - 1)) { slots.len() } else { victims };
         let (victims, innocent) = slots.split_at(victims);
         let is_wild = innocent.is_empty();
         let victims: Vec<_> =
@@ -91,7 +100,7 @@ impl Plan {
                     .map(|_| dice.grave_fault(&victims, is_wild)),
             );
         }
-        if innocent.len() >= 3 && nats.is_empty() && dice.rng.random() {
+        if innocent.len() >= 3 && !is_star && nats.is_empty() && dice.rng.random() {
             // A third peer is always left to relay.
             let kind = FaultKind::Cut {
                 other: innocent[1],
@@ -136,6 +145,15 @@ impl Plan {
             let (at, slot) = (dice.time(10_000..=20_000), pick(&victims, dice.rng));
             faults.push(Fault { at, slot, kind: FaultKind::PlayOn });
         }
+        if !seated.is_empty() && dice.rng.random_ratio(1, 3) {
+            faults.extend(dice.straggler(&seated));
+        }
+        let guests: Vec<_> =
+            seated.iter().copied().filter(|&slot| has_referee || slot != 0).collect();
+        if !guests.is_empty() && dice.rng.random_ratio(1, 6) {
+            let (at, slot) = (dice.time(0..=4000), pick(&guests, dice.rng));
+            faults.push(Fault { at, slot, kind: FaultKind::Join });
+        }
         faults.sort_by_key(|fault| fault.at);
         Self {
             seed,
@@ -143,7 +161,11 @@ impl Plan {
             players,
             spectators,
             has_referee,
+            is_star,
             trusts_host: rng.random_ratio(1, 3),
+            tolerance: rng
+                .random_ratio(1, 3)
+                .then(|| (millis(pick(&[0, 60, 250], rng)), millis(pick(&[30, 100, 400], rng)))),
             is_resumed: rng.random_ratio(1, 10),
             net: pick(&NETS, rng),
             tick_rate: pick(if is_long { &[5, 10, 10, 20] } else { &[10, 20, 30, 60] }, rng),
@@ -180,10 +202,24 @@ impl Plan {
         self.faults.iter().filter(|fault| fault.slot == slot).any(|fault| match fault.kind {
             FaultKind::Kill | FaultKind::Leave | FaultKind::Kick | FaultKind::Eject => true,
             FaultKind::Diverge => !is_spectator,
+            // A latecomer tries once, and may not be let in while the match is in trouble.
+            FaultKind::Join => {
+                self.is_very_lossy() || self.faults.iter().any(Fault::can_part_peers)
+            }
+            FaultKind::Restart(_) if self.is_hub(slot) => true,
+            // Once it is out, a machine that cannot manage the least speed never catches up.
+            FaultKind::Slow(cost) if cost * self.tick_rate > LONGEST_GAME_SECOND => {
+                self.faults.iter().any(|other| other != fault && other.can_part_peers())
+            }
             // A new spectator tries once, and a player needs a ticket, which comes with the start.
             FaultKind::Restart(_) => is_spectator || fault.at < millis(2000),
             _ => false,
         })
+    }
+
+    /// Whether this slot is the referee of a star.
+    pub fn is_hub(&self, slot: usize) -> bool {
+        self.is_star && slot == self.players + self.spectators
     }
 
     pub fn plants_desync(&self) -> bool {
@@ -195,6 +231,13 @@ impl Plan {
     }
 
     pub fn scenario(&self) -> Scenario {
+        let mut config = Config::new("simulation", "1")
+            .tick_rate(self.tick_rate)
+            .trust_host(self.trusts_host)
+            .star(self.is_star);
+        if let Some((shared_delay, patience)) = self.tolerance {
+            config = config.shared_delay(shared_delay).patience(patience);
+        }
         let mut scenario = Scenario::new()
             .players(self.players)
             .spectators(self.spectators)
@@ -202,11 +245,7 @@ impl Plan {
             .net(self.net.parse().expect("the listed profiles are valid"))
             .seed(self.seed)
             .length(Duration::from_secs(self.seconds))
-            .config(
-                Config::new("simulation", "1")
-                    .tick_rate(self.tick_rate)
-                    .trust_host(self.trusts_host),
-            );
+            .config(config);
         if self.is_resumed {
             scenario = scenario.resumed_after(Duration::from_secs(SAVED_AFTER_SECONDS));
         }
@@ -228,6 +267,7 @@ impl Plan {
         };
         let mut plans: Vec<_> = (0..self.faults.len()).map(without).collect();
         plans.extend(self.is_resumed.then(|| Self { is_resumed: false, ..self.clone() }));
+        plans.extend(self.tolerance.map(|_| Self { tolerance: None, ..self.clone() }));
         plans.extend(self.fps.map(|_| Self { fps: None, ..self.clone() }));
         plans.extend((!self.nats.is_empty()).then(|| Self { nats: Vec::new(), ..self.clone() }));
         plans.extend((self.net != NETS[0]).then(|| Self { net: NETS[0], ..self.clone() }));
@@ -247,6 +287,17 @@ impl fmt::Display for Plan {
         }
         if self.has_referee {
             write!(f, " --dedicated")?;
+        }
+        if self.is_star {
+            write!(f, " --star")?;
+        }
+        if let Some((shared_delay, patience)) = self.tolerance {
+            write!(
+                f,
+                " --shared-delay {} --patience {}",
+                shared_delay.as_millis(),
+                patience.as_secs_f64()
+            )?;
         }
         if self.trusts_host {
             write!(f, " --trust-host")?;
@@ -323,6 +374,30 @@ impl Dice<'_> {
 
     fn fault(&mut self, slots: &[usize], kind: FaultKind) -> Fault {
         Fault { at: self.moment(), slot: pick(slots, self.rng), kind }
+    }
+
+    /// Trouble that makes one of the `victims` trail. Another may die just then, and so perhaps its proxy.
+    fn straggler(&mut self, victims: &[usize]) -> Vec<Fault> {
+        let (at, slot) = (self.time(0..=3000), pick(victims, self.rng));
+        let fault = |at, kind| Fault { at, slot, kind };
+        let mut faults = match self.rng.random_range(0..4) {
+            0 => vec![fault(at, FaultKind::Hitch(self.time(2000..=8000)))],
+            1 => vec![fault(at, FaultKind::Slow(self.time(100..=500)))],
+            _ => {
+                let (down, up) = (self.time(300..=3000), self.time(200..=3000));
+                let flaps = 0..self.rng.random_range(2..=5);
+                flaps.map(|flap| fault(at + (down + up) * flap, FaultKind::Outage(down))).collect()
+            }
+        };
+        let other = pick(victims, self.rng);
+        if other != slot {
+            let kind = pick(
+                &[FaultKind::Kill, FaultKind::Leave, FaultKind::Outage(millis(4000))],
+                self.rng,
+            );
+            faults.push(Fault { at: at + self.time(2500..=7000), slot: other, kind });
+        }
+        faults
     }
 
     fn crashes_at_once(&mut self, victims: &[usize]) -> Vec<Fault> {

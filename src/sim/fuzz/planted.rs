@@ -47,5 +47,8 @@ caught! {
     a_tie_that_is_left: TieIsLeft breaks "one result";
     checksums_that_are_never_compared: DigestsAreIgnored breaks "no silent divergence" or "progress";
     a_spectator_that_trusts_its_own_state: SpectatorTrustsItsState breaks "one result";
+    a_new_proxy_that_is_not_sent_the_old_commands: NewProxyGetsOnlyNewCommands breaks "exactly once";
+    a_command_that_runs_from_two_proxies: ProxiedNumbersAreIgnored breaks "exactly once";
+    void_ticks_that_are_not_taken_back: VoidTicksStand breaks "one history";
     a_save_of_another_tick: SaveOfAnotherTick breaks "no lost match";
 }

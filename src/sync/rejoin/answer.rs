@@ -7,8 +7,8 @@ use crate::net::{Dialer, PublicKey, StrangerId, Topic};
 
 enum Applicant {
     Player,
-    /// It was no player, and may apply like any spectator.
-    Spectator,
+    /// It has not been a player, and may apply like any spectator or latecomer.
+    Other,
 }
 
 impl Rejoin {
@@ -23,9 +23,9 @@ impl Rejoin {
         let Some((key, _)) = net.stranger(from) else { return };
         // A claim to be still in a view comes from the old process, which has therefore not restarted.
         let reason = if claim.rank.is_some() { DropReason::Silent } else { DropReason::Restarted };
-        match self.judge(claim, key, role, net) {
+        match self.judge(claim, key, application.spectates, role, net) {
             Ok(Applicant::Player) => role.readmit(from, reason, &application, net),
-            Ok(Applicant::Spectator) => role.on_application(from, application, true, net),
+            Ok(Applicant::Other) => role.on_application(from, application, true, net),
             Err(redirect) => {
                 net.send(from, Topic::Rejoin, &Message::Redirect(redirect));
                 net.close(from.into());
@@ -38,6 +38,7 @@ impl Rejoin {
         &mut self,
         claim: Claim,
         key: PublicKey,
+        spectates: bool,
         role: &LobbyRole,
         net: &impl Dialer,
     ) -> Result<Applicant, Redirect> {
@@ -60,7 +61,7 @@ impl Rejoin {
         } else if !underway.has_started || key == net.key() {
             return Err(Redirect::Elsewhere(None));
         }
-        let player = underway.start.lobby.player_with(key).map(Member::id);
+        let player = underway.roster().player_with(key).map(Member::id);
         let voter = player.filter(|&peer| underway.voters.contains(peer));
         // Only the old process had this key. Any member may be the only one left to act on that.
         self.output.extend(voter.filter(|_| claim.rank.is_none()).map(Output::Restarted));
@@ -70,12 +71,12 @@ impl Rejoin {
             Err(Redirect::Elsewhere(net.contact(lobby.host())))
         } else if voter.is_some() {
             Err(Redirect::Later)
-        } else if player.is_none() {
-            Ok(Applicant::Spectator)
-        } else if claim.rank >= self.rank {
+        } else if player.is_none() && spectates {
+            Ok(Applicant::Other)
+        } else if claim.rank >= self.rank || player.is_none() && !underway.has_quorum {
             Err(Redirect::Elsewhere(None))
         } else {
-            Ok(Applicant::Player)
+            Ok(player.map_or(Applicant::Other, |_| Applicant::Player))
         }
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Contacts {
 impl Contacts {
     /// Takes addresses from before this process, as a ticket has them.
     pub fn recall(&mut self, underway: &Underway, contacts: &[Contact]) {
-        for (peer, key) in underway.start.lobby.player_keys() {
+        for (peer, key) in underway.roster().player_keys() {
             let contact = contacts.iter().find(|contact| contact.key == key);
             self.known.extend(contact.map(|contact| (peer, contact.clone())));
         }
@@ -24,10 +24,11 @@ impl Contacts {
 
     pub fn update(&mut self, underway: &Underway, net: &impl Dialer) {
         self.linked = net.linked();
-        self.known
-            .extend(underway.roster().iter().filter_map(|peer| Some((peer, net.contact(peer)?))));
+        self.known.extend(
+            underway.possible_hosts().iter().filter_map(|peer| Some((peer, net.contact(peer)?))),
+        );
         // A player with no link just now may be the host later, and a room can lead to it.
-        for (peer, key) in underway.start.lobby.player_keys().filter(|&(_, key)| key != net.key()) {
+        for (peer, key) in underway.roster().player_keys().filter(|&(_, key)| key != net.key()) {
             self.known.entry(peer).or_insert(Contact { key, candidates: Vec::new() });
         }
     }

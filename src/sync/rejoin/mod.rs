@@ -7,7 +7,8 @@
 //! | 3. be admitted | waits for a view that has it, and votes from then on | [`Output::Vote`] |
 //! | 4. take over | finds its [`Handover`] among the host's ticks, and plays from the next | [`Output::Play`] |
 //!
-//! A spectator who has lost the host takes only the first. A player who is isolated, or plays on without a
+//! A latecomer, who drops in by the lobby's usual door, takes all but the first, and a spectator who has lost the
+//! host takes only that. A player who is isolated, or plays on without a
 //! quorum, searches too, since the others may have gone on without it. `answer` is the other end of step 1.
 
 mod answer;
@@ -208,7 +209,11 @@ impl Rejoin {
             self.is_isolated = is_isolated;
             self.update_contacts(role, net);
             // With no quorum there can be no new host, and a player who restarts must still find somebody.
-            role.greet_in_room(is_isolated, net);
+            let could_host = role
+                .underway()
+                .zip(role.own_id())
+                .is_some_and(|(it, id)| it.possible_hosts().contains(id));
+            role.greet_in_room(is_isolated && could_host, net);
             self.renew_search(role, net);
         }
     }
@@ -233,10 +238,13 @@ impl Rejoin {
         role: &LobbyRole,
         net: &impl Dialer,
     ) -> Option<Ticket> {
-        let underway =
-            role.running().filter(|it| it.start.lobby.player_with(net.key()).is_some())?;
+        let underway = role.running().filter(|it| it.roster().player_with(net.key()).is_some())?;
+        // Nobody could let the referee of a star back in.
+        if underway.roster().hub().is_some_and(|hub| Some(hub) == role.own_id()) {
+            return None;
+        }
         self.contacts.update(underway, net);
-        let players = self.contacts.of(underway.roster());
+        let players = self.contacts.of(underway.possible_hosts());
         Some(Ticket::new(net.identity(), underway.start.id, self.last_quorum, room, players))
     }
 
@@ -252,11 +260,11 @@ impl Rejoin {
         self.stop_search(net);
         let Some(underway) = role.underway() else { return };
         let (players, timeout) = match role.lobby() {
-            None => (underway.roster(), self.timeout),
+            None => (underway.possible_hosts(), self.timeout),
             _ if planted::is(Bug::IsolatedPeerStaysAway) => return,
-            _ if self.is_isolated => (underway.roster(), self.timeout),
+            _ if self.is_isolated => (underway.possible_hosts(), self.timeout),
             // Another side may turn up for as long as this one plays.
-            _ if self.has_forked() => (underway.roster() - underway.voters, Duration::MAX),
+            _ if self.has_forked() => (underway.possible_hosts() - underway.voters, Duration::MAX),
             _ => return,
         };
         // Whoever only waits gives way to any side that plays, even to one that has come from its own.
@@ -294,13 +302,17 @@ impl Rejoin {
         role.on_welcome(host, welcome, net);
         let Some(underway) = role.running() else { return };
         self.contacts.recall(underway, &known);
-        self.catch_up = underway.start.lobby.player_with(net.key()).map(|_| CatchUp {
-            gives_up_at: net.now() + self.timeout,
+    }
+
+    /// Begins step 2, with the welcome of a running match's host. A latecomer's way in begins here.
+    pub fn begin_catch_up(&mut self, role: &LobbyRole, now: Moment) {
+        self.catch_up = role.running().map(|_| CatchUp {
+            gives_up_at: now + self.timeout,
             snapshot_bytes: 0,
-            asks_at: net.now(),
-            tells_capacity_at: net.now(),
+            asks_at: now,
+            tells_capacity_at: now,
             unlinked: None,
-            introduced_at: net.now(),
+            introduced_at: now,
             admitted_as: None,
         });
     }
@@ -348,9 +360,8 @@ impl Rejoin {
             net.send(lobby.host(), Topic::Rejoin, &Message::Capacity(capacity));
         }
         let Some(tick) = feed.caught_up_to else { return };
-        let missing = lobby.players()
-            - role.own_id().into_iter().collect()
-            - net.linked_where(|link| link.is_confirmed);
+        let neighbours = role.own_id().map_or(PeerSet::EMPTY, |own_id| lobby.neighbours_of(own_id));
+        let missing = (lobby.players() & neighbours) - net.linked_where(|link| link.is_confirmed);
         let since = catch_up.unlinked.map_or(now, |(since, _)| since);
         catch_up.unlinked = (!missing.is_empty()).then_some((since, missing));
         let is_overdue = |&peer: &PeerId| {
@@ -388,10 +399,14 @@ impl Rejoin {
             (Remote::Stranger(from), Message::Request(claim, application)) => {
                 self.answer(from, claim, *application, role, net)
             }
-            (Remote::Member(from), Message::CaughtUp { tick, last_quorum }) => self.output.extend(
-                voter(Some(from))
-                    .map(|member| Output::Admit(Applicant { member, last_quorum }, tick)),
-            ),
+            (Remote::Member(from), Message::CaughtUp { tick, last_quorum }) => {
+                self.output.extend(voter(Some(from)).map(|member| {
+                    Output::Admit(
+                        Applicant { member, last_quorum, latecomer: role.arriving(from) },
+                        tick,
+                    )
+                }))
+            }
             (Remote::Member(from), Message::Capacity(speed)) => {
                 self.output.extend(voter(Some(from)).map(|_| Output::Capacity(from, speed)))
             }

@@ -199,7 +199,9 @@ impl HostSearch {
                 };
                 match read_answer(&message) {
                     Some(Ok(yes)) if is_our_match(&yes) => return Ok(Some((member, yes))),
-                    Some(Err(Refusal::NotHost) | Ok(_)) | None => self.skip(key, net),
+                    Some(Err(Refusal::NotHost | Refusal::Moved(_)) | Ok(_)) | None => {
+                        self.skip(key, net)
+                    }
                     Some(Err(refusal)) => return Err(refusal.explain(&profile.build).into()),
                 }
             }

@@ -37,7 +37,7 @@ fn ask([(host, hosts), (new, news)]: &mut [(Peer, Rejoin); 2]) {
 
 fn drop_the_old_process((host, rejoin): &mut (Peer, Rejoin), reason: DropReason) {
     let view = host.role.lobby().unwrap().view().next(PeerSet::only(PeerId(1)), None);
-    let change = ViewChange { view, dropped: vec![(PeerId(1), reason)], admitted: None };
+    let change = ViewChange { dropped: vec![(PeerId(1), reason)], ..ViewChange::to(view) };
     rejoin.on_view(&change, &mut host.role, &mut host.net);
 }
 
@@ -50,6 +50,7 @@ fn a_ticket_has_the_old_process_dropped_and_leads_to_a_view_once_the_player_has_
     drop_the_old_process(&mut peers[0], DropReason::Restarted);
     ask(&mut peers);
     let [(host, hosts), (new, news)] = &mut peers;
+    news.begin_catch_up(&new.role, new.net.now);
     for (caught_up_to, messages) in [(None, 0), (Some(TickNumber(70)), 1)] {
         news.poll(
             Some(FeedProgress { snapshot_bytes: 0, capacity: None, caught_up_to }),

@@ -1,6 +1,7 @@
 //! One player's checksums, and what follows when they differ from the others'.
 
 mod rerun;
+mod rewind;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -90,6 +91,9 @@ pub(crate) struct DesyncMonitor {
     played: SeatSet,
     /// The last tick that the scheduler gave us. After a repair, the game is behind it.
     live: TickNumber,
+    /// After a rewind, the state that the game has yet to restore, and the tick that it has to get back to.
+    to_rewind_to: Option<HeldState>,
+    rewound_to: Option<TickNumber>,
     cache: StateCache,
     /// The next check is a pinned state, as somebody holds no earlier one.
     must_pin_next: bool,
@@ -134,6 +138,8 @@ impl DesyncMonitor {
             commands_hash: 0,
             played,
             live: config.first,
+            to_rewind_to: None,
+            rewound_to: None,
             must_pin_next: true,
             splits: Vec::new(),
             departed: Vec::new(),
@@ -294,6 +300,7 @@ impl DesyncMonitor {
     ) {
         let tick = input.number;
         self.live = self.live.max(tick);
+        self.rewound_to.take_if(|stands| tick >= *stands);
         self.commands_hash = input.hash_onto(self.commands_hash);
         let check = checksum.map(|state| Check { tick, state, commands: self.commands_hash, last });
         self.played = input.played_after(self.played);
@@ -323,8 +330,9 @@ impl DesyncMonitor {
         self.cache.agreed_before(ran + 1).last().filter(|held| held.tick() == ran)
     }
 
+    /// Before any checksum has been compared, it is the state that was loaded.
     pub fn last_agreed(&self) -> Option<&HeldState> {
-        self.cache.agreed_before(self.verifier.needed_from()).last()
+        self.cache.agreed_before(self.verifier.needed_from().max(self.config.first + 1)).last()
     }
 
     /// Whether nothing is in dispute.
@@ -358,6 +366,12 @@ impl DesyncMonitor {
     /// Whether the game is behind the scheduler, after a repair.
     pub fn is_rerunning(&self) -> bool {
         self.verifier.ran() < self.live && !self.verifier.has_stopped()
+            || self.to_rewind_to.is_some()
+    }
+
+    /// Whether the game is taking another's state, or running the ticks after that again.
+    pub fn is_under_repair(&self) -> bool {
+        (self.is_outvoted() || self.is_rerunning()) && self.tiebreak.tick().is_none()
     }
 }
 

@@ -67,7 +67,9 @@ impl DesyncMonitor {
     }
 
     pub fn begin_task(&mut self, log: &TickLog) -> Option<Task> {
-        if self.wants_snapshot() {
+        if let Some(held) = &self.to_rewind_to {
+            return Some(Task::Restore(Arc::clone(&held.state)));
+        } else if self.wants_snapshot() {
             return Some(Task::Snapshot);
         }
         if let Some((split, runs)) = self.own_runs.take() {
@@ -167,7 +169,7 @@ impl DesyncMonitor {
 
     pub(super) fn rewrite(&mut self, from: HeldState, why: Rewrite, rerunning: &[(PeerId, Epoch)]) {
         (self.commands_hash, self.played) = (from.checkpoint.check.commands, from.played);
-        self.snapshot_of = None;
+        (self.snapshot_of, self.rewound_to) = (None, None);
         self.splits.clear();
         self.departed.clear();
         self.departed_agreeing.clear();

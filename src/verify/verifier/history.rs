@@ -85,6 +85,16 @@ impl History {
         Self { own_from: self.own_from, ..Self::after(checkpoint, checkpoint.check.tick) }
     }
 
+    /// Forgets all after this checkpoint of our own.
+    pub fn truncate(&mut self, checkpoint: Checkpoint) {
+        let tick = checkpoint.check.tick;
+        self.checkpoints.retain(|kept| kept.check.tick <= tick);
+        if self.checkpoints.is_empty() {
+            self.checkpoints.push_back(checkpoint);
+        }
+        (self.ran, self.whole_from) = (Some(tick), self.whole_from.min(tick + 1));
+    }
+
     pub fn check_on(&self, tick: TickNumber) -> Option<Check> {
         self.checkpoints.iter().map(|checkpoint| checkpoint.check).find(|check| check.tick == tick)
     }

@@ -74,6 +74,8 @@ pub(crate) struct Digest {
     chain: u64,
     /// The sender runs no more ticks.
     last: bool,
+    /// It covers no tick that this view, or an earlier one, has made void.
+    view: u32,
 }
 
 /// Counts how often one peer has told another that it has rewritten its history.
@@ -163,6 +165,12 @@ pub(crate) struct Verifier {
     has_news: bool,
     stopped: bool,
     confirmed: bool,
+    /// The last view whose cuts our history has taken in.
+    view: u32,
+    /// The first view from which each peer's digests count, as it may have run past one of that view's cuts.
+    trusted_from: BTreeMap<PeerId, u32>,
+    /// The end of the match does not wait for these trailing players, unless they have stopped or differ.
+    pub excusable: PeerSet,
     output: VecDeque<Output>,
 }
 
@@ -267,7 +275,47 @@ impl Verifier {
             tick: self.ran(),
             chain: self.latest().chain,
             last: self.stopped,
+            view: self.view,
         }));
+    }
+
+    /// This view has cuts that these peers may have run past. What they have said of ticks to come is ignored.
+    pub fn on_cuts(&mut self, view: u32, unasked: PeerSet) {
+        for id in unasked.iter() {
+            self.trusted_from.insert(id, view);
+            if let Some(peer) = self.peers.get_mut(&id).filter(|peer| peer.agrees()) {
+                peer.early.clear();
+                peer.stopped_at = None;
+            }
+        }
+    }
+
+    /// Our history has no tick that this view has made void.
+    pub fn set_view(&mut self, view: u32) {
+        let before = std::mem::replace(&mut self.view, view);
+        let was_ignored = self.trusted_from.get(&self.own_id).is_some_and(|&from| from > before);
+        if was_ignored && self.history.ran().is_some() {
+            self.send_digest();
+        }
+    }
+
+    /// Goes back to a checkpoint of our own, as the ticks after `stands` are void. The others ignore what we
+    /// have said of those, and we will say the same as before of the rest.
+    pub fn take_back(&mut self, checkpoint: Checkpoint, stands: TickNumber) {
+        self.history.truncate(checkpoint);
+        (self.stopped, self.confirmed) = (false, false);
+        for peer in self.peers.values_mut().filter(|peer| peer.agrees_on(stands + 1)) {
+            peer.relation = Relation::AgreedBefore(stands + 1);
+        }
+    }
+
+    pub fn excused(&self) -> PeerSet {
+        self.excusable & self.peers_that(|peer| peer.agrees() && peer.stopped_at.is_none())
+    }
+
+    /// The peers that have not come to their last tick.
+    pub fn running(&self) -> PeerSet {
+        self.peers_that(|peer| peer.stopped_at.is_none())
     }
 
     pub fn send_last_checks(&mut self) {
@@ -318,6 +366,7 @@ impl Verifier {
         let is_first_divergence = self.diverged_peers().is_empty();
         let Some(peer) = self.peers.get_mut(&from) else { return };
         match message {
+            Message::Digest(digest) if self.trusted_from.get(&from) > Some(&digest.view) => {}
             Message::Digest(digest) => peer.on_digest(digest),
             Message::LastChecks(epoch, theirs) if self.history.contradicts(&theirs) => {
                 return self.on_message(from, Message::Details(epoch, theirs));
@@ -542,7 +591,7 @@ impl Verifier {
 
     /// The peers that have not said that they are ready for the end.
     pub fn unconfirmed(&self) -> PeerSet {
-        self.peers_that(|peer| !peer.confirmed)
+        self.peers_that(|peer| !peer.confirmed) - self.excused()
     }
 
     /// Whether all have stopped, and have compared everybody's last digest.
@@ -552,11 +601,8 @@ impl Verifier {
 
     /// The peers whose last word we are still waiting for.
     pub fn unsettled(&self) -> PeerSet {
-        self.peers
-            .iter()
-            .filter(|&(&id, peer)| !self.is_settled(id, peer))
-            .map(|(&id, _)| id)
-            .collect()
+        let unsettled = self.peers.iter().filter(|&(&id, peer)| !self.is_settled(id, peer));
+        unsettled.map(|(&id, _)| id).collect::<PeerSet>() - self.excused()
     }
 
     /// Whether it has stopped, and nothing about it is open.

@@ -2,6 +2,7 @@
 
 use std::net::UdpSocket;
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -11,6 +12,40 @@ fn host(arguments: &str) -> (Process, String) {
     let mut host = Process::start(&format!("host --json --listen 127.0.0.1:0 {arguments}"));
     let address = host.read_after("listening on ");
     (host, address)
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "it runs in real time"]
+fn a_process_that_is_stopped_for_eight_seconds_trails_and_loses_no_command() {
+    let (host, address) = host("--players 4 --seconds 14");
+    let mut guests = [(); 3].map(|()| Process::start(&format!("join {address} --json")));
+    guests[0].read_after(" tick ");
+    std::thread::sleep(Duration::from_secs(2));
+    guests[0].signal("STOP");
+    std::thread::sleep(Duration::from_secs(8));
+    guests[0].signal("CONT");
+    let reports: Vec<_> =
+        guests.into_iter().chain([host]).map(|peer| peer.finish().json()).collect();
+    for report in &reports {
+        let (peer, commands) = (&report["peers"][0], &report["commands"]);
+        assert_eq!(
+            (&peer["result"], &peer["checksum"]),
+            (&"agreed".into(), &reports[3]["peers"][0]["checksum"])
+        );
+        assert!(
+            commands["issued"] != 0 && commands["lost"] == 0 && commands["duplicated"] == 0,
+            "{report}"
+        );
+        assert!(
+            peer["events"].as_array().unwrap().iter().any(|event| event["kind"] == "trailing"),
+            "{report}"
+        );
+        assert!(
+            peer["events"].as_array().unwrap().iter().all(|event| event["kind"] != "dropped"),
+            "{report}"
+        );
+    }
 }
 
 #[test]
@@ -139,7 +174,7 @@ fn three_players_finish_alike_when_the_host_is_killed() {
     drop(processes.remove(0));
     for peer in finish_alike(processes, 240) {
         assert!(
-            ["dropped", "host_changed"].iter().all(|kind| kinds(&peer).contains(kind)),
+            ["trailing", "host_changed"].iter().all(|kind| kinds(&peer).contains(kind)),
             "{peer}"
         );
     }

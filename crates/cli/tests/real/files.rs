@@ -144,7 +144,7 @@ fn an_interrupt_is_a_leave_that_completes_the_replay_and_can_be_taken_back() {
     let address = host.read_after("listening on ");
     let guest = Process::start(&format!("join {address} --record {path} --ticket {ticket}"));
     wait_until_recorded(&path);
-    guest.interrupt();
+    guest.signal("INT");
     guest.finish();
     let back = run(&format!("rejoin {ticket}"));
     let report = host.finish().json();

@@ -39,10 +39,10 @@ impl Process {
         rest.unwrap_or_else(|| panic!("it never said {marker:?}"))
     }
 
-    /// Does what Ctrl-C in its terminal would.
+    /// Sends it a signal, such as `INT` for Ctrl-C.
     #[cfg(unix)]
-    pub fn interrupt(&self) {
-        let command = format!("kill -INT {}", self.child.id());
+    pub fn signal(&self, name: &str) {
+        let command = format!("kill -{name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
     }
 

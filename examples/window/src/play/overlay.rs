@@ -99,6 +99,12 @@ fn links(ui: &mut Ui, stats: &Stats, names: &Names, hides_latency: bool) {
         let figures = format!("ping {} ms, {route}", link.round_trip.as_millis());
         rows.push((names.peer(link.peer).into(), figures));
     }
+    for one in &stats.trailing {
+        rows.push((
+            names.peer(one.peer).to_string(),
+            format!("trails by {} ms", one.behind.as_millis()),
+        ));
+    }
     if let Some(slow) = stats.pace.slowed_by {
         rows.push(("Speed".into(), format!("{}, for {}", stats.pace.speed, names.peer(slow))));
     } else if stats.pace.speed != Speed::NORMAL {

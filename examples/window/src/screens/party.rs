@@ -83,6 +83,12 @@ impl Party {
                 chat.announce(format_args!("{} is the host now", names.peer(host)));
             }
             Event::Lobby(LobbyEvent::Vetoed { reason, .. }) => chat.announce(reason),
+            Event::Trailing { peer, reason, .. } => {
+                chat.announce(format_args!("{} {reason}, and trails", names.peer(peer)))
+            }
+            Event::InStep { peer, .. } => {
+                chat.announce(format_args!("{} is in step again", names.peer(peer)))
+            }
             Event::Network(news) => chat.announce(news),
             Event::Message { from, message, .. } => {
                 chat.hear(from, &message.decode::<String>().ok()?, names, session);

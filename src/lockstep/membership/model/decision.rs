@@ -3,19 +3,20 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{drops, search};
+use super::{drops, search, step_changes};
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
-use crate::lockstep::View;
 use crate::lockstep::membership::agreement::{Agreement, Cut, Message, Output, Proposal, Streams};
+use crate::lockstep::{TrailReason, View};
 
 /// How much of each stream one peer holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Holdings {
     own_id: PeerId,
     frozen: PeerSet,
-    /// Whose streams had grown when the first view was installed, and its cuts.
-    decided: Option<Vec<Cut<u8>>>,
+    /// The first view that was installed, with its cuts.
+    decided: Option<(Vec<Cut<u8>>, View)>,
+    has_run_past_a_cut: bool,
     /// A bug to plant: a stream is reported, and goes on growing all the same.
     forgets_to_freeze: bool,
 }
@@ -46,13 +47,9 @@ impl Streams for Holdings {
         tail > than
     }
 
-    fn install(&mut self, cuts: &[Cut<u8>]) {
-        let stays = cuts.iter().all(|cut| cut.peer != self.own_id);
-        assert!(
-            !stays || cuts.iter().all(|cut| self.held(cut.peer) <= cut.tail),
-            "a survivor may have run past a cut"
-        );
-        self.decided.get_or_insert(cuts.to_vec());
+    fn install(&mut self, cuts: &[Cut<u8>], view: &View) {
+        self.has_run_past_a_cut = cuts.iter().any(|cut| self.held(cut.peer) > cut.tail);
+        self.decided.get_or_insert((cuts.to_vec(), view.clone()));
         self.frozen = PeerSet::EMPTY;
     }
 }
@@ -68,15 +65,40 @@ struct World {
     resigns_mutely: bool,
     /// Peers also propose to drop so many that no quorum would remain.
     may_lack_a_quorum: bool,
+    /// They also propose that a member trail, or be in step again.
+    may_change_steps: bool,
+}
+
+fn first_view(peers: u8) -> View {
+    View::of_first_incarnations(&(0..peers).collect::<Vec<_>>())
 }
 
 impl World {
     fn new(peers: u8, proposals: u8, resignations: u8, forgets_to_freeze: bool) -> Self {
-        let view = View::of_first_incarnations(&(0..peers).collect::<Vec<_>>());
+        Self::in_view(first_view(peers), proposals, resignations, forgets_to_freeze)
+    }
+
+    /// The last `trailing` of the peers trail at first.
+    fn with_steps(peers: u8, trailing: u8, proposals: u8, resignations: u8) -> Self {
+        let (mut view, stragglers) = (first_view(peers), peers - trailing..peers);
+        view.change_steps(
+            stragglers.map(|peer| (PeerId(peer), TrailReason::Stalls)).collect(),
+            PeerSet::EMPTY,
+        );
+        Self { may_change_steps: true, ..Self::in_view(view, proposals, resignations, false) }
+    }
+
+    fn in_view(view: View, proposals: u8, resignations: u8, forgets_to_freeze: bool) -> Self {
         let peer = |own_id| {
             (
                 Agreement::new(own_id, view.clone()),
-                Holdings { own_id, frozen: PeerSet::EMPTY, decided: None, forgets_to_freeze },
+                Holdings {
+                    own_id,
+                    frozen: PeerSet::EMPTY,
+                    decided: None,
+                    has_run_past_a_cut: false,
+                    forgets_to_freeze,
+                },
             )
         };
         Self {
@@ -85,7 +107,8 @@ impl World {
             resigned: PeerSet::EMPTY,
             proposals_left: proposals,
             resignations_left: resignations,
-            may_lack_a_quorum: peers <= 3,
+            may_lack_a_quorum: view.peers().len() <= 3,
+            may_change_steps: false,
             resigns_mutely: false,
         }
     }
@@ -99,10 +122,23 @@ impl World {
         let mut next = self.clone();
         step(&mut next, id.0.into());
         while let Some(output) = next.peers[usize::from(id.0)].0.poll_output() {
-            if let Output::Send(to, message) = output {
-                to.iter().for_each(|to| {
+            match output {
+                Output::Send(to, message) => to.iter().for_each(|to| {
                     next.links.entry((id, to)).or_default().push_back(message.clone())
-                });
+                }),
+                Output::Installed(change) if change.view.peers().contains(id) => {
+                    // Only those whom the view names as unasked are ready to take ticks back.
+                    let has_run_past = next.peers[usize::from(id.0)].1.has_run_past_a_cut;
+                    assert!(
+                        !has_run_past || change.unasked.contains(id),
+                        "a survivor may have run past a cut"
+                    );
+                    assert!(
+                        change.view.is_sound()
+                            && change.view.in_step().contains(change.view.host())
+                    );
+                }
+                _ => {}
             }
         }
         let active: PeerSet =
@@ -127,7 +163,10 @@ impl World {
         let everybody: PeerSet = (0..).take(self.peers.len()).map(PeerId).collect();
         for id in everybody.iter().filter(|&id| self.is_active(id)) {
             let agreement = &self.peers[usize::from(id.0)].0;
-            let proposals = drops(id, agreement, self.may_lack_a_quorum);
+            let mut proposals = drops(id, agreement, self.may_lack_a_quorum);
+            if self.may_change_steps {
+                proposals.extend(step_changes(agreement));
+            }
             for proposal in proposals.into_iter().filter(|_| self.proposals_left > 0) {
                 all.push(self.after(id, |world, index| {
                     world.proposals_left -= 1;
@@ -186,6 +225,21 @@ fn four_peers_agree_through_any_two_proposals_and_a_resignation() {
 }
 
 #[test]
+fn three_peers_agree_on_who_trails_and_who_is_back_through_any_two_proposals() {
+    for trailing in [0, 1] {
+        assert!(World::with_steps(3, trailing, 2, 0).search().1 > 1000);
+    }
+}
+
+#[test]
+#[ignore = "a long search"]
+fn three_peers_agree_on_who_trails_and_who_is_back_through_two_resignations_too() {
+    for trailing in [0, 1] {
+        assert!(World::with_steps(3, trailing, 2, 2).search().1 > 1000);
+    }
+}
+
+#[test]
 #[should_panic = "a survivor may have run past a cut"]
 fn the_search_catches_a_stream_that_is_not_frozen() {
     World::new(3, 1, 0, true).search();
@@ -207,7 +261,12 @@ fn a_proposal_after_a_resignation_outbids_all_that_the_resigner_promised() {
             let mut suspects = BTreeMap::from([(PeerId(suspect), DropReason::Silent)]);
             suspects.extend(agreement.resigned().iter().map(|peer| (peer, DropReason::Left)));
             agreement.propose(
-                Proposal::View { suspects, voting: PeerSet::EMPTY, applicant: None },
+                Proposal::View {
+                    suspects,
+                    voting: PeerSet::EMPTY,
+                    applicant: None,
+                    steps: Default::default(),
+                },
                 holdings,
             );
         })

@@ -10,9 +10,11 @@ mod result;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::agreement::{Agreement, Proposal};
+use super::agreement::{Agreement, Proposal, StepChanges};
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
+use crate::lockstep::TrailReason;
+use crate::lockstep::detector::Suspects;
 
 /// Shows each state that can be reached to `visit`, and returns how many there are.
 fn search<W: Hash>(
@@ -32,6 +34,24 @@ fn search<W: Hash>(
     seen.len()
 }
 
+/// Every way in which one member could be proposed to trail, or to be in step again.
+fn step_changes<T: Clone>(agreement: &Agreement<T>) -> Vec<Proposal> {
+    let (view, resigned) = (agreement.view(), agreement.resigned());
+    let change = |peer| {
+        let mut steps = StepChanges::default();
+        if view.trailing_peers().contains(peer) {
+            steps.calm.insert(peer);
+        } else if view.without(resigned).can_spare(PeerSet::only(peer)) {
+            steps.stragglers.insert(peer, TrailReason::Stalls);
+        } else {
+            return None;
+        }
+        let suspects: Suspects = resigned.iter().map(|peer| (peer, DropReason::Left)).collect();
+        Some(Proposal::View { suspects, voting: PeerSet::EMPTY, applicant: None, steps })
+    };
+    agreement.voters().iter().filter_map(change).collect()
+}
+
 /// Every way in which this peer could propose to drop some others. With `or_less`, also where that would
 /// leave no quorum: by a fork, or with the votes of those who are to go.
 fn drops<T: Clone>(own_id: PeerId, agreement: &Agreement<T>, or_less: bool) -> Vec<Proposal> {
@@ -42,7 +62,12 @@ fn drops<T: Clone>(own_id: PeerId, agreement: &Agreement<T>, or_less: bool) -> V
     for chosen in subsets.filter(|&chosen: &PeerSet| !(chosen | resigned).is_empty()) {
         let suspects =
             || (chosen | resigned).iter().map(|peer| (peer, DropReason::Silent)).collect();
-        let view = |voting| Proposal::View { suspects: suspects(), voting, applicant: None };
+        let view = |voting| Proposal::View {
+            suspects: suspects(),
+            voting,
+            applicant: None,
+            steps: StepChanges::default(),
+        };
         if agreement.can_go_on_without(chosen) {
             proposals.push(view(PeerSet::EMPTY));
         } else if or_less {

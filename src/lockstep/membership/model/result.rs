@@ -9,7 +9,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{drops, search};
+use super::{drops, search, step_changes};
 use crate::game::Checksum;
 use crate::ids::{Incarnation, PeerId, PeerSet, TickNumber};
 use crate::lockstep::membership::agreement::{
@@ -30,7 +30,7 @@ impl Streams for NoStreams {
         false
     }
 
-    fn install(&mut self, _: &[Cut<()>]) {}
+    fn install(&mut self, _: &[Cut<()>], _: &View) {}
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -73,6 +73,7 @@ struct World {
 enum Action {
     Deliver(Member, Member),
     Drop(PeerId, Proposal),
+    Step(PeerId, Proposal),
     Admit(PeerId, PeerId),
     End(PeerId),
     /// A peer that gives way to another side forgets just as much.
@@ -121,6 +122,7 @@ impl World {
             let view = agreement.view();
             actions
                 .extend(drops(id, agreement, true).into_iter().map(|drop| Action::Drop(id, drop)));
+            actions.extend(step_changes(agreement).into_iter().map(|step| Action::Step(id, step)));
             let is_out = |other: &&Peer| {
                 other.agreement.is_none() && !view.peers().contains(other.member.peer)
             };
@@ -141,13 +143,18 @@ impl World {
         let mut next = self.clone();
         match action {
             Action::Deliver(from, to) => next.deliver(from, to),
-            Action::Drop(id, proposal) => next.propose(id, proposal),
+            Action::Drop(id, proposal) | Action::Step(id, proposal) => next.propose(id, proposal),
             Action::Admit(id, newcomer) => {
                 let Peer { member, last_quorum, .. } = *next.leave_view(newcomer);
-                let applicant = Some(Applicant { member, last_quorum });
+                let applicant = Some(Applicant { member, last_quorum, latecomer: None });
                 next.propose(
                     id,
-                    Proposal::View { suspects: [].into(), voting: PeerSet::EMPTY, applicant },
+                    Proposal::View {
+                        suspects: [].into(),
+                        voting: PeerSet::EMPTY,
+                        applicant,
+                        steps: Default::default(),
+                    },
                 );
             }
             Action::End(id) => {
@@ -303,6 +310,7 @@ fn walk_at_random(peers: u8, walks: u64) -> usize {
                 ) if suspects.keys().eq(&silent_to(id)) => 200,
                 Action::Admit(..) => 200,
                 Action::End(_) | Action::Restart(_) => 20,
+                Action::Step(..) => 3,
                 Action::Drop(..) | Action::Resign(_) => 1,
             };
             let Ok(action) = world.actions().choose_weighted(rng, weight).cloned() else { break };

@@ -1,17 +1,25 @@
 //! One history: peers that remain together ran the same commands on the same ticks.
 
 use super::{Checked, Peer, require};
+use crate::sim::Log;
 use crate::sim::history::History;
 
 const PROMISE: &str = "one history";
 
-pub fn check(peers: &[Peer]) -> Checked {
+pub fn check(peers: &[Peer], logs: &[Log]) -> Checked {
     for (index, a) in peers.iter().enumerate() {
         for b in &peers[index..] {
             for (ours, theirs) in
                 a.histories.iter().flat_map(|x| b.histories.iter().map(move |y| (x, y)))
             {
-                let parting = ours.parts_with_no_drop(theirs);
+                let is_void = |peer: &Peer, history: &History, tick| {
+                    let is_final =
+                        peer.log.finished.is_some() && std::ptr::addr_eq(history, peer.history());
+                    !is_final && peer.log.may_be_void_from(tick, history, logs)
+                };
+                let parting = ours
+                    .parts_with_no_drop(theirs)
+                    .filter(|&tick| !is_void(a, ours, tick) && !is_void(b, theirs, tick));
                 require(parting.is_none(), PROMISE, || {
                     format!(
                         "slots {} and {} part on tick {parting:?}, with no drop",

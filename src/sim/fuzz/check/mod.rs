@@ -57,12 +57,12 @@ pub fn all(logs: &[Log], plan: &Plan, workload: &impl Workload) -> Checked {
     };
     let peers: Vec<_> = logs.iter().enumerate().map(peer).collect();
     result::check(&peers, plan)?;
-    history::check(&peers)?;
+    history::check(&peers, logs)?;
     for (slot, (lost, doubled)) in miscounts(logs).enumerate() {
         require(lost + doubled == 0, "exactly once", || {
             format!("slot {slot} lost {lost} commands and ran {doubled} twice")
         })?;
     }
-    state::check(&peers, plan, workload)?;
+    state::check(&peers, logs, plan, workload)?;
     progress::check(&peers, plan)
 }

@@ -39,7 +39,12 @@ fn majority_finishes(peer @ Peer { slot, log, .. }: &Peer, peers: &[Peer], plan:
     let is_innocent = |id| plan.innocent.iter().any(|&slot| peers[slot].log.own_id() == Some(id));
     let drops = log.setup.iter().flat_map(|setup| peer.history().drops(setup));
     let wronged: Vec<_> = drops.filter(|&(_, id)| is_innocent(id)).collect();
-    require(wronged.is_empty() && log.earlier.is_empty(), PROMISE, || {
+    // One that trailed past the end with a wrong state is sent the last state, and has not been dropped for that.
+    let took_the_last_state = log.altered_on.is_some()
+        && log.earlier.len() == 1
+        && log.earlier[0].last() == log.tick()
+        && !log.was_put_out;
+    require(wronged.is_empty() && (log.earlier.is_empty() || took_the_last_state), PROMISE, || {
         format!("slot {slot} was dropped, or saw an innocent player dropped: {wronged:?}")
     })
 }
@@ -50,6 +55,14 @@ fn no_lost_match(peers: &[Peer], plan: &Plan) -> Checked {
     let has_held_the_state = |peer: &Peer| {
         peer.log.earlier.is_empty() && !peer.log.was_put_out && peer.log.status != Status::Dead
     };
+    // A star stops for good with its referee, and then each player who held the state is handed a save.
+    for peer in players.clone().filter(|peer| {
+        plan.is_star && peer.log.status == Status::Isolated && peer.log.end().is_none()
+    }) {
+        require(!has_held_the_state(peer) || !peer.log.saves.is_empty(), "no lost match", || {
+            format!("slot {} lost its referee, and was offered no save", peer.slot)
+        })?;
+    }
     let must_finish =
         players.clone().all(|peer| !plan.is_gone(peer.slot)) && players.any(has_held_the_state);
     require(

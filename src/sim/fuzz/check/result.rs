@@ -1,6 +1,7 @@
 //! One result: no two peers are told of different agreed ends, and what each is told is true.
 
 use super::{Checked, Peer, require};
+use crate::sim::EventKind;
 use crate::sim::fuzz::plan::Plan;
 use crate::verify::{Authority, MatchResult};
 
@@ -38,11 +39,19 @@ fn is_true(Peer { slot, log, .. }: &Peer, peers: &[Peer], plan: &Plan) -> Checke
             let mut lone = lone.filter(|peer| {
                 !peer.log.spectates && !peer.is_referee() && peer.log.end() == log.end()
             });
-            require(lone.all(|peer| peer.log.has_seen_a_live_peer_go), PROMISE, || {
-                format!(
-                    "slot {slot} was told of an agreed end that the last of two had confirmed alone"
-                )
-            })
+            let has_had_company = |peer: &Peer| {
+                peer.log.events.iter().any(|event| matches!(event.kind, EventKind::Joined { .. }))
+                    || peer.log.setup.iter().any(|it| it.lobby().players().len() > 1)
+            };
+            require(
+                lone.all(|peer| peer.log.has_seen_a_live_peer_go || !has_had_company(peer)),
+                PROMISE,
+                || {
+                    format!(
+                        "slot {slot} was told of an agreed end that the last of two had confirmed alone"
+                    )
+                },
+            )
         }
         MatchResult::Unconfirmed => {
             let is_told = |peer: &Peer| peer.log.is_playing_on || peer.log.had_newcomer_at_the_end;

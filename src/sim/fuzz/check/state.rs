@@ -11,7 +11,7 @@ use crate::verify::MatchResult;
 
 const PROMISE: &str = "no silent divergence";
 
-pub fn check(peers: &[Peer], plan: &Plan, workload: &impl Workload) -> Checked {
+pub fn check(peers: &[Peer], logs: &[Log], plan: &Plan, workload: &impl Workload) -> Checked {
     let first_altered = peers.iter().filter_map(|peer| peer.log.altered_on).min();
     let imposed_from = peers.iter().filter_map(|peer| may_impose_from(peer, plan)).min();
     let must_be_right = |tick| imposed_from.is_none_or(|from| tick < from);
@@ -25,7 +25,8 @@ pub fn check(peers: &[Peer], plan: &Plan, workload: &impl Workload) -> Checked {
             })?;
         }
         let Some(setup) = &log.setup else { continue };
-        let right_state = |history, tick| replay(history, tick, log, setup, workload.clone());
+        let right_state =
+            |history: &History, tick| replay(history, tick, log, setup, workload.clone());
         // With nothing altered, a finisher's state is right as it stands.
         if let Some(end) = log.finished.as_ref().filter(|end| end.result != MatchResult::Void)
             && first_altered.is_some()
@@ -35,13 +36,15 @@ pub fn check(peers: &[Peer], plan: &Plan, workload: &impl Workload) -> Checked {
                 format!("slot {slot} finished in a state that its commands do not lead to")
             })?;
         }
-        for (segment, save) in &log.saves {
+        for (index, (segment, save)) in log.saves.iter().enumerate() {
+            let at_the_time = log.steps_of_saves.get(&index).map(|steps| History::of(steps, logs));
+            let history = at_the_time.as_ref().unwrap_or(&peer.histories[*segment]);
             let mut game = workload.clone().build(setup);
             let loaded = game.restore(&save.snapshot()).and_then(|()| Checksum::of(&game)).ok();
             // With nobody to compare it with, an isolated peer saves the state that it has.
             let is_unchecked =
                 log.was_isolated && log.altered_on.is_some_and(|tick| tick <= save.tick());
-            let is_right = || loaded == right_state(&peer.histories[*segment], save.tick());
+            let is_right = || loaded == right_state(history, save.tick());
             let is_excused = is_unchecked || !must_be_right(save.tick());
             require(loaded.is_some() && (is_excused || is_right()), "no lost match", || {
                 format!(

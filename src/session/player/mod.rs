@@ -1,15 +1,13 @@
 //! A player's parts in one match, and the wiring between them: the scheduler, membership, the desync
 //! monitor and the result.
 
+mod trailing;
+
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::config::Limits;
-use super::event::{Event, Phase, SessionError};
-use super::output::Output;
-use super::request::{GameRequest, StepResult, TickBuffers};
 use crate::codec::decode_message as decode;
 use crate::codec::wire::Malformed;
 use crate::game::{DropReason, TickMode};
@@ -23,10 +21,16 @@ use crate::lockstep::{
 use crate::log::{TickLog, TickPosition};
 use crate::net::{Links, Net, Topic};
 use crate::planted::{self, Bug};
+use crate::session::config::Limits;
+use crate::session::event::{Event, Phase, SessionError};
+use crate::session::output::Output;
+use crate::session::request::{GameRequest, StepResult, TickBuffers};
 use crate::sync::rejoin::{self, Handover};
 use crate::sync::{self, Received, SyncClient, SyncServer, Wanted};
 use crate::time::{Moment, earliest, millis};
-use crate::verify::{self, DesyncMonitor, HeldState, MonitorConfig, ResultTracker, Task};
+use crate::verify::{
+    self, DesyncMonitor, FinalResult, HeldState, MonitorConfig, ResultTracker, Task,
+};
 
 const LONGEST_COUNTDOWN: Duration = millis(10_000);
 
@@ -53,6 +57,10 @@ pub struct PlayerMatch {
     excluded: Vec<(PeerId, DropReason)>,
     /// The spectators from before the start that have yet to be told of it, as there was no link to them.
     untold: PeerSet,
+    /// The monitor cannot judge these yet, as our game is behind the view.
+    held_back: VecDeque<(PeerId, verify::Message)>,
+    /// The others have ended the match while we trail, and we run on to their last tick.
+    decided: Option<FinalResult>,
     pub is_loaded: bool,
     has_started: bool,
     pub output: VecDeque<Output>,
@@ -71,7 +79,8 @@ impl PlayerMatch {
             rate: rules.rate,
             turns: rules.turns,
             slowest: rules.slowest,
-            referee,
+            tolerance: rules.tolerance,
+            hang_timeout: limits.hang_timeout,
         };
         let is_returning = admitted.is_some();
         let view = admitted.unwrap_or_else(|| lobby.view());
@@ -96,7 +105,7 @@ impl PlayerMatch {
             repair_timeout: limits.rejoin_timeout,
         };
         let mut monitor =
-            DesyncMonitor::new(config, view.peers().without(own_id), scheduler.played());
+            DesyncMonitor::new(config, view.neighbours_of(own_id), scheduler.played());
         monitor.set_quorum(view.has_quorum());
         let timeouts = Timeouts { silence: limits.silence_timeout, quorum: limits.quorum_timeout };
         Self {
@@ -109,7 +118,13 @@ impl PlayerMatch {
             result: ResultTracker::default(),
             client: SyncClient::new(number),
             excluded: Vec::new(),
-            untold: if is_returning { PeerSet::EMPTY } else { lobby.peers() - lobby.players() },
+            untold: if is_returning {
+                PeerSet::EMPTY
+            } else {
+                lobby.neighbours_of(own_id) - lobby.players()
+            },
+            held_back: VecDeque::new(),
+            decided: None,
             is_loaded: is_returning,
             has_started: is_returning,
             output: VecDeque::new(),
@@ -131,8 +146,11 @@ impl PlayerMatch {
     /// Admits a player who has run `tick`, if it is close enough behind not to make the others wait.
     pub fn admit(&mut self, applicant: Applicant, tick: TickNumber) {
         let is_close = tick + 2 * self.scheduler.grace() >= self.scheduler.last_game_tick();
-        let is_out = !self.view().peers().contains(applicant.member.peer);
-        if is_close && is_out && self.is_fit_to_follow() && self.monitor.is_quiet() {
+        if is_close
+            && self.view().can_admit(&applicant)
+            && self.is_fit_to_follow()
+            && self.monitor.is_quiet()
+        {
             self.membership.admit(applicant);
         }
     }
@@ -151,6 +169,7 @@ impl PlayerMatch {
         self.phase() == Phase::Playing
             && !self.monitor.is_in_doubt()
             && !self.monitor.is_rerunning()
+            && !self.scheduler.must_rewind()
     }
 
     pub fn phase(&self) -> Phase {
@@ -178,7 +197,7 @@ impl PlayerMatch {
         if !self.is_loaded {
             return Err(Malformed);
         } else if !std::mem::replace(&mut self.has_started, true) {
-            self.scheduler.start(net.now + countdown.min(LONGEST_COUNTDOWN), need);
+            self.scheduler.start(net.now + countdown.min(LONGEST_COUNTDOWN), need, net);
             let start = Start { need, countdown, excluded: self.excluded.clone() };
             net.send_all(self.others() | net.linked(), Topic::Start(self.number), &start);
             self.untold = self.untold - net.linked();
@@ -239,7 +258,7 @@ impl PlayerMatch {
         match topic {
             _ if !self.others().contains(from) => {}
             Topic::Lockstep(_) => self.scheduler.on_message(from, decode(body)?, net)?,
-            Topic::Verify(_) => self.monitor.on_message(from, decode(body)?),
+            Topic::Verify(_) => self.on_verify_message(from, decode(body)?),
             Topic::Membership(_) => {
                 self.membership.on_message(net.now, from, decode(body)?, &mut self.scheduler);
                 self.read_membership(net);
@@ -343,7 +362,9 @@ impl PlayerMatch {
         } else if self.scheduler.pace() != before {
             self.output.push_back(Event::Pace(self.scheduler.pace()).into());
         }
-        let to = newcomer.filter(|&member| self.view().contains(member))?;
+        let neighbours = || self.view().neighbours_of(self.own_id);
+        let to = newcomer
+            .filter(|&member| self.view().contains(member) && neighbours().contains(member.peer))?;
         Some(Handover {
             to,
             scheduler: self.scheduler.state(),
@@ -362,7 +383,7 @@ impl PlayerMatch {
         let mut awaited = if self.result.has_stopped() {
             let late = ResultTracker::awaited(
                 &self.monitor,
-                self.others(),
+                self.view().neighbours_of(self.own_id),
                 net.answering(),
                 self.view().host(),
             );
@@ -373,7 +394,12 @@ impl PlayerMatch {
         for silent in awaited.iter_mut().filter(|awaited| awaited.reason == WaitReason::Silent) {
             let since =
                 net.status(silent.peer).and_then(|link| link.silent_since).unwrap_or(net.now);
-            silent.dropped_in = self.membership.drops_at(silent.peer, since).map(|at| at - net.now);
+            let trails_at = self
+                .scheduler
+                .trails_at(silent.peer, net.now)
+                .map(|at| at.max(self.membership.extended_until()));
+            silent.dropped_in = earliest([trails_at, self.membership.drops_at(silent.peer, since)])
+                .map(|at| at - net.now);
         }
         awaited
     }
@@ -385,9 +411,10 @@ impl PlayerMatch {
     pub fn poll(&mut self, log: &TickLog, server: &mut SyncServer, net: &mut Net) {
         // The scheduler goes last, so that the others' messages ride with an input packet. A new view can
         // leave nobody to wait for, and so let the match end.
+        self.release_held_back();
+        self.read_scheduler(net);
         loop {
-            let margin =
-                self.scheduler.pace().paused_by.is_none().then(|| 2 * self.scheduler.grace());
+            let margin = self.scheduler.pace().paused_by.is_none().then(|| self.scheduler.margin());
             self.monitor.poll(self.view().host(), margin, log, net);
             self.read_monitor(server, net);
             if !self.has_started {
@@ -401,6 +428,7 @@ impl PlayerMatch {
                 }
             }
             let view = self.view().number();
+            self.excuse_trailing(net.now);
             self.membership.set_end(self.result.proposal(&self.monitor));
             self.membership.poll(net, net.mesh.server_heard_at(), &mut self.scheduler);
             self.read_membership(net);
@@ -413,7 +441,11 @@ impl PlayerMatch {
             net.send_all(self.untold & net.linked(), Topic::Start(self.number), &start);
             self.untold = self.untold - net.linked();
         }
+        if self.monitor.is_under_repair() {
+            self.scheduler.on_repairing(net);
+        }
         self.scheduler.poll(net);
+        self.end_if_decided();
         server.has_quorum = self.view().has_quorum();
         server.poll(
             log,
@@ -459,8 +491,8 @@ impl PlayerMatch {
                 }
                 From::Installed(change) => self.on_view(change, net),
                 From::Ended(end) => {
-                    let result = self.result.on_decided(end, self.membership.view());
-                    self.output.push_back(Output::Over(Some(result)));
+                    self.decided = Some(self.result.on_decided(end, self.membership.view()));
+                    self.end_if_decided();
                 }
                 From::Parted(peers) => peers.iter().for_each(|peer| net.close(peer.into())),
                 From::ProbeServers => net.mesh.probe_servers(net.now),
@@ -475,11 +507,15 @@ impl PlayerMatch {
             return self.output.push_back(Output::Removed(reason));
         }
         self.monitor.set_quorum(change.view.has_quorum());
-        change.dropped.iter().for_each(|&(peer, _)| self.monitor.on_departure(peer));
+        for &(peer, _) in &change.dropped {
+            self.monitor.on_departure(peer);
+            self.held_back.retain(|&(from, _)| from != peer);
+        }
         if let Some(newcomer) = change.admitted {
             rejoin::announce_admission(newcomer.peer, &change.view, net);
-            self.scheduler.admit(newcomer, change.view.number(), net);
         }
+        self.scheduler.on_view(&change, net);
+        self.on_step_changes(&change);
         self.output.push_back(Output::ViewChanged(change));
     }
 }
