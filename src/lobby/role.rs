@@ -19,7 +19,11 @@ use crate::game::DropReason;
 use crate::ids::{MatchNumber, PeerId, PeerSet};
 use crate::lockstep::{Delay, FailureDetector, Latecomer, View, ViewChange};
 use crate::net::{Dial, Dialer, MeshEvent, PublicKey, Remote, RoomClaim, StrangerId};
-use crate::time::{Moment, earliest};
+use crate::time::{Moment, earliest, millis};
+
+/// How long a follower of a running match stays after its host has closed the link. By then the players have
+/// finished any view that admits it, and have a new host to send it to.
+const HOST_CHANGE_TIME: Duration = millis(1000);
 
 /// All that the game has chosen for the lobby. A guest keeps it, as it may become the host.
 #[derive(Clone)]
@@ -48,6 +52,8 @@ pub(crate) struct LobbyRole {
     pending_cancel: Option<(PeerId, DropReason)>,
     /// For the peers that are in no view with us. A match watches its own members.
     detector: FailureDetector,
+    /// When a watched peer to which there is no link counts as lost.
+    gives_up_at: Option<Moment>,
     polled_at: Moment,
     output: VecDeque<Output>,
 }
@@ -62,6 +68,7 @@ impl LobbyRole {
             underway: None,
             pending_cancel: None,
             detector,
+            gives_up_at: None,
             polled_at: Moment::LONG_AGO,
             output,
         }
@@ -433,14 +440,19 @@ impl LobbyRole {
     }
 
     fn detect_losses(&mut self, net: &mut impl Dialer) {
+        let is_follower = matches!(self.role, Role::Guest(_)) && self.running().is_some();
         // The others may be about to finish admitting a returning player, and to need its vote.
-        let is_returning = matches!(self.role, Role::Guest(_))
-            && self.running().is_some()
-            && !self.config.profile.spectates;
+        let is_returning = is_follower && !self.config.profile.spectates;
         self.detector.timeout = self.config.silence_timeout * if is_returning { 3 } else { 2 } / 2;
         self.detector.observe(self.watched(), net);
-        for peer in (self.watched() - net.linked()).iter() {
-            self.detector.accuse(net.now(), peer, DropReason::Left);
+        let unlinked = self.watched() - net.linked();
+        let grace = if is_follower { HOST_CHANGE_TIME } else { Duration::ZERO };
+        self.gives_up_at =
+            (!unlinked.is_empty()).then(|| self.gives_up_at.unwrap_or(net.now() + grace));
+        if self.gives_up_at.take_if(|at| net.now() >= *at).is_some() {
+            unlinked
+                .iter()
+                .for_each(|peer| self.detector.accuse(net.now(), peer, DropReason::Left));
         }
         for (peer, reason) in self.detector.suspects(net.now(), Duration::ZERO) {
             self.on_lost(peer, reason, net);
@@ -455,7 +467,8 @@ impl LobbyRole {
             Role::Host(host) => host.deadline(),
             Role::Outside => None,
         };
-        let unlinked = (!(self.watched() - linked).is_empty()).then_some(Moment::LONG_AGO);
+        let unlinked = (!(self.watched() - linked).is_empty())
+            .then(|| self.gives_up_at.unwrap_or(Moment::LONG_AGO));
         earliest([own, unlinked, self.detector.next_change(self.polled_at, Duration::ZERO)])
     }
 

@@ -121,6 +121,7 @@ fn the_host_may_leave_at_any_point_of_a_drop_in() {
             .iter()
             .filter(|event| matches!(event.kind, EventKind::Joined { .. }));
         assert!(report.is_success() && joined.count() == 1, "{faults}: {:?}", report.peers);
+        assert!(report.peers[1].stall < 0.01, "{faults}: {}", report.peers[1].stall);
     }
 }
 

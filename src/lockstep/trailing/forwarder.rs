@@ -67,10 +67,9 @@ impl Forwarder {
         if self.proxy.is_some_and(|proxy| good.contains(proxy)) {
             return;
         }
-        let had_one = self.proxy.is_some();
         self.proxy = good.iter().min_by_key(|&peer| net.round_trip(peer).unwrap_or(Duration::MAX));
         (self.progress.1, self.is_on_bulk_lane) = (net.now(), false);
-        if !(had_one && planted::is(Bug::NewProxyGetsOnlyNewCommands)) {
+        if !planted::is(Bug::NewProxyGetsOnlyNewCommands) {
             self.sent = ActionCount::default();
         }
     }
