@@ -9,7 +9,8 @@ pub struct Submitted {
     /// Its place among this peer's commands.
     pub id: CommandId,
     /// The turn in which it was issued. It runs two turns later. `None` if it has to wait first:
-    /// it is large, it is part of a burst, or the match has not begun.
+    /// it is large, it is part of a burst, this player trails, or the match has not begun. A command that
+    /// has not reached the others when this player begins to trail is issued again, in a later turn.
     pub issue_turn: Option<TurnNumber>,
 }
 

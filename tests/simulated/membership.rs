@@ -219,7 +219,7 @@ fn the_host_may_die_at_any_point_of_a_drop_or_of_the_start() {
         assert!(table.present().count() >= 3);
     }
     // The host's go reaches one guest only.
-    let mut table = Table::gathered("broadband", 1, 3, config());
+    let mut table = Table::gathered("broadband", 1, 3, endless_patience());
     table.ready_all();
     table.run_until(|table| table[0].phase() == Phase::Playing);
     table.network.disconnect(table.players[2].machine, secs(0.03));

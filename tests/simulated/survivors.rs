@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quickmarch::sim::{EventKind, Noise, Report, Scenario};
+use quickmarch::sim::{EventKind, Noise, PeerEvent, Report, Scenario};
 use quickmarch::{
     Event, Game, MatchResult, PaceRequest, PeerId, Petition, Phase, SeatId, SessionError, Tick,
 };
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::profiles::{scenario, with_faults};
 use crate::results::{assert_all_agreed, play, results};
-use crate::table::{Order, Recorder, Table, TableOf, config, secs};
+use crate::table::{Order, Recorder, Table, TableOf, config, endless_patience, secs};
 
 fn is_playing_on(event: &Event) -> bool {
     matches!(event, Event::PlayingOn)
@@ -129,7 +129,7 @@ fn comebacks(report: &Report, slot: usize) -> usize {
 #[test]
 #[ignore = "a long search"]
 fn a_link_recovers_from_an_outage_in_which_its_packet_number_has_gone_round() {
-    let config = config().tick_rate(120).silence_timeout(secs(595.0));
+    let config = endless_patience().tick_rate(120).silence_timeout(secs(595.0));
     let report = play(scenario("lan", 3, 20.0).config(config), "outage:1@5+560");
     assert_all_agreed(&report);
     assert!(report.peers.iter().all(|peer| peer.events.is_empty()), "{:?}", report.peers);
@@ -225,6 +225,10 @@ fn a_new_address_on_an_awful_network_costs_nobody_its_place() {
         let report =
             with_faults(behind_nats(seed, nats), "rebind:4@1.13").run(Noise::default()).unwrap();
         assert_all_agreed(&report);
-        assert!(report.peers.iter().all(|peer| peer.events.is_empty()), "seed {seed}");
+        let mut events = report.peers.iter().flat_map(|peer| &peer.events);
+        let only_trails = |event: &PeerEvent| {
+            matches!(event.kind, EventKind::Trailing { .. } | EventKind::InStep { .. })
+        };
+        assert!(events.all(only_trails), "seed {seed}: {:?}", report.peers);
     }
 }

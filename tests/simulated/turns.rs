@@ -104,9 +104,11 @@ fn every_command_runs_once_in_order_two_turns_on_through_stalls_and_changes_of_t
             let ran = table.players[0].game.commands.iter().map(|(_, issued)| issued);
             let ran: Vec<_> = ran.filter(|issued| issued.seat.index() == seat && issued.command != Order::Finish).collect();
             prop_assert_eq!(ran.len(), sent.len());
+            let has_trailed = table.players[0].has(|event| matches!(event, Event::Trailing { peer, .. } if usize::from(peer.0) == seat));
             for (issued, (order, issue_turn, submit_turn)) in ran.into_iter().zip(sent) {
                 prop_assert_eq!(&issued.command, order);
-                prop_assert_eq!(issued.run_turn.0, issue_turn.unwrap_or(issued.issue_turn).0 + 2);
+                prop_assert_eq!(issued.run_turn.0, issued.issue_turn.0 + 2);
+                prop_assert!(has_trailed || issue_turn.is_none_or(|told| told == issued.issue_turn));
                 prop_assert!(issued.issue_turn >= *submit_turn);
             }
         }
