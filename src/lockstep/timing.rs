@@ -69,7 +69,7 @@ pub struct PeerTiming {
     has_run: ClockTick,
     staleness: Duration,
     mean_staleness: i64,
-    /// The microseconds between two of its input packets as they were sent, as a running mean.
+    /// The microseconds between two of its input packets as they arrive, as a running mean.
     mean_gap: i64,
     /// Microseconds by which our ticks fall due before its own.
     lead: i64,
@@ -92,7 +92,9 @@ impl PeerTiming {
         own: Option<OwnPhase>,
         interval: Duration,
     ) -> Samples {
-        self.heard_at = Some(now);
+        if let Some(last) = self.heard_at.replace(now) {
+            self.mean_gap += (micros(now - last) - self.mean_gap) / 32;
+        }
         if let Some(own) = own.filter(|_| header.on_tick) {
             let ticks_apart = i64::from(header.due.0) - i64::from(own.due.0);
             let ours = own.fell_due_at.shifted(ticks_apart * micros(own.tick_length));
@@ -108,12 +110,12 @@ impl PeerTiming {
                 .then(|| measure(&mut self.without_copies))
                 .flatten(),
         };
-        if let Some(Sample { staleness, gap, .. }) = samples.of_all {
+        if let Some(Sample { staleness, .. }) = samples.of_all {
             self.staleness = staleness;
             if staleness >= self.recent_peak(now) {
                 self.peak = (staleness, now);
             }
-            self.mean_gap += (micros(gap) - self.mean_gap) / 32;
+
             self.mean_staleness += (micros(staleness) - self.mean_staleness) / 32;
         }
         samples

@@ -18,6 +18,8 @@ const PROMPT_ANSWER: Duration = millis(1200);
 #[derive(Clone, Copy, Default)]
 pub(crate) struct LinkStatus {
     pub round_trip: Duration,
+    /// The shortest on this route, which a queue has not lengthened.
+    pub least_round_trip: Duration,
     /// For each lane, the bytes that the other end has not acknowledged.
     pub backlog: [usize; 2],
     pub unanswered_since: Option<Moment>,

@@ -134,6 +134,8 @@ pub(crate) struct Scheduler {
     void_after: Option<ClockTick>,
     trail: Trail,
     patience: Patience,
+    /// When our line and another's last seemed to be full.
+    congested_at: Moment,
     volunteering: Volunteering,
     fetcher: Fetcher,
     troubles: VecDeque<Trouble>,
@@ -157,6 +159,7 @@ impl Scheduler {
             void_after: None,
             trail: Trail::new(),
             patience: Patience::new(config.tolerance.patience),
+            congested_at: Moment::LONG_AGO,
             volunteering: Volunteering::default(),
             fetcher: Fetcher::default(),
             troubles: VecDeque::new(),
@@ -400,6 +403,7 @@ impl Scheduler {
             delay,
             self.trail.calm.is_on_trial(),
         );
+        self.look_for_congestion(net);
     }
 
     fn fall_due(&mut self, now: Moment, net: &mut impl InputLinks) {

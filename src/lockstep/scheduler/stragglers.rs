@@ -19,6 +19,11 @@ const OFFER_INTERVAL: Duration = millis(15_000);
 /// A repair that holds a tick up for longer than this is about to stall the others.
 const SHORT_REPAIR: Duration = millis(100);
 
+/// A round trip this far above its least is held up in a queue.
+const LONG_QUEUE: Duration = millis(200);
+/// Queues come and go while the players find their lines' limits.
+const CONGESTION_MEMORY: Duration = millis(10_000);
+
 pub(super) struct Volunteering {
     /// What we expected to need before the start.
     pub first_need: Delay,
@@ -35,6 +40,25 @@ impl Default for Volunteering {
 impl Scheduler {
     fn can_spare(&self, peers: PeerSet) -> bool {
         self.config.tolerance.lets_anybody_trail() && self.view.can_spare(peers)
+    }
+
+    pub(super) fn look_for_congestion(&mut self, net: &impl InputLinks) {
+        if !self.others_have_thin_lines() {
+            return;
+        }
+        let in_step = self.local.broadcast.in_step();
+        let mut links = net.members().filter(|&(peer, _)| in_step.contains(peer));
+        if self.local.broadcast.send_rate().carries().is_some()
+            || links.all(|(_, link)| link.round_trip > link.least_round_trip + LONG_QUEUE)
+        {
+            self.congested_at = net.now();
+        }
+    }
+
+    /// Whether our line is full, and another's too. Lateness then says little about any one player, and a proxy
+    /// would only have more to send.
+    fn is_congested(&self, now: Moment) -> bool {
+        now - self.congested_at < CONGESTION_MEMORY
     }
 
     pub(super) fn on_samples(&mut self, now: Moment, samples: Samples, offers_copies: bool) {
@@ -59,6 +83,7 @@ impl Scheduler {
     fn is_shared(&self, now: Moment, staleness: Duration) -> bool {
         let shared = self.config.tolerance.shared_delay;
         self.trails()
+            || self.is_congested(now)
             || staleness <= shared
             || !self.can_spare(self.timings.staler_than(now, shared.max(staleness / 2)))
     }
@@ -69,6 +94,7 @@ impl Scheduler {
         if self.stage == Stage::Stalled
             && self.trail.route == Route::Stream
             && self.can_spare(PeerSet::EMPTY)
+            && !self.is_congested(now)
         {
             let (lacking, in_step) =
                 (self.merger.lacking(self.schedule.tick()), self.local.broadcast.in_step());
@@ -83,6 +109,7 @@ impl Scheduler {
                 // A decision is holding everybody up, and those who answer are not to blame for that.
                 blamed.retain(|it| matches!(it.reason, WaitReason::Silent | WaitReason::Busy));
             }
+
             if !self.can_spare(blamed.iter().map(|it| it.peer).collect()) {
                 blamed.clear();
             }
@@ -114,7 +141,13 @@ impl Scheduler {
     }
 
     pub(super) fn volunteer_if_far(&mut self, shared: Delay, net: &mut impl InputLinks) {
-        if self.volunteering.first_need > shared {
+        // The queue that a lobby leaves on the host's line is no distance.
+        let players = self.view.in_step();
+        let links = net.members().filter(|&(peer, _)| players.contains(peer));
+        let nearest = links.map(|(_, link)| link.least_round_trip / 2).min().unwrap_or_default();
+        if self.volunteering.first_need > shared
+            && nearest > self.cadence().duration_of(shared.ticks())
+        {
             self.volunteer(TrailReason::Distance, net);
         }
     }
@@ -125,7 +158,7 @@ impl Scheduler {
             return self.volunteer(TrailReason::Slow, net);
         }
         let own_need = self.merger.status(self.config.own_id).map(|status| status.need);
-        let reason = if own_need > Some(self.greatest_need()) {
+        let reason = if own_need > Some(self.greatest_need()) && !self.is_congested(now) {
             Some(TrailReason::Distance)
         } else {
             self.is_alone_on_a_thin_line(net).then_some(TrailReason::ThinLine)
@@ -142,8 +175,13 @@ impl Scheduler {
         let Some(uplink) = net.uplink() else { return false };
         let rate = self.local.broadcast.rate_with_a_stream(Some(uplink), false, self.delay());
         let tick = self.cadence().tick();
-        let sparse = self.timings.in_step().filter(|(_, timing)| timing.mean_gap() * 2 > tick * 3);
-        rate.carries().is_some() && rate.usual() > tick * 3 && sparse.count() == 0
+        rate.carries().is_some() && rate.usual() > tick * 3 && !self.others_have_thin_lines()
+    }
+
+    /// Whether fewer packets come from anybody in step than a wide line would bring.
+    pub(super) fn others_have_thin_lines(&self) -> bool {
+        let usual = self.local.broadcast.rate_with_a_stream(None, false, self.delay()).usual();
+        self.timings.in_step().any(|(_, timing)| timing.mean_gap() * 2 > usual * 3)
     }
 
     /// The game is busy with a repair.

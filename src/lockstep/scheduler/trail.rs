@@ -232,7 +232,10 @@ impl Scheduler {
             || now - self.fell_due_at > FAR_BEHIND
             || self.is_alone_on_a_thin_line(net);
         let round_trip = self.trail.forwarder.proxy().and_then(|proxy| net.round_trip(proxy));
-        if is_troubled || round_trip.is_some_and(|it| self.trail.calm.has_filled_the_line(it)) {
+        // Among thin lines ours is no worse for being full, and the proxy's has to carry our commands.
+        let is_full = round_trip.is_some_and(|it| self.trail.calm.has_filled_the_line(it))
+            && !self.others_have_thin_lines();
+        if is_troubled || is_full {
             self.trail.calm.on_trouble(now);
         } else if self.trail.calm.poll(now) {
             self.troubles.push_back(Trouble::Step(self.config.own_id, StepRequest::Return));

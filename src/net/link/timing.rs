@@ -139,6 +139,10 @@ impl Timing {
         from_micros(self.smoothed)
     }
 
+    pub fn least(&self) -> Duration {
+        from_micros(self.least.min(self.smoothed))
+    }
+
     pub fn jitter(&self) -> Duration {
         from_micros(self.variation)
     }

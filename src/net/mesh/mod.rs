@@ -190,6 +190,7 @@ impl Mesh {
             let link = &connection.link;
             let status = LinkStatus {
                 round_trip: link.timing().round_trip(),
+                least_round_trip: link.timing().least(),
                 backlog: [link.backlog(Lane::Prompt), link.backlog(Lane::Bulk)],
                 unanswered_since: link.unanswered_since(),
                 silent_since: link.silent_since(),
