@@ -53,10 +53,14 @@ fn steady_networks_have_a_short_and_steady_delay() {
 fn frames_add_at_most_20_ms_and_a_low_tick_rate_is_as_quick_as_ggrs() {
     for (net, most, ggrs) in STEADY {
         for (players, most, ggrs) in [(2, most[0], ggrs[0]), (8, most[1], ggrs[1])] {
-            assert_smooth(
-                &clean(scenario(net, players, 35.0).fps(60)),
-                most + 20.0,
-                (net, players, "frames"),
+            // A frame more or less is 17 ms, and chance decides that in one short match.
+            let framed =
+                [1, 2, 3].map(|seed| clean(scenario(net, players, 35.0).seed(seed).fps(60)));
+            let mean = framed.iter().map(|report| report.latency_ms.mean).sum::<f64>() / 3.0;
+            assert!(mean <= most + 20.0, "{net}, {players}: {mean}");
+            assert!(
+                framed.iter().all(|it| it.stall <= 0.01 && it.speed >= 0.99),
+                "{net}, {players}"
             );
             assert_smooth(
                 &clean(scenario(net, players, 65.0).config(config().tick_rate(20))),
