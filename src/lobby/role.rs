@@ -314,6 +314,17 @@ impl LobbyRole {
         self.as_host().into_iter().for_each(|host| host.relink(peer, others, net));
     }
 
+    /// `peer`, who is in no view with us, has closed its link.
+    pub fn on_goodbye(&mut self, peer: PeerId, net: &mut impl Dialer) {
+        if !self.is_follower() || self.lobby().map(Lobby::host) != Some(peer) {
+            self.on_lost(peer, DropReason::Left, net);
+        }
+    }
+
+    fn is_follower(&self) -> bool {
+        matches!(self.role, Role::Guest(_)) && self.running().is_some()
+    }
+
     /// Our link to `peer`, who is in no view with us, is of no more use.
     pub fn on_lost(&mut self, peer: PeerId, reason: DropReason, net: &mut impl Dialer) {
         let is_running = self.running().is_some();
@@ -440,7 +451,7 @@ impl LobbyRole {
     }
 
     fn detect_losses(&mut self, net: &mut impl Dialer) {
-        let is_follower = matches!(self.role, Role::Guest(_)) && self.running().is_some();
+        let is_follower = self.is_follower();
         // The others may be about to finish admitting a returning player, and to need its vote.
         let is_returning = is_follower && !self.config.profile.spectates;
         self.detector.timeout = self.config.silence_timeout * if is_returning { 3 } else { 2 } / 2;

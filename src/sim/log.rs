@@ -146,6 +146,8 @@ pub struct Log {
     pub(super) issued: u64,
     pub(super) refused: u64,
     pub(super) unrun: u64,
+    /// When it submitted the oldest of the commands for which the match ended too soon.
+    pub(super) too_late_since: Option<Duration>,
     pub(super) lost: u64,
     pub(super) duplicated: u64,
     /// When each measured command was submitted, and how long it took to run.
@@ -391,6 +393,7 @@ impl Log {
     /// `unrun` are the commands that the engine has said will not run.
     pub(super) fn on_finish(&mut self, unrun: &std::ops::Range<CommandId>) {
         let reported = self.pending.iter().filter(|pending| unrun.contains(&pending.id)).count();
+        self.too_late_since = self.pending.front().map(|pending| pending.at);
         self.unrun += reported as u64;
         self.accepted.truncate(self.accepted.len() - reported);
         self.lost += (self.pending.drain(..).count() - reported) as u64;

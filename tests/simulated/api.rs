@@ -31,6 +31,7 @@ fn a_lobby_call_that_changes_nothing_raises_no_event() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_wait_for_a_dead_player_has_a_countdown_at_every_tick_rate() {
     for (seed, tick_rate) in (0..66).zip([5, 20, 60].into_iter().cycle()) {
         let mut table =

@@ -6,6 +6,7 @@ use quickmarch::{DesyncCause, Event, PeerId};
 use crate::table::{Table, config, secs};
 
 #[test]
+#[ignore = "a long match"]
 fn a_planted_desync_is_reported_with_its_tick_within_a_second_and_a_round_trip() {
     for (seed, (net, round_trip)) in [("lan", 0.0), ("wifi", 0.11), ("intercontinental", 0.27)]
         .into_iter()

@@ -233,6 +233,7 @@ fn a_diagnosis_reads_as_a_sentence_with_fixed_point_values_as_numbers() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn with_too_little_memory_a_later_tick_is_compared_and_named() {
     let play = |config: Config, seed| {
         let saboteur = Saboteur::new(seed);

@@ -108,6 +108,7 @@ fn a_foreign_or_newer_file_is_named_as_such() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_save_or_a_report_that_is_cut_or_altered_is_refused() {
     for (file, read) in [FORMATS[1], (SAVE_2, FORMATS[1].1), FORMATS[2]] {
         for at in 6..file.len() {

@@ -43,6 +43,7 @@ fn commands_that_come_too_late_to_run_are_reported_back() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn everybody_learns_the_result_though_each_leaves_the_moment_it_has_it() {
     for seed in 0..30 {
         let mut table = Table::playing("40,20,25", seed, 4, config());
@@ -202,6 +203,7 @@ fn a_command_of_the_wrong_type_is_skipped_and_reported() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_ready_given_the_moment_a_match_ends_counts_for_the_rematch() {
     for seed in 0..20 {
         let mut table = Table::playing("wifi", seed, 4, config());

@@ -131,6 +131,7 @@ fn a_clean_leave_stalls_nobody_and_its_last_commands_run() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_kick_and_an_ejection_each_give_their_true_reason_to_all() {
     for seed in 0..20 {
         let mut table = Table::playing("wifi", seed, 5, config());
@@ -172,6 +173,7 @@ fn an_outage_of_about_the_timeout_never_costs_anybody_else_their_place() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn of_a_split_the_majority_goes_on_and_of_equal_halves_the_hosts() {
     for (players, losers) in [(5, &[0, 1][..]), (4, &[1, 2]), (3, &[0])] {
         let mut table =

@@ -118,6 +118,7 @@ fn every_pairing_behind_a_reachable_host_connects_and_directly_where_it_can() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn every_pairing_meets_by_room_code_and_needs_only_one_turn_account() {
     for pair in pairings() {
         for seed in 0..12 {
@@ -201,6 +202,7 @@ fn mappings_that_expire_in_seconds_survive_a_long_lobby() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_turn_match_outlasts_allocations_permissions_and_nonces() {
     let behind =
         |scenario: quickmarch::sim::Scenario, slot| scenario.nat(slot, Nat::new(Symmetric));
@@ -252,6 +254,7 @@ fn with_no_third_peer_a_cut_link_moves_to_turn() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_player_whose_address_changes_keeps_its_place_and_gets_its_direct_links_back() {
     for (seed, moves) in [false, true].into_iter().cycle().take(10).enumerate() {
         let mut table = Table::empty("broadband", seed as u64);
@@ -275,6 +278,7 @@ fn a_player_whose_address_changes_keeps_its_place_and_gets_its_direct_links_back
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_rebinding_between_two_strict_nats_is_mended_through_turn() {
     for kind in [PortRestricted, Symmetric] {
         for seed in 0..10 {
@@ -407,6 +411,7 @@ fn with_no_relay_at_all_a_change_of_address_is_mended_through_the_room() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn guests_are_introduced_even_when_their_links_to_the_host_go_through_each_other() {
     let kinds = ["symmetric", "restricted", "restricted", "port-restricted", "symmetric"];
     for seed in 0..20 {

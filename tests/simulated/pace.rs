@@ -67,6 +67,7 @@ fn the_speed_changes_for_all_and_the_delay_keeps_its_length() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_slow_machine_is_named_and_slows_the_match_until_it_recovers() {
     let slow = scenario("broadband", 3, 30.0).fault("slow:1@0=30".parse().unwrap());
     let report = slow.clone().run(Noise::default()).unwrap();

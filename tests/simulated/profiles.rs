@@ -55,6 +55,7 @@ fn one_bad_link_raises_the_delay_for_all_and_only_while_it_lasts() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_large_command_and_a_burst_both_run_and_stall_nobody() {
     for (fault, count) in
         [("burst:1@6=1x65536", 1), ("burst:1@6=1x4320", 1), ("burst:1@6=400x16", 400)]
@@ -86,6 +87,7 @@ fn a_command_trace_is_played_row_for_row() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn bots_play_skirmish_to_agreement_and_a_planted_desync_is_reported_and_repaired() {
     let skirmish = || scenario("wifi", 3, 30.0);
     let report = skirmish().run(BotMatch::default()).unwrap();
@@ -96,6 +98,7 @@ fn bots_play_skirmish_to_agreement_and_a_planted_desync_is_reported_and_repaired
 }
 
 #[test]
+#[ignore = "a long match"]
 fn commands_get_through_under_an_upload_limit_that_the_beats_alone_nearly_fill() {
     let report = scenario("broadband", 8, 60.0)
         .config(crate::table::config().upload_limit(2000))

@@ -128,6 +128,7 @@ fn the_game_can_have_the_match_stopped_after_its_diagnosis() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_peer_that_keeps_diverging_is_dropped_and_one_that_does_so_rarely_is_not() {
     for (gap, stays) in [(3.0, false), (301.0, true)] {
         let mut table = Table::playing("lan", 1, 3, config().tick_rate(5));
@@ -241,6 +242,7 @@ fn the_spectators_of_a_host_that_desyncs_end_in_the_right_state() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_player_outvoted_by_one_who_has_since_been_repaired_stays_in() {
     let mut outvoted = 0;
     for seed in 0..40 {

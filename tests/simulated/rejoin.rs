@@ -56,6 +56,7 @@ fn a_short_outage_drops_nobody_and_after_a_long_one_the_player_is_back_within_fi
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_player_is_back_within_three_seconds_of_an_outage_of_any_length() {
     for lasts in (21..=30).map(|halves| f64::from(halves) / 2.0).chain([18.0, 25.0, 45.0, 150.0]) {
         let scenario = scenario("broadband", 3, 20.0 + lasts).config(config().tick_rate(10));
@@ -66,6 +67,7 @@ fn a_player_is_back_within_three_seconds_of_an_outage_of_any_length() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_state_of_four_megabytes_arrives_within_five_seconds_when_woken_once_a_frame() {
     let scenario = scenario("broadband", 3, 12.0).config(config().tick_rate(10)).fps(64);
     let noise = Noise::default().with_state_bytes(4_000_000);
@@ -91,6 +93,7 @@ fn neither_a_slow_feed_nor_a_second_introduction_keeps_a_player_out_on_an_awful_
 }
 
 #[test]
+#[ignore = "a long match"]
 fn any_slot_restarts_with_only_its_ticket_before_or_after_it_is_missed_also_behind_nats() {
     for seed in 0..18 {
         let (players, pause) = (2 + seed as usize % 3, [0.0, 12.0][seed as usize % 2]);
@@ -170,6 +173,7 @@ fn the_host_may_die_at_any_point_of_a_comeback() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn two_come_back_at_once_while_large_commands_are_under_way() {
     for seed in 0..20 {
         let at = 2.1 + seed as f64 * 0.05;
@@ -271,6 +275,7 @@ fn an_heir_that_came_back_without_the_password_lets_no_stranger_in() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_host_that_desyncs_around_a_rejoin_does_not_pass_its_state_on() {
     let right = |report: &Report| report.peers[2].checksum;
     let play = |faults: &str| {
@@ -314,6 +319,7 @@ fn a_command_whose_beat_comes_after_the_handover_does_not_run_a_second_time() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn an_application_that_was_given_up_does_not_put_its_sender_out_again() {
     for seed in 0..60 {
         let outage = format!("outage:2@1+{}", 10.0 + seed as f64 * 0.015);

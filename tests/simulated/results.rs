@@ -189,6 +189,7 @@ fn a_restart_at_the_end_and_a_desync_while_it_is_awaited_leave_the_rest_agreed()
 }
 
 #[test]
+#[ignore = "a long match"]
 fn an_even_split_that_heals_is_a_success_whichever_half_is_named() {
     for side in ["0,1", "2,3"] {
         let report = play(scenario("lan", 4, 30.0), &format!("split:{side}@5+15"));

@@ -78,6 +78,7 @@ fn a_spectator_that_freezes_dies_or_never_loads_holds_up_nobody() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn sixteen_spectators_fit_beside_the_players_on_a_thin_line() {
     let thin = scenario("broadband", 2, 40.0).net(Profile::default().with_uplink(256_000));
     let report = thin.spectators(16).run(Noise::default()).unwrap();

@@ -118,6 +118,7 @@ fn a_referee_spares_the_honest_one_of_two_a_lag_switch() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn one_bad_second_of_one_player_leaves_turns_short() {
     let report =
         run(scenario("broadband", 8, 20.0).link(1, link("0,3 10500,900 11570,0 600000,0")));

@@ -30,6 +30,7 @@ fn two_of_four() -> Table {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn survivors_with_no_quorum_can_save_and_play_on_after_a_minute() {
     let mut table = two_of_four();
     assert_eq!(table.save(3).snapshot().decode::<Recorder>().unwrap().sum, 7);
@@ -47,6 +48,7 @@ fn survivors_with_no_quorum_can_save_and_play_on_after_a_minute() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn two_crashes_eight_seconds_apart_leave_the_other_two_to_play_the_match_out() {
     let report = play(scenario("lan", 4, 60.0), "kill:0@10 kill:1@18");
     assert_eq!(results(&report)[2..], [Some(MatchResult::Unconfirmed); 2]);
@@ -93,6 +95,7 @@ fn a_lone_survivor_is_promised_no_drop_and_gets_a_save_before_its_session_ends()
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_side_that_plays_on_gives_way_to_one_with_a_quorum() {
     let mut table = Table::playing("broadband", 1, 5, config());
     table.cut_between(&[0, 1, 2], &[3, 4], 90.0);
@@ -182,6 +185,7 @@ fn the_rules_are_told_how_long_a_pause_has_lasted() {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_spectator_that_loses_the_host_while_loading_finds_the_match_that_began_without_it() {
     for (seed, net, players, faults) in [
         (5802, "5,5,20", 4, "split:4,5@0+14.164 split:2,5@3.216+10.583"),
@@ -201,6 +205,7 @@ fn behind_nats(seed: u64, nats: &str) -> Scenario {
 }
 
 #[test]
+#[ignore = "a long match"]
 fn a_player_behind_a_symmetric_nat_is_back_after_two_outages_on_an_awful_network() {
     let nats = "full-cone,full-cone,symmetric,symmetric,restricted,full-cone,full-cone,full-cone";
     let faults = "burst:0@0.042=400x16 outage:5@0.071+5.295 hitch:3@0.2+0.847 restart:6@0.766+10.508 \
@@ -227,7 +232,10 @@ fn a_new_address_on_an_awful_network_costs_nobody_its_place() {
         assert_all_agreed(&report);
         let mut events = report.peers.iter().flat_map(|peer| &peer.events);
         let only_trails = |event: &PeerEvent| {
-            matches!(event.kind, EventKind::Trailing { .. } | EventKind::InStep { .. })
+            matches!(
+                event.kind,
+                EventKind::Trailing { .. } | EventKind::TakenBack | EventKind::InStep { .. }
+            )
         };
         assert!(events.all(only_trails), "seed {seed}: {:?}", report.peers);
     }

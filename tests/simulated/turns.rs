@@ -100,8 +100,11 @@ fn every_command_runs_once_in_order_two_turns_on_through_stalls_and_changes_of_t
         table.assert_agreed();
         stalls.set(stalls.get() + table.players[0].find(|event| matches!(event, Event::WaitOver).then_some(())).len());
 
+        // A restore empties the game's list of commands.
+        let witness = table.players.iter().find(|player| !player.has(|event| matches!(event, Event::Restored { .. })));
+        prop_assume!(witness.is_some());
         for (seat, sent) in sent.iter().enumerate() {
-            let ran = table.players[0].game.commands.iter().map(|(_, issued)| issued);
+            let ran = witness.unwrap().game.commands.iter().map(|(_, issued)| issued);
             let ran: Vec<_> = ran.filter(|issued| issued.seat.index() == seat && issued.command != Order::Finish).collect();
             prop_assert_eq!(ran.len(), sent.len());
             let has_trailed = table.players[0].has(|event| matches!(event, Event::Trailing { peer, .. } if usize::from(peer.0) == seat));

@@ -154,6 +154,7 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
                 format!("slot {slot} {reason}, and trails")
             }
             EventKind::InStep { slot: Some(slot), .. } => format!("slot {slot} is in step again"),
+            EventKind::TakenBack => "the ticks from this one on are run again".into(),
             EventKind::Isolated => "cut off from the match".into(),
             EventKind::PlayingOn => "playing on without a quorum".into(),
             EventKind::QuorumRestored => "the match has a quorum again".into(),

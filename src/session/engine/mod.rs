@@ -167,7 +167,9 @@ impl Engine {
                 MeshEvent::Lost(from, Loss::Nonsense) => self.on_malformed(now, from),
                 MeshEvent::Lost(Remote::Member(peer), _) => match self.player_with_voter(peer) {
                     Some(player) => player.on_goodbye(now, peer),
-                    None => self.put_out(now, peer, DropReason::Left),
+                    None => {
+                        _ = self.role(now).map(|(role, mut net)| role.on_goodbye(peer, &mut net))
+                    }
                 },
                 _ => {}
             }

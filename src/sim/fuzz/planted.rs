@@ -1,12 +1,29 @@
 //! Shows that the checkers can fail: with each planted bug, the harness finds a seed that breaks the promise.
 
+use std::time::Duration;
+
 use super::plan::Plan;
 use super::{Played, judge};
 use crate::planted::{Bug, plant};
 use crate::sim::Noise;
+use crate::sim::fault::FaultKind;
 
-/// The search stops at the first seed, which is nearly always among the first hundred.
-const SEEDS: u64 = 2000;
+/// The search stops at the first plan that shows the bug, which is nearly always among the first hundred.
+const PLANS: usize = 1000;
+
+/// Small matches are quicker, and show as much. Only a long one in which a player goes can show the loss of a proxy.
+fn suits(plan: &Plan, bug: Bug) -> bool {
+    let has = |wanted: fn(&FaultKind) -> bool| plan.faults.iter().any(|fault| wanted(&fault.kind));
+    match bug {
+        Bug::NewProxyGetsOnlyNewCommands => {
+            plan.players <= 5
+                && !plan.due_back(Duration::from_secs(plan.seconds), None).is_empty()
+                && has(|kind| matches!(kind, FaultKind::Kill | FaultKind::Leave))
+                && has(|kind| matches!(kind, FaultKind::Slow(_) | FaultKind::Outage(_)))
+        }
+        _ => plan.players <= 4,
+    }
+}
 
 #[track_caller]
 fn assert_caught(bug: Bug, promises: &[&str]) {
@@ -14,8 +31,8 @@ fn assert_caught(bug: Bug, promises: &[&str]) {
         plant(Some(bug));
         judge(plan, &Noise::default()).is_err_and(|found| promises.contains(&found.promise))
     };
-    // Small matches are quicker, and show as much.
-    let mut plans = (0..SEEDS).map(|seed| Plan::new(seed, true)).filter(|plan| plan.players <= 4);
+    let mut plans =
+        (0..).map(|seed| Plan::new(seed, true)).filter(|plan| suits(plan, bug)).take(PLANS);
     let plan = plans.find(breaks_a_promise).unwrap_or_else(|| panic!("{bug:?} was not caught"));
     println!("{bug:?} is caught by {plan}");
     plant(None);

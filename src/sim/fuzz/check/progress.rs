@@ -1,9 +1,14 @@
 //! Every wait is explained and ends, those who can finish do, and those who can come back are back.
 
+use std::time::Duration;
+
 use super::{Checked, Peer, require};
 use crate::sim::fuzz::plan::Plan;
 use crate::sim::{Log, Status};
 use crate::verify::MatchResult;
+
+/// Once all faults are over, the end of the match is no excuse for a command that has waited for this long.
+const LONGEST_COMMAND: Duration = Duration::from_secs(10);
 
 pub fn check(peers: &[Peer], plan: &Plan) -> Checked {
     peers.iter().try_for_each(no_silent_wait)?;
@@ -97,6 +102,12 @@ fn comeback(peers: &[Peer], plan: &Plan) -> Checked {
         require(is_back || is_overruled || end.result == MatchResult::Void, PROMISE, || {
             format!("slot {slot} was not back in time. {}", error(log))
         })?;
+        let waited = log.too_late_since.map(|since| last.at.saturating_sub(since));
+        require(
+            waited < Some(LONGEST_COMMAND) || end.result == MatchResult::Void,
+            "exactly once",
+            || format!("slot {slot} had a command that never ran, from {waited:?} before the end"),
+        )?;
     }
     let is_everybody = peers.iter().all(|peer| peer.log.spectates || due.contains(&peer.slot));
     require(!is_everybody || end.result != MatchResult::Unconfirmed, PROMISE, || {
