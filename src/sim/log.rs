@@ -331,9 +331,13 @@ impl Log {
             self.turns.pairs.iter().map(|&(_, ticks)| ticks).max().unwrap_or(u32::MAX);
         let was_dropped =
             self.own_id().is_some_and(|id| logs.iter().any(|log| log.departed.contains(id)));
+        // A referee's own cut shows in no tick, and its stream has the commands of those whose proxy it is.
+        let is_referee =
+            self.setup.as_ref().is_some_and(|it| it.lobby().referee() == Some(it.own_id()));
         let was_unasked = |&(peer, after): &(PeerId, TickNumber)| {
             after < tick
-                && (Some(peer) == self.own_id() || was_dropped && tick <= after + longest_delay)
+                && (Some(peer) == self.own_id()
+                    || was_dropped && (is_referee || tick <= after + longest_delay))
         };
         told.any(was_unasked) && history.last() <= tick + longest_delay
     }

@@ -61,6 +61,8 @@ pub struct PlayerMatch {
     held_back: VecDeque<(PeerId, verify::Message)>,
     /// The others have ended the match while we trail, and we run on to their last tick.
     decided: Option<FinalResult>,
+    /// When the present view came.
+    viewed_at: Moment,
     pub is_loaded: bool,
     has_started: bool,
     pub output: VecDeque<Output>,
@@ -125,6 +127,7 @@ impl PlayerMatch {
             },
             held_back: VecDeque::new(),
             decided: None,
+            viewed_at: now,
             is_loaded: is_returning,
             has_started: is_returning,
             output: VecDeque::new(),
@@ -506,6 +509,7 @@ impl PlayerMatch {
         if let Some(&(_, reason)) = change.dropped.iter().find(|&&(peer, _)| peer == self.own_id) {
             return self.output.push_back(Output::Removed(reason));
         }
+        self.viewed_at = net.now;
         self.monitor.set_quorum(change.view.has_quorum());
         for &(peer, _) in &change.dropped {
             self.monitor.on_departure(peer);

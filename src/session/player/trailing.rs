@@ -106,7 +106,8 @@ impl PlayerMatch {
         }
         let excusable = self.scheduler.trailing_that_hold(self.scheduler.last_run());
         self.monitor.set_excusable(excusable);
-        if waited > self.timeouts.silence * 2 && self.monitor.is_quiet() {
+        // After a view with a cut, each trailing player has to say anew that it has stopped.
+        if waited.min(now - self.viewed_at) > self.timeouts.silence * 2 && self.monitor.is_quiet() {
             let stuck =
                 self.monitor.verifier().running() & (self.view().trailing_peers() - excusable);
             stuck
