@@ -22,8 +22,9 @@ const FAR_BEHIND: Duration = millis(1000);
 const CAPACITY_HOLD: Duration = millis(10_000);
 /// A message is repeated in the packets that follow it, which would otherwise be too few.
 const PACKETS_FOR_A_MESSAGE: u8 = 3;
-/// Nobody is sent more entries while this much waits to get to it.
-const LARGEST_FETCH_BACKLOG: usize = 64 * 1024;
+/// Nobody is sent more entries while this much waits to get to it. That may well be what it asks for, and over a
+/// lossy link each repeat would add seconds to its wait.
+const LARGEST_FETCH_BACKLOG: usize = 2 * 1024;
 
 /// How our actions get to the merger.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -22,8 +22,8 @@ const LONG_SECONDS: u64 = 32;
 const COMEBACK_TIME: Duration = millis(20_000);
 const SAVED_AFTER_SECONDS: u64 = 1;
 const SILENCE_TIMEOUT: Duration = millis(10_000);
-/// How long a second of the game takes at the least speed, which is a quarter by default.
-const LONGEST_GAME_SECOND: Duration = millis(4000);
+/// The match slows to a quarter at most, and a machine has to be a fourth quicker than that to gain on it in time.
+const LONGEST_GAME_SECOND: Duration = millis(3200);
 const NETS: [&str; 7] =
     ["lan", "broadband", "wifi", "intercontinental", "awful", "5,5,20", "60,55,5"];
 const VERY_LOSSY: [&str; 2] = ["awful", "5,5,20"];
@@ -207,7 +207,7 @@ impl Plan {
                 self.is_very_lossy() || self.faults.iter().any(Fault::can_part_peers)
             }
             FaultKind::Restart(_) if self.is_hub(slot) => true,
-            // Once it is out, a machine that cannot manage the least speed never catches up.
+            // Once it is out, a machine that is hardly above the least speed never catches up.
             FaultKind::Slow(cost) if cost * self.tick_rate > LONGEST_GAME_SECOND => {
                 self.faults.iter().any(|other| other != fault && other.can_part_peers())
             }

@@ -283,7 +283,7 @@ impl Verifier {
     pub fn on_cuts(&mut self, view: u32, unasked: PeerSet) {
         for id in unasked.iter() {
             self.trusted_from.insert(id, view);
-            if let Some(peer) = self.peers.get_mut(&id).filter(|peer| peer.agrees()) {
+            if let Some(peer) = self.peers.get_mut(&id) {
                 peer.early.clear();
                 peer.stopped_at = None;
             }

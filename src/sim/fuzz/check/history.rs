@@ -1,6 +1,7 @@
 //! One history: peers that remain together ran the same commands on the same ticks.
 
 use super::{Checked, Peer, require};
+use crate::ids::TickNumber;
 use crate::sim::Log;
 use crate::sim::history::History;
 
@@ -19,7 +20,10 @@ pub fn check(peers: &[Peer], logs: &[Log]) -> Checked {
                 };
                 let parting = ours
                     .parts_with_no_drop(theirs)
-                    .filter(|&tick| !is_void(a, ours, tick) && !is_void(b, theirs, tick));
+                    .filter(|&tick| !is_void(a, ours, tick) && !is_void(b, theirs, tick))
+                    .filter(|&tick| {
+                        !peers.iter().any(|it| forked_past_its_cut(it, tick, [ours, theirs], logs))
+                    });
                 require(parting.is_none(), PROMISE, || {
                     format!(
                         "slots {} and {} part on tick {parting:?}, with no drop",
@@ -31,6 +35,31 @@ pub fn check(peers: &[Peer], logs: &[Log]) -> Checked {
         peers.iter().try_for_each(|other| against_finisher(a, other))?;
     }
     Ok(())
+}
+
+/// Whether one of the histories is that of a peer who played on without a quorum, and never heard that the others
+/// had made it trail before `tick`. Unlike a drop, that cut shows in no tick.
+fn forked_past_its_cut(
+    peer: &Peer,
+    tick: TickNumber,
+    histories: [&History; 2],
+    logs: &[Log],
+) -> bool {
+    let times_told = |log: &Log| {
+        log.trailing
+            .iter()
+            .filter(|&&(id, after)| Some(id) == peer.log.own_id() && after < tick)
+            .count()
+    };
+    let is_its = |history: &History| {
+        let agrees = |own: &History| {
+            own.last() >= tick && own.parts_from(history).is_none_or(|at| at > tick)
+        };
+        peer.histories.iter().any(agrees)
+    };
+    peer.log.played_on_at.is_some()
+        && logs.iter().any(|log| times_told(log) > times_told(peer.log))
+        && histories.into_iter().any(is_its)
 }
 
 /// Whoever ran other ticks than a finisher did was out of the finisher's match from there on.

@@ -87,11 +87,13 @@ fn comeback(peers: &[Peer], plan: &Plan) -> Checked {
     const PROMISE: &str = "comeback";
     let Some(start) = peers.iter().filter_map(|peer| peer.log.started).min() else { return Ok(()) };
     let finishers = peers.iter().filter(|peer| peer.log.finished.is_some());
-    let Some(first) = finishers.min_by_key(|peer| peer.log.last.map(|last| last.at)) else {
+    let Some(first) = finishers.clone().min_by_key(|peer| peer.log.last.map(|last| last.at)) else {
         return Ok(());
     };
     let (Some(end), Some(last)) = (first.log.end(), first.log.last) else { return Ok(()) };
-    let played_on = first.log.played_on_at.filter(|_| first.log.was_isolated);
+    let survivors =
+        finishers.filter(|peer| peer.log.was_isolated && peer.log.end().as_ref() == Some(&end));
+    let played_on = survivors.filter_map(|peer| peer.log.played_on_at).min();
     let due = plan.due_back(last.at - start, played_on.map(|at| at - start));
     for Peer { slot, log, .. } in due.iter().map(|&slot| &peers[slot]) {
         let is_back = log.finished.is_some()
