@@ -252,3 +252,43 @@ fn a_spectator_who_comes_to_a_host_that_trails_is_sent_on_to_the_next() {
     table.run(2.0);
     assert_eq!(table[4].phase(), Phase::Spectating);
 }
+
+#[track_caller]
+fn assert_none_is_dropped(report: &Report, slots: &[u8]) {
+    let is_drop = |kind: &EventKind| matches!(kind, EventKind::Dropped { slot, .. } if slots.contains(&slot.0));
+    assert!(
+        report.is_success() && !report.peers.iter().any(|peer| has(peer, is_drop)),
+        "{:?}",
+        report.peers
+    );
+}
+
+#[test]
+fn a_player_who_is_recalled_during_its_outage_blames_nobody_for_the_acks_of_its_new_stream() {
+    for kicked_at in [4.0, 5.0, 6.0] {
+        let scenario = scenario("lan", 5, 8.0).config(config().tick_rate(5));
+        let report =
+            play(scenario, &format!("outage:3@1.4+7.5 outage:1@1.8+9.3 kick:4@{kicked_at}"));
+        assert_none_is_dropped(&report, &[0, 1, 2, 3]);
+    }
+}
+
+#[test]
+#[ignore = "a long match"]
+fn a_large_command_reaches_the_players_of_a_star_over_a_very_lossy_link() {
+    let scenario =
+        scenario("5,5,20", 8, 32.0).referee(true).config(config().tick_rate(10).star(true));
+    assert_all_agreed(&play(scenario, "burst:1@0.2=1x20000"));
+}
+
+#[test]
+#[ignore = "a long match"]
+fn nobody_trails_when_all_have_thin_lines() {
+    let scenario = scenario("lan", 8, 30.0).net(Profile::default().with_uplink(64_000));
+    let report = run(scenario);
+    assert!(
+        report.is_success() && first_reason(&report, 1).is_none(),
+        "{:?}",
+        report.peers[1].events
+    );
+}

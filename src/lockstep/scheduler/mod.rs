@@ -333,7 +333,9 @@ impl Scheduler {
         if let Some(frontier) = header.frontier {
             stream.read(header.first_entry, frontier, reader)?;
         }
-        self.local.broadcast.on_packet(now, from, &header)?;
+        // A view that has yet to come here may have given us a new stream, to which the ack then belongs.
+        let ack = header.ack.filter(|_| header.view <= self.view.number());
+        self.local.broadcast.on_packet(now, from, &Header { ack, ..header })?;
 
         let own =
             OwnPhase { due: self.schedule.tick(), fell_due_at: self.fell_due_at, tick_length };
