@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::client::{Received, SyncClient};
 use super::message::{Message, SnapshotHeader, Wanted};
 use crate::codec::wire::Malformed;
-use crate::game::{Checksum, Pace, RawTick, TickMode};
+use crate::game::{Checksum, Pace, RawTick, Speed, TickMode};
 use crate::ids::{MatchNumber, PeerId, TickNumber};
 use crate::lockstep::{Cadence, CatchUpSpeed, TickClock, TickRate};
 use crate::log::{Cursor, LogEntry, LogItem, Stamp, TickLog};
@@ -77,7 +77,7 @@ pub(crate) struct Follower {
     /// How much of the match the last batch brought.
     batch_span: Duration,
     is_skipping: bool,
-    pub speed: CatchUpSpeed,
+    speed: CatchUpSpeed,
     pub starved_since: Option<Moment>,
     /// Whether all of the match is here, and the source is needed no longer.
     pub has_ended: bool,
@@ -143,6 +143,14 @@ impl Follower {
 
     pub fn has_caught_up(&self, log: &TickLog) -> bool {
         self.has_state() && self.backlog(log) <= RESERVE
+    }
+
+    /// The speed that the match should not pass while we catch up. If it has to slow for us at all, it slows by
+    /// enough that a long backlog takes seconds, and not minutes.
+    pub fn capacity(&self, log: &TickLog) -> Option<Speed> {
+        let speed = self.speed.capacity?;
+        let must_gain = speed < self.pace.chosen && self.backlog(log) > LONGEST_BACKLOG;
+        Some(if must_gain { Speed::percent(speed.as_percent() / 2) } else { speed })
     }
 
     pub fn poll_output(&mut self) -> Option<FollowerOutput> {

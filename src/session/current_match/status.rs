@@ -30,7 +30,7 @@ impl Match {
     pub fn feed_progress(&self) -> Option<FeedProgress> {
         self.follower.as_ref().map(|follower| FeedProgress {
             snapshot_bytes: follower.client.received(),
-            capacity: follower.speed.capacity,
+            capacity: follower.capacity(&self.log),
             caught_up_to: follower.has_caught_up(&self.log).then_some(follower.last_run),
         })
     }

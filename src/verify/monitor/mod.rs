@@ -429,7 +429,7 @@ impl DesyncMonitor {
             let lead_up = self.lead_up(log, first_bad, state.tick());
             self.output.push_back(Output::SendState(to, state, lead_up));
         }
-        self.is_stopping |= self.verifier.is_past_anothers_end() && self.is_quiet();
+        self.is_stopping |= self.verifier.is_past_anothers_end(!self.is_quiet());
         // The game is first brought back to the tick that the player saw last.
         if !self.is_rerunning() && std::mem::take(&mut self.is_stopping) {
             self.verifier.stop();

@@ -570,14 +570,14 @@ impl Verifier {
     }
 
     /// Whether a peer has stopped for good on a tick that we ran without finishing. It will send no
-    /// more commands, so the match cannot go on.
-    pub fn is_past_anothers_end(&self) -> bool {
-        !self.stopped
-            && !self.is_outvoted
-            && self
-                .peers
-                .iter()
-                .any(|(&id, peer)| self.is_settled(id, peer) && peer.stopped_at <= Some(self.ran()))
+    /// more commands, so the match cannot go on. While there `is_dispute`, only one who agrees with us counts.
+    pub fn is_past_anothers_end(&self, is_dispute: bool) -> bool {
+        let has_ended = |(&id, peer): (&PeerId, &Comparison)| {
+            let last =
+                peer.stopped_at.filter(|&last| last <= self.ran() && self.is_settled(id, peer));
+            last.is_some_and(|last| !is_dispute || peer.agrees_on(last))
+        };
+        !self.stopped && !self.is_outvoted && self.peers.iter().any(has_ended)
     }
 
     pub fn has_stopped(&self) -> bool {

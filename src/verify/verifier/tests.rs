@@ -23,7 +23,7 @@ fn run(check_every: u32, last: u32, alter: impl Fn(&mut Check)) -> ([Verifier; 2
                 alter(&mut check);
             }
             let end = &mut ends[side];
-            if end.is_past_anothers_end() {
+            if end.is_past_anothers_end(false) {
                 end.stop();
             } else if !end.stopped {
                 end.record(now, tick, (tick.0 % check_every == 0 || check.last).then_some(check));
