@@ -19,7 +19,7 @@ use super::player::PlayerMatch;
 use crate::codec::inspect::Inspector;
 use crate::codec::wire::Malformed;
 use crate::codec::{self};
-use crate::game::DropReason;
+use crate::game::{DropReason, Speed};
 use crate::ids::{CommandId, PeerId, PeerSet, TickNumber};
 use crate::lobby::{Lobby, MatchSetup};
 use crate::lockstep::{Delay, View, ViewChange, WaitReporter};
@@ -52,6 +52,8 @@ pub struct Match {
     pub player: Option<Box<PlayerMatch>>,
     /// Since when a rejoin has been waiting for links to these players.
     pub unlinked: Option<(Moment, PeerSet)>,
+    /// How fast we could catch up on an earlier attempt. The match would run away while the next one measured that.
+    last_capacity: Option<Speed>,
     /// Whether our side has a quorum, as far as the game has been told.
     has_quorum: bool,
     /// No other side of the match can have run other ticks than ours through this one.
@@ -77,6 +79,7 @@ impl Match {
             follower: None,
             player: None,
             unlinked: None,
+            last_capacity: None,
             has_quorum: true,
             confirmed_through: setup.first_tick(),
             unrun_at_the_end: Range::default(),
@@ -180,7 +183,7 @@ impl Match {
         player.resume(net.now, handover)?;
         follower.client.stop(net);
         let (tick, first_unrun) = (player.position().tick, player.scheduler.unrun().start);
-        (self.follower, self.log) = (None, TickLog::starting_after(tick));
+        (self.follower, self.last_capacity, self.log) = (None, None, TickLog::starting_after(tick));
         let first_unrun =
             CommandId(first_unrun.0.saturating_sub(planted::is(Bug::WrongFirstUnrun).into()));
         self.output.push_back(Event::Rejoined { tick, first_unrun }.into());
@@ -194,7 +197,8 @@ impl Match {
         self.server =
             SyncServer::new(self.setup.start.match_number, self.setup.rules.spectator_delay);
         self.player = None;
-        self.follower.take_if(|follower| !follower.is_spectator);
+        let attempt = self.follower.take_if(|follower| !follower.is_spectator);
+        self.last_capacity = attempt.and_then(|it| it.capacity(&self.log)).or(self.last_capacity);
         self.follower.iter_mut().for_each(|follower| follower.client.source = None);
     }
 

@@ -30,7 +30,7 @@ impl Match {
     pub fn feed_progress(&self) -> Option<FeedProgress> {
         self.follower.as_ref().map(|follower| FeedProgress {
             snapshot_bytes: follower.client.received(),
-            capacity: follower.capacity(&self.log),
+            capacity: follower.capacity(&self.log).or(self.last_capacity),
             caught_up_to: follower.has_caught_up(&self.log).then_some(follower.last_run),
         })
     }
