@@ -108,9 +108,10 @@ impl Journal {
     }
 
     pub fn unmerged_orders(&self) -> impl Iterator<Item = &Order> {
-        let as_order =
-            |(_, action)| if let &Action::Order(ref order) = action { Some(order) } else { None };
-        self.orders.from(0).filter_map(as_order)
+        self.orders.from(0).filter_map(|(_, action)| match action {
+            Action::Order(order) => Some(order),
+            Action::Request(_) => None,
+        })
     }
 
     /// Whether we gave this very action this number. It must not have been merged yet.

@@ -154,12 +154,12 @@ impl Links {
             let (&oldest, _) = idle.min_by_key(|(_, link)| link.heard_at)?;
             self.links.remove(&oldest);
         }
-        Some(self.links.entry(station).or_insert_with(Link::new))
+        Some(self.links.entry(station).or_insert_with(Link::untried))
     }
 }
 
 impl Link {
-    fn new() -> Self {
+    fn untried() -> Self {
         let never = Moment::LONG_AGO;
         Self { heard_at: never, rang_at: never, rests_until: never, ..Self::default() }
     }

@@ -381,11 +381,8 @@ impl Scheduler {
         }
         match self.stage {
             Stage::Unstarted => return,
-            Stage::NotDue if self.void_after.is_none() => {
-                if now >= self.clock.due_at() {
-                    self.fall_due(now, net)
-                }
-            }
+            Stage::NotDue if self.void_after.is_none() && now < self.clock.due_at() => {}
+            Stage::NotDue if self.void_after.is_none() => self.fall_due(now, net),
             _ if self.local.broadcast.overdue_at().is_some_and(|at| now >= at) => {
                 self.plan_packets(net);
                 self.send_packets(Trigger::Overdue, net);
