@@ -28,6 +28,9 @@ use crate::time::{Moment, earliest};
 /// A spectator that has not heard of a match could not look for it after losing the host. It need not have loaded.
 const SPECTATOR_NOTICE_TIME: Duration = Duration::from_secs(3);
 
+/// A guest is sent the lobby only when earlier messages have arrived. On a far link a match always has some under way.
+const BACKLOG_IN_A_MATCH: usize = 1024;
+
 /// Every guest is sent the whole lobby when it changes, so a large one gathers its changes for so long a member.
 const STATE_INTERVAL_PER_MEMBER: Duration = Duration::from_millis(4);
 
@@ -553,12 +556,14 @@ impl Host {
             return;
         }
         let members = self.lobby.members().len();
+        let usual_backlog =
+            if matches!(self.phase, Phase::Playing) { BACKLOG_IN_A_MATCH } else { 0 };
         for (&peer, guest) in self
             .guests
             .iter_mut()
             .filter(|(_, guest)| guest.out_of_date && guest.follows_by.is_none())
         {
-            if net.backlog(peer, Lane::Prompt) == Some(0) {
+            if net.backlog(peer, Lane::Prompt).is_some_and(|bytes| bytes <= usual_backlog) {
                 guest.out_of_date = false;
                 self.next_state_at = (members > MAX_SEATS && self.lobby.hub().is_some())
                     .then(|| net.now() + STATE_INTERVAL_PER_MEMBER * members as u32);

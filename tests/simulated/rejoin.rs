@@ -335,3 +335,14 @@ fn an_application_that_was_given_up_does_not_put_its_sender_out_again() {
         );
     }
 }
+
+#[test]
+fn a_far_guests_lobby_shows_a_player_who_has_come_back() {
+    let mut table = Table::playing("400", 1, 3, config().tick_rate(10));
+    table.run(1.0);
+    table.crash(2);
+    let back = table.rejoin(&table.players[2].ticket(), config());
+    table.run_until(|table| table[back].phase() == Phase::Playing);
+    table.run(2.0);
+    assert_eq!(table[1].lobby().unwrap().members().len(), 3);
+}

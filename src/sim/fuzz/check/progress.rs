@@ -44,8 +44,11 @@ fn majority_finishes(peer @ Peer { slot, log, .. }: &Peer, peers: &[Peer], plan:
     let is_innocent = |id| plan.innocent.iter().any(|&slot| peers[slot].log.own_id() == Some(id));
     let drops = log.setup.iter().flat_map(|setup| peer.history().drops(setup));
     let wronged: Vec<_> = drops.filter(|&(_, id)| is_innocent(id)).collect();
-    // One that trailed past the end with a wrong state is sent the last state, and has not been dropped for that.
-    let took_the_last_state = log.altered_on.is_some()
+    // One that trailed past the end in another state than the match's is sent the last state, and has not been dropped for that.
+    let differs = |other: &Peer| {
+        other.log.altered_on.is_some() && (other.slot == *slot || other.is_authority(plan))
+    };
+    let took_the_last_state = peers.iter().any(differs)
         && log.earlier.len() == 1
         && log.earlier[0].last() == log.tick()
         && !log.was_put_out;
