@@ -12,8 +12,8 @@ use crate::rig::Mode;
 use crate::{Outcome, table};
 
 const PROFILES: [&str; 6] = ["lan", "broadband", "wifi", "intercontinental", "awful", "step"];
-/// Ours and ggrs's, short enough for a run of minutes. ggrs has nothing that must settle.
-const STEADY_LENGTHS: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(25)];
+/// Ours, which is that of `quickmarch sim`, and ggrs's. ggrs has nothing that must settle.
+const STEADY_LENGTHS: [Duration; 2] = [Duration::from_secs(180), Duration::from_secs(25)];
 const CROWDED_LENGTHS: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(10)];
 
 pub const OUR_COLUMNS: [&str; 7] =
