@@ -248,12 +248,12 @@ pub enum Phase {
     Spectating,
     /// This player is on its way back into the match, and cannot give commands yet.
     Rejoining,
-    /// No ticks run, as too few players answer. See [`Event::Isolated`].
-    Isolated,
     /// The last tick has run, and the peers are comparing their checksums.
     Finishing,
     /// The session is over.
     Ended,
+    /// No ticks run, as too few players answer. See [`Event::Isolated`].
+    Isolated,
 }
 
 /// Figures for an overlay or a log.
