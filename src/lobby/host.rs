@@ -188,20 +188,24 @@ impl Host {
         if let Err(refusal) = checked.and_then(|()| self.has_room(&application, current)) {
             return refuse(stranger, refusal, net);
         }
-        // One that comes back has been reviewed before.
+        // One that comes back has been reviewed before, though only to watch.
         if !self.policy.rules.reviews_joins
-            || is_returning && self.lobby.departure_of(key).is_some()
+            || is_returning && application.spectates && self.lobby.departure_of(key).is_some()
         {
             return self.admit(stranger, application, current, net);
         }
         self.requests.forget_departed(net);
-        let (name, credentials) =
-            (application.name.clone().into(), application.credentials.clone());
+        let (name, credentials, spectates) = (
+            application.name.clone().into(),
+            application.credentials.clone(),
+            application.spectates,
+        );
         if let Ok(request) = self.requests.open(net.now(), Question::Join(stranger, application)) {
             self.output.push_back(Output::Event(LobbyEvent::JoinRequest {
                 request,
                 name,
                 credentials,
+                spectates,
             }));
         }
     }

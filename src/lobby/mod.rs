@@ -195,6 +195,8 @@ pub enum LobbyEvent {
         name: String,
         /// Whatever the joiner's game sent to vouch for it.
         credentials: Payload,
+        /// Whether it asks to watch, and not for a seat.
+        spectates: bool,
     },
     /// For a host that reviews changes: a guest asks for one.
     #[non_exhaustive]

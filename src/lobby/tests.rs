@@ -4,7 +4,7 @@ use rand::SeedableRng;
 
 use super::*;
 use crate::net::fake::FakeNet;
-use crate::net::{Address, MeshEvent, Remote, StrangerId, Topic};
+use crate::net::{Address, MeshEvent, Remote, StrangerId, Topic, Transcript};
 use crate::session::Config;
 
 pub struct Peer {
@@ -73,5 +73,32 @@ fn a_silent_guest_is_put_out_after_the_timeout_and_no_sooner() {
         host.net.now += Duration::from_millis(wait);
         host.role.poll(&mut host.net).unwrap();
         assert_eq!(host.role.lobby().unwrap().members().len(), members);
+    }
+}
+
+#[test]
+fn one_who_comes_back_skips_the_review_only_to_watch() {
+    for spectates in [true, false] {
+        let mut host =
+            Peer::new(0, Config::new("game", "1").seats(3).spectators(1).review_joins(true));
+        host.role.host(&mut host.net);
+        let apply = |host: &mut Peer, spectates| {
+            let profile =
+                Config::new("game", "1").spectate(spectates).check().unwrap().lobby.profile;
+            let application = Application::new(&profile, Transcript([0; 32]), &[]);
+            host.role.on_application(StrangerId(1), application, true, &mut host.net);
+            host.outputs().into_iter().find_map(|output| match output {
+                Output::Event(LobbyEvent::JoinRequest { request, spectates, .. }) => {
+                    Some((request, spectates))
+                }
+                _ => None,
+            })
+        };
+        let (request, _) = apply(&mut host, true).unwrap();
+        host.role.answer(request, Ok(()), &mut host.net).unwrap();
+        assert_eq!(
+            apply(&mut host, spectates).map(|(_, spectates)| spectates),
+            (!spectates).then_some(false)
+        );
     }
 }

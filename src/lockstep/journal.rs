@@ -9,7 +9,7 @@ use super::SubmitError;
 use super::entry::{Action, ActionCount, Order};
 use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 
-const MAX_PENDING_REQUESTS: usize = 256;
+pub const MAX_PENDING_REQUESTS: usize = 256;
 
 /// The actions of one kind.
 #[derive(Default)]

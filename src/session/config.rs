@@ -251,7 +251,8 @@ impl Config {
     }
 
     /// *Host.* The longest delay that all players take on for the sake of a minority. A minority that needs more
-    /// [trails](crate::Event::Trailing). If most players need more, turns grow for all. The default is 250 ms.
+    /// [trails](crate::Event::Trailing), unless that would spare the others little. If most players need more, turns
+    /// grow for all. The default is 250 ms.
     pub fn shared_delay(mut self, shared_delay: Duration) -> Self {
         self.tolerance.shared_delay = shared_delay;
         self

@@ -263,8 +263,8 @@ impl<C: Serialize + DeserializeOwned> Session<C> {
         self.submitter.submit(command)
     }
 
-    /// Gives a command for any seat that this peer holds, such as an AI's. If the seat is ejected,
-    /// or its player [rejoins](crate::Change::Rejoined), those still on their way are skipped.
+    /// Gives a command for any seat that this peer holds, such as an AI's. If the seat is ejected, or a player
+    /// [rejoins](crate::Change::Rejoined) or [joins](crate::Change::Joined) in it, those still on their way are skipped.
     pub fn submit_for(&self, seat: SeatId, command: C) -> Result<Submitted, SubmitError> {
         self.submitter.submit_for(seat, command)
     }
@@ -449,7 +449,8 @@ impl<C> Session<C> {
         self.send_message(None, message, delivery)
     }
 
-    /// As [`send`](Self::send), to these members only. Nobody else can read it, not even one that relays it.
+    /// As [`send`](Self::send), to these members only. Nobody else can read it, not even one that relays it,
+    /// except the referee of a [star](crate::Config::star).
     pub fn send_to(
         &self,
         peers: &[PeerId],

@@ -89,6 +89,23 @@ fn at_a_low_tick_rate_packets_are_sent_twice_only_where_that_saves_a_tick() {
 }
 
 #[test]
+#[ignore = "a long search"]
+fn at_10_and_30_ticks_a_second_the_latency_is_at_most_that_of_ggrs() {
+    for (net, ggrs) in [
+        ("lan", [151.0, 50.0]),
+        ("broadband", [248.0, 84.0]),
+        ("wifi", [250.0, 117.0]),
+        ("intercontinental", [351.0, 184.0]),
+        ("awful", [650.0, 385.0]),
+    ] {
+        for (tick_rate, ggrs) in [10, 30].into_iter().zip(ggrs) {
+            let report = clean(scenario(net, 8, 65.0).config(config().tick_rate(tick_rate)));
+            assert_smooth(&report, ggrs * ONE_MATCH + 2.0, (net, tick_rate));
+        }
+    }
+}
+
+#[test]
 fn no_frame_rate_bends_the_speed_of_the_game() {
     for (tick_rate, fps) in [(20, 144), (20, 75), (30, 144), (60, 144)] {
         let report = clean(scenario("lan", 2, 65.0).config(config().tick_rate(tick_rate)).fps(fps));

@@ -55,6 +55,23 @@ fn large_commands_and_those_of_a_pause_are_pending_in_their_order_at_every_momen
 }
 
 #[test]
+fn the_prediction_shows_the_orders_of_a_player_who_has_a_proxy_once_each() {
+    for mut table in [Table::star(2), Table::with_straggler(2, config())] {
+        let (mut prediction, mut ahead) = (Prediction::default(), Recorder::default());
+        let mut sum = 0;
+        for n in 1..10 {
+            table[2].submit(Order::Number(n)).unwrap();
+            sum = sum * 31 + u64::from(n);
+            for _ in 0..4 {
+                prediction.update(&table[2], &table.players[2].game, &mut ahead).unwrap();
+                assert_eq!(ahead.sum, sum);
+                table.run(0.013);
+            }
+        }
+    }
+}
+
+#[test]
 fn the_prediction_shows_an_order_at_once_and_comes_true_when_nobody_else_acts() {
     let mut table = distant(2);
     let (mut prediction, mut ahead) = (Prediction::default(), Recorder::default());

@@ -1,7 +1,7 @@
 //! Matches whose players are linked to a referee alone.
 
 use quickmarch::sim::{EventKind, Network};
-use quickmarch::{ConfigError, Delivery, Event, PeerId, Phase, SessionError};
+use quickmarch::{ConfigError, Delivery, Event, PeerId, Phase, SeatId, SessionError, SubmitError};
 
 use crate::profiles::{clean, scenario};
 use crate::results::{assert_all_agreed, play};
@@ -9,7 +9,7 @@ use crate::table::{Order, Table, config};
 
 impl Table {
     /// The referee is the first.
-    fn star(players: usize) -> Self {
+    pub fn star(players: usize) -> Self {
         let mut table =
             Self::hosted("broadband", 1, config().referee(true).star(true).seats(players));
         (0..players).for_each(|_| _ = table.join(config()));
@@ -58,6 +58,17 @@ fn players_have_no_link_to_each_other_and_no_address_of_each_other_and_can_still
     table.finish();
     table.assert_agreed();
     assert_eq!(table.players[3].game.sum, 4);
+}
+
+#[test]
+fn a_player_can_hand_its_seat_to_another_with_whom_it_has_no_link() {
+    let mut table = Table::star(2);
+    assert_eq!(table[1].hand_over(SeatId(0), PeerId(1)), Err(SubmitError::NoSuchPlayer(PeerId(1))));
+    table[1].hand_over(SeatId(0), PeerId(2)).unwrap();
+    table.run(1.0);
+    table[2].submit_for(SeatId(0), Order::Number(3)).unwrap();
+    table.run(1.0);
+    assert_eq!(table.players[1].game.orders_of(0), [Order::Number(3)]);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Nobody waits for a straggler, and all promises hold for it.
 
 use quickmarch::sim::{EventKind, LinkTrace, Noise, PeerReport, Profile, Report, Scenario};
-use quickmarch::{Config, Event, PaceRequest, PeerId, Phase, Recording, SeatId, TrailReason};
+use quickmarch::{
+    Change, Config, Event, PaceRequest, PeerId, Phase, Recording, SeatId, TrailReason,
+};
 
 use crate::profiles::{scenario, with_faults};
 use crate::replays::Disk;
@@ -196,11 +198,29 @@ fn a_player_who_desyncs_and_trails_past_the_end_is_sent_the_last_state() {
 
 impl Table {
     /// Three players, of whom this one has trailed since an outage.
-    fn with_straggler(player: usize, config: Config) -> Self {
+    pub fn with_straggler(player: usize, config: Config) -> Self {
         let mut table = Self::playing("broadband", 1, 3, config);
         table.network.disconnect(table.players[player].machine, secs(3.0));
         table.run(4.5);
         table
+    }
+}
+
+#[test]
+fn the_last_command_of_a_player_who_leaves_runs_though_it_goes_by_a_proxy() {
+    let slow_ticks = || config().tick_rate(10);
+    for (mut table, seat) in [
+        (Table::star(3), 1),
+        (Table::with_straggler(2, config()), 2),
+        (Table::with_straggler(2, slow_ticks()), 2),
+    ] {
+        table[2].submit(Order::Number(7)).unwrap();
+        table[2].leave();
+        table.run(2.0);
+        for player in table.present() {
+            assert_eq!(player.game.orders_of(seat), [Order::Number(7)]);
+            assert!(matches!(player.game.changes[..], [(_, Change::Dropped { .. })]));
+        }
     }
 }
 

@@ -126,7 +126,12 @@ impl Exchange {
         while let Some(event) = self.room.next_event() {
             match event {
                 RoomEvent::Link(from, signal) => {
-                    self.links.on_signal(now, from, signal, &self.room)
+                    // To answer is to give the caller our addresses.
+                    if self.links.knows(from.station)
+                        || !self.endpoint.with(|engine, _| engine.is_guest_of_a_star())
+                    {
+                        self.links.on_signal(now, from, signal, &self.room)
+                    }
                 }
                 RoomEvent::Engine(input) => {
                     if matches!(input, RoomInput::Closed(_)) {

@@ -82,6 +82,11 @@ impl Links {
         }
     }
 
+    /// Whether there is a channel to this station, or one has been asked for.
+    pub fn knows(&self, station: Station) -> bool {
+        self.links.contains_key(&station)
+    }
+
     pub fn on_signal(&mut self, now: Moment, from: Caller, signal: LinkSignal, room: &Presence) {
         let is_offerer = self.own < from.station;
         let Some(link) = self.link(now, from.station).filter(|link| !link.works(now)) else {

@@ -14,7 +14,7 @@ use crate::time::RateLimit;
 pub struct Settings {
     /// Rooms that have somebody in them: 500.
     pub rooms: usize,
-    /// Peers in one room: 64. A joiner stays only until it has reached the host.
+    /// Peers in one room: 160. A joiner stays only until it has reached the host.
     pub peers_per_room: usize,
     /// TCP connections in all: 1000, which fits the usual allowance of 1024 open files.
     pub connections: usize,

@@ -404,7 +404,9 @@ impl<T: Clone> Agreement<T> {
             }
             _ => {}
         }
-        if message.view == self.view.number() && self.is_plausible(from, &message.body) {
+        // The referee of a star decides alone, and nothing that a player says may bind it.
+        let is_hub = self.view.hub() == Some(self.own_id);
+        if message.view == self.view.number() && !is_hub && self.is_plausible(from, &message.body) {
             self.on_body(from, message.body, streams);
         }
     }

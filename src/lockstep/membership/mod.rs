@@ -230,6 +230,7 @@ impl<T: Clone> Membership<T> {
             _ if !self.others().contains(from) || self.detector.is_accused(from) => {}
             // The players of a star know nothing of each other that the referee does not.
             Message::Accuse(peer, _) if from != peer && self.view().hub().is_some() => {}
+            Message::Step(..) | Message::DecisionWanted(_) if self.view().hub().is_some() => {}
             // Each peer sees an ejection for itself, when it has run that tick.
             Message::Accuse(peer, DropReason::Ejected) if from != peer => {}
             Message::Accuse(peer, DropReason::Kicked)

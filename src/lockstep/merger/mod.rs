@@ -4,7 +4,8 @@
 //! every peer. Peers install a view at different times, so what it changes takes effect on a tick that the
 //! streams name. Each player in step acknowledges each view in its stream, and:
 //!
-//! - a player trails, and a trailing player is dropped, from the first acknowledgement of that view;
+//! - a player trails from the first acknowledgement of that view;
+//! - a trailing player is dropped once all have acknowledged, and so after what its proxy had issued for it;
 //! - a newcomer plays, and a trailing player is back in step, once all have acknowledged, and so send it all
 //!   that follows.
 
@@ -392,9 +393,13 @@ impl StreamMerger {
         }
         for account in self.accounts.iter_mut().filter(|account| account.is_open()) {
             is_eventful |= account.follow_view(tick, replicated.view, has_live_stream);
-            if let Some(reason) = account.is_dropped_by(replicated.view) {
+        }
+        let acknowledged =
+            self.in_step().map(|it| it.status.view).fold(self.replicated.view, u32::min);
+        for account in self.accounts.iter_mut().filter(|account| account.is_open()) {
+            if let Some(reason) = account.is_dropped_by(acknowledged) {
                 (account.stage, is_eventful) = (Stage::Closed(tick), true);
-                replicated.on_drop(account.peer(), reason);
+                self.replicated.on_drop(account.peer(), reason);
             }
         }
         is_eventful

@@ -37,7 +37,8 @@ impl Scheduler {
         to: PeerId,
         net: &impl InputLinks,
     ) -> Result<(), SubmitError> {
-        if self.timings.get(to).is_none() {
+        let is_here = self.merger.stream(to).is_some_and(|stream| !stream.has_lost_its_owner());
+        if !is_here || !self.view.peers().without(self.config.own_id).contains(to) {
             return Err(SubmitError::NoSuchPlayer(to));
         }
         self.check_holds(seat)?;

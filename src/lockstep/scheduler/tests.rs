@@ -1,11 +1,16 @@
 use super::*;
 use crate::ids::SeatId;
 use crate::lockstep::WaitReason;
+use crate::lockstep::entry::{Action, Order, Request};
 use crate::net::fake::FakeNet;
 
-/// Two players at 10 ticks a second, of whom the second hears nothing during the `cut` steps. Returns the
-/// first, and the step and the tick on which the second ran the first's one command.
-fn play(cut: std::ops::Range<u32>) -> (Scheduler, Vec<(u32, TickNumber)>) {
+/// Two peers at 10 ticks a second, of whom the second hears nothing during the `cut` steps. The first does `act` on
+/// the fifth step. Returns both, and the step and the tick on which the second ran each command.
+fn play_in(
+    view: View,
+    cut: std::ops::Range<u32>,
+    act: impl Fn(&mut Scheduler, &mut FakeNet),
+) -> ([Scheduler; 2], Vec<(u32, TickNumber)>) {
     let mut peers = [0, 1].map(|own| {
         let (rate, turns) = (10.try_into().unwrap(), TurnPolicy::Fixed(Delay::MIN));
         let config = SchedulerConfig {
@@ -17,8 +22,7 @@ fn play(cut: std::ops::Range<u32>) -> (Scheduler, Vec<(u32, TickNumber)>) {
             tolerance: Tolerance::ENDLESS,
             hang_timeout: Duration::MAX,
         };
-        let (view, seats) =
-            (View::of_first_incarnations(&[0, 1]), vec![Some(PeerId(0)), Some(PeerId(1))]);
+        let seats = vec![Some(PeerId(0)), Some(PeerId(1))];
         let mut scheduler =
             Scheduler::new(Moment::default(), config, &view, ReplicatedState::new(seats));
         let mut net = FakeNet::new(own, &[1 - own]);
@@ -38,11 +42,44 @@ fn play(cut: std::ops::Range<u32>) -> (Scheduler, Vec<(u32, TickNumber)>) {
             scheduler.end_tick(net.now, &[]);
         }
         if (step, own) == (4, 0) {
-            scheduler.submit(SeatId(0), vec![1], net).unwrap();
+            act(scheduler, net);
         }
     }
-    let [(first, _), _] = peers;
+    (peers.map(|(scheduler, _)| scheduler), ran)
+}
+
+fn submit(scheduler: &mut Scheduler, net: &mut FakeNet) {
+    scheduler.submit(SeatId(0), vec![1], net).unwrap();
+}
+
+fn play(cut: std::ops::Range<u32>) -> (Scheduler, Vec<(u32, TickNumber)>) {
+    let ([first, _], ran) = play_in(View::of_first_incarnations(&[0, 1]), cut, submit);
     (first, ran)
+}
+
+/// The first is the proxy of the second.
+fn star() -> View {
+    View::first(PeerId(0), Some(PeerId(0)), View::of_first_incarnations(&[0, 1]).members())
+        .into_star()
+}
+
+#[test]
+fn a_proxy_that_invents_a_command_is_found_out_by_its_owner() {
+    let invented = Action::Order(Order::Command { seat: SeatId(1), bytes: vec![9] });
+    let ([_, mut owner], _) = play_in(star(), 0..0, |proxy, net| {
+        proxy.on_forward(PeerId(1), vec![(0, invented.clone())], net).unwrap()
+    });
+    assert!(matches!(owner.poll_trouble(), Some(Trouble::FalseProxy(PeerId(0)))));
+}
+
+#[test]
+fn a_flood_of_forwarded_requests_holds_up_no_command_of_the_proxy() {
+    let (_, ran) = play_in(star(), 0..0, |proxy, net| {
+        let flood = vec![(1, Action::Request(Request::Save)); 100_000];
+        proxy.on_forward(PeerId(1), flood, net).unwrap();
+        submit(proxy, net);
+    });
+    assert!(matches!(ran[..], [(_, TickNumber(..=8))]), "{ran:?}");
 }
 
 #[test]

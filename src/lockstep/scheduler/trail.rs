@@ -159,16 +159,18 @@ impl Scheduler {
         if !self.trails() || self.stage == Stage::Finished {
             return;
         }
-        if self.trail.route == Route::Proxy && self.void_after.is_none() {
-            self.forward(net);
-        }
+        self.forward(net);
         self.report_progress(net);
         if self.view.stragglers().any(|(peer, _)| peer == self.config.own_id) {
             self.consider_return(net);
         }
     }
 
-    fn forward(&mut self, net: &mut impl InputLinks) {
+    /// Sends our proxy the actions that it has not had, if we have one.
+    pub(super) fn forward(&mut self, net: &mut impl InputLinks) {
+        if self.trail.route != Route::Proxy || self.void_after.is_some() {
+            return;
+        }
         let (own_id, cadence) = (self.config.own_id, self.cadence());
         let is_current = self.stage != Stage::Stalled && !self.is_behind_by(net.now(), FAR_BEHIND);
         let delay = Some(self.delay()).filter(|_| is_current && self.pace().paused_by.is_none());

@@ -94,6 +94,7 @@ impl Scheduler {
 
     /// Ends our own stream, so that the others need not wait for us. Call nothing after it.
     pub fn leave(&mut self, net: &mut impl InputLinks) {
+        self.forward(net);
         if matches!(self.stage, Stage::Unstarted | Stage::Arriving)
             || self.local.broadcast.is_stopped()
         {

@@ -364,6 +364,11 @@ impl Engine {
         self.role.as_ref().ok()?.lobby()
     }
 
+    #[cfg(feature = "matchbox")]
+    pub fn is_guest_of_a_star(&self) -> bool {
+        self.lobby().and_then(Lobby::hub).is_some_and(|hub| Some(hub) != self.own_id())
+    }
+
     pub fn own_id(&self) -> Option<PeerId> {
         self.role.as_ref().ok()?.own_id()
     }

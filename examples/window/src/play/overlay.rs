@@ -133,7 +133,7 @@ fn waiting(ui: &mut Ui, table: &Table, awaited: &[Awaited]) {
             _ => "has a busy machine",
         };
         let countdown = awaited.dropped_in.map_or(String::new(), |left| {
-            format!(" A bot takes over in {} s.", left.as_secs_f32().ceil())
+            format!(" The match goes on in {} s.", left.as_secs_f32().ceil())
         });
         format!("{} {why}.{countdown}", table.names.peer(awaited.peer))
     };

@@ -277,3 +277,27 @@ fn a_proposal_after_a_resignation_outbids_all_that_the_resigner_promised() {
     let world = propose(deliver(world, 2, 0), 0, 3);
     assert!(world.peers[0].0.unsettled() > world.peers[2].0.unsettled());
 }
+
+#[test]
+fn the_referee_of_a_star_takes_no_decision_from_a_player() {
+    let members = || first_view(3).members().collect::<Vec<_>>();
+    let star = View::first(PeerId(0), Some(PeerId(0)), members()).into_star();
+    let mut world = World::in_view(star, 0, 0, false);
+    // This player acts as if it were the referee, and so drops the third by itself.
+    let own_star = View::first(PeerId(1), Some(PeerId(1)), members()).into_star();
+    world.peers[1].0 = Agreement::new(PeerId(1), own_star);
+    world = world.after(PeerId(1), |world, index| {
+        let (agreement, holdings) = &mut world.peers[index];
+        let suspects = BTreeMap::from([(PeerId(2), DropReason::Kicked)]);
+        let (voting, applicant, steps) = Default::default();
+        agreement.propose(Proposal::View { suspects, voting, applicant, steps }, holdings);
+    });
+    while world.links.get(&(PeerId(1), PeerId(0))).is_some_and(|link| !link.is_empty()) {
+        world = world.deliver(PeerId(1), PeerId(0));
+    }
+    let [referee, player] = [0, 1].map(|index| &world.peers[index].0);
+    assert_eq!(
+        (player.view().number(), referee.view().number(), referee.unsettled()),
+        (1, 0, None)
+    );
+}
