@@ -90,6 +90,7 @@ async function losses(stage) {
   await tab.plays(30);
   await host.end();
   await tab.says(/is the host now/);
+  await tab.says(/Host is out/);
   await tab.plays(30);
 
   await stage.server();
