@@ -23,6 +23,7 @@ impl Scheduler {
             self.local.stop();
             self.trail.calm.on_trouble(now);
         }
+        change.stragglers.keys().for_each(|&peer| self.patience.on_trailing(peer, now));
         for member in change.view.members().filter(|it| change.recalled.contains(it.peer)) {
             self.merger.recall(member, number);
             self.patience.on_return(member.peer, now);

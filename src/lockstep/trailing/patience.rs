@@ -11,7 +11,7 @@ use crate::time::{Moment, millis};
 /// A second of patience is regained in so many.
 const REGAIN_SECONDS: u32 = 120;
 /// A player who is back in step has at least this much, or the first late datagram would put it out.
-const LEAST_AFTER_RETURN: Duration = millis(250);
+const LEAST_AFTER_RETURN: Duration = millis(150);
 
 pub struct Patience {
     limit: Duration,
@@ -64,9 +64,15 @@ impl Patience {
         })
     }
 
+    pub fn on_trailing(&mut self, peer: PeerId, now: Moment) {
+        self.spent.insert(peer, (self.spent(peer, now), now));
+    }
+
+    /// Only time in step regains any, since a player who trails could not have held the match up.
     pub fn on_return(&mut self, peer: PeerId, now: Moment) {
-        let most = self.limit.saturating_sub(LEAST_AFTER_RETURN);
-        self.spent.insert(peer, (self.spent(peer, now).min(most), now));
+        if let Some((spent, at)) = self.spent.get_mut(&peer) {
+            (*spent, *at) = (self.limit.saturating_sub(LEAST_AFTER_RETURN).min(*spent), now);
+        }
     }
 }
 
@@ -89,5 +95,16 @@ mod tests {
         assert!(!is_exhausted_by(0, 1500));
         assert!(!is_exhausted_by(121_500, 122_900));
         assert!(is_exhausted_by(123_000, 123_200));
+    }
+
+    #[test]
+    fn time_spent_trailing_regains_nothing() {
+        let (mut patience, at) = (Patience::new(millis(2000)), |ms| Moment::default() + millis(ms));
+        let silent = Awaited { peer: PeerId(1), reason: WaitReason::Silent, dropped_in: None };
+        patience.observe(at(0), vec![silent], Duration::MAX);
+        patience.observe(at(1500), Vec::new(), Duration::MAX);
+        patience.on_trailing(PeerId(1), at(61_500));
+        patience.on_return(PeerId(1), at(600_000));
+        assert_eq!(patience.spent(PeerId(1), at(600_000)), millis(1000));
     }
 }
