@@ -27,6 +27,9 @@ use crate::time::{Moment, earliest};
 
 /// A spectator that has not heard of a match could not look for it after losing the host. It need not have loaded.
 const SPECTATOR_NOTICE_TIME: Duration = Duration::from_secs(3);
+/// A lobby may have filled our own line, which would start the match on long turns. Then spectators get so many round
+/// trips to the nearest player, in which the line drains.
+const SPECTATOR_NOTICE_ROUND_TRIPS: u32 = 8;
 
 /// A guest is sent the lobby only when earlier messages have arrived. On a far link a match always has some under way.
 const BACKLOG_IN_A_MATCH: usize = 1024;
@@ -596,7 +599,9 @@ impl Host {
         self.lobby.withdraw_ready();
         self.guests.values_mut().for_each(|guest| guest.out_of_date = false);
         let until = net.now() + self.policy.loading_time;
-        let spectators_until = Some(net.now() + SPECTATOR_NOTICE_TIME);
+        let nearest = self.lobby.players().iter().filter_map(|peer| net.round_trip(peer)).min();
+        let drain_time = nearest.unwrap_or_default() * SPECTATOR_NOTICE_ROUND_TRIPS;
+        let spectators_until = Some(net.now() + SPECTATOR_NOTICE_TIME.max(drain_time));
         self.phase = Phase::Loading { until, spectators_until, needs: BTreeMap::new() };
         let start = MatchStart {
             id: MatchId(self.rng.random()),

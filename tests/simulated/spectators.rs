@@ -86,6 +86,16 @@ fn sixteen_spectators_fit_beside_the_players_on_a_thin_line() {
 }
 
 #[test]
+#[ignore = "a long match"]
+fn a_match_does_not_begin_while_its_spectators_fill_the_hosts_line() {
+    for seed in 11..=13 {
+        let thin = scenario("broadband", 2, 20.0).net(Profile::default().with_uplink(128_000));
+        let report = thin.seed(seed).spectators(16).run(Noise::default()).unwrap();
+        assert!(report.is_success() && report.stall < 0.005, "{seed}: {report:?}");
+    }
+}
+
+#[test]
 fn the_sender_enforces_the_delay_and_the_end_is_watched_after_the_players_have_gone() {
     let mut table = watched(config().spectator_delay(secs(5.0)));
     table.join(config().spectate(true));
