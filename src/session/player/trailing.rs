@@ -28,7 +28,11 @@ impl PlayerMatch {
                 Trouble::FalseProxy(proxy) => {
                     self.membership.accuse(net.now, proxy, DropReason::ProtocolViolation)
                 }
-                Trouble::Hung(peer) if net.now >= self.membership.extended_until() => {
+                // One who has run its last tick shows no new ones either.
+                Trouble::Hung(peer)
+                    if net.now >= self.membership.extended_until()
+                        && self.monitor.verifier().running().contains(peer) =>
+                {
                     self.membership.accuse(net.now, peer, DropReason::Unresponsive)
                 }
                 Trouble::Hung(_) => {}
