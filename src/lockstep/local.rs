@@ -171,7 +171,12 @@ impl LocalStream {
     fn upload(&self, to: PeerSet, id: BulkId, orders: &[Item], net: &mut impl InputLinks) {
         if !to.is_empty() {
             let message = Message::Bulk(id, codec::compress(&codec::encode_message(&orders)));
-            to.iter().for_each(|peer| net.send_bulk(peer, self.broadcast.topic(), &message));
+            let bytes = self.broadcast.topic().write(&message);
+            for peer in to.iter() {
+                // The entry does not wait for a trailing player, which stalls until it has this.
+                let is_urgent = !self.broadcast.in_step().contains(peer);
+                net.send_bytes(peer.into(), Lane::Bulk, bytes.clone(), is_urgent);
+            }
         }
     }
 }

@@ -263,7 +263,8 @@ impl Scheduler {
         if net.backlog(from, Lane::Bulk) <= Some(LARGEST_FETCH_BACKLOG) {
             let mut streams = self.merger.streams().filter(|&(member, _)| member == owner);
             let excerpt = streams.find_map(|(_, stream)| stream.excerpt(first));
-            net.send_bulk(from, self.local.broadcast.topic(), &Message::Fetched(owner, excerpt));
+            let answer = self.local.broadcast.topic().write(&Message::Fetched(owner, excerpt));
+            net.send_bytes(from.into(), Lane::Bulk, answer, true);
         }
     }
 
