@@ -66,6 +66,8 @@ pub(crate) struct Follower {
     last_source: Option<PeerId>,
     /// Whether the source's side has a quorum.
     pub has_quorum: bool,
+    /// A view has admitted us, so that any new source is of the same side.
+    pub is_voter: bool,
     stage: Stage,
     /// The first entry of the log that has not been acted on.
     next: Cursor,
@@ -108,6 +110,7 @@ impl Follower {
             is_spectator,
             last_source: None,
             has_quorum: true,
+            is_voter: false,
             stage: if has_first_state { Stage::Idle } else { Stage::Lacking },
             next: Cursor::default(),
             last_run,
@@ -159,7 +162,7 @@ impl Follower {
 
     /// Asks `source` to go on from what we have.
     pub fn follow(&mut self, source: PeerId, log: &TickLog, net: &mut impl Links) {
-        if self.last_source.replace(source) != Some(source) && !self.has_quorum {
+        if self.last_source.replace(source) != Some(source) && !self.has_quorum && !self.is_voter {
             self.stage = Stage::Lacking;
             self.output.push_back(FollowerOutput::ChangedSides);
         }

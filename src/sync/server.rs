@@ -91,6 +91,8 @@ pub(crate) struct SyncServer {
     match_number: MatchNumber,
     spectator_delay: Duration,
     pub has_quorum: bool,
+    /// The members of our view.
+    pub voters: PeerSet,
     readers: BTreeMap<PeerId, Reader>,
     next_snapshot_at: Option<Moment>,
     polled_at: Option<Moment>,
@@ -110,8 +112,10 @@ impl SyncServer {
         after: Option<TickNumber>,
         log: &TickLog,
     ) {
-        // Without a quorum, we may have run other ticks than those that it has from its last source.
-        let next = after.filter(|_| self.has_quorum).and_then(|tick| log.find(tick));
+        // Without a quorum, we may have run other ticks than those that it has from its last source. A voter has
+        // them from our side, and a snapshot could take it past its handover.
+        let has_our_ticks = self.has_quorum || self.voters.contains(peer);
+        let next = after.filter(|_| has_our_ticks).and_then(|tick| log.find(tick));
         let stage = next.map_or(Stage::WantsSnapshot, |next| Stage::Ticks { next, batch: None });
         let delay = if is_spectator { self.spectator_delay } else { Duration::ZERO };
         self.readers

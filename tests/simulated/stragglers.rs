@@ -312,3 +312,40 @@ fn nobody_trails_when_all_have_thin_lines() {
         report.peers[1].events
     );
 }
+
+#[test]
+fn a_returning_player_is_seated_though_the_host_of_a_side_with_no_quorum_begins_to_trail() {
+    let report = play(
+        scenario("lan", 6, 6.0).seed(16154).config(config().tick_rate(10)),
+        "restart:3@0.037+19.803 kill:5@2.192 slow:1@2.614=477 restart:0@2.859+0.391 outage:4@10.699+10.794",
+    );
+    let hung = |kind: &EventKind| matches!(kind, EventKind::Dropped { reason, .. } if reason == "stopped running the game");
+    assert!(report.is_success() && !has(&report.peers[2], hung), "{:?}", report.peers);
+}
+
+#[test]
+#[ignore = "a long match"]
+fn a_trailing_player_who_has_finished_is_not_dropped_by_one_who_is_a_minute_behind() {
+    let nats = "restricted port-restricted restricted port-restricted symmetric full-cone symmetric port-restricted";
+    let behind_nats = nats
+        .split(' ')
+        .enumerate()
+        .fold(scenario("awful", 8, 6.0).seed(5520), |it, (slot, nat)| {
+            it.nat(slot, nat.parse().unwrap())
+        });
+    assert_all_agreed(&play(
+        behind_nats,
+        "outage:5@0.104+0.869 slow:6@0.81=317 restart:6@2.295+1.916 cut:0-3@3.567+0.387 hitch:1@4.327+5.34 \
+         split:6@11.621+4.965",
+    ));
+}
+
+#[test]
+#[ignore = "a long match"]
+fn a_burst_gets_to_a_stars_player_in_time_though_its_frames_look_like_a_queue() {
+    let star = scenario("intercontinental", 8, 6.0).referee(true).config(config().star(true));
+    assert_all_agreed(&play(
+        star.seed(14820).fps(30),
+        "save:7@0.082 loss:6@0.138+1.89=16 burst:0@1.244=400x16",
+    ));
+}

@@ -167,6 +167,7 @@ impl Match {
 
     /// This view has admitted us.
     pub fn start_voting(&mut self, now: Moment, view: View) {
+        self.follower.iter_mut().for_each(|follower| follower.is_voter = true);
         self.player =
             Some(PlayerMatch::new(now, &self.setup, Some(view.clone()), self.limits).into());
         for (peer, reason) in view.stragglers() {

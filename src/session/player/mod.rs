@@ -449,7 +449,7 @@ impl PlayerMatch {
         }
         self.scheduler.poll(net);
         self.end_if_decided();
-        server.has_quorum = self.view().has_quorum();
+        (server.has_quorum, server.voters) = (self.view().has_quorum(), self.view().peers());
         server.poll(
             log,
             || self.scheduler.settled_through(),
