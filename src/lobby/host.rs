@@ -213,17 +213,20 @@ impl Host {
         }
     }
 
+    pub(super) fn has_room_to_watch(&self) -> bool {
+        (self.lobby.peers() - self.lobby.players()).len() < u32::from(self.policy.rules.spectators)
+    }
+
     /// Returns the seat of an applicant who drops in.
     fn has_room(
         &self,
         application: &Application,
         current: Option<&Underway>,
     ) -> Result<Option<SeatId>, Refusal> {
-        let spectators = (self.lobby.peers() - self.lobby.players()).len();
         match (&self.phase, current) {
-            _ if application.spectates => (spectators < u32::from(self.policy.rules.spectators))
-                .then_some(None)
-                .ok_or(Refusal::NoSpectators),
+            _ if application.spectates => {
+                self.has_room_to_watch().then_some(None).ok_or(Refusal::NoSpectators)
+            }
             (Phase::Open { starting: false }, _) => {
                 self.lobby.seat_with(Occupant::Open).map(|_| None).ok_or(Refusal::Full)
             }

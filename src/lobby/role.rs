@@ -262,6 +262,11 @@ impl LobbyRole {
         Ok(())
     }
 
+    /// Whether we are the host, and could admit another spectator.
+    pub fn has_room_to_watch(&self) -> bool {
+        matches!(&self.role, Role::Host(host) if host.has_room_to_watch())
+    }
+
     pub fn on_application(
         &mut self,
         stranger: StrangerId,

@@ -163,3 +163,11 @@ fn a_spectator_that_the_hosts_go_never_reached_learns_of_the_start_from_the_play
     assert_eq!(table.agreed_drops(), [(0, DropReason::Silent)]);
     assert_eq!(table.present().count(), 3);
 }
+
+#[test]
+fn a_spectator_who_has_lost_its_host_waits_for_a_place_that_a_crashed_one_still_holds() {
+    let full = scenario("lan", 4, 32.0).seed(923_090).config(config().tick_rate(5)).spectators(2);
+    let faults = "split:0,5@0.259+10.155 restart:0@2.276+1.128 restart:4@11.582+0.1 kill:0@12.431";
+    let report = crate::results::play(full, faults);
+    assert_eq!(report.peers[5].result, Some(quickmarch::MatchResult::Agreed), "{:?}", report.peers);
+}

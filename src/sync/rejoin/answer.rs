@@ -72,7 +72,9 @@ impl Rejoin {
         } else if voter.is_some() {
             Err(Redirect::Later)
         } else if player.is_none() && spectates {
-            Ok(Applicant::Other)
+            // Its place may be held by one that has crashed, and has yet to be missed.
+            let must_wait = lobby.departure_of(key).is_some() && !role.has_room_to_watch();
+            if must_wait { Err(Redirect::Later) } else { Ok(Applicant::Other) }
         } else if claim.rank >= self.rank || player.is_none() && !underway.has_quorum {
             Err(Redirect::Elsewhere(None))
         } else {

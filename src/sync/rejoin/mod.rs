@@ -72,7 +72,7 @@ struct Claim {
 
 #[derive(Serialize, Deserialize)]
 enum Redirect {
-    /// The player's old self has to be dropped first. Ask here again.
+    /// The player's old self has to be dropped first, or a spectator's place has to come free. Ask here again.
     Later,
     /// Ask this member, or with none any other.
     Elsewhere(Option<Contact>),
