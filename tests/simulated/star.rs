@@ -118,3 +118,12 @@ fn a_hundred_and_twenty_eight_players_are_quick_and_thrifty() {
     assert!(report.latency_ms.mean <= 125.0 && report.stall <= 0.01 && upload <= Some(5000));
     assert_all_agreed(&report);
 }
+
+#[test]
+#[ignore = "a large match"]
+fn a_referee_admits_128_players_who_all_knock_at_once() {
+    let mut table = Table::hosted("broadband", 1, config().referee(true).seats(128));
+    (0..128).for_each(|_| _ = table.knock(config()));
+    table.run(20.0);
+    assert_eq!(table[0].lobby().unwrap().members().len(), 129);
+}

@@ -63,6 +63,7 @@ impl Engine for Quickmarch {
                 match event {
                     Event::Loading(_) => self.0.loaded(game).expect("it is loading"),
                     Event::Desync(desync) => panic!("{desync:?}"),
+                    Event::Ended(why) => panic!("{why}"),
                     _ => {}
                 }
             }

@@ -112,11 +112,12 @@ impl Mesh {
         identity: Identity,
         place: NetworkSetup,
         upload_limit: Option<u32>,
+        seats: usize,
     ) -> Self {
         let servers =
             Servers::new(now, &place.local, place.servers, ChaCha20Rng::from_rng(&mut rng));
         Self {
-            slots: Slots::default(),
+            slots: Slots::new(seats),
             handshaker: Handshaker::new(identity),
             shared: Shared {
                 send_queue: SendQueue::new(upload_limit),

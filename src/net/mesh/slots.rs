@@ -52,21 +52,27 @@ impl Slot {
     }
 }
 
-#[derive(Default)]
-pub struct Slots(Vec<Slot>);
+pub struct Slots {
+    slots: Vec<Slot>,
+    seats: usize,
+}
 
 impl Slots {
+    pub fn new(seats: usize) -> Self {
+        Self { slots: Vec::new(), seats: seats.min(MAX_PEERS) }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Slot> {
-        self.0.iter()
+        self.slots.iter()
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Slot> {
-        self.0.iter_mut()
+        self.slots.iter_mut()
     }
 
     /// Frees the slots of the calls that are `unwanted`.
     pub fn end_calls(&mut self, unwanted: impl Fn(&Callee) -> bool) {
-        for slot in &mut self.0 {
+        for slot in &mut self.slots {
             if matches!(slot, Slot::Calling(call) if unwanted(&call.callee)) {
                 *slot = Slot::Free;
             }
@@ -79,32 +85,35 @@ impl Slots {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = LinkId> + use<> {
-        (0..self.0.len()).map(LinkId::new)
+        (0..self.slots.len()).map(LinkId::new)
     }
 
     pub fn get(&mut self, id: LinkId) -> Option<&mut Slot> {
-        self.0.get_mut(id.index())
+        self.slots.get_mut(id.index())
     }
 
     pub fn replace(&mut self, id: LinkId, slot: Slot) -> Slot {
-        if self.0.len() <= id.index() {
-            self.0.resize_with(id.index() + 1, Slot::default);
+        if self.slots.len() <= id.index() {
+            self.slots.resize_with(id.index() + 1, Slot::default);
         }
-        std::mem::replace(&mut self.0[id.index()], slot)
+        std::mem::replace(&mut self.slots[id.index()], slot)
     }
 
     /// Where a new link can go. When strangers have used up their share, the weakest gives way,
     /// so that holding slots open locks nobody out.
     pub fn vacancy(&self) -> LinkId {
-        let claims =
-            || self.0.iter().enumerate().filter_map(|(index, slot)| Some((slot.claim()?, index)));
-        let free = self.0.iter().position(|slot| matches!(slot, Slot::Free));
-        let weakest = claims().min().filter(|_| claims().count() >= STRANGER_SLOTS);
-        LinkId::new(weakest.map(|(_, index)| index).or(free).unwrap_or(self.0.len()))
+        let claims = || {
+            self.slots.iter().enumerate().filter_map(|(index, slot)| Some((slot.claim()?, index)))
+        };
+        let free = self.slots.iter().position(|slot| matches!(slot, Slot::Free));
+        // The players of a large match may all be sent to it at once.
+        let share = STRANGER_SLOTS.max(self.seats.saturating_sub(self.members().count()));
+        let weakest = claims().min().filter(|_| claims().count() >= share);
+        LinkId::new(weakest.map(|(_, index)| index).or(free).unwrap_or(self.slots.len()))
     }
 
     pub fn connections(&self) -> impl Iterator<Item = &Connection> {
-        self.0.iter().filter_map(|slot| match slot {
+        self.slots.iter().filter_map(|slot| match slot {
             Slot::Connected(connection) => Some(&**connection),
             _ => None,
         })
@@ -118,7 +127,7 @@ impl Slots {
     }
 
     pub fn connections_mut(&mut self) -> impl Iterator<Item = &mut Connection> {
-        self.0.iter_mut().filter_map(Self::connected)
+        self.slots.iter_mut().filter_map(Self::connected)
     }
 
     pub fn at(&mut self, id: LinkId) -> Option<&mut Connection> {

@@ -88,8 +88,16 @@ impl Engine {
             Opening::Rejoin(ticket) => ticket.identity(),
             _ => Identity::generate(&mut rng),
         };
-        let mut mesh =
-            Mesh::new(now, ChaCha20Rng::from_rng(&mut rng), identity, setup, limits.upload_limit);
+        let resumed = config.policy.resumes.as_ref();
+        let seats = resumed.map_or(config.policy.seats, |(_, lobby)| lobby.seats().len());
+        let mut mesh = Mesh::new(
+            now,
+            ChaCha20Rng::from_rng(&mut rng),
+            identity,
+            setup,
+            limits.upload_limit,
+            seats,
+        );
         let (room_code, game_version) =
             (opening.code(), config.profile.build.version.clone().into());
         let (mut role, mut rejoin) =
