@@ -19,6 +19,9 @@ const OFFER_INTERVAL: Duration = millis(15_000);
 /// A repair that holds a tick up for longer than this is about to stall the others.
 const SHORT_REPAIR: Duration = millis(100);
 
+/// A wait shorter than a frame does not show. It can come on every tick, and must not use up the patience.
+const UNSEEN_WAIT: Duration = millis(16);
+
 /// A round trip this far above its least is held up in a queue.
 const LONG_QUEUE: Duration = millis(200);
 /// Queues come and go while the players find their lines' limits.
@@ -92,6 +95,7 @@ impl Scheduler {
     pub(super) fn charge_stall(&mut self, now: Moment) {
         let mut blamed = Vec::new();
         if self.stage == Stage::Stalled
+            && now - self.fell_due_at > UNSEEN_WAIT
             && self.trail.route == Route::Stream
             && self.can_spare(PeerSet::EMPTY)
             && !self.is_congested(now)
