@@ -93,9 +93,13 @@ impl Scheduler {
 
     /// Counts a stall against those who cause it. If they are too many to spare, the fault may well be ours.
     pub(super) fn charge_stall(&mut self, now: Moment) {
+        let is_unseen = now - self.fell_due_at <= UNSEEN_WAIT;
+        if is_unseen && self.stage == Stage::Stalled && self.patience.is_waiting() {
+            // It is charged in full once it has lasted longer.
+            return;
+        }
         let mut blamed = Vec::new();
         if self.stage == Stage::Stalled
-            && now - self.fell_due_at > UNSEEN_WAIT
             && self.trail.route == Route::Stream
             && self.can_spare(PeerSet::EMPTY)
             && !self.is_congested(now)
@@ -118,11 +122,8 @@ impl Scheduler {
                 blamed.clear();
             }
         }
-        self.patience.observe(
-            now,
-            blamed,
-            self.local.broadcast.send_rate().longest * 2 + millis(50),
-        );
+        let longest = self.local.broadcast.send_rate().longest * 2 + millis(50);
+        self.patience.observe(now, blamed, if is_unseen { Duration::ZERO } else { longest });
         let requests = self
             .patience
             .exhausted()

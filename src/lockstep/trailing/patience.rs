@@ -39,6 +39,10 @@ impl Patience {
         is_blamed.then(|| self.limit.saturating_sub(self.spent(peer, now) + (now - self.looked_at)))
     }
 
+    pub fn is_waiting(&self) -> bool {
+        !self.blamed.is_empty()
+    }
+
     /// Notes whom the match waits for from now on. A gap of over `longest` between two calls was our own doing.
     pub fn observe(&mut self, now: Moment, blamed: Vec<Awaited>, longest: Duration) {
         let waited = (now - std::mem::replace(&mut self.looked_at, now)).min(longest);
