@@ -136,6 +136,7 @@ pub enum ConfigError {
 pub(crate) struct Settings {
     pub lobby: LobbyConfig,
     pub limits: Limits,
+    pub seats: usize,
     /// The file of the save that was given.
     pub save: Option<(SharedFile, Arc<Vec<u8>>)>,
 }
@@ -461,7 +462,8 @@ impl Config {
         let in_millis = |setting, span: Duration, range| {
             within(setting, span.as_millis().try_into().unwrap_or(u64::MAX), range)
         };
-        let is_star = self.is_star || self.referees && self.seat_count() > MAX_SEATS;
+        let seats = self.seat_count();
+        let is_star = self.is_star || self.referees && seats > MAX_SEATS;
         let most_seats = if self.referees { MAX_STAR_SEATS } else { MAX_SEATS };
         within("the number of seats", self.seats as u64, 1..=most_seats as u64)?;
         if self.is_star && !self.referees {
@@ -560,6 +562,7 @@ impl Config {
         } = self;
         Ok(Settings {
             lobby,
+            seats,
             limits: Limits {
                 silence_timeout,
                 quorum_timeout: self.quorum_timeout,

@@ -19,9 +19,6 @@ const OFFER_INTERVAL: Duration = millis(15_000);
 /// A repair that holds a tick up for longer than this is about to stall the others.
 const SHORT_REPAIR: Duration = millis(100);
 
-/// A wait shorter than a frame does not show. It can come on every tick, and must not use up the patience.
-const UNSEEN_WAIT: Duration = millis(16);
-
 /// A round trip this far above its least is held up in a queue.
 const LONG_QUEUE: Duration = millis(200);
 /// Queues come and go while the players find their lines' limits.
@@ -93,11 +90,6 @@ impl Scheduler {
 
     /// Counts a stall against those who cause it. If they are too many to spare, the fault may well be ours.
     pub(super) fn charge_stall(&mut self, now: Moment) {
-        let is_unseen = now - self.fell_due_at <= UNSEEN_WAIT;
-        if is_unseen && self.stage == Stage::Stalled && self.patience.is_waiting() {
-            // It is charged in full once it has lasted longer.
-            return;
-        }
         let mut blamed = Vec::new();
         if self.stage == Stage::Stalled
             && self.trail.route == Route::Stream
@@ -123,7 +115,7 @@ impl Scheduler {
             }
         }
         let longest = self.local.broadcast.send_rate().longest * 2 + millis(50);
-        self.patience.observe(now, blamed, if is_unseen { Duration::ZERO } else { longest });
+        self.patience.observe(now, self.fell_due_at, blamed, longest);
         let requests = self
             .patience
             .exhausted()

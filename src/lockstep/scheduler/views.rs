@@ -3,7 +3,6 @@
 use super::{Scheduler, Stage};
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet, SeatId};
-use crate::lockstep::broadcast::Trigger;
 use crate::lockstep::entry::Item;
 use crate::lockstep::merger::first_index;
 use crate::lockstep::message::Message;
@@ -11,9 +10,6 @@ use crate::lockstep::stream::{Stream, Tail};
 use crate::lockstep::{Cut, Ending, Streams, View, ViewChange};
 use crate::net::InputLinks;
 use crate::planted::{self, Bug};
-
-/// A lost one would stall the others for a round trip.
-const URGENT_PACKETS: usize = 3;
 
 impl Scheduler {
     /// Follows a view whose cuts have been [installed](Streams::install).
@@ -106,11 +102,6 @@ impl Scheduler {
         let leaving = Message::Leaving(stream.tail());
         self.send_urgent_packets(net);
         net.send_all(self.local.broadcast.recipients(), self.local.broadcast.topic(), &leaving);
-    }
-
-    pub(super) fn send_urgent_packets(&mut self, net: &mut impl InputLinks) {
-        let everybody = Trigger::Urgent(self.local.broadcast.recipients());
-        (0..URGENT_PACKETS).for_each(|_| self.send_packets(everybody, net));
     }
 }
 

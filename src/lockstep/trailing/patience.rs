@@ -12,6 +12,8 @@ use crate::time::{Moment, millis};
 const REGAIN_SECONDS: u32 = 120;
 /// A player who is back in step has at least this much, or the first late datagram would put it out.
 const LEAST_AFTER_RETURN: Duration = millis(150);
+/// A wait shorter than a frame does not show. It can come on every tick, and must not use up the patience.
+const UNSEEN_WAIT: Duration = millis(16);
 
 pub struct Patience {
     limit: Duration,
@@ -39,12 +41,21 @@ impl Patience {
         is_blamed.then(|| self.limit.saturating_sub(self.spent(peer, now) + (now - self.looked_at)))
     }
 
-    pub fn is_waiting(&self) -> bool {
-        !self.blamed.is_empty()
-    }
-
-    /// Notes whom the match waits for from now on. A gap of over `longest` between two calls was our own doing.
-    pub fn observe(&mut self, now: Moment, blamed: Vec<Awaited>, longest: Duration) {
+    /// Notes whom the tick that fell due at `due_at` waits for from now on. A gap of over `longest`
+    /// between two calls was our own doing.
+    pub fn observe(
+        &mut self,
+        now: Moment,
+        due_at: Moment,
+        blamed: Vec<Awaited>,
+        longest: Duration,
+    ) {
+        let is_unseen = now - due_at <= UNSEEN_WAIT;
+        if is_unseen && !blamed.is_empty() && !self.blamed.is_empty() {
+            // It is charged in full once it has lasted longer.
+            return;
+        }
+        let longest = if is_unseen { Duration::ZERO } else { longest };
         let waited = (now - std::mem::replace(&mut self.looked_at, now)).min(longest);
         for Awaited { peer, reason, .. } in std::mem::replace(&mut self.blamed, blamed) {
             // It may be held up by a third, who must run out first.
@@ -84,31 +95,47 @@ impl Patience {
 mod tests {
     use super::*;
 
+    const LATE: PeerId = PeerId(1);
+
+    fn at(ms: u64) -> Moment {
+        Moment::default() + millis(ms)
+    }
+
+    /// Looks at a stall every few milliseconds, and returns whether it used up the patience.
+    fn stall(patience: &mut Patience, from: u64, to: u64) -> bool {
+        let silent = Awaited { peer: LATE, reason: WaitReason::Silent, dropped_in: None };
+        for ms in (from..=to).step_by(5) {
+            patience.observe(at(ms), at(from), vec![silent], Duration::MAX);
+        }
+        let is_exhausted = patience.exhausted().next().is_some();
+        patience.observe(at(to), at(from), Vec::new(), Duration::MAX);
+        is_exhausted
+    }
+
     #[test]
     fn stalls_add_up_and_are_forgiven_at_a_second_in_two_minutes() {
-        let (mut patience, at) = (Patience::new(millis(2000)), |ms| Moment::default() + millis(ms));
-        let silent = Awaited { peer: PeerId(1), reason: WaitReason::Silent, dropped_in: None };
-        let mut is_exhausted_by = |from, to| {
-            [from, to]
-                .into_iter()
-                .for_each(|ms| patience.observe(at(ms), vec![silent], Duration::MAX));
-            let is_exhausted = patience.exhausted().next().is_some();
-            patience.observe(at(to), Vec::new(), Duration::MAX);
-            is_exhausted
-        };
-        assert!(!is_exhausted_by(0, 1500));
-        assert!(!is_exhausted_by(121_500, 122_900));
-        assert!(is_exhausted_by(123_000, 123_200));
+        let patience = &mut Patience::new(millis(2000));
+        assert!(!stall(patience, 0, 1500));
+        assert!(!stall(patience, 121_500, 122_900));
+        assert!(stall(patience, 123_000, 123_200));
+    }
+
+    #[test]
+    fn a_wait_that_nobody_sees_is_free_and_a_longer_one_is_charged_in_full() {
+        let patience = &mut Patience::new(millis(2000));
+        assert!((0..1000).all(|tick| !stall(patience, tick * 17, tick * 17 + 15)));
+        assert_eq!(patience.spent(LATE, at(17_000)), Duration::ZERO);
+        stall(patience, 17_000, 17_020);
+        assert_eq!(patience.spent(LATE, at(17_020)), millis(20));
     }
 
     #[test]
     fn time_spent_trailing_regains_nothing() {
-        let (mut patience, at) = (Patience::new(millis(2000)), |ms| Moment::default() + millis(ms));
-        let silent = Awaited { peer: PeerId(1), reason: WaitReason::Silent, dropped_in: None };
-        patience.observe(at(0), vec![silent], Duration::MAX);
-        patience.observe(at(1500), Vec::new(), Duration::MAX);
-        patience.on_trailing(PeerId(1), at(61_500));
-        patience.on_return(PeerId(1), at(600_000));
-        assert_eq!(patience.spent(PeerId(1), at(600_000)), millis(1000));
+        let patience = &mut Patience::new(millis(2000));
+        stall(patience, 0, 1500);
+        let before = patience.spent(LATE, at(1500));
+        patience.on_trailing(LATE, at(61_500));
+        patience.on_return(LATE, at(600_000));
+        assert_eq!(patience.spent(LATE, at(600_000)), before - millis(500));
     }
 }

@@ -9,7 +9,7 @@ use crate::ids::PeerId;
 use crate::limits::MAX_PEERS;
 use crate::time::{Moment, millis};
 
-/// What strangers may occupy. The rest is kept for members.
+/// The least that strangers may occupy. A match with more open seats than this gives them one each.
 const STRANGER_SLOTS: usize = 64;
 const _: () = assert!(STRANGER_SLOTS + MAX_PEERS <= LinkId::COUNT);
 const ANSWER_LIFETIME: Duration = millis(20_000);

@@ -82,14 +82,12 @@ impl Engine {
         setup: NetworkSetup,
         opening: Opening,
     ) -> Self {
-        let Settings { lobby: config, limits, save } = settings;
+        let Settings { lobby: config, limits, seats, save } = settings;
         let mut rng = ChaCha20Rng::from_seed(seed);
         let identity = match &opening {
             Opening::Rejoin(ticket) => ticket.identity(),
             _ => Identity::generate(&mut rng),
         };
-        let resumed = config.policy.resumes.as_ref();
-        let seats = resumed.map_or(config.policy.seats, |(_, lobby)| lobby.seats().len());
         let mut mesh = Mesh::new(
             now,
             ChaCha20Rng::from_rng(&mut rng),
