@@ -20,21 +20,35 @@ mod matchbox {
 mod offline;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod plan;
+#[cfg(all(feature = "port-mapping", not(target_family = "wasm")))]
+mod port_mapping;
 #[cfg(not(target_family = "wasm"))]
-pub(crate) mod resolve;
+mod requests;
+mod resolve;
 #[cfg(all(feature = "rooms", not(target_family = "wasm")))]
 mod room;
 #[cfg(feature = "rooms")]
 mod room_address;
 #[cfg(feature = "server")]
 pub mod server;
+#[cfg(any(feature = "matchbox", not(target_family = "wasm")))]
+mod server_uri;
 #[cfg(not(target_family = "wasm"))]
-pub(crate) mod socket;
+mod socket;
+#[cfg(not(target_family = "wasm"))]
+mod tcp;
+mod timer;
+#[cfg(all(feature = "tls", not(target_family = "wasm")))]
+mod tls;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 pub mod transport;
 #[cfg(not(target_family = "wasm"))]
+mod turn_stream;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) mod udp;
+#[cfg(not(target_family = "wasm"))]
+mod udp_driver;
 
 use std::io;
 use std::net::SocketAddr;
@@ -63,7 +77,7 @@ pub enum OpenError {
         /// What is wrong with it.
         problem: &'static str,
     },
-    /// The host name is unknown.
+    /// The name of the address to listen on is unknown.
     #[error("cannot find the host {name:?}: {cause}")]
     #[non_exhaustive]
     Lookup {
@@ -95,14 +109,6 @@ pub enum OpenError {
 /// Starts a thread that nobody waits for.
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     std::thread::Builder::new().name(name.into()).spawn(work).map(drop)
-}
-
-/// A STUN or TURN server's address without the scheme and transport of RFC 7064 and RFC 7065.
-fn bare_server(text: &str) -> &str {
-    let text = text.trim().trim_end_matches("?transport=udp");
-    let bare = text.strip_prefix("stun:").or(text.strip_prefix("turn:"));
-    // A host may itself be called "stun", with a port after it.
-    bare.filter(|rest| rest.parse::<u16>().is_err()).unwrap_or(text)
 }
 
 fn random() -> Result<u128, OpenError> {

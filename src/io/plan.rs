@@ -1,17 +1,16 @@
 //! All that comes before a UDP session, whichever driver will run it.
 
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use super::resolve::{self, DEFAULT_PORT};
 #[cfg(feature = "rooms")]
 use super::room::{self, RoomUrl};
-use super::{OpenError, bare_server, random, secret_seed, socket};
-use crate::net::{Address, NetworkSetup, RoomCode, ServerList};
+use super::{OpenError, random, secret_seed, server_uri, socket};
+use crate::net::servers::Location;
+use crate::net::{Address, HostName, NetworkSetup, RoomCode, ServerList};
 use crate::session::{Config, Driver, Endpoint, Opening, Outside, Settings};
 use crate::sync::Ticket;
-
-const STUN_PORT: u16 = 3478;
 
 pub struct Plan {
     pub socket: UdpSocket,
@@ -59,9 +58,25 @@ impl Plan {
                 host.parse().map_err(|_| OpenError::Address { text: host.into(), problem })?;
             (Opening::JoinRoom(code), socket::ANYWHERE)
         } else {
-            let addresses = resolve::remote(host, DEFAULT_PORT)?;
-            let usual = socket::facing(&addresses);
-            (Opening::Join(addresses.into_iter().map(Into::into).collect()), usual)
+            let call = |addresses: &[SocketAddr]| {
+                (
+                    Opening::Join(addresses.iter().map(|&it| it.into()).collect()),
+                    socket::facing(addresses),
+                )
+            };
+            match resolve::remote(host, DEFAULT_PORT)? {
+                Location::Address(address) => call(&[address]),
+                // It needs no look-up (RFC 6761, section 6.3).
+                Location::Name(HostName { name, port })
+                    if name.eq_ignore_ascii_case("localhost") =>
+                {
+                    call(
+                        &[IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()]
+                            .map(|ip| (ip, port).into()),
+                    )
+                }
+                Location::Name(name) => (Opening::JoinName(name), socket::ANYWHERE),
+            }
         };
         let listen = listen.map_or(Ok(usual), |listen| resolve::local(listen, DEFAULT_PORT))?;
         Self::new(listen, config, opening)
@@ -84,7 +99,7 @@ impl Plan {
         let meets_here = match &opening {
             Opening::Join(host) => host.iter().any(Address::is_loopback),
             Opening::Rejoin(ticket) => ticket.addresses().any(|address| address.is_loopback()),
-            Opening::Host(_) | Opening::JoinRoom(_) => false,
+            Opening::Host(_) | Opening::JoinName(_) | Opening::JoinRoom(_) => false,
         };
         let room = outside.rooms.as_deref().zip(opening.code());
         let has_room = room.is_some();
@@ -93,6 +108,7 @@ impl Plan {
         #[cfg(feature = "rooms")]
         let meets_here = meets_here || room.as_ref().is_some_and(RoomUrl::is_on_this_machine);
 
+        let servers = server_uri::servers(&outside)?;
         let socket = socket::bind(listen)?;
         let bound = socket.local_addr().map_err(OpenError::System)?;
         let mut local = socket::reachable_at(bound);
@@ -102,32 +118,18 @@ impl Plan {
         let parts = EndpointParts {
             seed: secret_seed()?,
             settings,
-            place: NetworkSetup { local, has_room, servers: look_up_servers(outside, bound)? },
+            place: NetworkSetup {
+                local,
+                has_room,
+                servers: ServerList {
+                    servers,
+                    port_to_map: outside.maps_port.then_some(bound.port()),
+                },
+            },
             opening,
             #[cfg(feature = "rooms")]
             room,
         };
         Ok(Self { socket, bound, background_thread, parts })
     }
-}
-
-pub fn look_up_servers(outside: Outside, bound: SocketAddr) -> Result<ServerList, OpenError> {
-    let stun = outside.stun.iter().map(|server| look_up_server(server, bound));
-    let mut list = ServerList { stun: stun.collect::<Result<_, _>>()?, turn: None };
-    if let Some((server, credentials)) = outside.turn {
-        list.turn = Some((look_up_server(&server, bound)?, credentials));
-    }
-    Ok(list)
-}
-
-/// Takes the forms of RFC 7064 and RFC 7065 too. NATs are a matter of IPv4, so that comes first.
-pub fn look_up_server(text: &str, bound: SocketAddr) -> Result<SocketAddr, OpenError> {
-    let bare = bare_server(text);
-    if ["stuns:", "turns:"].iter().any(|tls| text.trim().starts_with(tls)) || bare.contains('?') {
-        let problem = "STUN and TURN are spoken only over plain UDP";
-        return Err(OpenError::Address { text: text.into(), problem });
-    }
-    let addresses = resolve::remote(bare, STUN_PORT)?;
-    let wants_v4 = bound.is_ipv4() || bound.ip().is_unspecified();
-    Ok(*addresses.iter().find(|address| address.is_ipv4() == wants_v4).unwrap_or(&addresses[0]))
 }

@@ -1,60 +1,81 @@
 //! Addresses as people type them.
 
+// A page only has its servers' addresses read.
+#![cfg_attr(target_family = "wasm", allow(dead_code))]
+
 use std::io;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 use super::OpenError;
+use crate::net::HostName;
+use crate::net::servers::Location;
 
 /// The port of an address that names none.
 pub const DEFAULT_PORT: u16 = 7000;
 /// A joiner calls all of a name's addresses at once, so it takes only the first few.
 const MAX_ADDRESSES: usize = 8;
 
-#[derive(Debug, PartialEq, Eq)]
-enum Parsed<'a> {
-    Literal(SocketAddr),
-    Name(&'a str, u16),
+/// A host to call.
+pub fn remote(text: &str, default_port: u16) -> Result<Location, OpenError> {
+    remote_in(text, default_port).map_err(|problem| invalid(text, problem))
 }
 
-/// The addresses of a host to call: at least one. Looking up a name blocks.
-pub fn remote(text: &str, default_port: u16) -> Result<Vec<SocketAddr>, OpenError> {
-    let addresses = lookup(text, default_port)?;
-    match addresses[0] {
-        address if address.ip().is_unspecified() => {
-            Err(invalid(text, "it names no particular machine"))
+/// As [`remote`], for an address that is a part of what the user typed.
+pub fn remote_in(text: &str, default_port: u16) -> Result<Location, &'static str> {
+    match parse(text.trim(), default_port)? {
+        Location::Address(address) if address.ip().is_unspecified() => {
+            Err("it names no particular machine")
         }
-        address if address.port() == 0 => Err(invalid(text, "port 0 cannot be called")),
-        _ => Ok(addresses),
+        Location::Address(address) if address.port() == 0 => Err("port 0 cannot be called"),
+        Location::Name(HostName { port: 0, .. }) => Err("port 0 cannot be called"),
+        location => Ok(location),
     }
 }
 
-/// The address to listen on. A port alone means every address of this machine.
+/// The address to listen on. A port alone means every address of this machine. A name blocks.
 pub fn local(text: &str, default_port: u16) -> Result<SocketAddr, OpenError> {
-    let addresses = lookup(text, default_port)?;
-    // Whoever is told the name tries all of its addresses, and may have only IPv4.
-    Ok(*addresses.iter().find(|address| address.is_ipv4()).unwrap_or(&addresses[0]))
+    match parse(text.trim(), default_port).map_err(|problem| invalid(text, problem))? {
+        Location::Address(address) => Ok(address),
+        Location::Name(host) => {
+            let addresses =
+                look_up(&host).map_err(|cause| OpenError::Lookup { name: host.name, cause })?;
+            // Whoever is told the name tries all of its addresses, and may have only IPv4.
+            Ok(*addresses.iter().find(|address| address.is_ipv4()).unwrap_or(&addresses[0]))
+        }
+    }
 }
 
-fn lookup(text: &str, default_port: u16) -> Result<Vec<SocketAddr>, OpenError> {
-    let parsed = parse(text.trim(), default_port).map_err(|problem| invalid(text, problem))?;
-    let (name, port) = match parsed {
-        Parsed::Literal(address) => return Ok(vec![address]),
-        Parsed::Name(name, port) => (name, port),
-    };
-    let unknown = |cause| OpenError::Lookup { name: name.into(), cause };
-    let addresses: Vec<_> =
-        (name, port).to_socket_addrs().map_err(unknown)?.take(MAX_ADDRESSES).collect();
+/// At least one address, in the order in which to try them. This blocks.
+pub fn look_up(HostName { name, port }: &HostName) -> io::Result<Vec<SocketAddr>> {
+    let addresses = interleave((name.as_str(), *port).to_socket_addrs()?.collect());
     if addresses.is_empty() {
-        return Err(unknown(io::Error::other("it has no address")));
+        return Err(io::Error::other("it has no address"));
     }
     Ok(addresses)
+}
+
+/// The families take turns, led by the one that the system prefers (RFC 8305, section 4). Resolvers
+/// that block a name answer with the unspecified address.
+fn interleave(mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+    addresses.retain(|address| !address.ip().is_unspecified());
+    let mut counts = [0; 2];
+    let mut ranked = Vec::new();
+    for address in addresses {
+        if ranked.iter().all(|&(_, known)| known != address) {
+            let count = &mut counts[usize::from(address.is_ipv4())];
+            *count += 1;
+            ranked.push((*count, address));
+        }
+    }
+    ranked.sort_by_key(|&(rank, _)| rank);
+    ranked.into_iter().map(|(_, address)| address).take(MAX_ADDRESSES).collect()
 }
 
 fn invalid(text: &str, problem: &'static str) -> OpenError {
     OpenError::Address { text: text.into(), problem }
 }
 
-fn parse(text: &str, default_port: u16) -> Result<Parsed<'_>, &'static str> {
+fn parse(text: &str, default_port: u16) -> Result<Location, &'static str> {
     let ip = |text: &str| {
         let bare = text.strip_prefix('[').and_then(|text| text.strip_suffix(']'));
         bare.unwrap_or(text).trim().parse::<IpAddr>().ok()
@@ -62,7 +83,7 @@ fn parse(text: &str, default_port: u16) -> Result<Parsed<'_>, &'static str> {
     let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     let with_default_port = ip(text).map(|ip| SocketAddr::new(ip, default_port));
     if let Some(address) = text.parse().ok().or(with_default_port) {
-        return Ok(Parsed::Literal(address));
+        return Ok(Location::Address(address));
     }
     if text.contains("://") {
         return Err("give just the host and the port, as in example.org:7000");
@@ -77,16 +98,16 @@ fn parse(text: &str, default_port: u16) -> Result<Parsed<'_>, &'static str> {
         .map_or(Ok(default_port), str::parse)
         .map_err(|_| "the port must be a number up to 65535")?;
     match ip(name) {
-        Some(ip) => Ok(Parsed::Literal(SocketAddr::new(ip, port))),
+        Some(ip) => Ok(Location::Address(SocketAddr::new(ip, port))),
         None if name.is_empty() => {
-            Ok(Parsed::Literal(SocketAddr::new(Ipv6Addr::UNSPECIFIED.into(), port)))
+            Ok(Location::Address(SocketAddr::new(Ipv6Addr::UNSPECIFIED.into(), port)))
         }
         None if name.contains([':', '[', ']']) => {
             Err("write an IPv6 address as in [2001:db8::1]:7000")
         }
         None if is_number(name) => Err("an IPv4 address is four numbers from 0 to 255"),
         None if name.contains(char::is_whitespace) => Err("a host name has no spaces"),
-        None => Ok(Parsed::Name(name, port)),
+        None => Ok(Location::Name(HostName { name: name.into(), port })),
     }
 }
 
@@ -107,14 +128,29 @@ mod tests {
             (":81", "[::]:81"),
             ("81", "[::]:81"),
         ] {
-            assert_eq!(parse(text, 7000), Ok(Parsed::Literal(address.parse().unwrap())), "{text}");
+            assert_eq!(
+                parse(text, 7000),
+                Ok(Location::Address(address.parse().unwrap())),
+                "{text}"
+            );
         }
-        assert_eq!(parse("example.org", 7000), Ok(Parsed::Name("example.org", 7000)));
-        assert_eq!(parse("example.org:81", 7000), Ok(Parsed::Name("example.org", 81)));
+        let named = |port| Ok(Location::Name(HostName { name: "example.org".into(), port }));
+        assert_eq!(parse("example.org", 7000), named(7000));
+        assert_eq!(parse("example.org:81", 7000), named(81));
         assert_eq!(
             remote(" 127.0.0.1:81\r\n", 7000).unwrap(),
-            ["127.0.0.1:81".parse::<SocketAddr>().unwrap()]
+            Location::Address("127.0.0.1:81".parse().unwrap())
         );
+    }
+
+    #[test]
+    fn many_addresses_of_one_family_leave_room_for_the_other() {
+        let v6 = (1..20).map(|host| SocketAddr::from(([0x2001, 0xdb8, 0, 0, 0, 0, 0, host], 1)));
+        let v4 = ["0.0.0.0:1", "192.0.2.1:1", "192.0.2.1:1", "192.0.2.2:1"]
+            .map(|it| it.parse().unwrap());
+        let families: Vec<_> =
+            interleave(v6.chain(v4).collect()).iter().map(SocketAddr::is_ipv4).collect();
+        assert_eq!(families, [false, true, false, true, false, false, false, false]);
     }
 
     #[test]

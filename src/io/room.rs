@@ -2,35 +2,35 @@
 
 use std::error::Error;
 use std::io::ErrorKind;
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::TcpStream;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use matchbox_protocol::{JsonPeerEvent, JsonPeerRequest, PeerId};
 use tungstenite::http::Uri;
 use tungstenite::protocol::WebSocketConfig;
-use tungstenite::stream::MaybeTlsStream;
-use tungstenite::{Connector, HandshakeError, Message, WebSocket};
+use tungstenite::{HandshakeError, Message, WebSocket};
 
 use super::room_address::{not_a_room_server, room_address};
-use super::{OpenError, spawn};
-use crate::net::{RoomCode, RoomInput, RoomPeer};
+use super::tcp::{self, CONNECT_TIMEOUT, Stream};
+use super::{OpenError, resolve, spawn};
+use crate::net::{HostName, RoomCode, RoomInput, RoomPeer};
 use crate::session::Endpoint;
 use crate::text::Text;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// Most signals answer one that has just come. The few others wait at most this long.
 const READ_TIMEOUT: Duration = Duration::from_millis(50);
-/// As matchbox's own client does, to keep proxies from closing the connection.
+/// As matchbox's own client does, to keep proxies from closing the connection. Its server logs a
+/// WebSocket ping as an error.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 const STANDBY: Duration = Duration::from_millis(250);
-const SILENCE: Duration = Duration::from_secs(35);
+const SILENCE: Duration = Duration::from_secs(25);
 const RECONNECT_PAUSES: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(16);
 /// Ours are under a kilobyte, but others in the room may send WebRTC offers.
 const LARGEST_MESSAGE: usize = 64 * 1024;
 
-type Socket = WebSocket<MaybeTlsStream<TcpStream>>;
+type Socket = WebSocket<Stream<TcpStream>>;
 pub type Failure = Box<dyn Error>;
 
 /// Where one room is.
@@ -61,21 +61,18 @@ impl RoomUrl {
     }
 
     pub fn connect(&self) -> Result<Socket, Failure> {
-        let mut stream = Err(ErrorKind::NotFound.into());
-        for address in (self.host.as_str(), self.port).to_socket_addrs()? {
-            stream = stream.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-        }
-        let stream = stream?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-        stream.set_write_timeout(Some(CONNECT_TIMEOUT))?;
-        let control = stream.try_clone()?;
+        let addresses = resolve::look_up(&HostName { name: self.host.clone(), port: self.port })?;
+        let connection = tcp::connect_to_any(&addresses)?;
+        let control = connection.try_clone()?;
+        // The server does not answer a keep-alive, so only TCP can tell that it has gone. Windows
+        // gives up in about this time by itself.
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        socket2::SockRef::from(&control).set_tcp_user_timeout(Some(SILENCE))?;
+        let stream = Stream::open(connection, self.secure.then_some(self.host.as_str()), Ok)?;
         let limits = WebSocketConfig::default()
             .max_message_size(Some(LARGEST_MESSAGE))
             .max_frame_size(Some(LARGEST_MESSAGE));
-        let connector = if self.secure { tls()? } else { Connector::Plain };
-        let handshake =
-            tungstenite::client_tls_with_config(&self.uri, stream, Some(limits), Some(connector));
+        let handshake = tungstenite::client::client_with_config(&self.uri, stream, Some(limits));
         let (socket, _) = handshake.map_err(|error| match error {
             HandshakeError::Interrupted(_) => "it does not answer".into(),
             HandshakeError::Failure(tungstenite::Error::Http(refusal)) => {
@@ -87,22 +84,6 @@ impl RoomUrl {
         control.set_read_timeout(Some(READ_TIMEOUT))?;
         Ok(socket)
     }
-}
-
-/// Names its provider, since the game may have compiled rustls with a second one.
-fn tls() -> Result<Connector, Failure> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    // Its fault is that it is not post-quantum. A room carries only addresses, and the other
-    // provider needs a far larger build.
-    #[allow(deprecated)]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(provider));
-    let config = builder
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Connector::Rustls(Arc::new(config)))
 }
 
 /// Starts the thread that stays in the room for as long as the session wants.
@@ -159,27 +140,21 @@ fn keep_connected(url: &RoomUrl, endpoint: &Endpoint) {
 }
 
 fn run_connection(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure> {
-    let (mut heard, mut spoke) = (Instant::now(), Instant::now());
+    let mut spoke = Instant::now();
     while endpoint
         .with(|engine, _| !engine.mesh.room().take_stale() && engine.mesh.room().is_wanted())
     {
-        if let Some(message) = read(&mut socket)? {
-            heard = Instant::now();
-            if let Some(input) = parse(message) {
-                endpoint.act(|engine, now| engine.mesh.on_room(now, input));
-            }
+        if let Some(input) = read(&mut socket)?.and_then(parse) {
+            endpoint.act(|engine, now| engine.mesh.on_room(now, input));
         }
         while let Some((to, text)) = endpoint.with(|engine, _| engine.mesh.room().poll_signal()) {
             let receiver = PeerId(uuid::Uuid::from_u128(to.0));
             let request = JsonPeerRequest::Signal { receiver, data: text.into() };
             socket.send(Message::text(request.to_string()))?;
         }
-        if heard.elapsed() > SILENCE {
-            return Err("it has stopped answering".into());
-        } else if spoke.elapsed() > KEEP_ALIVE {
+        if spoke.elapsed() > KEEP_ALIVE {
             spoke = Instant::now();
             socket.send(Message::text(JsonPeerRequest::KeepAlive.to_string()))?;
-            socket.send(Message::Ping(Default::default()))?;
         }
     }
     _ = socket.close(None);
@@ -191,9 +166,11 @@ fn parse(message: Message) -> Option<RoomInput> {
     match message.to_text().ok()?.parse().ok()? {
         JsonPeerEvent::IdAssigned(_) => Some(RoomInput::Opened),
         JsonPeerEvent::NewPeer(id) => Some(RoomInput::Arrived(peer(id))),
-        JsonPeerEvent::Signal { sender, data } => {
-            Some(RoomInput::Signal(peer(sender), data.as_str()?.into()))
-        }
+        JsonPeerEvent::Signal { sender, data } => match data.as_str() {
+            Some(text) => Some(RoomInput::Signal(peer(sender), text.into())),
+            // A peer on WebRTC wraps the engine's signals so.
+            None => Some(RoomInput::ForeignSignal(data["signal"]["Engine"].as_str()?.into())),
+        },
         JsonPeerEvent::PeerLeft(_) => None,
     }
 }

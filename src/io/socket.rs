@@ -1,18 +1,15 @@
-//! What the UDP drivers share: the socket and its errors.
+//! The UDP socket: opening it, its addresses, and what differs between systems.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSliceMut};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
+use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
 use socket2::{Domain, SockRef, Socket, Type};
 
 use super::OpenError;
-use super::alarm::Alarm;
-use super::clock::Clock;
-use super::offline::Offline;
-use crate::net::{Address, Datagram};
-use crate::session::Driver;
-use crate::time::Moment;
+use crate::net::Address;
 
+const LONGEST_RUN: usize = 64 * 1024;
 /// Room for a second of a 32-player match, for a game that polls seldom. The system may give less.
 const BUFFER_BYTES: usize = 2 * 1024 * 1024;
 /// Each error stands for one datagram or one ICMP message. A run this long is a broken socket.
@@ -46,12 +43,12 @@ pub fn bind(address: SocketAddr) -> Result<UdpSocket, OpenError> {
 }
 
 /// Where a joiner listens if it is not told: on any port, and only on loopback if the host is
-/// there.
+/// there. No one loopback socket takes both families.
 pub fn facing(host: &[SocketAddr]) -> SocketAddr {
     let ip: IpAddr = match host.iter().all(|address| address.ip().is_loopback()) {
-        true if host.iter().any(SocketAddr::is_ipv4) => Ipv4Addr::LOCALHOST.into(),
-        true => Ipv6Addr::LOCALHOST.into(),
-        false => return ANYWHERE,
+        true if host.iter().all(SocketAddr::is_ipv4) => Ipv4Addr::LOCALHOST.into(),
+        true if host.iter().all(SocketAddr::is_ipv6) => Ipv6Addr::LOCALHOST.into(),
+        _ => return ANYWHERE,
     };
     (ip, 0).into()
 }
@@ -70,134 +67,111 @@ pub fn reachable_at(bound: SocketAddr) -> Vec<Address> {
 }
 
 /// A non-blocking UDP socket of some runtime's.
-pub trait Udp: Send {
-    fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)>;
+pub trait Runtime: Send {
+    /// Runs a read of the socket, so that the runtime learns if it would block.
+    fn read<T>(&self, read: impl FnOnce() -> io::Result<T>) -> io::Result<T>;
     fn raw(&self) -> SockRef<'_>;
+}
 
-    fn send_to(&self, bytes: &[u8], to: SocketAddr) -> io::Result<usize> {
-        self.raw().send_to(bytes, &to.into())
+impl Runtime for mio::net::UdpSocket {
+    fn read<T>(&self, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.try_io(read)
+    }
+
+    fn raw(&self) -> SockRef<'_> {
+        SockRef::from(self)
     }
 }
 
-pub struct UdpDriver<S> {
-    socket: S,
-    bound: SocketAddr,
-    clock: Clock,
-    alarm: Option<Alarm>,
-}
-
-impl<S: Udp> UdpDriver<S> {
-    pub fn new(socket: S, bound: SocketAddr, alarm: Option<Alarm>) -> Self {
-        Self { socket, bound, clock: Clock::start(), alarm }
+#[cfg(any(feature = "server", feature = "tokio"))]
+impl Runtime for std::sync::Arc<tokio::net::UdpSocket> {
+    fn read<T>(&self, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.try_io(tokio::io::Interest::READABLE, read)
     }
 
-    fn try_send(&self, datagram: &Datagram<'_>) -> io::Result<usize> {
-        let to = datagram.to.as_udp().ok_or(ErrorKind::InvalidInput)?;
-        let target = match to.ip() {
-            IpAddr::V4(ip) if self.bound.is_ipv6() => (ip.to_ipv6_mapped(), to.port()).into(),
-            _ => to,
-        };
-        let Some(hop_limit) = datagram.hop_limit else {
-            return self.socket.send_to(datagram.bytes, target);
-        };
-        let raw = self.socket.raw();
-        let set =
-            |hops| if to.is_ipv4() { raw.set_ttl_v4(hops) } else { raw.set_unicast_hops_v6(hops) };
-        let usual = if to.is_ipv4() { raw.ttl_v4() } else { raw.unicast_hops_v6() }?;
-        set(hop_limit.into())?;
-        let sent = self.socket.send_to(datagram.bytes, target);
-        set(usual).and(sent)
+    fn raw(&self) -> SockRef<'_> {
+        SockRef::from(&**self)
     }
 }
 
-impl<S: Udp> Driver for UdpDriver<S> {
-    fn now(&self) -> Moment {
-        self.clock.now()
+/// Where a datagram came from, and which of this machine's addresses it was sent to.
+#[derive(Clone, Copy, Debug)]
+pub struct Ends {
+    pub remote: SocketAddr,
+    /// When sending, `None` leaves the choice to the routing table.
+    pub local: Option<IpAddr>,
+}
+
+/// A socket that tells this machine's addresses apart.
+pub struct Udp<S> {
+    pub socket: S,
+    state: UdpSocketState,
+    is_ipv6: bool,
+    /// Linux may hand over a run of datagrams from one sender at once.
+    run: Box<[u8]>,
+    meta: RecvMeta,
+    taken: usize,
+}
+
+impl<S: Runtime> Udp<S> {
+    pub fn new(socket: S) -> io::Result<Self> {
+        let state = UdpSocketState::new((&*socket.raw()).into())?;
+        let is_ipv6 = socket.raw().local_addr()?.is_ipv6();
+        let run = vec![0; LONGEST_RUN].into();
+        Ok(Self { socket, state, is_ipv6, run, meta: RecvMeta::default(), taken: 0 })
     }
 
-    fn receive(&mut self, buffer: &mut [u8]) -> Option<(usize, Address)> {
-        for _ in 0..ERRORS_PER_RECEIVE {
-            match self.socket.recv_from(buffer) {
-                Ok((length, from)) => return Some((length, from.into())),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => break,
+    /// Whether a datagram is waiting here, of which the runtime knows nothing.
+    pub fn has_backlog(&self) -> bool {
+        self.taken < self.meta.len
+    }
+
+    /// Takes a datagram that has arrived, if there is one.
+    pub fn receive(&mut self) -> Option<(&[u8], Ends)> {
+        let mut attempts = 0..ERRORS_PER_RECEIVE;
+        while !self.has_backlog() {
+            attempts.next()?;
+            let (buffers, mut meta) =
+                (&mut [IoSliceMut::new(&mut self.run)], [RecvMeta::default()]);
+            match self
+                .socket
+                .read(|| self.state.recv((&*self.socket.raw()).into(), buffers, &mut meta))
+            {
+                Ok(_) => (self.meta, self.taken) = (meta[0], 0),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
                 // Windows reports here that an earlier datagram met a closed port or ran out of
-                // hops, or that this one was too long. None of that concerns the other links.
+                // hops. That does not concern the other links.
                 Err(error) => tracing::trace!(%error, "receiving failed"),
             }
         }
-        None
+        let start = self.taken;
+        self.taken = self.meta.len.min(start + self.meta.stride.max(1));
+        Some((
+            &self.run[start..self.taken],
+            Ends { remote: self.meta.addr, local: self.meta.dst_ip },
+        ))
     }
 
-    fn send(&mut self, datagram: Datagram<'_>) {
-        if let Err(error) = self.try_send(&datagram) {
-            tracing::trace!(%error, to = %datagram.to, "sending failed");
-        }
+    pub fn send(&self, bytes: &[u8], Ends { remote, local }: Ends) -> io::Result<()> {
+        let destination = match remote.ip() {
+            IpAddr::V4(ip) if self.is_ipv6 => (ip.to_ipv6_mapped(), remote.port()).into(),
+            _ => remote,
+        };
+        let transmit =
+            Transmit { destination, ecn: None, contents: bytes, segment_size: None, src_ip: local };
+        self.state.try_send((&*self.socket.raw()).into(), &transmit)
     }
 
-    fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment> {
-        self.alarm.iter_mut().for_each(|alarm| alarm.set(deadline));
-        deadline
-    }
-
-    fn has_background_task(&self) -> bool {
-        self.alarm.is_some()
-    }
-
-    fn retire(&mut self) -> Option<Box<dyn Driver>> {
-        self.alarm.iter().for_each(Alarm::ring);
-        Some(Box::new(Offline(self.clock)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::RefCell;
-
-    use super::*;
-
-    /// A real socket whose first receives fail.
-    struct Flaky(UdpSocket, RefCell<Vec<ErrorKind>>);
-
-    impl Udp for Flaky {
-        fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-            self.1
-                .borrow_mut()
-                .pop()
-                .map_or_else(|| self.0.recv_from(buffer), |kind| Err(kind.into()))
-        }
-
-        fn raw(&self) -> SockRef<'_> {
-            SockRef::from(&self.0)
-        }
-    }
-
-    fn driver(errors: Vec<ErrorKind>) -> (UdpDriver<Flaky>, Address) {
-        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-        socket.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
-        let bound = socket.local_addr().unwrap();
-        (UdpDriver::new(Flaky(socket, RefCell::new(errors)), bound, None), bound.into())
-    }
-
-    #[test]
-    fn failed_sends_and_connection_resets_do_not_get_in_the_way_of_the_next_datagram() {
-        let (mut driver, own) = driver(vec![
-            ErrorKind::ConnectionReset,
-            ErrorKind::ConnectionRefused,
-            ErrorKind::Other,
-        ]);
-        let wrong_family = SocketAddr::from((Ipv6Addr::LOCALHOST, 9)).into();
-        for to in [wrong_family, Address::opaque(1), own] {
-            driver.send(Datagram { to, bytes: b"hi", hop_limit: None });
-        }
-        assert_eq!(driver.receive(&mut [0; 8]), Some((2, own)));
-    }
-
-    #[test]
-    fn a_hop_limit_holds_for_one_datagram_only() {
-        let (mut driver, own) = driver(Vec::new());
-        let usual = driver.socket.0.ttl().unwrap();
-        driver.send(Datagram { to: own, bytes: b"hi", hop_limit: Some(2) });
-        assert_eq!(driver.receive(&mut [0; 8]), Some((2, own)));
-        assert_eq!(driver.socket.0.ttl().unwrap(), usual);
+    /// Sends a datagram that dies after so many routers.
+    pub fn send_limited(&self, bytes: &[u8], ends: Ends, hop_limit: u8) -> io::Result<()> {
+        // Apple's systems refuse IP_TTL on an IPv6 socket. There the IPv6 option sets both limits
+        // (`ip6_ctloutput` in xnu), and elsewhere only its own.
+        let by_ttl = ends.remote.is_ipv4() && !(self.is_ipv6 && cfg!(target_vendor = "apple"));
+        let raw = self.socket.raw();
+        let set = |hops| if by_ttl { raw.set_ttl_v4(hops) } else { raw.set_unicast_hops_v6(hops) };
+        let usual = if by_ttl { raw.ttl_v4() } else { raw.unicast_hops_v6() }?;
+        set(hop_limit.into())?;
+        let sent = self.send(bytes, ends);
+        set(usual).and(sent)
     }
 }

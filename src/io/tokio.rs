@@ -17,12 +17,9 @@
 //! # }
 //! ```
 
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use socket2::SockRef;
 use tokio::io::Interest;
 use tokio::net::UdpSocket;
 use tokio::sync::Notify;
@@ -30,7 +27,7 @@ use tokio::sync::Notify;
 use super::OpenError;
 use super::alarm::Alarm;
 use super::plan::Plan;
-use super::socket::{Udp, UdpDriver};
+use super::udp_driver::UdpDriver;
 use crate::session::{Config, Endpoint, Next, Session};
 use crate::sync::Ticket;
 
@@ -65,14 +62,14 @@ pub async fn rejoin<C>(ticket: &Ticket, config: Config) -> Result<Session<C>, Op
 async fn open<C>(
     plan: impl FnOnce() -> Result<Plan, OpenError> + Send + 'static,
 ) -> Result<Session<C>, OpenError> {
-    // Looking up a name blocks.
+    // Looking up the name of the address to listen on blocks.
     let planned = tokio::task::spawn_blocking(plan).await;
     let plan = planned.map_err(|error| OpenError::System(error.into()))??;
     let socket = Arc::new(UdpSocket::from_std(plan.socket).map_err(OpenError::System)?);
     let alarm = Arc::new(Notify::new());
     let ring = Arc::clone(&alarm);
     let ring = Alarm::new(move || ring.notify_one());
-    let driver = UdpDriver::new(Arc::clone(&socket), plan.bound, Some(ring));
+    let driver = UdpDriver::new(Arc::clone(&socket), Some(ring)).map_err(OpenError::System)?;
     let endpoint = plan.parts.build(Box::new(driver))?;
     tokio::spawn(poll_in_background(Arc::clone(&endpoint), socket, alarm));
     Ok(Session::new(endpoint, Some(plan.bound.into())))
@@ -87,15 +84,5 @@ async fn poll_in_background(endpoint: Arc<Endpoint>, socket: Arc<UdpSocket>, ala
         }
         // A flood must not keep the runtime's other tasks from running.
         tokio::task::coop::consume_budget().await;
-    }
-}
-
-impl Udp for Arc<UdpSocket> {
-    fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.try_recv_from(buffer)
-    }
-
-    fn raw(&self) -> SockRef<'_> {
-        SockRef::from(&**self)
     }
 }

@@ -112,8 +112,7 @@ pub(super) fn endpoint(
     let endpoint = Endpoint::new(driver, seed, settings, place, opening);
     if has_thread {
         let endpoint = Arc::clone(&endpoint);
-        let longest_sleep = if is_woken { Duration::MAX } else { POLL_INTERVAL };
-        let run = move || poll_in_background(&endpoint, &rings, longest_sleep);
+        let run = move || poll_in_background(&endpoint, is_woken.then_some(&rings));
         super::spawn("quickmarch", run).map_err(OpenError::System)?;
     }
     Ok(endpoint)
@@ -149,7 +148,7 @@ impl<T: Transport> Driver for Custom<T> {
 
     fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment> {
         match &mut self.alarm {
-            Some(alarm) => alarm.set(deadline),
+            Some(alarm) => alarm.set(deadline, self.clock),
             None => self.transport.set_timer(deadline.map(|at| at - self.clock.now())),
         }
         deadline
@@ -171,9 +170,14 @@ impl<T: Transport> Driver for Custom<T> {
     }
 }
 
-fn poll_in_background(endpoint: &Endpoint, rings: &Receiver<()>, longest_sleep: Duration) {
+fn poll_in_background(endpoint: &Endpoint, rings: Option<&Receiver<()>>) {
     while let Next::Sleep(timeout) = endpoint.pump() {
-        _ = rings.recv_timeout(timeout.unwrap_or(Duration::MAX).min(longest_sleep));
+        let timeout = timeout.unwrap_or(Duration::MAX);
+        match rings {
+            Some(rings) => drop(rings.recv_timeout(timeout)),
+            // On Windows only a sleep can be this short.
+            None => std::thread::sleep(timeout.min(POLL_INTERVAL)),
+        }
     }
 }
 

@@ -1,17 +1,15 @@
 //! The non-blocking UDP driver, for a game loop.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use mio::net::UdpSocket;
 use mio::{Events, Interest, Poll, Token, Waker};
-use socket2::SockRef;
 
 use super::OpenError;
 use super::alarm::Alarm;
 use super::plan::Plan;
-use super::socket::{Udp, UdpDriver};
+use super::udp_driver::UdpDriver;
 use crate::session::{Config, Driver, Endpoint, Next, Session};
 use crate::sync::Ticket;
 
@@ -26,7 +24,8 @@ pub fn host<C>(listen: &str, config: Config) -> Result<Session<C>, OpenError> {
 /// Joins the lobby at an address or a host name, such as `"example.org:7000"`. If the config names
 /// a room server, text with no dot or colon is taken for a room code.
 ///
-/// This blocks only to look up a name. The host's answer comes as an [`Event`](crate::Event).
+/// This does not block. The host's answer comes as an [`Event`](crate::Event), and a name that is
+/// unknown ends the session with [`JoinError::Lookup`](crate::JoinError::Lookup).
 pub fn join<C>(host: &str, config: Config) -> Result<Session<C>, OpenError> {
     open(Plan::join(host, None, config)?, |driver| driver)
 }
@@ -55,7 +54,8 @@ pub(crate) fn open<C>(
     let watch =
         background_thread.then(|| watch(&mut socket)).transpose().map_err(OpenError::System)?;
     let (watch, alarm) = watch.unzip();
-    let endpoint = parts.build(wrap(Box::new(UdpDriver::new(socket, bound, alarm))))?;
+    let driver = UdpDriver::new(socket, alarm).map_err(OpenError::System)?;
+    let endpoint = parts.build(wrap(Box::new(driver)))?;
     if let Some(watch) = watch {
         let endpoint = Arc::clone(&endpoint);
         let run = move || poll_in_background(&endpoint, watch);
@@ -83,15 +83,5 @@ fn poll_in_background(endpoint: &Endpoint, mut watch: Watch) {
     while let Next::Sleep(timeout) = endpoint.pump() {
         // It fails only when a signal interrupts it, and then we are merely early.
         _ = watch.poll.poll(&mut events, timeout);
-    }
-}
-
-impl Udp for UdpSocket {
-    fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.recv_from(buffer)
-    }
-
-    fn raw(&self) -> SockRef<'_> {
-        SockRef::from(self)
     }
 }

@@ -237,6 +237,21 @@ pub enum JoinError {
     /// The host's game said neither yes nor no.
     #[error("the host did not decide in time whether to let us in")]
     Undecided,
+    /// The host's name cannot be looked up.
+    #[error("cannot find the host {name:?}: {reason}")]
+    #[non_exhaustive]
+    Lookup {
+        /// The name.
+        name: String,
+        /// What the resolver said.
+        reason: String,
+    },
+    /// We joined the room over WebRTC, as a page must, and its host is on UDP.
+    #[error("the match in this room is played over UDP, and cannot be joined over WebRTC")]
+    HostUsesUdp,
+    /// We joined the room over UDP, and its host is on WebRTC.
+    #[error("the match in this room is played over WebRTC, and cannot be joined over UDP")]
+    HostUsesWebRtc,
 }
 
 impl JoinError {

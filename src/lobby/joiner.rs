@@ -8,7 +8,7 @@ use super::message::{Message, Welcome};
 use super::{LobbyConfig, Profile};
 use crate::codec;
 use crate::net::{
-    Address, Contact, Dial, Dialer, MeshEvent, PublicKey, Remote, RoomCode, RoomFailure,
+    Address, Contact, Dial, Dialer, HostName, MeshEvent, PublicKey, Remote, RoomCode, RoomFailure,
     StrangerId, Topic,
 };
 use crate::time::Moment;
@@ -17,19 +17,31 @@ use crate::time::Moment;
 pub(crate) enum Destination {
     /// All the same host's, and at least one.
     Addresses(Vec<Address>),
+    Name(HostName),
     Room(RoomCode),
 }
 
 enum Stage {
+    LookingUp {
+        name: String,
+        until: Moment,
+    },
     Calling {
         address: Address,
-        since: Moment,
-        patience: Duration,
+        until: Moment,
     },
     /// The mesh says if the room leads to no host.
     InRoom(RoomCode),
     /// The mesh ends this wait if the host goes quiet or takes too long.
     Asked(StrangerId),
+}
+
+impl Stage {
+    fn call(addresses: Vec<Address>, patience: Duration, net: &mut impl Dialer) -> Self {
+        let address = addresses[0];
+        net.dial(Dial::CallHost(addresses));
+        Self::Calling { address, until: net.now() + patience }
+    }
 }
 
 pub(super) struct Joiner {
@@ -47,10 +59,11 @@ impl Joiner {
     pub fn new(config: &LobbyConfig, destination: Destination, net: &mut impl Dialer) -> Self {
         let patience = config.connect_timeout;
         let stage = match destination {
-            Destination::Addresses(addresses) => {
-                let address = addresses[0];
-                net.dial(Dial::CallHost(addresses));
-                Stage::Calling { address, since: net.now(), patience }
+            Destination::Addresses(addresses) => Stage::call(addresses, patience, net),
+            Destination::Name(host) => {
+                let name = host.name.clone();
+                net.dial(Dial::LookUpHost(host));
+                Stage::LookingUp { name, until: net.now() + patience }
             }
             Destination::Room(code) => {
                 let (name, gives_up_at) = (config.profile.name.clone(), net.now() + patience);
@@ -70,15 +83,19 @@ impl Joiner {
 
     pub fn deadline(&self) -> Option<Moment> {
         match self.stage {
-            Stage::Calling { since, patience, .. } => Some(since + patience),
+            Stage::LookingUp { until, .. } | Stage::Calling { until, .. } => Some(until),
             Stage::InRoom(_) | Stage::Asked(_) => None,
         }
     }
 
     pub fn poll(&self, net: &impl Dialer) -> Result<(), JoinError> {
         match self.stage {
-            Stage::Calling { address, since, patience } if net.now() >= since + patience => {
-                Err(JoinError::Unreachable { address, waited: patience })
+            Stage::LookingUp { ref name, until } if net.now() >= until => Err(JoinError::Lookup {
+                name: name.clone(),
+                reason: "no name server answers".into(),
+            }),
+            Stage::Calling { address, until } if net.now() >= until => {
+                Err(JoinError::Unreachable { address, waited: self.patience })
             }
             Stage::Asked(host) if net.stranger(host).is_none() => Err(JoinError::Interrupted),
             _ => Ok(()),
@@ -92,10 +109,21 @@ impl Joiner {
         net: &mut impl Dialer,
     ) -> Result<Option<(StrangerId, Welcome)>, JoinError> {
         match (&self.stage, event) {
+            (Stage::LookingUp { name, .. }, MeshEvent::HostLookedUp(outcome)) => {
+                let addresses =
+                    outcome.map_err(|reason| JoinError::Lookup { name: name.clone(), reason })?;
+                self.stage = Stage::call(addresses, self.patience, net);
+                Ok(None)
+            }
             (Stage::InRoom(code), MeshEvent::RoomFailed(failure)) => Err(match failure {
                 RoomFailure::Server(reason) => JoinError::RoomServer { reason },
                 RoomFailure::Empty => JoinError::NoSuchRoom { code: code.clone() },
                 RoomFailure::OtherVersion(host) => JoinError::protocol_version(host),
+                RoomFailure::OtherTransport => {
+                    let we_use_webrtc =
+                        net.own_candidates().iter().any(|own| own.address.as_opaque().is_some());
+                    if we_use_webrtc { JoinError::HostUsesUdp } else { JoinError::HostUsesWebRtc }
+                }
                 RoomFailure::NoRoute(no_route) => JoinError::NoRoute(no_route),
             }),
             (_, MeshEvent::OtherVersion(host)) => Err(JoinError::protocol_version(host)),
@@ -121,7 +149,7 @@ impl Joiner {
     fn follow(&mut self, next: Contact, net: &mut impl Dialer) -> Result<(), JoinError> {
         let address = next.candidates.first().ok_or(JoinError::Interrupted)?.address;
         (self.host_key, self.moves_left) = (Some(next.key), self.moves_left - 1);
-        self.stage = Stage::Calling { address, since: net.now(), patience: self.patience };
+        self.stage = Stage::Calling { address, until: net.now() + self.patience };
         net.dial(Dial::StopCalling);
         net.dial(Dial::CallAny(vec![next]));
         Ok(())

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{
-    Address, Bytes, Candidate, Contact, Identity, Lane, Mesh, PublicKey, Remote, RoomClaim,
-    StrangerId, Topic, Transcript, Uplink,
+    Address, Bytes, Candidate, Contact, HostName, Identity, Lane, Mesh, PublicKey, Remote,
+    RoomClaim, StrangerId, Topic, Transcript, Uplink,
 };
 use crate::ids::{PeerId, PeerSet};
 use crate::text::Text;
@@ -121,6 +121,8 @@ pub(crate) enum Dial {
     SetOwnId(PeerId),
     /// These members are never asked to relay, and their bulk data yields to the players'.
     SetSpectators(PeerSet),
+    /// Find the addresses of a host that was given by name.
+    LookUpHost(HostName),
     /// Call all of these addresses until one answers.
     CallHost(Vec<Address>),
     /// Call these former members, at the addresses that they had, until one answers.

@@ -20,8 +20,9 @@ pub use mesh::{
     Address, Datagram, NetworkEvent, NoRoute, Obstacle, ParseCodeError, RoomCode, Route, Side,
 };
 pub(crate) use mesh::{
-    Buffers, Candidate, Contact, Loss, Mesh, MeshEvent, NetworkSetup, PROTOCOL_VERSION, Remote,
-    RoomClaim, RoomFailure, ServerList, StrangerId, Uplink, servers,
+    Buffers, Candidate, Contact, HostName, IoReply, IoRequest, Loss, Mesh, MeshEvent, NetworkSetup,
+    PROTOCOL_VERSION, Remote, RoomClaim, RoomFailure, ServerList, StrangerId, Uplink, is_public,
+    servers,
 };
 #[cfg(any(feature = "rooms", feature = "sim"))]
 pub(crate) use mesh::{RoomInput, RoomPeer};

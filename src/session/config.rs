@@ -13,7 +13,7 @@ use crate::lobby::{
 };
 use crate::lockstep::{Delay, TickRate, Tolerance, TurnPolicy};
 use crate::log::Save;
-use crate::net::servers::turn::Credentials;
+use crate::net::servers::Credentials;
 use crate::net::{PublicKey, RoomCode};
 use crate::text::Text;
 use crate::time::millis;
@@ -79,7 +79,8 @@ pub struct Config {
 #[derive(Clone, Default)]
 pub(crate) struct Outside {
     pub stun: Vec<String>,
-    pub turn: Option<(String, Credentials)>,
+    pub turn: Vec<(String, Credentials)>,
+    pub maps_port: bool,
     pub rooms: Option<String>,
     pub code: Option<RoomCode>,
 }
@@ -89,7 +90,8 @@ impl std::fmt::Debug for Outside {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Outside")
             .field("stun", &self.stun)
-            .field("turn", &self.turn.as_ref().map(|(address, _)| address))
+            .field("turn", &self.turn.iter().map(|(address, _)| address).collect::<Vec<_>>())
+            .field("maps_port", &self.maps_port)
             .field("has_room_server", &self.rooms.is_some())
             .finish_non_exhaustive()
     }
@@ -130,6 +132,9 @@ pub enum ConfigError {
         "a star, which any match of more than {MAX_SEATS} seats is, must be hosted by a referee"
     )]
     StarWithoutReferee,
+    /// New credentials were given for a TURN server that the session does not have.
+    #[error("the session has no TURN server by that address, or it is on WebRTC or has ended")]
+    UnknownTurnServer,
 }
 
 /// A config that has been checked, in the shape in which the parts of the engine take it.
@@ -406,23 +411,40 @@ impl Config {
         Self { background_thread, ..self }
     }
 
-    /// Adds a STUN server, such as `"stun.example.org:3478"`, from which a peer behind a NAT learns
-    /// its public address. It takes up to four. None is contacted unless it is named here.
+    /// Adds a STUN server, such as `"stun.example.org:3478"` or `"stun:example.org"`, from which a
+    /// peer behind a NAT learns its public address. It takes up to four. None is contacted unless
+    /// it is named here.
     pub fn stun_server(mut self, address: impl Into<String>) -> Self {
         self.outside.stun.push(address.into());
         self
     }
 
-    /// The TURN server that relays when nothing else gets through. It serves as a STUN server too.
-    /// It is enough for one peer of a pair to have one.
+    /// Adds a TURN server, which relays when nothing else gets through, and serves as a STUN server
+    /// too. It is enough for one peer of a pair to have one, unless the other's network blocks UDP.
+    ///
+    /// The address is a host and port, tried over UDP and then TCP, or a URI as providers hand
+    /// them out: `"turn:example.org?transport=tcp"`, `"turns:example.org:443"` for TLS, or a
+    /// `stun:` one. It takes up to twelve, and keeps one relay, on the first that gives it.
     pub fn turn_server(
         mut self,
         address: impl Into<String>,
         user: impl Into<String>,
         password: impl Into<String>,
     ) -> Self {
-        self.outside.turn =
-            Some((address.into(), Credentials { user: user.into(), password: password.into() }));
+        let credentials = Credentials { user: user.into(), password: password.into() };
+        let address = address.into();
+        self.outside.turn.retain(|(known, _)| *known != address);
+        self.outside.turn.push((address, credentials));
+        self
+    }
+
+    /// Asks the router to forward the session's port, by PCP, NAT-PMP or UPnP. A host at home can
+    /// then be joined by address with no server at all, and any player is easier to reach.
+    /// [`NetworkEvent::PortMapped`](crate::NetworkEvent::PortMapped) gives the address. The mapping
+    /// is renewed, and removed when the session ends. By default the router is not asked.
+    #[cfg(feature = "port-mapping")]
+    pub fn map_port(mut self, maps_port: bool) -> Self {
+        self.outside.maps_port = maps_port;
         self
     }
 
@@ -491,7 +513,8 @@ impl Config {
         in_millis("the spectators' delay in milliseconds", self.spectator_delay, 0..=3_600_000)?;
         within("the number of spectators", self.spectators as u64, 0..=MAX_SPECTATORS as u64)?;
         within("the number of STUN servers", self.outside.stun.len() as u64, 0..=4)?;
-        if self.outside.turn.as_ref().is_some_and(|(_, credentials)| !credentials.are_valid()) {
+        within("the number of TURN servers", self.outside.turn.len() as u64, 0..=12)?;
+        if self.outside.turn.iter().any(|(_, credentials)| !credentials.are_valid()) {
             return Err(ConfigError::TurnCredentials);
         }
 

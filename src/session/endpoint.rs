@@ -9,7 +9,7 @@ use super::engine::{Engine, Opening};
 use super::job::BackgroundJob;
 use crate::limits::MAX_DATAGRAM_BYTES;
 use crate::log::ReplayWriter;
-use crate::net::{Address, Datagram, NetworkSetup};
+use crate::net::{Address, Datagram, IoReply, IoRequest, NetworkSetup};
 use crate::time::{Moment, earliest};
 
 /// A flood cannot keep one call busy for longer than this many datagrams take.
@@ -26,6 +26,14 @@ pub(crate) trait Driver: Send {
 
     /// Never blocks and never fails: a datagram that cannot go is one more that was lost.
     fn send(&mut self, datagram: Datagram<'_>);
+
+    /// Starts some work with the outside world. Only a session on UDP asks for any.
+    fn request(&mut self, _request: IoRequest) {}
+
+    /// Takes an answer to a request, if one has come. Never blocks.
+    fn poll_reply(&mut self) -> Option<IoReply> {
+        None
+    }
 
     /// Learns when the engine must next be pumped, and returns when that will be: a driver may
     /// have reasons of its own to want it sooner.
@@ -158,6 +166,10 @@ impl Endpoint {
             received += 1;
         }
         let now = last_received_at.unwrap_or_else(|| driver.now());
+        while let Some(reply) = driver.poll_reply() {
+            engine.mesh.on_reply(now, reply);
+            has_news = true;
+        }
         *pumped_at = now;
         // A poll costs several times what an input packet does, and most input packets need none.
         let is_due =
@@ -173,6 +185,9 @@ impl Endpoint {
                 }
             }
             engine.mesh.flush(now, |datagram| driver.send(datagram));
+            while let Some(request) = engine.mesh.poll_request() {
+                driver.request(request);
+            }
             *deadlines = Some([engine.background_deadline(), engine.match_deadline()]);
         }
         let more_to_read = (received == DATAGRAMS_PER_PUMP).then_some(now);
@@ -232,14 +247,25 @@ impl Endpoint {
         let mut left = timeout;
         self.pump_locked(&mut inner);
         while !done(&inner.engine) && !left.is_zero() {
-            let nap =
-                if inner.driver.has_background_task() { left } else { left.min(POLL_INTERVAL) };
-            inner.blocked = true;
-            let woken = self.attention.wait_timeout_while(inner, nap, |inner| !done(&inner.engine));
-            inner = woken.unwrap_or_else(PoisonError::into_inner).0;
-            inner.blocked = false;
-            left -= nap;
+            let began = inner.driver.now();
+            let nap = if inner.driver.has_background_task() {
+                inner.blocked = true;
+                let woken =
+                    self.attention.wait_timeout_while(inner, left, |inner| !done(&inner.engine));
+                let outcome;
+                (inner, outcome) = woken.unwrap_or_else(PoisonError::into_inner);
+                inner.blocked = false;
+                if outcome.timed_out() { left } else { Duration::ZERO }
+            } else {
+                drop(inner);
+                // On Windows a sleep is exact, and a wait on a condition lasts at least 15.6 ms.
+                std::thread::sleep(left.min(POLL_INTERVAL));
+                inner = self.lock();
+                POLL_INTERVAL
+            };
             self.pump_locked(&mut inner);
+            // A nap may take longer than was asked for, and a simulated clock stands still.
+            left = left.saturating_sub(nap.max(inner.driver.now() - began));
         }
         inner.engine.events.mark_announced();
     }

@@ -45,6 +45,7 @@ use crate::lobby::{
 };
 use crate::lockstep::{Pending, SubmitError, Submitted};
 use crate::log::{RecordError, Recording};
+use crate::net::servers::Credentials;
 use crate::net::{Address, Net, PublicKey, RoomCode};
 use crate::sync::{Fetcher, Ticket};
 
@@ -492,6 +493,31 @@ impl<C> Session<C> {
     /// The code with which others join, if the session was opened with a room server.
     pub fn room_code(&self) -> Option<RoomCode> {
         self.endpoint().with(|engine, _| engine.room_code.clone())
+    }
+
+    /// The public address at which others can join, while the router forwards a port that
+    /// `Config::map_port` has asked for.
+    pub fn mapped_address(&self) -> Option<Address> {
+        self.endpoint().with(|engine, _| engine.mesh.mapped_port()).map(Address::from)
+    }
+
+    /// Replaces the credentials of a TURN server, whose `address` is spelt as it was in
+    /// [`Config::turn_server`]. Call it before rented ones expire. A relay that is in use stays in
+    /// use, and the new ones are shown when the server refuses the old.
+    pub fn set_turn_credentials(
+        &self,
+        address: &str,
+        user: &str,
+        password: &str,
+    ) -> Result<(), ConfigError> {
+        let credentials = Credentials { user: user.into(), password: password.into() };
+        if !credentials.are_valid() {
+            return Err(ConfigError::TurnCredentials);
+        }
+        let is_known = self
+            .endpoint()
+            .act(|engine, now| engine.mesh.set_turn_credentials(now, address, &credentials));
+        if is_known { Ok(()) } else { Err(ConfigError::UnknownTurnServer) }
     }
 
     /// This peer's key, which a host can put in an invitation for [`Config::host_key`].

@@ -10,23 +10,24 @@ use rand_chacha::ChaCha8Rng;
 
 use super::fault::Weather;
 use super::profile::Uplink;
+use super::streams::{Connection, Segment};
 use super::topology::{Summit, Topology};
-use super::turn_server::{self, TurnServer};
+use super::turn_server::{self, Party, Reply, TurnServer};
 use super::{LinkTrace, Machine, Meter, Profile};
-use crate::net::{Address, Datagram};
+use crate::net::{Address, Datagram, IoReply};
 
 /// Between two machines behind one router.
 const HOME_DELAY: Duration = Duration::from_micros(300);
 /// How late a reordered or duplicated datagram may be.
 const STRAGGLE: Duration = Duration::from_millis(400);
 
-pub(super) struct Delivery {
-    pub from: Address,
-    pub to: Machine,
-    pub bytes: Vec<u8>,
+pub(super) enum Delivery {
+    /// With its sender.
+    Datagram(Address, Vec<u8>),
+    Reply(IoReply),
 }
 
-enum Leg {
+pub(super) enum Leg {
     /// On its way to its receiver's outermost router. The server is no machine.
     Crossing {
         sender: Option<Machine>,
@@ -36,7 +37,9 @@ enum Leg {
         bytes: Vec<u8>,
     },
     /// On the receiver's own link.
-    Arriving(Delivery),
+    Arriving(Machine, Delivery),
+    /// On the connection with this index.
+    Stream(usize, Segment),
 }
 
 #[derive(Default)]
@@ -66,7 +69,8 @@ pub(super) struct Internet {
     pub topology: Topology,
     /// Until when nothing gets from the first machine to the second.
     pub cuts: BTreeMap<(Machine, Machine), Duration>,
-    server: TurnServer,
+    pub server: TurnServer,
+    pub connections: Vec<Connection>,
     /// By arrival, and then in the order of sending.
     in_flight: BTreeMap<(Duration, u64), Leg>,
     sent: u64,
@@ -82,6 +86,7 @@ impl Internet {
             topology: Topology::default(),
             cuts: BTreeMap::new(),
             server: TurnServer::default(),
+            connections: Vec::new(),
             in_flight: BTreeMap::new(),
             sent: 0,
             rng,
@@ -103,11 +108,25 @@ impl Internet {
         trace.delay_at(self.elapsed(sent)).or(self.epoch.is_none().then_some(Duration::ZERO))
     }
 
+    /// One way between a machine and the server. `None` is a loss.
+    pub fn delay_to_server(&mut self, sent: Duration, machine: Machine) -> Option<Duration> {
+        Some(
+            self.link_delay(machine, sent)?
+                + self.profile.transit(self.elapsed(sent), &mut self.rng)?,
+        )
+    }
+
     pub fn send(&mut self, now: Duration, sender: Machine, datagram: &Datagram<'_>) -> Option<()> {
         let line = &mut self.lines[sender.0];
         let size = line.meter.count(datagram.bytes.len());
         let profile = line.uplink_speed.into_iter().fold(self.profile, Profile::with_uplink);
-        let departure = line.uplink.departure(now, size, &profile).filter(|_| line.is_up(now))?;
+        let departure = line.uplink.departure(now, size, &profile)?;
+        if datagram.to.is_stream() {
+            self.send_on_stream(departure, sender, datagram.to, datagram.bytes);
+            return Some(());
+        } else if !line.is_up(now) {
+            return None;
+        }
         let SocketAddr::V4(to) = datagram.to.as_udp()? else { return None };
         let summit = self.topology.ascend(now, sender, to, datagram.hop_limit, &mut self.rng)?;
         let leaves = departure + self.link_delay(sender, now)?;
@@ -140,7 +159,37 @@ impl Internet {
         Some(())
     }
 
-    fn launch(&mut self, arrival: Duration, leg: Leg) {
+    pub fn reply(&mut self, at: Duration, to: Machine, reply: IoReply) {
+        self.launch(at, Leg::Arriving(to, Delivery::Reply(reply)));
+    }
+
+    /// Ends a machine's connections, and forgets the answers that it awaits.
+    pub fn on_killed(&mut self, machine: Machine) {
+        self.break_connections(machine);
+        self.in_flight.retain(
+            |_, leg| !matches!(leg, Leg::Arriving(to, Delivery::Reply(_)) if *to == machine),
+        );
+    }
+
+    /// Hands the server a message, and sends what it has to say.
+    pub fn ask_server(&mut self, now: Duration, from: Party, bytes: &[u8]) -> Option<()> {
+        match self.server.on_message(now, from, bytes)? {
+            Reply { to: Party::Stream(index), bytes } => {
+                self.send_segment(now, index, Segment::ToMachine(bytes))
+            }
+            Reply { to: Party::Udp(to, port), bytes } => {
+                let arrival = now + self.profile.transit(self.elapsed(now), &mut self.rng)?;
+                let summit = Summit {
+                    from: SocketAddrV4::new(*turn_server::ADDRESS.ip(), port),
+                    realm: None,
+                };
+                self.launch(arrival, Leg::Crossing { sender: None, summit, to, sent: now, bytes });
+            }
+        }
+        Some(())
+    }
+
+    pub fn launch(&mut self, arrival: Duration, leg: Leg) {
         self.sent += 1;
         self.in_flight.insert((arrival, self.sent), leg);
     }
@@ -150,24 +199,14 @@ impl Internet {
     }
 
     /// Moves the next datagram on, and returns it if that brings it to a machine.
-    pub fn deliver(&mut self) -> Option<Delivery> {
+    pub fn deliver(&mut self) -> Option<(Machine, Delivery)> {
         let ((now, _), leg) = self.in_flight.pop_first()?;
-        let delivery = match leg {
-            Leg::Arriving(delivery) => delivery,
+        let (to, delivery) = match leg {
+            Leg::Stream(index, segment) => return self.on_segment(now, index, segment),
+            Leg::Arriving(to, reply @ Delivery::Reply(_)) => return Some((to, reply)),
+            Leg::Arriving(to, delivery) => (to, delivery),
             Leg::Crossing { summit, to, bytes, .. } if to.ip() == turn_server::ADDRESS.ip() => {
-                let reply = self.server.on_datagram(now, summit.from, to.port(), &bytes)?;
-                let arrival = now + self.profile.transit(self.elapsed(now), &mut self.rng)?;
-                let summit = Summit { from: SocketAddrV4::new(*to.ip(), reply.port), realm: None };
-                self.launch(
-                    arrival,
-                    Leg::Crossing {
-                        sender: None,
-                        summit,
-                        to: reply.to,
-                        sent: now,
-                        bytes: reply.bytes,
-                    },
-                );
+                self.ask_server(now, Party::Udp(summit.from, to.port()), &bytes);
                 return None;
             }
             Leg::Crossing { sender, summit, to, sent, bytes } => {
@@ -178,16 +217,16 @@ impl Internet {
                 {
                     return None;
                 }
-                let delivery = Delivery { from: SocketAddr::from(summit.from).into(), to, bytes };
+                let delivery = Delivery::Datagram(SocketAddr::from(summit.from).into(), bytes);
                 match self.link_delay(to, sent)? {
-                    Duration::ZERO => delivery,
+                    Duration::ZERO => (to, delivery),
                     delay => {
-                        self.launch(now + delay, Leg::Arriving(delivery));
+                        self.launch(now + delay, Leg::Arriving(to, delivery));
                         return None;
                     }
                 }
             }
         };
-        self.lines[delivery.to.0].is_up(now).then_some(delivery)
+        self.lines[to.0].is_up(now).then_some((to, delivery))
     }
 }

@@ -60,6 +60,8 @@ mod report;
 mod rooms;
 mod run;
 mod scenario;
+mod servers;
+mod streams;
 mod tap;
 mod topology;
 mod trace;
@@ -71,14 +73,16 @@ pub use fault::Fault;
 pub use fuzz::{FuzzFailure, FuzzReport, fuzz};
 pub use meter::Meter;
 pub use nat::{Nat, NatKind};
-pub use network::{Machine, Network, Servers};
+pub use network::{Machine, Network};
 pub use profile::Profile;
 pub use report::{
     Commands, EventKind, Latency, PeerEvent, PeerReport, Report, Status, TurnLengths,
 };
 pub use scenario::Scenario;
+pub use servers::Servers;
 pub use topology::Router;
 pub use trace::{CommandTrace, LinkTrace};
+pub use turn_server::{TurnHabit, TurnUsage};
 pub use workload::{CommandOf, Digester, Noise, Workload};
 // For the command line, the benchmark and the fuzz targets. These may change in any release.
 #[doc(hidden)]

@@ -11,15 +11,18 @@ use rand_chacha::ChaCha8Rng;
 use super::fault::Weather;
 use super::internet::{Delivery, Internet, Line};
 use super::rooms::Rooms;
-use super::turn_server::{self, TurnServer};
-use super::{Forgery, LinkTrace, Meter, Nat, Profile, Router};
+use super::{Forgery, LinkTrace, Meter, Nat, Profile, Router, Servers, TurnHabit, TurnUsage};
+use super::{servers, turn_server};
 use crate::ids::PeerId;
-use crate::net::{Address, Datagram, NetworkSetup, RoomCode, RoomInput, RoomPeer, ServerList};
+use crate::net::{
+    Address, Datagram, IoReply, IoRequest, NetworkSetup, RoomCode, RoomInput, RoomPeer,
+};
 use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Session};
 use crate::sync::Ticket;
 use crate::time::{Moment, from_micros, micros};
 
 const LARGEST_DRIFT_PPM: i64 = 100;
+const LOOK_UP_TIME: Duration = Duration::from_millis(30);
 const MILLION: i128 = 1_000_000;
 
 /// One computer on a simulated [`Network`].
@@ -57,6 +60,7 @@ impl Clock {
 struct Computer {
     clock: Clock,
     inbox: VecDeque<(Address, Vec<u8>)>,
+    replies: VecDeque<IoReply>,
     engine_wakes: Option<Duration>,
     game_wakes: Option<Duration>,
     /// Nothing tends its session but the game.
@@ -94,9 +98,12 @@ impl World {
                 return Some(Machine(index));
             };
             self.now = self.now.max(arrival);
-            if let Some(Delivery { from, to, bytes }) = self.internet.deliver() {
+            if let Some((to, delivery)) = self.internet.deliver() {
                 let computer = &mut self.computers[to.0];
-                computer.inbox.push_back((from, bytes));
+                match delivery {
+                    Delivery::Datagram(from, bytes) => computer.inbox.push_back((from, bytes)),
+                    Delivery::Reply(reply) => computer.replies.push_back(reply),
+                }
                 if !computer.polled {
                     return Some(to);
                 }
@@ -111,37 +118,6 @@ struct Shared(Arc<Mutex<World>>);
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, World> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Which of the simulated network's own servers a machine uses.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Servers {
-    /// Neither STUN nor TURN.
-    #[default]
-    None,
-    /// STUN alone.
-    Stun,
-    /// STUN and TURN.
-    Turn,
-    /// STUN, and TURN with a password that the server refuses.
-    TurnWithWrongPassword,
-}
-
-impl Servers {
-    fn list(self) -> ServerList {
-        let address = SocketAddr::from(turn_server::ADDRESS);
-        let password = match self {
-            Self::None => return ServerList::default(),
-            Self::Stun => None,
-            Self::Turn => Some(TurnServer::PASSWORD),
-            Self::TurnWithWrongPassword => Some("guess"),
-        };
-        ServerList {
-            stun: vec![address],
-            turn: password.map(|password| (address, turn_server::credentials(password))),
-        }
     }
 }
 
@@ -217,6 +193,7 @@ impl Network {
         world.computers.push(Computer {
             clock,
             inbox: VecDeque::new(),
+            replies: VecDeque::new(),
             engine_wakes: None,
             game_wakes: None,
             polled: false,
@@ -420,9 +397,28 @@ impl Network {
         *until = world.now.saturating_add(duration).max(*until);
     }
 
-    /// Lets no datagram reach or leave a machine from now on. It still reaches the room server.
+    /// Lets no datagram reach or leave a machine from now on. It still reaches the room server,
+    /// and the TURN server over TCP.
     pub fn block_udp(&mut self, machine: Machine) {
         self.world.lock().internet.lines[machine.0].blocks_udp = true;
+    }
+
+    /// Gives the TURN server a habit of some real one's, from now on.
+    pub fn add_turn_habit(&mut self, habit: TurnHabit) {
+        self.world.lock().internet.server.habits.push(habit);
+    }
+
+    /// The STUN and TURN server is down for so long, and has then forgotten every allocation.
+    pub fn restart_turn_server(&mut self, down_for: Duration) {
+        let world = &mut *self.world.lock();
+        world.internet.server.restart(world.now.saturating_add(down_for));
+        world.internet.reset_connections(world.now);
+    }
+
+    /// What the TURN server has done so far.
+    pub fn turn_usage(&self) -> TurnUsage {
+        let world = self.world.lock();
+        world.internet.server.usage(world.now)
     }
 
     /// Breaks the path from one machine to another for so long, in that direction only.
@@ -434,13 +430,17 @@ impl Network {
 
     /// Makes a machine's router forget all its flows, so that the machine gets new outside ports.
     pub fn rebind(&mut self, machine: Machine) {
-        self.world.lock().internet.topology.rebind(machine);
+        let internet = &mut self.world.lock().internet;
+        internet.topology.rebind(machine);
+        internet.break_connections(machine);
     }
 
     /// Gives a machine a new address behind another router or none, as when a laptop goes from
     /// Wi-Fi to a mobile network. Its session is not told.
     pub fn move_machine(&mut self, machine: Machine, router: Option<Router>) {
-        self.world.lock().internet.topology.move_machine(machine, router);
+        let internet = &mut self.world.lock().internet;
+        internet.topology.move_machine(machine, router);
+        internet.break_connections(machine);
     }
 
     pub(super) fn add_weather(
@@ -471,9 +471,12 @@ impl Network {
     pub fn kill(&mut self, machine: Machine) {
         self.installs[machine.0].endpoint = None;
         self.rooms.leave(machine);
-        let computer = &mut self.world.lock().computers[machine.0];
+        let world = &mut *self.world.lock();
+        world.internet.on_killed(machine);
+        let computer = &mut world.computers[machine.0];
         computer.life += 1;
         computer.inbox.clear();
+        computer.replies.clear();
         (computer.engine_wakes, computer.game_wakes, computer.polled) = (None, None, true);
     }
 
@@ -547,6 +550,28 @@ impl Driver for Virtual {
             let now = world.now;
             world.internet.send(now, self.machine, &datagram);
         }
+    }
+
+    fn request(&mut self, request: IoRequest) {
+        let Some(mut world) = self.world() else { return };
+        let (now, internet) = (world.now, &mut world.internet);
+        match request {
+            IoRequest::LookUp(host) => {
+                let outcome = servers::look_up(&host);
+                internet.reply(now + LOOK_UP_TIME, self.machine, IoReply::LookedUp(host, outcome));
+            }
+            IoRequest::Connect { stream, to, .. } => {
+                internet.connect(now, self.machine, stream, to)
+            }
+            IoRequest::Disconnect(stream) => internet.disconnect(self.machine, stream),
+            IoRequest::MapPort(_) | IoRequest::UnmapPort => {
+                unreachable!("no machine is told to map a port")
+            }
+        }
+    }
+
+    fn poll_reply(&mut self) -> Option<IoReply> {
+        self.world()?.computers[self.machine.0].replies.pop_front()
     }
 
     fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment> {

@@ -9,7 +9,7 @@ use super::profile::Uplink;
 use super::{Meter, Profile};
 use crate::io::plan::Plan;
 use crate::io::{OpenError, udp};
-use crate::net::{Address, Datagram};
+use crate::net::{Address, Datagram, IoReply, IoRequest};
 use crate::session::{Config, Driver, Session};
 use crate::sync::Ticket;
 use crate::time::{Moment, earliest};
@@ -112,6 +112,14 @@ impl Driver for Tapped {
                 Held { to, bytes: bytes.to_vec(), hop_limit },
             );
         }
+    }
+
+    fn request(&mut self, request: IoRequest) {
+        self.socket.request(request);
+    }
+
+    fn poll_reply(&mut self) -> Option<IoReply> {
+        self.socket.poll_reply()
     }
 
     fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment> {

@@ -3,25 +3,65 @@
 //! It is strict where a client could go wrong unnoticed: nonces go stale, and allocations,
 //! permissions and channels all lapse on time.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::time::Duration;
 
-use stun_rs::attributes::stun::{ErrorCode, MessageIntegrity, Nonce, Realm};
+use stun_rs::attributes::stun::{
+    AlternateServer, ErrorCode, MessageIntegrity, Nonce, Realm, UserName,
+};
 use stun_rs::attributes::turn::{ChannelNumber, Data, LifeTime, XorPeerAddress, XorRelayedAddress};
 use stun_rs::methods::{ALLOCATE, CHANNEL_BIND, DATA, REFRESH, SEND};
-use stun_rs::{MessageClass, StunAttribute, StunMessage};
+use stun_rs::{MessageClass, StunAttribute, StunMessage, TransactionId};
 
-use crate::net::servers::turn::Credentials;
-use crate::net::servers::{channels, stun};
+use crate::net::servers::{Credentials, channels, stun};
 
 pub(super) const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(198, 19, 0, 1), 3478);
+/// Where [`TurnHabit::Redirects`] sends its clients.
+const OTHER_PORT: u16 = 3479;
 const REALM: &str = "simulation";
+const FIRST_USER: &str = "player";
 const ALLOCATION_LIFETIME: Duration = Duration::from_secs(600);
 const PERMISSION_LIFETIME: Duration = Duration::from_secs(300);
 const NONCE_LIFETIME_SECONDS: u64 = 400;
 
+/// A way in which some real TURN server differs from the simulator's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TurnHabit {
+    /// It answers 401 to a channel for this peer, as pion's does for one that it forbids.
+    Forbids(Ipv4Addr),
+    /// It does not answer a client for which it has no allocation, as pion's does not.
+    IgnoresStrangers,
+    /// With so many permissions it answers 508 even to a refresh, as eturnal does with ten.
+    LimitsPermissions(usize),
+    /// It sends whoever asks for an allocation on to another port.
+    Redirects,
+    /// It sends whoever asks for an allocation back and forth between two ports.
+    RedirectsForEver,
+    /// From this time on it refuses the user name that machines start with. Any other works, with
+    /// [`Servers::PASSWORD`](super::Servers::PASSWORD).
+    ExpiresCredentials(Duration),
+    /// It answers 441 to any other user than the one who made the allocation, as RFC 8656 asks.
+    HoldsToTheUser,
+}
+
+/// What the simulator's TURN server has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TurnUsage {
+    /// Allocations that it has made.
+    pub allocations: usize,
+    /// Those of them that it still holds.
+    pub held: usize,
+    /// Permissions that it has granted, not counting refreshes.
+    pub permissions: usize,
+    /// Channels that it has refused.
+    pub refusals: usize,
+}
+
 pub(super) fn credentials(password: &str) -> Credentials {
-    Credentials { user: "player".into(), password: password.into() }
+    Credentials { user: FIRST_USER.into(), password: password.into() }
 }
 
 /// A channel, and with it a permission for its address, which lapses first.
@@ -31,77 +71,119 @@ struct Binding {
     expires: Duration,
 }
 
+/// The other end of one of the server's sockets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Party {
+    /// It sends to this port of the server's.
+    Udp(SocketAddrV4, u16),
+    Stream(usize),
+}
+
 struct Allocation {
-    client: SocketAddrV4,
+    client: Party,
+    user: String,
+    /// A repeat of this request gets the same answer.
+    made_by: TransactionId,
     port: u16,
     expires: Duration,
     bindings: Vec<Binding>,
 }
 
-/// A datagram from one of the server's ports.
 pub(super) struct Reply {
-    pub port: u16,
-    pub to: SocketAddrV4,
+    pub to: Party,
     pub bytes: Vec<u8>,
 }
 
 #[derive(Default)]
 pub(super) struct TurnServer {
+    pub habits: Vec<TurnHabit>,
     allocations: Vec<Allocation>,
-    allocated: u16,
+    usage: TurnUsage,
+    down_until: Duration,
 }
+
+/// An error code, or none for silence.
+type Refusal = Option<u16>;
 
 impl TurnServer {
     /// The password that it accepts.
     pub const PASSWORD: &str = "secret";
 
-    pub fn on_datagram(
-        &mut self,
-        now: Duration,
-        from: SocketAddrV4,
-        port: u16,
-        datagram: &[u8],
-    ) -> Option<Reply> {
+    pub fn usage(&self, now: Duration) -> TurnUsage {
+        let held = self.allocations.iter().filter(|allocation| allocation.expires > now).count();
+        TurnUsage { held, ..self.usage }
+    }
+
+    pub fn restart(&mut self, up_at: Duration) {
+        self.allocations.clear();
+        self.down_until = up_at;
+    }
+
+    pub fn is_up(&self, now: Duration) -> bool {
+        now >= self.down_until
+    }
+
+    pub fn on_closed(&mut self, stream: usize) {
+        self.allocations.retain(|allocation| allocation.client != Party::Stream(stream));
+    }
+
+    pub fn on_message(&mut self, now: Duration, from: Party, bytes: &[u8]) -> Option<Reply> {
+        if !self.is_up(now) {
+            return None;
+        }
         self.allocations.retain(|allocation| allocation.expires > now);
-        self.allocations
-            .iter_mut()
-            .for_each(|allocation| allocation.bindings.retain(|binding| binding.expires > now));
-        let answer = |bytes| Reply { port: ADDRESS.port(), to: from, bytes };
-        if port != ADDRESS.port() {
-            return self
-                .allocations
-                .iter()
-                .find(|allocation| allocation.port == port)?
-                .to_client(from, datagram);
-        } else if let Some(bytes) = stun::answer_binding(datagram, from.into(), []) {
-            return Some(answer(bytes));
+        for allocation in &mut self.allocations {
+            allocation.bindings.retain(|binding| binding.expires > now);
+        }
+        if let Party::Udp(sender, port) = from {
+            if ![ADDRESS.port(), OTHER_PORT].contains(&port) {
+                return self
+                    .allocations
+                    .iter()
+                    .find(|it| it.port == port)?
+                    .to_client(sender, bytes);
+            } else if let Some(bytes) = stun::answer_binding(bytes, sender.into(), []) {
+                return Some(Reply { to: from, bytes });
+            }
+        } else if channels::length_on_stream(*bytes.first_chunk()?) != Some(bytes.len()) {
+            return None;
         }
         let allocation = self.allocations.iter().find(|allocation| allocation.client == from);
-        if let Some((number, payload)) = channels::unframe(datagram) {
+        if let Some((number, payload)) = channels::unframe(bytes) {
             let peer = allocation?.bindings.iter().find(|binding| binding.number == number)?.peer;
             return allocation?.to_peer(peer, payload);
         }
-        let message = stun::decode(datagram)?;
+        let message = stun::decode(bytes)?;
         if message.method() == SEND {
-            return allocation?
-                .to_peer(peer_of(&message)?, message.get::<Data>()?.as_data().ok()?.as_bytes());
+            let payload = message.get::<Data>()?.as_data().ok()?.as_bytes();
+            return allocation?.to_peer(peer_of(&message)?, payload);
         }
-        self.on_request(now, from, &message, datagram).map(answer)
+        Some(Reply { to: from, bytes: self.on_request(now, from, &message, bytes)? })
     }
 
     fn on_request(
         &mut self,
         now: Duration,
-        from: SocketAddrV4,
+        from: Party,
         request: &StunMessage,
-        datagram: &[u8],
+        bytes: &[u8],
     ) -> Option<Vec<u8>> {
-        let key = credentials(Self::PASSWORD).key(REALM)?;
-        let nonce = Nonce::new(format!("{}", now.as_secs() / NONCE_LIFETIME_SECONDS)).ok()?;
+        let user = request.get::<UserName>().and_then(|user| user.as_user_name().ok());
+        let user = user.map_or(FIRST_USER, UserName::as_str);
+        let key = Credentials { user: user.into(), password: Self::PASSWORD.into() }.key(REALM)?;
+        let nonce =
+            format!("{}-{}", self.down_until.as_millis(), now.as_secs() / NONCE_LIFETIME_SECONDS);
+        let nonce = Nonce::new(nonce).ok()?;
+        let has_expired =
+            |habit: &TurnHabit| matches!(*habit, TurnHabit::ExpiresCredentials(at) if now >= at);
         let outcome = match request.get::<Nonce>().and_then(|given| given.as_nonce().ok()) {
-            _ if !stun::is_signed_with(datagram, &key) => Err(401),
-            given if given != Some(&nonce) => Err(438),
-            _ => self.grant(now, from, request),
+            _ if !stun::is_signed_with(bytes, &key) => Err(Some(401)),
+            given if given != Some(&nonce) => Err(Some(438)),
+            _ if user == FIRST_USER && self.habits.iter().any(has_expired) => Err(Some(401)),
+            _ if request.method() == ALLOCATE => {
+                self.allocate(now, from, user, *request.transaction_id())
+            }
+            _ => self.grant(now, from, user, request),
         };
         let (class, attributes) = match outcome {
             Ok(granted) => (
@@ -109,78 +191,128 @@ impl TurnServer {
                 [granted, vec![MessageIntegrity::new(key).into()]].concat(),
             ),
             Err(code) => {
-                let code = ErrorCode::new(stun_rs::ErrorCode::new(code, "No").ok()?);
-                (
-                    MessageClass::ErrorResponse,
-                    vec![code.into(), Realm::new(REALM).ok()?.into(), nonce.into()],
-                )
+                let error = ErrorCode::new(stun_rs::ErrorCode::new(code?, "No").ok()?).into();
+                let more = match (code?, from) {
+                    (300, Party::Udp(_, port)) => {
+                        let other = if port == OTHER_PORT { ADDRESS.port() } else { OTHER_PORT };
+                        vec![AlternateServer::from(SocketAddr::from((*ADDRESS.ip(), other))).into()]
+                    }
+                    _ => vec![Realm::new(REALM).ok()?.into(), nonce.into()],
+                };
+                (MessageClass::ErrorResponse, [vec![error], more].concat())
             }
         };
         stun::encode(request.method(), class, *request.transaction_id(), attributes)
     }
 
+    fn allocate(
+        &mut self,
+        now: Duration,
+        client: Party,
+        user: &str,
+        id: TransactionId,
+    ) -> Result<Vec<StunAttribute>, Refusal> {
+        let is_at_first_port = matches!(client, Party::Udp(_, port) if port == ADDRESS.port());
+        if self.habits.contains(&TurnHabit::RedirectsForEver)
+            || self.habits.contains(&TurnHabit::Redirects) && is_at_first_port
+        {
+            return Err(Some(300));
+        }
+        let port = match self.allocations.iter().find(|allocation| allocation.client == client) {
+            Some(known) if known.made_by == id => known.port,
+            Some(_) => return Err(Some(437)),
+            None => {
+                self.usage.allocations += 1;
+                let (port, expires) =
+                    (self.usage.allocations as u16 | 0xc000, now + ALLOCATION_LIFETIME);
+                self.allocations.push(Allocation {
+                    client,
+                    user: user.into(),
+                    made_by: id,
+                    port,
+                    expires,
+                    bindings: Vec::new(),
+                });
+                port
+            }
+        };
+        Ok(vec![
+            XorRelayedAddress::from(SocketAddr::from((*ADDRESS.ip(), port))).into(),
+            lifetime(),
+        ])
+    }
+
     fn grant(
         &mut self,
         now: Duration,
-        client: SocketAddrV4,
+        client: Party,
+        user: &str,
         request: &StunMessage,
-    ) -> Result<Vec<StunAttribute>, u16> {
-        let lifetime = LifeTime::new(ALLOCATION_LIFETIME.as_secs() as u32).into();
-        let known = self.allocations.iter().any(|allocation| allocation.client == client);
-        if request.method() == ALLOCATE && !known {
-            self.allocated = self.allocated.wrapping_add(1);
-            let (port, expires) = (self.allocated | 0xc000, now + ALLOCATION_LIFETIME);
-            self.allocations.push(Allocation { client, port, expires, bindings: Vec::new() });
+    ) -> Result<Vec<StunAttribute>, Refusal> {
+        let mismatch = Some(437).filter(|_| !self.habits.contains(&TurnHabit::IgnoresStrangers));
+        let allocation =
+            self.allocations.iter_mut().find(|it| it.client == client).ok_or(mismatch)?;
+        if allocation.user != user && self.habits.contains(&TurnHabit::HoldsToTheUser) {
+            return Err(Some(441));
         }
-        let allocation = self
-            .allocations
-            .iter_mut()
-            .find(|allocation| allocation.client == client)
-            .ok_or(437u16)?;
         match request.method() {
-            ALLOCATE => Ok(vec![
-                XorRelayedAddress::from(SocketAddr::from((*ADDRESS.ip(), allocation.port))).into(),
-                lifetime,
-            ]),
             REFRESH => {
                 let asked = request.get::<LifeTime>().and_then(|asked| asked.as_life_time().ok());
                 let releases = asked.is_some_and(|asked| asked.as_u32() == 0);
                 allocation.expires = if releases { now } else { now + ALLOCATION_LIFETIME };
-                Ok(vec![lifetime])
+                Ok(vec![lifetime()])
             }
             CHANNEL_BIND => {
-                let number = request
-                    .get::<ChannelNumber>()
-                    .and_then(|number| number.as_channel_number().ok());
-                let (number, peer) =
-                    number.map(ChannelNumber::number).zip(peer_of(request)).ok_or(400u16)?;
-                if allocation
-                    .bindings
-                    .iter()
-                    .any(|old| (old.number == number) != (old.peer == peer))
-                {
-                    return Err(400);
-                }
-                allocation.bindings.retain(|old| old.number != number);
-                allocation.bindings.push(Binding {
-                    number,
-                    peer,
-                    expires: now + PERMISSION_LIFETIME,
-                });
-                Ok(Vec::new())
+                let before = allocation.permissions();
+                let outcome = allocation.bind(now, request, &self.habits);
+                self.usage.permissions += allocation.permissions() - before;
+                self.usage.refusals += usize::from(outcome.is_err());
+                outcome.map(|()| Vec::new()).map_err(Some)
             }
-            _ => Err(400),
+            _ => Err(Some(400)),
         }
     }
 }
 
 impl Allocation {
+    fn bind(
+        &mut self,
+        now: Duration,
+        request: &StunMessage,
+        habits: &[TurnHabit],
+    ) -> Result<(), u16> {
+        let number =
+            request.get::<ChannelNumber>().and_then(|number| number.as_channel_number().ok());
+        let (number, peer) =
+            number.map(ChannelNumber::number).zip(peer_of(request)).ok_or(400u16)?;
+        if self.bindings.iter().any(|old| (old.number == number) != (old.peer == peer)) {
+            return Err(400);
+        }
+        for &habit in habits {
+            match habit {
+                TurnHabit::Forbids(ip) if ip == *peer.ip() => return Err(401),
+                TurnHabit::LimitsPermissions(most) if self.permissions() >= most => {
+                    return Err(508);
+                }
+                _ => {}
+            }
+        }
+        self.bindings.retain(|old| old.number != number);
+        self.bindings.push(Binding { number, peer, expires: now + PERMISSION_LIFETIME });
+        Ok(())
+    }
+
+    fn permissions(&self) -> usize {
+        self.bindings.iter().map(|binding| binding.peer.ip()).collect::<BTreeSet<_>>().len()
+    }
+
     fn permits(&self, peer: SocketAddrV4) -> Option<()> {
         self.bindings.iter().find(|binding| binding.peer.ip() == peer.ip()).map(drop)
     }
 
     fn to_peer(&self, peer: SocketAddrV4, payload: &[u8]) -> Option<Reply> {
-        self.permits(peer).map(|()| Reply { port: self.port, to: peer, bytes: payload.to_vec() })
+        self.permits(peer)
+            .map(|()| Reply { to: Party::Udp(peer, self.port), bytes: payload.to_vec() })
     }
 
     fn to_client(&self, peer: SocketAddrV4, payload: &[u8]) -> Option<Reply> {
@@ -196,8 +328,12 @@ impl Allocation {
                 bytes = stun::encode(DATA, MessageClass::Indication, [0; 12].into(), attributes)?;
             }
         }
-        Some(Reply { port: ADDRESS.port(), to: self.client, bytes })
+        Some(Reply { to: self.client, bytes })
     }
+}
+
+fn lifetime() -> StunAttribute {
+    LifeTime::new(ALLOCATION_LIFETIME.as_secs() as u32).into()
 }
 
 fn peer_of(message: &StunMessage) -> Option<SocketAddrV4> {

@@ -167,7 +167,7 @@ def udp_blocked(binary):
     with Lab(binary, PORT, PORT) as lab:
         lab.natlab("block-udp", 2)
         lab.host(ALL_SERVERS)
-        return refusal(lab.join(2, ALL_SERVERS), "joiner's side", "blocks UDP")
+        return refusal(lab.join(2, ROOMS + STUN), "joiner's side", "blocks UDP")
 
 
 def wrong_room_code(binary):
@@ -215,7 +215,8 @@ def doctor_on_trouble(binary):
             examine(lab, STUN + closed_port, 1, problems=["room-server"], by_room_code="fails"),
         ]
         lab.natlab("block-udp", 1)
-        took += [examine(lab, ALL_SERVERS, 1, problems=["udp-blocked"], by_room_code="fails")]
+        took += [examine(lab, ALL_SERVERS, 1, problems=["udp-blocked"], by_room_code="works")]
+        took += [examine(lab, ROOMS + STUN, 1, problems=["udp-blocked"], by_room_code="fails")]
         return f"each named, in {max(took):.1f} s at most"
 
 

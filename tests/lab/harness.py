@@ -105,9 +105,9 @@ class Lab:
     def __enter__(self):
         try:
             self.natlab("up", *self._arguments)
-            self.server = self.start("pub", "serve", "--listen", SERVE)
+            self.server = self.start("pub", "serve", "--listen", ":3536")
             deadline = time.monotonic() + PATIENCE
-            while not self.natlab("exec", "pub", "ss", "-Hltn", f"src {SERVE}"):
+            while not self.natlab("exec", "pub", "ss", "-Hltn", "sport = :3536"):
                 require(time.monotonic() < deadline, self.server.last_words())
                 time.sleep(0.05)
         except BaseException:
@@ -128,6 +128,10 @@ class Lab:
         )
         require(done.returncode == 0, f"natlab.sh {arguments[0]}: {done.stderr.strip()}")
         return done.stdout
+
+    def trust_coturn(self):
+        """Programs that start from now on accept coturn's certificate."""
+        self._env["SSL_CERT_FILE"] = self.natlab("certificate").strip()
 
     def start(self, node, *arguments):
         return self._run(node, self._binary, "--json", *arguments)

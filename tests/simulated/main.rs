@@ -31,4 +31,5 @@ mod strangers;
 mod survivors;
 mod table;
 mod ties;
+mod turn_servers;
 mod turns;

@@ -22,12 +22,12 @@ fn can_punch(pair: [Option<NatKind>; 2]) -> bool {
         && pair.iter().all(|kind| matches!(kind, Some(Symmetric | PortRestricted))))
 }
 
-fn code() -> RoomCode {
+pub fn code() -> RoomCode {
     "k7qx2m".parse().unwrap()
 }
 
 impl Table {
-    fn router(&mut self, kind: NatKind) -> Option<Router> {
+    pub fn router(&mut self, kind: NatKind) -> Option<Router> {
         Some(self.network.add_router(Nat::new(kind), None))
     }
 
@@ -52,7 +52,7 @@ impl Table {
         self.run_until(|table| table[player].phase() == Phase::Lobby);
     }
 
-    fn route(&self, from: usize, to: u8) -> Route {
+    pub fn route(&self, from: usize, to: u8) -> Route {
         self[from]
             .stats()
             .links
@@ -63,7 +63,7 @@ impl Table {
     }
 
     /// The longest that the first player goes without a tick in the next ten seconds.
-    fn longest_stall(&mut self) -> f64 {
+    pub fn longest_stall(&mut self) -> f64 {
         let (mut tick, mut still, mut longest) = (self[0].stats().tick, 0.0, 0.0f64);
         for _ in 0..200 {
             self.run(0.05);
@@ -78,13 +78,13 @@ impl Table {
     }
 
     #[track_caller]
-    fn assert_all_finish(&mut self) {
+    pub fn assert_all_finish(&mut self) {
         self.finish();
         self.assert_agreed();
         assert_eq!(self[0].lobby().unwrap().members().len(), self.players.len());
     }
 
-    fn network_events(&self, player: usize) -> Vec<NetworkEvent> {
+    pub fn network_events(&self, player: usize) -> Vec<NetworkEvent> {
         self.players[player].find(|event| {
             if let Event::Network(event) = event { Some(event.clone()) } else { None }
         })
@@ -347,7 +347,7 @@ fn a_network_that_blocks_udp_is_named_as_the_cause() {
     let mut table = Table::empty("broadband", 1);
     table.enter_room(None, Servers::Turn, 2);
     let machine = table.network.add_machine();
-    table.network.set_servers(machine, Servers::Turn);
+    table.network.set_servers(machine, Servers::TurnOverUdp);
     table.network.block_udp(machine);
     let session = table.network.join_room(machine, code(), config()).unwrap();
     table.seat(machine, session);

@@ -268,9 +268,13 @@ pub struct Servers {
     /// A STUN server, which shows a peer behind a NAT its public address; repeatable
     #[arg(long, value_name = "ADDR")]
     pub stun: Vec<String>,
-    /// A TURN server, which relays when nothing else gets through
+    /// A TURN server, which relays when nothing else gets through; repeatable. ADDR may be a URI,
+    /// such as turns:example.org:443
     #[arg(long, value_name = "USER:PASS@ADDR", value_parser = turn_account)]
-    pub turn: Option<TurnAccount>,
+    pub turn: Vec<TurnAccount>,
+    /// Ask the router to forward the port, by PCP, NAT-PMP or UPnP
+    #[arg(long)]
+    pub map_port: bool,
     /// A room server, such as ws://example.org:3536, for room codes
     #[arg(long, value_name = "URL")]
     pub rooms: Option<String>,
@@ -282,7 +286,7 @@ impl Servers {
             .rooms
             .iter()
             .fold(self.stun.iter().fold(config, Config::stun_server), Config::room_server);
-        self.turn.iter().fold(config, |config, turn| {
+        self.turn.iter().fold(config.map_port(self.map_port), |config, turn| {
             config.turn_server(&turn.address, &turn.user, &turn.password)
         })
     }

@@ -31,7 +31,7 @@ pub fn run(Doctor { listen, servers }: &Doctor, output: Output) -> ExitCode {
     };
     output.print_json(&diagnosis);
     output.say(&diagnosis.to_string());
-    if servers.stun.is_empty() && servers.turn.is_none() {
+    if servers.stun.is_empty() && servers.turn.is_empty() {
         output.say(&format!("\n{NEEDS_A_SERVER}"));
     }
     if diagnosis.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use quickmarch::sim::{Log, Pilot, Report, Tap};
-use quickmarch::{Config, Diagnosis, Event, Payload, Recording, Session};
+use quickmarch::{Config, Diagnosis, Event, JoinError, Payload, Recording, Session, SessionError};
 use skirmish::{BotMatch, Order};
 
 use crate::files::Files;
@@ -56,7 +56,7 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
 
     let screen = Screen::new(output.term(), 2);
     let guest_is_done = AtomicBool::new(false);
-    let logs = std::thread::scope(|scope| {
+    let [host_log, guest_log] = std::thread::scope(|scope| {
         let host = scope.spawn(|| {
             fly(host, &host_tap, View::new(&screen, 0), Extras::default(), || {
                 guest_is_done.load(Ordering::Relaxed)
@@ -66,7 +66,7 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
         guest_is_done.store(true, Ordering::Relaxed);
         [host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), guest_log]
     });
-    Ok(Report::new(&logs))
+    Ok(Report::new(&[host_log?, guest_log?]))
 }
 
 pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
@@ -86,7 +86,7 @@ pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
     let herald =
         args.lan.then(|| Herald::new(&session, args.player.password.is_some())).transpose()?;
     output.say(&format!("listening on {}", address_of(&session)));
-    Ok(fly_alone(session, &tap, output, Extras { herald, ..extras }))
+    fly_alone(session, &tap, output, Extras { herald, ..extras })
 }
 
 pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
@@ -94,7 +94,7 @@ pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
     let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let config = args.player.apply(skirmish()).spectate(args.spectate);
-    Ok(fly_alone(tap.join(&args.host, args.listen.as_deref(), config)?, &tap, output, extras))
+    fly_alone(tap.join(&args.host, args.listen.as_deref(), config)?, &tap, output, extras)
 }
 
 pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
@@ -108,7 +108,7 @@ pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
     }
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let session = tap.rejoin(&ticket, args.listen.as_deref(), args.player.apply(skirmish()))?;
-    Ok(fly_alone(session, &tap, output, extras))
+    fly_alone(session, &tap, output, extras)
 }
 
 /// What a peer keeps up to date as it plays.
@@ -132,22 +132,28 @@ fn address_of(session: &Session<Order>) -> String {
     session.local_address().map(|address| address.to_string()).unwrap_or_default()
 }
 
-fn fly_alone(session: Session<Order>, tap: &Tap, output: Output, extras: Extras) -> Report {
-    Report::new(&[fly(session, tap, View::new(&Screen::new(output.term(), 1), 0), extras, || {
-        false
-    })])
+fn fly_alone(
+    session: Session<Order>,
+    tap: &Tap,
+    output: Output,
+    extras: Extras,
+) -> Result<Report, Refusal> {
+    let screen = Screen::new(output.term(), 1);
+    Ok(Report::new(&[fly(session, tap, View::new(&screen, 0), extras, || false)?]))
 }
 
-/// Plays one match to its end. The lobby is given up once it is `hopeless`.
+/// Plays one match to its end. The lobby is given up once it is `hopeless`. An error is a host's
+/// name that is unknown, which counts as bad input.
 fn fly(
     session: Session<Order>,
     tap: &Tap,
     mut view: View,
     Extras { mut herald, ticket, mut files, recording }: Extras,
     hopeless: impl Fn() -> bool,
-) -> Log {
+) -> Result<Log, JoinError> {
     let (mut pilot, opened) =
         (Pilot::new(session, BotMatch::default(), None, tap.meter()), Instant::now());
+    let mut bad_address = None;
     recording.into_iter().for_each(|recording| pilot.record(recording));
     while !pilot.is_done() {
         if IS_INTERRUPTED.load(Ordering::Relaxed) {
@@ -169,6 +175,9 @@ fn fly(
                     .and_then(|files| files.store(Some(report)))
                     .inspect(|line| view.say(line));
             }
+            (Event::Ended(SessionError::Join(error @ JoinError::Lookup { .. })), _) => {
+                bad_address = Some(error.clone());
+            }
             _ => view.on_event(event),
         });
         let reason = view
@@ -182,5 +191,5 @@ fn fly(
     files.and_then(|files| files.store(None)).inspect(|line| view.say(line));
     let (session, log) = pilot.into_parts();
     session.close();
-    log
+    bad_address.map_or(Ok(log), Err)
 }

@@ -12,6 +12,10 @@ pub struct Diagnosis {
     pub local: Vec<SocketAddr>,
     /// How the listening port looked to a STUN server.
     pub public: Option<SocketAddr>,
+    /// Where the router forwarded the listening port from, if it was asked to and did.
+    pub mapped: Option<SocketAddr>,
+    /// Whether the TURN server gave its relay over TCP or TLS, and not over UDP.
+    pub turn_over_tcp: bool,
     /// What stands between this machine and the servers.
     pub nat: Nat,
     /// Whether players elsewhere can join at the public address.
@@ -48,7 +52,7 @@ pub enum Nat {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Outlook {
-    /// For all players who can use UDP.
+    /// For all players who can use UDP, or who have a TURN server.
     Works,
     /// That depends on each player's own NAT.
     SomePlayers,
@@ -63,7 +67,7 @@ pub enum Outlook {
 #[serde(tag = "kind", rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Problem {
-    /// No STUN or TURN server answered.
+    /// No STUN or TURN server answered over UDP.
     UdpBlocked,
     /// This server did not answer, though another did.
     #[non_exhaustive]
@@ -88,6 +92,26 @@ pub enum Problem {
     /// The room server cannot be reached.
     #[non_exhaustive]
     RoomServer {
+        /// What went wrong.
+        reason: String,
+    },
+    /// A STUN or TURN server's name cannot be looked up.
+    #[non_exhaustive]
+    ServerName {
+        /// The name.
+        name: String,
+    },
+    /// No TCP or TLS connection to the TURN server could be made.
+    #[non_exhaustive]
+    TurnUnreachable {
+        /// The server.
+        server: SocketAddr,
+        /// What went wrong.
+        reason: String,
+    },
+    /// The router was asked to forward the port, and does not.
+    #[non_exhaustive]
+    PortMapping {
         /// What went wrong.
         reason: String,
     },

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use crate::net::NetworkEvent;
 use crate::net::servers::turn::Allocation;
 
 /// How a socket of ours looked from one place.
@@ -21,8 +22,16 @@ pub struct Visit {
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     pub local: Vec<SocketAddr>,
-    /// The STUN and TURN servers that were named.
+    /// The STUN and TURN servers that were asked over UDP.
     pub servers: Vec<SocketAddr>,
+    /// The names that gave no address in time.
+    pub unresolved: Vec<String>,
+    /// What a session would have been told.
+    pub events: Vec<NetworkEvent>,
+    /// Where the router forwards the listening port from.
+    pub mapped: Option<SocketAddr>,
+    /// How TURN went, if UDP did not serve for it.
+    pub over_tcp: Option<Allocation>,
     /// The servers that the listening port has sent to.
     pub contacted: Vec<SocketAddr>,
     /// Of the listening port.

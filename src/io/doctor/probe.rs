@@ -8,7 +8,7 @@ use stun_rs::attributes::discovery::{ChangeRequest, ChangeRequestFlags, OtherAdd
 use stun_rs::methods::BINDING;
 
 use super::evidence::{Sighting, Visit};
-use crate::io::socket::UdpDriver;
+use crate::io::udp_driver::UdpDriver;
 use crate::net::Datagram;
 use crate::net::servers::stun::{self, Step, Transaction};
 use crate::session::Driver;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::evidence::{Evidence, Sighting, Visit};
 use super::probe::{PATIENCE, Probe};
-use crate::net::servers::turn::{Allocation, Turn};
+use crate::net::servers::turn::{Allocation, TurnClient};
 use crate::time::{Moment, millis};
 
 const REPEAT: Duration = millis(400);
@@ -18,7 +18,8 @@ const REPEAT: Duration = millis(400);
 pub type Token = [u8; 8];
 
 pub struct RelayTest {
-    turn: Turn,
+    server: SocketAddr,
+    turn: TurnClient,
     token: Token,
     next_round: Moment,
     /// Counted from the start, and afresh from the allocation.
@@ -31,8 +32,9 @@ pub struct RelayTest {
 }
 
 impl RelayTest {
-    pub fn new(now: Moment, turn: Turn, token: Token) -> Self {
+    pub fn new(now: Moment, server: SocketAddr, turn: TurnClient, token: Token) -> Self {
         Self {
+            server,
             turn,
             token,
             next_round: now,
@@ -48,14 +50,14 @@ impl RelayTest {
         let may_learn_more = match self.turn.allocation() {
             Allocation::Pending => true,
             Allocation::Ready(_) => !self.echoed || self.visited != Some(true),
-            Allocation::WrongCredentials | Allocation::Failed(_) => false,
+            Allocation::Failed(_) => false,
         };
         may_learn_more && now < self.gives_up_at
     }
 
     /// `front` is the listening port's public address.
     pub fn poll(&mut self, now: Moment, side: &mut Probe, front: Option<SocketAddr>) {
-        let server = self.turn.server;
+        let server = self.server;
         self.turn.poll(now, |request| side.send(server, request));
         let Allocation::Ready(relay) = self.turn.allocation() else { return };
         if self.relay.replace(relay).is_none() {
@@ -70,18 +72,16 @@ impl RelayTest {
         let own = self.seen_as.or(by_server.map(|sighting| sighting.seen_as));
         side.send(relay, &self.token);
         for peer in own.into_iter().chain(front) {
-            let mut wrapped = Vec::new();
-            if self.turn.wrap(now, peer, &self.token, &mut wrapped).is_some() {
-                side.send(server, &wrapped);
+            if self.turn.relay(now, peer, &self.token, |bytes| side.send(server, bytes)).is_some() {
                 self.visited = self.visited.or((Some(peer) == front).then_some(false));
             }
         }
     }
 
     pub fn on_side_datagram(&mut self, now: Moment, from: SocketAddr, datagram: &[u8]) {
-        if from == self.turn.server {
+        if from == self.server {
             let mut payload = Vec::new();
-            let peer = self.turn.on_datagram(now, datagram, &mut payload);
+            let peer = self.turn.on_message(now, datagram, &mut payload);
             self.seen_as = peer.filter(|_| payload == self.token).or(self.seen_as);
         } else {
             self.echoed |= self.is_ours(from, datagram);
@@ -108,7 +108,7 @@ impl RelayTest {
             let visited = self.visited.filter(|&arrived| arrived || self.echoed);
             evidence.visits.extend(visited.map(|arrived| Visit { from, arrived }));
         }
-        let server = self.turn.server;
+        let server = self.server;
         if let Some(release) = self.turn.release(now) {
             side.send(server, &release);
         }

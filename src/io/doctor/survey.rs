@@ -13,16 +13,16 @@ use rand_chacha::ChaCha20Rng;
 use super::evidence::Evidence;
 use super::probe::{Answer, Probe, Socket};
 use super::relay::RelayTest;
+use super::scout::Responders;
 use crate::limits::MAX_DATAGRAM_BYTES;
-use crate::net::servers::turn::Turn;
-use crate::net::{Candidate, ServerList};
+use crate::net::Candidate;
+use crate::net::servers::turn::TurnClient;
 use crate::time::Moment;
 
 /// A flood must not keep us from the time limit.
 const DATAGRAMS_PER_STEP: usize = 64;
 
 pub struct Survey {
-    servers: Vec<SocketAddr>,
     front: Probe,
     side: Probe,
     relay: Option<RelayTest>,
@@ -34,7 +34,7 @@ impl Survey {
         now: Moment,
         front: Socket,
         side: Socket,
-        ServerList { stun, turn }: ServerList,
+        Responders { stun, turn }: Responders,
         mut rng: ChaCha20Rng,
     ) -> Self {
         let (mut front, mut side) = (Probe::new(front), Probe::new(side));
@@ -47,10 +47,11 @@ impl Survey {
             front.ask(now, server, &mut rng);
         }
         let relay = turn.map(|(server, credentials)| {
-            let turn = Turn::new(now, server, credentials, ChaCha20Rng::from_rng(&mut rng));
-            RelayTest::new(now, turn, rng.random())
+            let turn =
+                TurnClient::new(now, server.into(), credentials, ChaCha20Rng::from_rng(&mut rng));
+            RelayTest::new(now, server, turn, rng.random())
         });
-        Self { servers: side.contacted.clone(), front, side, relay, rng }
+        Self { front, side, relay, rng }
     }
 
     /// Reads what has come and sends what is due. Returns whether there is more to wait for.
@@ -98,15 +99,13 @@ impl Survey {
         }
     }
 
-    pub fn finish(mut self, now: Moment, local: Vec<SocketAddr>) -> Evidence {
+    pub fn finish(mut self, now: Moment, known: Evidence) -> Evidence {
         let mut evidence = Evidence {
-            local,
-            servers: self.servers,
             contacted: self.front.contacted,
             front: self.front.sightings,
             side: self.side.sightings.clone(),
             visits: self.front.visits,
-            ..Evidence::default()
+            ..known
         };
         if let Some(relay) = self.relay {
             relay.finish(now, &mut self.side, &mut evidence);

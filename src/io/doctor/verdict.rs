@@ -1,10 +1,11 @@
 //! From the evidence to a diagnosis, and no further than the evidence goes.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use super::diagnosis::{Diagnosis, Nat, Outlook, Problem};
 use super::evidence::{Evidence, Sighting};
-use crate::net::servers::turn::Allocation;
+use crate::net::servers::turn::{Allocation, Refusal};
+use crate::net::{NetworkEvent, is_public};
 
 /// Whom the listening port lets in, of those that it has not sent to. `None` is untested.
 #[derive(Clone, Copy)]
@@ -22,15 +23,27 @@ pub fn judge(evidence: Evidence) -> Diagnosis {
     // A server within our own network shows nothing of the way out of it.
     let seen_from_outside =
         sightings(&evidence).next().is_some_and(|sighting| is_public(sighting.seen_as.ip()));
+    let relay_over_tcp = match evidence.over_tcp {
+        Some(Allocation::Ready(relay)) => Some(relay),
+        _ => None,
+    };
+    // A server that sees another address shows a second NAT beyond the router.
+    let is_forwarded = evidence.mapped.is_some_and(|mapped| {
+        sightings(&evidence).all(|it| it.seen_as.is_ipv6() || it.seen_as.ip() == mapped.ip())
+    });
 
     let by_address = match filter.strangers {
         _ if blocked => Outlook::Fails,
+        None if is_forwarded => Outlook::Works,
         Some(false) => Outlook::Fails,
         Some(true) if seen_from_outside => Outlook::Works,
         _ => Outlook::Unknown,
     };
     let by_room_code = match nat {
-        _ if blocked || evidence.rooms != Some(Ok(())) => Outlook::Fails,
+        _ if evidence.rooms != Some(Ok(())) => Outlook::Fails,
+        _ if relay_over_tcp.is_some_and(|relay| is_public(relay.ip())) => Outlook::Works,
+        _ if blocked => Outlook::Fails,
+        _ if is_forwarded && by_address == Outlook::Works => Outlook::Works,
         _ if !seen_from_outside => Outlook::Unknown,
         _ if evidence.relay_works || by_address == Outlook::Works => Outlook::Works,
         Nat::Unknown => Outlook::Unknown,
@@ -42,7 +55,17 @@ pub fn judge(evidence: Evidence) -> Diagnosis {
             None => Outlook::Unknown,
         },
     };
-    Diagnosis { local: evidence.local, public, nat, by_address, by_room_code, problems }
+    let (mapped, turn_over_tcp) = (evidence.mapped, relay_over_tcp.is_some());
+    Diagnosis {
+        local: evidence.local,
+        public,
+        mapped,
+        turn_over_tcp,
+        nat,
+        by_address,
+        by_room_code,
+        problems,
+    }
 }
 
 fn sightings(evidence: &Evidence) -> impl Iterator<Item = &Sighting> {
@@ -105,9 +128,26 @@ fn problems(evidence: &Evidence) -> Vec<Problem> {
     if !problems.is_empty() && sightings(evidence).next().is_none() && turn_is_silent {
         problems = vec![Problem::UdpBlocked];
     }
-    problems.extend(match evidence.allocation {
-        Some(Allocation::WrongCredentials) => Some(Problem::TurnCredentials),
-        Some(Allocation::Failed(code)) => Some(Problem::TurnRefused { code }),
+    let mut names = evidence.unresolved.clone();
+    names.dedup();
+    problems.extend(names.into_iter().map(|name| Problem::ServerName { name }));
+    let has_relay = matches!(evidence.allocation.or(evidence.over_tcp), Some(Allocation::Ready(_)));
+    problems.extend(evidence.events.iter().cloned().filter_map(|event| match event {
+        NetworkEvent::TurnUnreachable { server, reason } if !has_relay => {
+            Some(Problem::TurnUnreachable { server, reason })
+        }
+        NetworkEvent::PortNotMapped { reason } => Some(Problem::PortMapping { reason }),
+        _ => None,
+    }));
+    let over_tcp = evidence.over_tcp.filter(|_| !has_relay);
+    problems.extend(match evidence.allocation.or(over_tcp) {
+        Some(Allocation::Failed(Refusal::Credentials)) => Some(Problem::TurnCredentials),
+        Some(Allocation::Failed(Refusal::Redirect(_))) => {
+            Some(Problem::TurnRefused { code: Some(300) })
+        }
+        Some(Allocation::Failed(Refusal::Other(code))) if code.is_some() || problems.is_empty() => {
+            Some(Problem::TurnRefused { code })
+        }
         Some(Allocation::Pending) if problems.is_empty() => {
             Some(Problem::TurnRefused { code: None })
         }
@@ -120,16 +160,6 @@ fn problems(evidence: &Evidence) -> Vec<Problem> {
         problems.push(Problem::RoomServer { reason: reason.clone() });
     }
     problems
-}
-
-pub fn is_public(ip: IpAddr) -> bool {
-    match ip {
-        IpAddr::V4(ip) => {
-            let is_a_carriers = matches!(ip.octets(), [100, 64..128, ..]); // RFC 6598
-            !(ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_a_carriers)
-        }
-        IpAddr::V6(ip) => !(ip.is_loopback() || ip.is_unique_local() || ip.is_unicast_link_local()),
-    }
 }
 
 #[cfg(test)]
@@ -234,6 +264,27 @@ mod tests {
         };
         assert_eq!(with_relay(true), (Works, vec![]));
         assert_eq!(with_relay(false), (SomePlayers, vec![Problem::RelayBlocked { relay }]));
+    }
+
+    #[test]
+    fn a_relay_over_tcp_lets_a_player_with_no_udp_host_by_room_code() {
+        let over_tcp = Some(Allocation::Ready(at("203.0.113.1:50000")));
+        let found = judge(Evidence { front: vec![], side: vec![], over_tcp, ..survey(&[]) });
+        assert_eq!(
+            (found.by_address, found.by_room_code, found.turn_over_tcp),
+            (Fails, Works, true)
+        );
+        assert_eq!(found.problems, [Problem::UdpBlocked]);
+    }
+
+    #[test]
+    fn the_routers_word_counts_unless_a_server_shows_otherwise() {
+        let by_address = |mapped, places| {
+            judge(Evidence { mapped: Some(at(mapped)), ..survey(places) }).by_address
+        };
+        assert_eq!(by_address("198.51.100.1:7000", &[]), Works);
+        assert_eq!(by_address("198.51.100.2:7000", &[]), Unknown);
+        assert_eq!(by_address("198.51.100.1:7000", &[(STRANGER, 1, false)]), Fails);
     }
 
     #[test]

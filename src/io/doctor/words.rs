@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::diagnosis::{Diagnosis, Nat, Outlook, Problem};
-use super::verdict::is_public;
+use crate::net::is_public;
 
 impl Display for Diagnosis {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -12,6 +12,9 @@ impl Display for Diagnosis {
         let public = self.public.map_or("unknown".into(), |public| public.to_string());
         writeln!(f, "Local addresses: {local}")?;
         writeln!(f, "Public address: {public}")?;
+        if let Some(mapped) = self.mapped {
+            writeln!(f, "Port mapping: the router forwards {mapped}")?;
+        }
         writeln!(f, "NAT: {}", self.nat)?;
         writeln!(f, "Hosting by address: {}", self.advice_by_address())?;
         write!(f, "Hosting by room code: {}", self.advice_by_room_code())?;
@@ -39,6 +42,9 @@ impl Diagnosis {
     fn advice_by_address(&self) -> String {
         let port = self.local.first().map(|local| format!("UDP port {}", local.port()));
         let port = port.unwrap_or("the game's UDP port".into());
+        if let (Outlook::Works, Some(mapped)) = (self.by_address, self.mapped) {
+            return format!("works with port mapping. Players join at {mapped}.");
+        }
         match (self.by_address, self.public) {
             (Outlook::Works, Some(public)) if self.nat == Nat::None => {
                 format!("works. Players join at {public}.")
@@ -62,6 +68,9 @@ impl Diagnosis {
     fn advice_by_room_code(&self) -> &'static str {
         let is_unreachable = |problem: &Problem| matches!(problem, Problem::RoomServer { .. });
         match self.by_room_code {
+            Outlook::Works if self.turn_over_tcp => {
+                "works. The TURN server is reached over TCP, which is slower when packets are lost."
+            }
             Outlook::Works => "works.",
             Outlook::SomePlayers if self.nat == Nat::Symmetric => {
                 "works only for players whose own NAT is open, and most are not. Set a working \
@@ -71,7 +80,9 @@ impl Diagnosis {
                 "works for most players, but not for those behind a symmetric NAT, as on many \
                  mobile networks. Set a working TURN server to let them in too."
             }
-            Outlook::Fails if self.is_blocked() => "will not work without UDP.",
+            Outlook::Fails if self.is_blocked() && !self.turn_over_tcp => {
+                "will not work without UDP, or a TURN server that takes TCP or TLS."
+            }
             Outlook::Fails if self.problems.iter().any(is_unreachable) => {
                 "will not work until the room server can be reached."
             }
@@ -101,8 +112,8 @@ impl Display for Problem {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::UdpBlocked => f.write_str(
-                "no STUN or TURN server answers, so this network probably blocks UDP; check the \
-                 servers' addresses, then allow UDP or use another network",
+                "no STUN or TURN server answers over UDP, so this network probably blocks it; check \
+                 the servers' addresses, and allow UDP if you can",
             ),
             Self::ServerSilent { server } => {
                 write!(f, "the server at {server} does not answer; check its address")
@@ -123,6 +134,9 @@ impl Display for Problem {
             Self::RoomServer { reason } => {
                 write!(f, "cannot reach the room server: {reason}; check its URL and that it runs")
             }
+            Self::ServerName { name } => write!(f, "cannot find the server {name:?}; check its spelling"),
+            Self::TurnUnreachable { server, reason } => write!(f, "cannot connect to the TURN server at {server}: {reason}"),
+            Self::PortMapping { reason } => write!(f, "the router forwards no port: {reason}"),
         }
     }
 }

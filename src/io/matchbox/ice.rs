@@ -1,50 +1,53 @@
 //! The STUN and TURN servers that the user has named, in the form that WebRTC takes.
 
-use std::net::{IpAddr, SocketAddr};
-
-use crate::io::{OpenError, bare_server};
+use crate::io::{OpenError, server_uri};
+use crate::net::servers::{Location, Protocol, Server};
 use crate::session::Outside;
-
-const DEFAULT_PORT: u16 = 3478;
 
 pub struct IceServers {
     pub urls: Vec<String>,
-    /// The TURN server's user name and password.
+    /// The TURN servers' user name and password.
     pub login: Option<(String, String)>,
 }
 
 impl IceServers {
     /// Checks each address, since matchbox panics on one that its WebRTC stack refuses.
     pub fn of(outside: &Outside) -> Result<Self, OpenError> {
-        let turn = outside.turn.iter().map(|(server, _)| server);
-        let stun = outside.stun.iter().chain(turn.clone()).map(|server| url("stun", server));
-        let urls = stun.chain(turn.map(|server| url("turn", server))).collect::<Result<_, _>>()?;
-        let login =
-            outside.turn.as_ref().map(|(_, login)| (login.user.clone(), login.password.clone()));
+        let (mut urls, mut login) = (Vec::new(), None);
+        for server in server_uri::servers(outside)? {
+            let invalid = |problem| OpenError::Address { text: server.uri.clone(), problem };
+            urls.extend(urls_of(&server).ok_or_else(|| invalid("WebRTC takes no such address"))?);
+            let own = server.credentials.as_ref().map(|it| (it.user.clone(), it.password.clone()));
+            if own.is_some_and(|own| *login.get_or_insert_with(|| own.clone()) != own) {
+                return Err(invalid(
+                    "over WebRTC, all TURN servers must take the same credentials",
+                ));
+            }
+        }
         Ok(Self { urls, login })
     }
 }
 
-fn url(scheme: &str, server: &str) -> Result<String, OpenError> {
-    let bare = bare_server(server);
-    let problem = "a STUN or TURN server is given as host or host:port, and spoken to over UDP";
-    let address = host_and_port(bare).ok_or(OpenError::Address { text: server.into(), problem })?;
-    Ok(format!("{scheme}:{address}"))
-}
-
-fn host_and_port(text: &str) -> Option<String> {
-    let ip = text.trim_matches(['[', ']']).parse::<IpAddr>();
-    if let Ok(address) = text.parse().or(ip.map(|ip| SocketAddr::new(ip, DEFAULT_PORT))) {
-        return (address.port() != 0 && !text.contains('%')).then(|| address.to_string());
-    }
-    let (name, port) = match text.split_once(':') {
-        Some((name, port)) => (name, port.parse().ok().filter(|&port| port != 0)?),
-        None => (text, DEFAULT_PORT),
-    };
+fn urls_of(server: &Server) -> Option<Vec<String>> {
     let is_label = |label: &str| {
         !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
     };
-    name.split('.').all(is_label).then(|| format!("{name}:{port}"))
+    let address = match &server.location {
+        Location::Address(address) => {
+            Some(address.to_string()).filter(|text| !text.contains('%'))?
+        }
+        Location::Name(host) if host.name.split('.').all(is_label) => {
+            format!("{}:{}", host.name, host.port)
+        }
+        Location::Name(_) => return None,
+    };
+    // A page waits for every URL before it makes an offer, so TCP is used only where it is asked for.
+    Some(match server.protocols[0] {
+        Protocol::Udp if server.credentials.is_none() => vec![format!("stun:{address}")],
+        Protocol::Udp => vec![format!("stun:{address}"), format!("turn:{address}")],
+        Protocol::Tcp => vec![format!("turn:{address}?transport=tcp")],
+        Protocol::Tls => vec![format!("turns:{address}?transport=tcp")],
+    })
 }
 
 #[cfg(test)]
@@ -65,6 +68,16 @@ mod tests {
             urls(config).unwrap(),
             ["stun:[2001:db8::1]:3478", "stun:turn:99", "turn:turn:99"]
         );
+    }
+
+    #[test]
+    fn a_providers_uris_pass_if_they_share_their_credentials() {
+        let config = Config::new("game", "1").turn_server("turn:a?transport=tcp", "user", "pw");
+        assert_eq!(
+            urls(config.clone().turn_server("turns:a:443", "user", "pw")).unwrap(),
+            ["turn:a:3478?transport=tcp", "turns:a:443?transport=tcp"]
+        );
+        assert_eq!(urls(config.turn_server("b", "other", "pw")), None);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use stun_rs::attributes::discovery::{
     ChangeRequest, ChangeRequestFlags, OtherAddress, ResponseOrigin,
@@ -20,6 +21,7 @@ use super::ports::UdpPort;
 use super::settings::{Settings, rate_limit};
 use super::source::Source;
 use crate::io::clock::Clock;
+use crate::io::socket::{Ends, Udp};
 use crate::limits::MAX_DATAGRAM_BYTES;
 use crate::net::servers::stun::{answer_binding, decode, encode, peek};
 use crate::time::{Moment, RateLimit};
@@ -51,7 +53,7 @@ impl Throttle {
     }
 }
 
-type Port = UdpPort<UdpSocket>;
+type Port = UdpPort<Udp<Arc<UdpSocket>>>;
 
 pub struct Responder {
     ports: [Port; 2],
@@ -62,7 +64,10 @@ pub struct Responder {
 impl Responder {
     pub fn new(ports: [UdpPort; 2], settings: &Settings) -> io::Result<Self> {
         let [first, second] = ports.map(|UdpPort { socket, address }| {
-            UdpSocket::from_std(socket).map(|socket| Port { socket, address })
+            io::Result::Ok(Port {
+                socket: Udp::new(Arc::new(UdpSocket::from_std(socket)?))?,
+                address,
+            })
         });
         let throttle = Throttle::new(settings);
         Ok(Self { ports: [first?, second?], public_ip: settings.public_ip, throttle })
@@ -70,19 +75,21 @@ impl Responder {
 
     pub async fn serve(mut self) -> Infallible {
         let clock = Clock::start();
-        let [mut first, mut second] = [[0; MAX_DATAGRAM_BYTES]; 2];
+        let mut request = Vec::new();
         loop {
-            let (asked, buffer, received) = tokio::select! {
-                received = self.ports[0].socket.recv_from(&mut first) => (0, &first, received),
-                received = self.ports[1].socket.recv_from(&mut second) => (1, &second, received),
+            let asked = tokio::select! {
+                () = self.ports[0].readable() => 0,
+                () = self.ports[1].readable() => 1,
             };
-            // An error concerns one datagram, such as an earlier reply that met a closed port.
-            if let Ok((length, from)) = received
-                && let Some((port, reply)) =
-                    self.answer(clock.now(), &buffer[..length], from, asked)
-            {
-                _ = port.socket.send_to(&reply, from).await;
+            let Some((bytes, ends)) = self.ports[asked].socket.receive() else { continue };
+            request.clear();
+            request.extend_from_slice(&bytes[..bytes.len().min(MAX_DATAGRAM_BYTES)]);
+            if let Some((port, reply)) = self.answer(clock.now(), &request, ends, asked) {
+                // A NAT lets the reply in only from the address that was asked.
+                _ = port.socket.send(&reply, ends);
             }
+            // A flood must not keep the rooms from being served.
+            tokio::task::coop::consume_budget().await;
         }
     }
 
@@ -91,12 +98,12 @@ impl Responder {
         &mut self,
         now: Moment,
         request: &[u8],
-        from: SocketAddr,
+        ends: Ends,
         asked: usize,
     ) -> Option<(&Port, Vec<u8>)> {
         let (kind, id) = peek(request)?;
         if kind != MessageType::new(BINDING, MessageClass::Request)
-            || !self.throttle.allows(now, from.into())
+            || !self.throttle.allows(now, ends.remote.into())
         {
             return None;
         }
@@ -110,34 +117,29 @@ impl Responder {
             return Some((asked, refuse_change(id)?));
         }
         let sender = if change.contains(ChangeRequestFlags::ChangePort) { other } else { asked };
-        let own_addresses = self.own_ip(from).map(|ip| {
+        let own_addresses = self.own_ip(ends).map(|ip| {
             [
                 ResponseOrigin::from(SocketAddr::new(ip, sender.address.port())).into(),
                 OtherAddress::from(SocketAddr::new(ip, other.address.port())).into(),
             ]
         });
-        Some((sender, answer_binding(request, from, own_addresses.into_iter().flatten())?))
+        Some((sender, answer_binding(request, ends.remote, own_addresses.into_iter().flatten())?))
     }
 
-    /// Our address, as `client` sees it.
-    fn own_ip(&self, client: SocketAddr) -> Option<IpAddr> {
-        let is_v4 = client.ip().to_canonical().is_ipv4();
-        let bound = self.ports[0].address.ip();
-        match self.public_ip {
-            Some(ip) if ip.is_ipv4() == is_v4 => Some(ip),
-            _ if !bound.is_unspecified() => Some(bound.to_canonical()),
-            _ => source_towards(client).ok(),
-        }
+    /// Our address, as the client sees it.
+    fn own_ip(&self, ends: Ends) -> Option<IpAddr> {
+        let is_v4 = ends.remote.ip().to_canonical().is_ipv4();
+        self.public_ip.filter(|ip| ip.is_ipv4() == is_v4).or(ends.local.map(|ip| ip.to_canonical()))
     }
 }
 
-/// Asks the routing table. Connecting a UDP socket sends nothing.
-fn source_towards(mut client: SocketAddr) -> io::Result<IpAddr> {
-    client.set_ip(client.ip().to_canonical());
-    let any = if client.is_ipv4() { IpAddr::from([0u8; 4]) } else { IpAddr::from([0u8; 16]) };
-    let probe = std::net::UdpSocket::bind((any, 0))?;
-    probe.connect(client)?;
-    Ok(probe.local_addr()?.ip())
+impl Port {
+    async fn readable(&self) {
+        if !self.socket.has_backlog() {
+            // It fails only when the runtime is shutting down.
+            _ = self.socket.socket.readable().await;
+        }
+    }
 }
 
 /// The answer of a server that has no other address (RFC 5780, section 6).

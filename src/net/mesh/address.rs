@@ -1,7 +1,7 @@
 //! Where a datagram goes, and the ways by which it can get there.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,9 @@ pub struct Address(Kind);
 enum Kind {
     Udp(SocketAddr),
     Opaque(u128),
+    /// One of our own connections to a TURN server. No other peer can name it.
+    #[serde(skip)]
+    Stream(u32),
 }
 
 impl Address {
@@ -31,7 +34,7 @@ impl Address {
     pub fn as_opaque(&self) -> Option<u128> {
         match self.0 {
             Kind::Opaque(id) => Some(id),
-            Kind::Udp(_) => None,
+            Kind::Udp(_) | Kind::Stream(_) => None,
         }
     }
 
@@ -39,8 +42,16 @@ impl Address {
     pub fn as_udp(&self) -> Option<SocketAddr> {
         match self.0 {
             Kind::Udp(address) => Some(address),
-            Kind::Opaque(_) => None,
+            Kind::Opaque(_) | Kind::Stream(_) => None,
         }
+    }
+
+    pub(crate) fn stream(number: u32) -> Self {
+        Self(Kind::Stream(number))
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        matches!(self.0, Kind::Stream(_))
     }
 
     pub(crate) fn is_loopback(&self) -> bool {
@@ -48,7 +59,7 @@ impl Address {
     }
 
     /// Whether this could be one peer, rather than nobody or a whole network.
-    fn is_unicast(&self) -> bool {
+    pub(super) fn is_unicast(&self) -> bool {
         self.as_udp().is_none_or(|address| {
             let ip = address.ip();
             let broadcast = ip == std::net::Ipv4Addr::BROADCAST;
@@ -70,7 +81,7 @@ impl From<Kind> for Address {
     fn from(kind: Kind) -> Self {
         match kind {
             Kind::Udp(address) => address.into(),
-            Kind::Opaque(id) => Self::opaque(id),
+            other => Self(other),
         }
     }
 }
@@ -80,6 +91,7 @@ impl fmt::Display for Address {
         match self.0 {
             Kind::Udp(address) => address.fmt(f),
             Kind::Opaque(id) => write!(f, "#{id:x}"),
+            Kind::Stream(number) => write!(f, "stream {number}"),
         }
     }
 }
@@ -87,6 +99,17 @@ impl fmt::Display for Address {
 impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+/// Whether an address means the same machine everywhere on the internet.
+pub(crate) fn is_public(ip: IpAddr) -> bool {
+    match ip {
+        IpAddr::V4(ip) => {
+            let is_a_carriers = matches!(ip.octets(), [100, 64..128, ..]); // RFC 6598
+            !(ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_a_carriers)
+        }
+        IpAddr::V6(ip) => !(ip.is_loopback() || ip.is_unique_local() || ip.is_unicast_link_local()),
     }
 }
 
@@ -112,6 +135,15 @@ impl Candidate {
         let on_loopback = || own.iter().any(|own| own.address.is_loopback());
         self.address.is_unicast() && (!self.address.is_loopback() || on_loopback())
     }
+}
+
+/// The paths through our own TURN allocation to a peer with these candidates. Each costs a
+/// permission, of which a server may grant as few as ten, so IPv6 is only for a peer with no
+/// public IPv4 address.
+pub(super) fn turn_paths(candidates: &[Candidate]) -> impl Iterator<Item = Path> {
+    let addresses = candidates.iter().filter_map(|candidate| candidate.address.as_udp());
+    let has_ipv4 = addresses.clone().any(|address| address.is_ipv4() && is_public(address.ip()));
+    addresses.filter(move |address| address.is_ipv4() || !has_ipv4).map(Path::turn)
 }
 
 /// One way to send a packet to another peer.
@@ -183,5 +215,12 @@ mod tests {
         let disguised = Kind::Udp("[::ffff:127.0.0.1]:22".parse().unwrap());
         let address = codec::decode(&codec::encode_message(&disguised)).unwrap();
         assert!(!Candidate::direct(address).is_plausible(&[]));
+    }
+
+    #[test]
+    fn no_peer_can_name_one_of_our_streams() {
+        let opaque = codec::encode_message(&Address::opaque(1));
+        assert_eq!(opaque, [1, 1]);
+        assert!(codec::decode::<Address>(&[2, 1]).is_err());
     }
 }

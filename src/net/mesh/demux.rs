@@ -75,7 +75,7 @@ impl Mesh {
         if let Content::InputPacket(input) = content { Some(input) } else { None }
     }
 
-    fn update_candidates(&mut self, now: Moment) {
+    pub(super) fn update_candidates(&mut self, now: Moment) {
         let candidates = self.shared.servers.candidates();
         if self.shared.servers.take_moved() {
             self.room.reconnect();

@@ -18,6 +18,8 @@ pub(crate) enum Mapping {
     /// One server saw a port that is not ours. Symmetric NATs always do that, and others seldom.
     ChangesPort,
     Symmetric,
+    /// No server's name could be looked up.
+    NoServerAddress,
 }
 
 /// Whether a peer has a TURN allocation.
@@ -67,6 +69,8 @@ pub enum Obstacle {
     SymmetricNat,
     /// Nothing else explains it.
     Firewall,
+    /// The name of no STUN or TURN server could be looked up.
+    ServerName,
 }
 
 /// Which of two peers something concerns.
@@ -84,7 +88,8 @@ impl NoRoute {
     pub(super) fn between(joiner: (&str, Situation), host: (&str, Situation)) -> Self {
         let applies = |cause, Situation { mapping, relay }| match cause {
             Obstacle::TurnCredentials => relay == Relay::WrongCredentials,
-            Obstacle::UdpBlocked => mapping == Mapping::NoAnswer,
+            Obstacle::UdpBlocked => mapping == Mapping::NoAnswer && relay != Relay::Ready,
+            Obstacle::ServerName => mapping == Mapping::NoServerAddress,
             Obstacle::TurnUnavailable => relay == Relay::Unavailable,
             Obstacle::NoStunServer => mapping == Mapping::Unknown,
             Obstacle::SymmetricNat => {
@@ -95,6 +100,7 @@ impl NoRoute {
         };
         let likeliest_first = [
             Obstacle::TurnCredentials,
+            Obstacle::ServerName,
             Obstacle::UdpBlocked,
             Obstacle::TurnUnavailable,
             Obstacle::NoStunServer,
@@ -126,7 +132,11 @@ impl fmt::Display for NoRoute {
             }
             Obstacle::UdpBlocked => write!(
                 f,
-                "no STUN server answers {place}, so the network there probably blocks UDP; allow UDP or use another network, and check the server's address"
+                "no STUN server answers {place}, so the network there probably blocks UDP; set a TURN server that takes TCP or TLS, and check the servers' addresses"
+            ),
+            Obstacle::ServerName => write!(
+                f,
+                "the name of the STUN or TURN server cannot be looked up {place}; check its spelling"
             ),
             Obstacle::TurnUnavailable => {
                 write!(f, "the TURN server gives no relay {place}; check its address and its quota")
@@ -147,7 +157,7 @@ impl fmt::Display for NoRoute {
     }
 }
 
-/// News of the room, STUN and TURN servers. None of it ends a session that is under way.
+/// News of the room, STUN and TURN servers, and of the router. None of it ends a session that is under way.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum NetworkEvent {
@@ -169,7 +179,8 @@ pub enum NetworkEvent {
         /// The server.
         server: SocketAddr,
     },
-    /// The TURN server refused the user name or the password.
+    /// The TURN server refused the user name or the password. If they have expired, give
+    /// [new ones](crate::Session::set_turn_credentials).
     #[non_exhaustive]
     TurnCredentials {
         /// The server.
@@ -182,6 +193,44 @@ pub enum NetworkEvent {
         server: SocketAddr,
         /// Its error code, from RFC 8656, section 19.
         code: u16,
+    },
+    /// A STUN or TURN server's name cannot be looked up. The session does without that server, and
+    /// keeps trying.
+    #[non_exhaustive]
+    LookupFailed {
+        /// The name.
+        name: String,
+        /// What the resolver said.
+        reason: String,
+    },
+    /// A TCP or TLS connection to a TURN server could not be made. The session keeps trying.
+    #[non_exhaustive]
+    TurnUnreachable {
+        /// The server.
+        server: SocketAddr,
+        /// What went wrong, such as a certificate that is not trusted.
+        reason: String,
+    },
+    /// The TURN server is reached over TCP, as UDP gave no relay or was not offered. On a link
+    /// that goes through it, a lost packet holds up those behind it.
+    #[non_exhaustive]
+    TurnOverTcp {
+        /// The server.
+        server: SocketAddr,
+        /// Whether the connection has TLS.
+        tls: bool,
+    },
+    /// The router forwards a public port to this session, so players can join at this address.
+    #[non_exhaustive]
+    PortMapped {
+        /// The router's public address, and the port.
+        address: SocketAddr,
+    },
+    /// The router forwards no port, or no longer. The session keeps asking.
+    #[non_exhaustive]
+    PortNotMapped {
+        /// What went wrong.
+        reason: String,
     },
 }
 
@@ -198,11 +247,28 @@ impl fmt::Display for NetworkEvent {
             ),
             Self::TurnCredentials { server } => write!(
                 f,
-                "the TURN server at {server} says that the user name or password is wrong"
+                "the TURN server at {server} says that the user name or password is wrong, or has expired"
             ),
             Self::TurnRefused { server, code } => {
                 write!(f, "the TURN server at {server} refused a relay with error {code}")
             }
+            Self::LookupFailed { name, reason } => {
+                write!(f, "cannot find the server {name:?}: {reason}")
+            }
+            Self::TurnUnreachable { server, reason } => {
+                write!(f, "cannot connect to the TURN server at {server}: {reason}")
+            }
+            Self::TurnOverTcp { server, tls } => {
+                write!(
+                    f,
+                    "the TURN server at {server} is reached over {}",
+                    if *tls { "TLS" } else { "TCP" }
+                )
+            }
+            Self::PortMapped { address } => {
+                write!(f, "the router forwards {address} to this machine")
+            }
+            Self::PortNotMapped { reason } => write!(f, "the router forwards no port: {reason}"),
         }
     }
 }

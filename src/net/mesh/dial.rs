@@ -3,7 +3,7 @@
 use super::address::Path;
 use super::handshake::{Callee, HostPaths};
 use super::slots::Slot;
-use super::{Candidate, Contact, Mesh};
+use super::{Candidate, Contact, IoRequest, Mesh};
 use crate::ids::PeerId;
 use crate::limits::MAX_PEERS;
 use crate::net::Dial;
@@ -18,6 +18,10 @@ impl Mesh {
         match command {
             Dial::SetOwnId(id) => shared.send_queue.own_id = Some(id),
             Dial::SetSpectators(spectators) => self.spectators = spectators,
+            Dial::LookUpHost(name) => {
+                shared.servers.request(IoRequest::LookUp(name.clone()));
+                self.host_name = Some(name);
+            }
             Dial::CallHost(addresses) => {
                 let paths = addresses.into_iter().map(Path::direct).collect();
                 let paths = HostPaths { paths, reserve: Vec::new(), keys: Vec::new() };

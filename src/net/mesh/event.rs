@@ -1,5 +1,6 @@
 //! What the mesh has to tell the layers above.
 
+use super::Address;
 use super::connection::{Remote, StrangerId};
 use super::diagnosis::NetworkEvent;
 use super::room::RoomFailure;
@@ -7,6 +8,8 @@ use crate::net::link::Bytes;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum MeshEvent {
+    /// At least one address, or what the resolver said.
+    HostLookedUp(Result<Vec<Address>, String>),
     /// The host that we called has answered, and messages can be sent to it.
     HostAnswered(StrangerId),
     Message(Remote, Bytes),

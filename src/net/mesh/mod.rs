@@ -17,6 +17,7 @@ mod dial;
 mod event;
 mod handshake;
 mod handshaker;
+mod io_request;
 mod packet;
 mod relay;
 mod room;
@@ -28,11 +29,12 @@ mod timers;
 mod trend;
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::time::Duration;
 
-pub(crate) use address::Candidate;
 use address::Hop;
 pub use address::{Address, Route};
+pub(crate) use address::{Candidate, is_public};
 use allowance::Allowances;
 use bandwidth::{BandwidthEstimator, Reading};
 use connection::Shared;
@@ -43,6 +45,7 @@ pub(crate) use event::{Loss, MeshEvent};
 use handshake::Callee;
 pub(crate) use handshaker::Contact;
 use handshaker::Handshaker;
+pub(crate) use io_request::{IoReply, IoRequest};
 use packet::LinkId;
 pub(crate) use packet::PROTOCOL_VERSION;
 use rand::SeedableRng;
@@ -57,8 +60,8 @@ pub use send_queue::Datagram;
 #[cfg(feature = "sim")]
 pub(crate) use send_queue::IP_HEADER_BYTES;
 use send_queue::SendQueue;
-pub(crate) use servers::ServerList;
-use servers::Servers;
+use servers::{Credentials, Servers};
+pub(crate) use servers::{HostName, ServerList};
 use slots::{Slot, Slots};
 
 use crate::ids::{PeerId, PeerSet};
@@ -102,6 +105,8 @@ pub(crate) struct Mesh {
     input_at: Moment,
     /// Members that are never asked to pass packets on.
     spectators: PeerSet,
+    /// The host to call once its name has been looked up.
+    host_name: Option<HostName>,
     closing: bool,
 }
 
@@ -132,6 +137,7 @@ impl Mesh {
             spectators: PeerSet::EMPTY,
             bandwidth: BandwidthEstimator::default(),
             input_at: Moment::LONG_AGO,
+            host_name: None,
             closing: false,
         }
     }
@@ -157,6 +163,31 @@ impl Mesh {
     pub fn probe_servers(&mut self, now: Moment) {
         self.shared.servers.hurry(now);
         self.room.reconnect();
+    }
+
+    /// Returns whether a TURN server was named so.
+    pub fn set_turn_credentials(&mut self, now: Moment, uri: &str, new: &Credentials) -> bool {
+        self.shared.servers.set_credentials(now, uri, new)
+    }
+
+    /// Where the router forwards from, if it was asked to and does.
+    pub fn mapped_port(&self) -> Option<SocketAddr> {
+        self.shared.servers.mapped_port()
+    }
+
+    pub fn poll_request(&mut self) -> Option<IoRequest> {
+        self.shared.servers.poll_request()
+    }
+
+    pub fn on_reply(&mut self, now: Moment, reply: IoReply) {
+        if let IoReply::LookedUp(name, outcome) = &reply
+            && self.host_name.take_if(|wanted| wanted == name).is_some()
+        {
+            let addresses = outcome.clone().map(|all| all.into_iter().map(Address::from).collect());
+            self.events.push_back(MeshEvent::HostLookedUp(addresses));
+        }
+        self.shared.servers.on_reply(now, reply);
+        self.update_candidates(now);
     }
 
     #[cfg(any(feature = "rooms", feature = "sim"))]
@@ -265,8 +296,13 @@ impl Mesh {
     }
 
     /// Whether any link is left, open or closing.
-    pub fn has_links(&self) -> bool {
+    fn has_links(&self) -> bool {
         self.slots.connections().next().is_some()
+    }
+
+    /// Whether no link is left, and the router has been given its port back.
+    pub fn is_drained(&self) -> bool {
+        !self.has_links() && !self.shared.servers.holds_a_port()
     }
 
     /// Frees a slot, and reports the loss unless we were closing the link anyway.
@@ -292,7 +328,7 @@ impl Mesh {
             }
         }
         self.readable = None;
-        self.events.pop_front()
+        self.events.pop_front().or_else(|| self.shared.servers.poll_event().map(MeshEvent::Network))
     }
 
     pub fn deadline(&self) -> Option<Moment> {
@@ -304,9 +340,10 @@ impl Mesh {
 
     /// Sends whatever is due on any link.
     pub fn on_timeout(&mut self, now: Moment) {
-        self.shared
-            .servers
-            .on_timeout(now, |event| self.events.push_back(MeshEvent::Network(event)));
+        if self.shared.servers.deadline().is_some_and(|at| now >= at) {
+            self.shared.servers.on_timeout(now);
+            self.update_candidates(now);
+        }
         self.poll_room(now);
         self.read_bandwidth(now);
         self.make_way_for_players();

@@ -22,7 +22,7 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha20Rng;
 use serde::{Deserialize, Serialize};
 
-use super::address::{Address, Arrival, Candidate, Hop, MAX_CANDIDATES, Path, Route};
+use super::address::{Address, Arrival, Candidate, Hop, MAX_CANDIDATES, Path, Route, turn_paths};
 use super::allowance::{Allowance, Allowances};
 use super::handshake::Retry;
 use super::relay::Relays;
@@ -344,8 +344,7 @@ impl Router {
             self.candidates.iter().filter(|candidate| turn_could_help || !candidate.relayed);
         let mut paths: Vec<Path> = named.map(|candidate| Path::direct(candidate.address)).collect();
         if turn_could_help && around.own_candidates.iter().any(|own| own.relayed) {
-            let addresses = self.candidates.iter().filter_map(|known| known.address.as_udp());
-            paths.extend(addresses.map(Path::turn));
+            paths.extend(turn_paths(&self.candidates));
         }
         let once_worked = self.trials.iter().filter(|trial| trial.has_answered);
         let could_help = |path: &Path| match path {

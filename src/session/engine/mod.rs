@@ -25,8 +25,8 @@ use crate::game::{Checksum, DropReason};
 use crate::ids::PeerId;
 use crate::lobby::{Destination, Lobby, LobbyRole, SavedMatch};
 use crate::net::{
-    Address, Buffers, Identity, Links, Loss, Mesh, MeshEvent, Net, NetworkSetup, Remote, RoomCode,
-    Topic,
+    Address, Buffers, HostName, Identity, Links, Loss, Mesh, MeshEvent, Net, NetworkSetup, Remote,
+    RoomCode, Topic,
 };
 use crate::sync::{Files, FinishedMatch, Rejoin, Resumption, Ticket};
 use crate::time::{Moment, earliest};
@@ -39,6 +39,7 @@ pub(crate) enum Opening {
     Host(Option<RoomCode>),
     /// The addresses are all the same host's, and at least one.
     Join(Vec<Address>),
+    JoinName(HostName),
     JoinRoom(RoomCode),
     Rejoin(Ticket),
 }
@@ -48,7 +49,7 @@ impl Opening {
         match self {
             Self::Host(code) => code.clone(),
             Self::JoinRoom(code) => Some(code.clone()),
-            Self::Join(_) => None,
+            Self::Join(_) | Self::JoinName(_) => None,
             Self::Rejoin(ticket) => ticket.room_code(),
         }
     }
@@ -104,6 +105,7 @@ impl Engine {
         match opening {
             Opening::Host(_) => role.host(net),
             Opening::Join(addresses) => role.join(Destination::Addresses(addresses), net),
+            Opening::JoinName(name) => role.join(Destination::Name(name), net),
             Opening::JoinRoom(code) => role.join(Destination::Room(code), net),
             Opening::Rejoin(ticket) => rejoin.start_with(&ticket, &role, now),
         }
@@ -348,7 +350,7 @@ impl Engine {
 
     /// Whether the session has ended and its goodbyes are said.
     pub fn is_drained(&self) -> bool {
-        self.check_alive().is_err() && !self.mesh.has_links()
+        self.check_alive().is_err() && self.mesh.is_drained()
     }
 
     pub fn check_alive(&self) -> Result<(), SessionError> {

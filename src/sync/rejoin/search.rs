@@ -159,7 +159,7 @@ impl HostSearch {
             MeshEvent::Message(from, _) | MeshEvent::Lost(from, _) => {
                 matches!(self.stage, Stage::Asked { member, .. } if *from == Remote::Stranger(member))
             }
-            MeshEvent::Network(_) => false,
+            MeshEvent::HostLookedUp(_) | MeshEvent::Network(_) => false,
         }
     }
 

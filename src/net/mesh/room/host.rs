@@ -41,6 +41,7 @@ struct Caller {
     info: PeerInfo,
     nonce: Nonce,
     punches: Retry,
+    wants_relay: bool,
 }
 
 pub struct RoomHost {
@@ -95,6 +96,7 @@ impl RoomHost {
                 report(NetworkEvent::RoomLost { reason });
             }
             RoomInput::Arrived(id) => self.greet(id),
+            RoomInput::ForeignSignal(_) => {}
             RoomInput::Signal(id, text) => match Signal::parse(&text) {
                 Ok(Signal::Knock) => self.greet(id),
                 Ok(Signal::Sealed(packet)) => reconnect::open(now, &packet, true, slots, shared)
@@ -104,12 +106,27 @@ impl RoomHost {
                     report(NetworkEvent::RoomTaken)
                 }
                 Ok(Signal::Reply(info, nonce)) if self.admissions.try_spend(now, 1) => {
+                    let wants_relay = self.callers.iter().any(|it| it.id == id && it.wants_relay);
                     self.callers.retain(|known| known.id != id);
                     if self.callers.len() == MAX_PEERS {
                         self.callers.pop_front();
                     }
                     let (info, punches) = (info.sanitized(shared), Retry::starting(now));
-                    self.callers.push_back(Caller { since: now, id, info, nonce, punches });
+                    self.callers.push_back(Caller {
+                        since: now,
+                        id,
+                        info,
+                        nonce,
+                        punches,
+                        wants_relay,
+                    });
+                }
+                Ok(Signal::WantsRelay) => {
+                    if let Some(caller) =
+                        self.callers.iter_mut().find(|it| it.id == id && !it.wants_relay)
+                    {
+                        (caller.wants_relay, caller.punches) = (true, Retry::starting(now));
+                    }
                 }
                 Ok(Signal::GaveUp(situation)) => {
                     let index = self.callers.iter().position(|caller| caller.id == id);
@@ -154,7 +171,8 @@ impl RoomHost {
                 continue;
             }
             // A punch through our TURN server is what permits the joiner there.
-            for path in caller.info.direct_paths().chain(caller.info.turn_paths()) {
+            for path in caller.info.direct_paths().chain(caller.info.turn_paths(caller.wants_relay))
+            {
                 let punch = Packet::Punch { nonce: caller.nonce };
                 shared.send_queue.send(now, path, None, |out| punch.write(out));
             }

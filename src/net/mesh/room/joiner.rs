@@ -20,6 +20,8 @@ use crate::time::{Moment, millis};
 const GREETING_TIME: Duration = millis(4000);
 /// A game may exit as soon as it is told of the failure, so our last signal gets a head start.
 const PARTING_TIME: Duration = millis(250);
+/// About when the call itself turns to the paths through TURN.
+const DIRECT_TIME: Duration = millis(400);
 
 enum Stage {
     Connecting,
@@ -38,12 +40,21 @@ pub struct RoomJoiner {
     stage: Stage,
     /// The hosts that will do: at first those asked for, if any, and then the one that has offered.
     keys: Vec<PublicKey>,
+    /// Set by the host's first `Go`, and to never once we have asked.
+    wants_relay_at: Option<Moment>,
     gives_up_at: Moment,
 }
 
 impl RoomJoiner {
     pub fn new(name: Text, keys: Vec<PublicKey>, gives_up_at: Moment, shared: &mut Shared) -> Self {
-        Self { name, nonce: shared.rng.random(), stage: Stage::Connecting, keys, gives_up_at }
+        Self {
+            name,
+            nonce: shared.rng.random(),
+            stage: Stage::Connecting,
+            keys,
+            wants_relay_at: None,
+            gives_up_at,
+        }
     }
 
     pub fn on_input(
@@ -68,10 +79,16 @@ impl RoomJoiner {
                 }
                 _ => {}
             },
+            (Stage::Alone { .. }, RoomInput::ForeignSignal(text)) if self.keys.is_empty() => {
+                if let Ok(Signal::Offer(..)) | Err(Some(_)) = Signal::parse(&text) {
+                    output.requests.push_back(Request::Fail(RoomFailure::OtherTransport));
+                }
+            }
             (Stage::Replied(host, _), RoomInput::Signal(id, text)) if id == *host => {
                 let Ok(Signal::Go(info)) = Signal::parse(&text) else { return };
                 let info = info.sanitized(shared);
-                self.call(info.direct_paths().collect(), info.turn_paths().collect(), output);
+                self.call(info.direct_paths().collect(), info.turn_paths(true).collect(), output);
+                self.wants_relay_at.get_or_insert(now + DIRECT_TIME);
                 self.stage = Stage::Replied(id, info);
             }
             // The rest can do without the server.
@@ -89,7 +106,7 @@ impl RoomJoiner {
             && nonce == self.nonce
         {
             let uses_turn = matches!(path, Path::Hop(Hop::Turn(_)))
-                || host.turn_paths().any(|relayed| relayed == path);
+                || host.turn_paths(false).any(|relayed| relayed == path);
             let (reserve, paths) = [path].into_iter().partition(|_| uses_turn);
             self.call(paths, reserve, output);
         }
@@ -102,7 +119,7 @@ impl RoomJoiner {
 
     pub fn reply(&self, now: Moment, shared: &mut Shared, output: &mut Output) {
         if let Stage::Replied(id, host) = &self.stage {
-            for path in host.direct_paths().chain(host.turn_paths()) {
+            for path in host.direct_paths().chain(host.turn_paths(false)) {
                 if let Path::Hop(hop) = path {
                     shared.send_queue.open_towards(now, hop, OPENER_HOP_LIMITS[0]);
                 }
@@ -115,12 +132,21 @@ impl RoomJoiner {
         match self.stage {
             Stage::Alone { since } => self.gives_up_at.min(since + GREETING_TIME),
             Stage::Offered(..) => self.gives_up_at.min(shared.servers.gathered_at()),
-            Stage::Connecting | Stage::Replied(..) => self.gives_up_at,
+            Stage::Connecting => self.gives_up_at,
+            Stage::Replied(..) => {
+                self.gives_up_at.min(self.wants_relay_at.unwrap_or(Moment::NEVER))
+            }
             Stage::Parting(_) => self.gives_up_at + PARTING_TIME,
         }
     }
 
     pub fn on_timeout(&mut self, now: Moment, shared: &mut Shared, output: &mut Output) {
+        if let Stage::Replied(host, _) = self.stage
+            && self.wants_relay_at.is_some_and(|at| now >= at)
+        {
+            self.wants_relay_at = Some(Moment::NEVER);
+            output.signal(host, &Signal::WantsRelay);
+        }
         if now < self.deadline(shared) {
             return;
         }

@@ -4,6 +4,7 @@
 //! 2. The joiner opens its own NAT towards them, and sends a `Reply` with its own.
 //! 3. The host punches, which opens its NAT, and sends `Go`.
 //! 4. The joiner calls the host's candidates, and any address from which a punch came.
+//! 5. If no answer comes, it sends `WantsRelay`, and both try their TURN servers too.
 //!
 //! As between two members, no datagram reaches a NAT that has not been opened for it. A joiner
 //! leaves the room once it has a link. Whoever learns another candidate of its own repeats its
@@ -26,7 +27,7 @@ use joiner::RoomJoiner;
 use reconnect::Reconnector;
 use serde::{Deserialize, Serialize};
 
-use super::address::{Candidate, MAX_CANDIDATES, Path};
+use super::address::{Candidate, MAX_CANDIDATES, Path, turn_paths};
 use super::connection::Shared;
 use super::diagnosis::{NetworkEvent, NoRoute, Situation};
 use super::handshake::HostPaths;
@@ -51,6 +52,8 @@ pub(crate) enum RoomInput {
     Closed(String),
     Arrived(RoomPeer),
     Signal(RoomPeer, String),
+    /// From a peer on WebRTC if we are on UDP, or the other way round.
+    ForeignSignal(String),
 }
 
 /// Why a joiner did not get to call the host, or got no answer.
@@ -59,6 +62,7 @@ pub(crate) enum RoomFailure {
     Server(String),
     Empty,
     OtherVersion(u16),
+    OtherTransport,
     NoRoute(NoRoute),
 }
 
@@ -88,11 +92,11 @@ impl PeerInfo {
         direct.map(|candidate| Path::direct(candidate.address))
     }
 
-    /// Paths through its TURN server or through ours.
-    fn turn_paths(&self) -> impl Iterator<Item = Path> {
+    /// Paths through its TURN server, and with `through_ours` through ours as well.
+    fn turn_paths(&self, through_ours: bool) -> impl Iterator<Item = Path> {
         let theirs = self.candidates.iter().filter(|candidate| candidate.relayed);
-        let ours = self.candidates.iter().filter_map(|candidate| candidate.address.as_udp());
-        theirs.map(|candidate| Path::direct(candidate.address)).chain(ours.map(Path::turn))
+        let ours = turn_paths(&self.candidates).filter(move |_| through_ours);
+        theirs.map(|candidate| Path::direct(candidate.address)).chain(ours)
     }
 
     fn no_route_to(&self, host: &Self) -> NoRoute {
@@ -112,6 +116,8 @@ enum Signal {
     GaveUp(Situation),
     /// A link's packet, between two members that cannot reach each other.
     Sealed(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// The joiner's call has had no answer. Only now is it worth a permission on a TURN server.
+    WantsRelay,
 }
 
 impl Signal {
@@ -244,8 +250,10 @@ impl Room {
     }
 
     pub(super) fn on_new_candidates(&mut self, now: Moment, shared: &mut Shared) {
-        if let Role::Host(host) = &mut self.role {
-            host.on_new_candidates(now);
+        match &mut self.role {
+            Role::Host(host) => host.on_new_candidates(now),
+            Role::Reconnector(reconnector) => reconnector.on_new_candidates(now),
+            Role::Outside | Role::Gone => {}
         }
         if let Some(joiner) = &mut self.joiner {
             joiner.reply(now, shared, &mut self.output);

@@ -61,7 +61,12 @@ impl Reconnector {
                 _ => {}
             },
             RoomInput::Opened | RoomInput::Closed(_) => self.host = None,
+            RoomInput::ForeignSignal(_) => {}
         }
+    }
+
+    pub fn on_new_candidates(&mut self, now: Moment) {
+        self.host.iter_mut().for_each(|(_, at)| *at = now);
     }
 
     pub fn deadline(&self) -> Option<Moment> {

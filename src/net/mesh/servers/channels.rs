@@ -11,37 +11,32 @@ use crate::time::{Moment, millis};
 
 const NUMBERS: RangeInclusive<u16> = 0x4000..=0x4fff;
 const MAX_CHANNELS: usize = 512;
-/// A channel that has carried nothing for this long is left to lapse.
-const IDLE: Duration = millis(60_000);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    /// The number is still this address's, as the server may remember it so.
-    Lapsed,
-    Asked,
-    Bound {
-        refreshing: bool,
-    },
-    Refused,
-}
+/// Section 9. The channel itself lasts twice as long.
+const PERMISSION_LIFETIME: Duration = millis(300_000);
+const RETRY_PAUSES: RangeInclusive<Duration> = millis(250)..=millis(15_000);
 
 struct Channel {
+    /// It stays this address's after the binding has lapsed, as the server may remember it so.
     number: u16,
     peer: SocketAddr,
-    state: State,
     used_at: Moment,
-    review_at: Moment,
+    valid_until: Moment,
+    /// From then on, using it binds it. `None` while that is under way.
+    bind_at: Option<Moment>,
+    /// How often the server has said no since it was last valid.
+    refusals: u32,
 }
 
 /// How to reach a peer just now.
-pub enum Way {
-    Channel(u16),
-    /// Bind this number, and use a Send indication meanwhile.
-    Bind(u16),
-    Indication,
-    None,
+pub struct Way {
+    pub number: u16,
+    /// Bind the number first.
+    pub must_bind: bool,
+    /// If not, a Send indication has to do.
+    pub is_bound: bool,
 }
 
+/// Only sending keeps a channel bound, so the permissions that are not needed lapse.
 #[derive(Default)]
 pub struct Channels {
     all: Vec<Channel>,
@@ -49,18 +44,20 @@ pub struct Channels {
 }
 
 impl Channels {
-    pub fn way_to(&mut self, now: Moment, peer: SocketAddr) -> Way {
-        let Some(channel) = self.find_or_make(now, peer) else { return Way::None };
+    /// `None` if the server has just refused this peer.
+    pub fn way_to(&mut self, now: Moment, peer: SocketAddr) -> Option<Way> {
+        let channel = self.find_or_make(now, peer)?;
         channel.used_at = now;
-        match channel.state {
-            State::Bound { .. } => Way::Channel(channel.number),
-            State::Lapsed => {
-                channel.state = State::Asked;
-                Way::Bind(channel.number)
-            }
-            State::Asked => Way::Indication,
-            State::Refused => Way::None,
-        }
+        let must_bind = channel.bind_at.take_if(|at| now >= *at).is_some();
+        let is_bound = now < channel.valid_until;
+        let way = Way { number: channel.number, must_bind, is_bound };
+        (is_bound || channel.bind_at.is_none() || now < self.permitted_until(peer)).then_some(way)
+    }
+
+    /// A permission is for all the ports of an IP address.
+    fn permitted_until(&self, peer: SocketAddr) -> Moment {
+        let same_ip = self.all.iter().filter(|channel| channel.peer.ip() == peer.ip());
+        same_ip.map(|channel| channel.valid_until).max().unwrap_or(Moment::LONG_AGO)
     }
 
     fn find_or_make(&mut self, now: Moment, peer: SocketAddr) -> Option<&mut Channel> {
@@ -78,7 +75,14 @@ impl Channels {
                 break number;
             }
         };
-        self.all.push(Channel { number, peer, state: State::Lapsed, used_at: now, review_at: now });
+        self.all.push(Channel {
+            number,
+            peer,
+            used_at: now,
+            valid_until: now,
+            bind_at: Some(now),
+            refusals: 0,
+        });
         self.all.last_mut()
     }
 
@@ -86,37 +90,31 @@ impl Channels {
         self.all.iter().find(|channel| channel.number == number).map(|channel| channel.peer)
     }
 
-    /// The server's answer to a binding. Either way, the matter is looked at again `review_at`.
-    pub fn on_answer(&mut self, number: u16, bound: bool, review_at: Moment) {
-        if let Some(channel) = self.all.iter_mut().find(|channel| channel.number == number) {
-            channel.state = if bound { State::Bound { refreshing: false } } else { State::Refused };
-            channel.review_at = review_at;
+    fn with_number(&mut self, number: u16) -> Option<&mut Channel> {
+        self.all.iter_mut().find(|channel| channel.number == number)
+    }
+
+    pub fn on_bound(&mut self, now: Moment, number: u16, refresh_at: Moment) {
+        if let Some(channel) = self.with_number(number) {
+            channel.valid_until = now + PERMISSION_LIFETIME;
+            (channel.bind_at, channel.refusals) = (Some(refresh_at), 0);
         }
     }
 
-    pub fn deadline(&self) -> Option<Moment> {
-        let at_rest = self.all.iter().filter(|channel| channel.is_at_rest());
-        at_rest.map(|channel| channel.review_at).min()
-    }
-
-    /// Returns a channel that is in use and must be bound again.
-    pub fn next_to_refresh(&mut self, now: Moment) -> Option<u16> {
-        let at_rest = self.all.iter_mut().filter(|channel| channel.is_at_rest());
-        for channel in at_rest.filter(|channel| now >= channel.review_at) {
-            if channel.state == State::Refused || now - channel.used_at > IDLE {
-                channel.state = State::Lapsed;
-            } else {
-                channel.state = State::Bound { refreshing: true };
-                return Some(channel.number);
-            }
-        }
-        None
-    }
-}
-
-impl Channel {
-    fn is_at_rest(&self) -> bool {
-        matches!(self.state, State::Bound { refreshing: false } | State::Refused)
+    /// A refusal takes nothing away. eturnal refuses even a refresh while its table of permissions
+    /// is full, and has room again at the latest when this very permission lapses.
+    pub fn on_refused(&mut self, now: Moment, number: u16) {
+        let Some(until) = self.peer_of(number).map(|peer| self.permitted_until(peer)) else {
+            return;
+        };
+        let Some(channel) = self.with_number(number) else { return };
+        let (shortest, longest) = RETRY_PAUSES.into_inner();
+        channel.bind_at = Some(if now < until {
+            until.min(now + longest)
+        } else {
+            channel.refusals += 1;
+            now + longest.min(shortest * (1 << channel.refusals.min(8)) / 2)
+        });
     }
 }
 
@@ -131,4 +129,16 @@ pub fn unframe(datagram: &[u8]) -> Option<(u16, &[u8])> {
     let (&[a, b, c, d], rest) = datagram.split_first_chunk()?;
     let number = Some(u16::from_be_bytes([a, b])).filter(|number| NUMBERS.contains(number))?;
     Some((number, rest.get(..u16::from_be_bytes([c, d]).into())?))
+}
+
+/// How many bytes of a TCP stream the message with this header takes up, with its padding
+/// (section 12.5). `None` if it is neither STUN nor ChannelData.
+#[cfg(not(target_family = "wasm"))]
+pub fn length_on_stream([kind, _, high, low]: [u8; 4]) -> Option<usize> {
+    let body = usize::from(u16::from_be_bytes([high, low]));
+    match kind {
+        0..=3 => Some(stun_rs::MESSAGE_HEADER_SIZE + body),
+        64..=79 => Some(4 + body.next_multiple_of(4)),
+        _ => None,
+    }
 }

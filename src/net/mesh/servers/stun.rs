@@ -81,6 +81,8 @@ pub struct Transaction {
     bytes: Vec<u8>,
     sends: u32,
     next_at: Moment,
+    /// It goes over TCP, so it is sent once and awaited for this long (section 6.2.2).
+    reliable_for: Option<Duration>,
 }
 
 pub enum Step<'a> {
@@ -98,7 +100,18 @@ impl Transaction {
     ) -> Option<Self> {
         let id = random_id(rng);
         let bytes = encode(method, MessageClass::Request, id, attributes)?;
-        Some(Self { id, bytes, sends: 0, next_at: now })
+        Some(Self { id, bytes, sends: 0, next_at: now, reliable_for: None })
+    }
+
+    pub fn reliable(self, patience: Duration) -> Self {
+        Self { reliable_for: Some(patience), ..self }
+    }
+
+    /// Begins the repeats afresh, as the path may have come back. A late answer still counts.
+    pub fn hurry(&mut self, now: Moment) {
+        if self.reliable_for.is_none() {
+            (self.sends, self.next_at) = (0, now);
+        }
     }
 
     pub fn binding(now: Moment, rng: &mut ChaCha20Rng) -> Self {
@@ -120,6 +133,9 @@ impl Transaction {
             return Step::Wait;
         } else if self.sends == SENDS {
             return Step::TimedOut;
+        } else if let Some(patience) = self.reliable_for {
+            (self.sends, self.next_at) = (SENDS, now + patience);
+            return Step::Send(&self.bytes);
         }
         self.sends += 1;
         let factor = if self.sends == SENDS { LAST_WAIT_FACTOR } else { 1 << (self.sends - 1) };
