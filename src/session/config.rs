@@ -420,7 +420,7 @@ impl Config {
     }
 
     /// Adds a TURN server, which relays when nothing else gets through, and serves as a STUN server
-    /// too. It is enough for one peer of a pair to have one, unless the other's network blocks UDP.
+    /// too. It is enough for one peer of a pair to have one, unless the other has no UDP or no IPv4.
     ///
     /// The address is a host and port, tried over UDP and then TCP, or a URI as providers hand
     /// them out: `"turn:example.org?transport=tcp"`, `"turns:example.org:443"` for TLS, or a

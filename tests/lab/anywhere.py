@@ -3,7 +3,7 @@
 import time
 from functools import partial
 
-from checks import FAULT_AT, PORT, SYMMETRIC, examine, gather, refusal
+from checks import FAULT_AT, FULL, PORT, SYMMETRIC, examine, gather, refusal
 from harness import COTURN, ROOMS, STUN, Lab, Match, require
 
 BY_NAME = ["--rooms", "ws://rooms.lab:3536"]
@@ -15,7 +15,7 @@ UDP_OR_TLS = ["--turn", "lab:lab@turn:turn.lab?transport=udp", *OVER_TLS]
 def no_udp(blocked, turn, protocol, binary):
     """Four play, and only the home whose router drops UDP has a TURN server."""
     seconds = FAULT_AT + 2
-    with Lab(binary, PORT, PORT, SYMMETRIC, PORT) as lab:
+    with Lab(binary, FULL, PORT, SYMMETRIC, PORT) as lab:
         lab.natlab("block-udp", blocked)
         lab.trust_coturn()
         servers = {home: ROOMS + STUN + (turn if home == blocked else []) for home in range(1, 5)}
@@ -79,6 +79,12 @@ def two_families(ipv6, with_turn, binary):
         return f"turn, linked in {peers[1].says('^route to ') - peers[1].started:.2f} s"
 
 
+def no_ipv4(binary):
+    with Lab(binary, "--ipv6", 2, PORT, PORT) as lab:
+        lab.host(BY_NAME + TURN_BY_NAME)
+        return refusal(lab.join(2, BY_NAME), "only IPv6 on the joiner's side", "set a TURN server")
+
+
 def dead_addresses(binary):
     """The first address of each name drops everything."""
     with Lab(binary, SYMMETRIC, SYMMETRIC) as lab:
@@ -140,7 +146,7 @@ CHECKS = {
     "port mapping: none is offered": nothing_forwarded,
     "IPv6 only: a guest, both with TURN": partial(two_families, 2, [1, 2]),
     "IPv6 only: the host, which alone has TURN": partial(two_families, 1, [1]),
-    "IPv6 only: a guest, with no TURN of its own": partial(two_families, 2, [1]),
+    "IPv6 only: a guest with no TURN of its own is told so": no_ipv4,
     "names with a dead address": dead_addresses,
     "names that cannot be looked up": unknown_names,
     "a machine with several addresses": second_address,

@@ -137,13 +137,9 @@ impl Candidate {
     }
 }
 
-/// The paths through our own TURN allocation to a peer with these candidates. Each costs a
-/// permission, of which a server may grant as few as ten, so IPv6 is only for a peer with no
-/// public IPv4 address.
+/// The paths through our own TURN allocation to a peer with these candidates.
 pub(super) fn turn_paths(candidates: &[Candidate]) -> impl Iterator<Item = Path> {
-    let addresses = candidates.iter().filter_map(|candidate| candidate.address.as_udp());
-    let has_ipv4 = addresses.clone().any(|address| address.is_ipv4() && is_public(address.ip()));
-    addresses.filter(move |address| address.is_ipv4() || !has_ipv4).map(Path::turn)
+    candidates.iter().filter_map(|candidate| candidate.address.as_udp()).map(Path::turn)
 }
 
 /// One way to send a packet to another peer.

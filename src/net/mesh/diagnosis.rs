@@ -35,6 +35,7 @@ pub(crate) enum Relay {
 pub(crate) struct Situation {
     pub mapping: Mapping,
     pub relay: Relay,
+    pub lacks_ipv4: bool,
 }
 
 /// A joiner and a host met in a room, and no datagram got through between them.
@@ -71,6 +72,8 @@ pub enum Obstacle {
     Firewall,
     /// The name of no STUN or TURN server could be looked up.
     ServerName,
+    /// The network has only IPv6, and that peer has no TURN server of its own.
+    NoIpv4,
 }
 
 /// Which of two peers something concerns.
@@ -86,7 +89,7 @@ pub enum Side {
 
 impl NoRoute {
     pub(super) fn between(joiner: (&str, Situation), host: (&str, Situation)) -> Self {
-        let applies = |cause, Situation { mapping, relay }| match cause {
+        let applies = |cause, Situation { mapping, relay, lacks_ipv4 }| match cause {
             Obstacle::TurnCredentials => relay == Relay::WrongCredentials,
             Obstacle::UdpBlocked => mapping == Mapping::NoAnswer && relay != Relay::Ready,
             Obstacle::ServerName => mapping == Mapping::NoServerAddress,
@@ -96,6 +99,9 @@ impl NoRoute {
                 matches!(mapping, Mapping::Symmetric | Mapping::ChangesPort)
                     && [joiner, host].iter().all(|end| end.1.relay == Relay::None)
             }
+            Obstacle::NoIpv4 => {
+                lacks_ipv4 && relay == Relay::None && joiner.1.lacks_ipv4 != host.1.lacks_ipv4
+            }
             Obstacle::Firewall => true,
         };
         let likeliest_first = [
@@ -103,6 +109,7 @@ impl NoRoute {
             Obstacle::ServerName,
             Obstacle::UdpBlocked,
             Obstacle::TurnUnavailable,
+            Obstacle::NoIpv4,
             Obstacle::NoStunServer,
             Obstacle::SymmetricNat,
         ];
@@ -137,6 +144,10 @@ impl fmt::Display for NoRoute {
             Obstacle::ServerName => write!(
                 f,
                 "the name of the STUN or TURN server cannot be looked up {place}; check its spelling"
+            ),
+            Obstacle::NoIpv4 => write!(
+                f,
+                "the network has only IPv6 {place}; set a TURN server there that has both IPv6 and IPv4"
             ),
             Obstacle::TurnUnavailable => {
                 write!(f, "the TURN server gives no relay {place}; check its address and its quota")

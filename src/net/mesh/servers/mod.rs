@@ -182,9 +182,9 @@ impl Servers {
     }
 
     pub fn candidates(&self) -> Vec<Candidate> {
-        let relayed = self.turn.relayed().iter();
+        let relayed = self.turn.relayed().into_iter();
         let mut candidates: Vec<_> =
-            relayed.map(|&relayed| Candidate { address: relayed.into(), relayed: true }).collect();
+            relayed.map(|relayed| Candidate { address: relayed.into(), relayed: true }).collect();
         let forwarded = self.mapped_port().into_iter().map(Address::from);
         let addresses = forwarded.chain(self.local.iter().copied());
         for candidate in addresses.chain(self.mapped().map(Address::from)).map(Candidate::direct) {
@@ -237,7 +237,10 @@ impl Servers {
             Some(Allocation::Failed(Refusal::Credentials)) => Relay::WrongCredentials,
             None | Some(Allocation::Pending | Allocation::Failed(_)) => Relay::Unavailable,
         };
-        Situation { mapping, relay }
+        let mut families =
+            self.local.iter().filter_map(Address::as_udp).chain(self.mapped()).peekable();
+        let lacks_ipv4 = families.peek().is_some() && families.all(|address| address.is_ipv6());
+        Situation { mapping, relay, lacks_ipv4 }
     }
 
     pub fn take_moved(&mut self) -> bool {
@@ -387,7 +390,7 @@ impl Servers {
     /// Where UDP gets nowhere and TCP does, that has been said, and no server is to blame.
     fn report_if_silent(&mut self, index: usize) {
         let named = &self.named[index];
-        let is_on_tcp = self.mapped().next().is_none() && !self.turn.relayed().is_empty();
+        let is_on_tcp = self.mapped().next().is_none() && self.turn.relayed().is_some();
         if self.answering(named).is_none() && !is_on_tcp {
             self.output.report(NetworkEvent::ServerSilent { server: named.addresses[0] });
         }

@@ -200,8 +200,8 @@ impl TurnRace {
         self.winning().map(|attempt| (attempt.address, attempt.protocol, &attempt.credentials))
     }
 
-    pub fn relayed(&self) -> &[SocketAddr] {
-        self.winning().and_then(Attempt::client).map_or(&[], TurnClient::relayed)
+    pub fn relayed(&self) -> Option<SocketAddr> {
+        self.winning()?.client()?.relayed()
     }
 
     pub fn speaks_to(&self, server: Address) -> bool {
@@ -211,7 +211,7 @@ impl TurnRace {
     /// `None` if there is no TURN server with an address. It has failed once every server has said
     /// no, or has been tried in every way.
     pub fn allocation(&self) -> Option<Allocation> {
-        if let Some(&relayed) = self.relayed().first() {
+        if let Some(relayed) = self.relayed() {
             return Some(Allocation::Ready(relayed));
         }
         let answer = |attempt: &Attempt| attempt.refusal.filter(|&it| it != Refusal::Other(None));

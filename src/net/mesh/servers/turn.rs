@@ -8,10 +8,10 @@ use stun_rs::attributes::stun::{
     AlternateServer, ErrorCode, MessageIntegrity, Nonce, Realm, UserName,
 };
 use stun_rs::attributes::turn::{
-    AdditionalAddressFamily, ChannelNumber, Data, LifeTime, RequestedTrasport, XorPeerAddress,
+    ChannelNumber, Data, LifeTime, RequestedTrasport, XorPeerAddress, XorRelayedAddress,
 };
 use stun_rs::methods::{ALLOCATE, CHANNEL_BIND, DATA, REFRESH, SEND};
-use stun_rs::{AddressFamily, MessageClass, MessageType, StunAttribute, StunMessage};
+use stun_rs::{MessageClass, MessageType, StunAttribute, StunMessage};
 
 use super::Credentials;
 use super::channels::{self, Channels};
@@ -85,8 +85,6 @@ pub struct TurnClient {
     newer_credentials: Option<Credentials>,
     challenge: Option<(Realm, Nonce)>,
     allocation: Allocation,
-    /// One address for each family.
-    relayed: Vec<SocketAddr>,
     expires_at: Moment,
     mismatches: u8,
     /// When to allocate or to refresh. `None` while a request for that is under way.
@@ -112,7 +110,6 @@ impl TurnClient {
             newer_credentials: None,
             challenge: None,
             allocation: Allocation::Pending,
-            relayed: Vec::new(),
             expires_at: now,
             mismatches: 0,
             renew_at: Some(now),
@@ -131,8 +128,8 @@ impl TurnClient {
         self.allocation
     }
 
-    pub fn relayed(&self) -> &[SocketAddr] {
-        &self.relayed
+    pub fn relayed(&self) -> Option<SocketAddr> {
+        if let Allocation::Ready(relayed) = self.allocation { Some(relayed) } else { None }
     }
 
     pub fn trouble(&self) -> Option<Refusal> {
@@ -181,7 +178,6 @@ impl TurnClient {
     fn reset(&mut self, allocation: Allocation) {
         self.allocation = allocation;
         (self.renew_at, self.silent_at, self.trouble, self.mismatches) = (None, None, None, 0);
-        self.relayed.clear();
         self.requests.clear();
         self.channels = Channels::default();
     }
@@ -206,10 +202,8 @@ impl TurnClient {
         let lifetime = |seconds| LifeTime::new(seconds).into();
         let (method, mut attributes): (_, Vec<StunAttribute>) = match purpose {
             Purpose::Allocate => {
-                // A server that does not know this attribute ignores it, and gives IPv4 alone.
-                let ipv6_too = AdditionalAddressFamily::new(AddressFamily::IPv6).into();
-                let udp = RequestedTrasport::default().into();
-                (ALLOCATE, vec![udp, ipv6_too, lifetime(LIFETIME_SECONDS)])
+                // The relay has an IPv4 address, also for a client that comes over IPv6 (section 7.2).
+                (ALLOCATE, vec![RequestedTrasport::default().into(), lifetime(LIFETIME_SECONDS)])
             }
             Purpose::Refresh => (REFRESH, vec![lifetime(LIFETIME_SECONDS)]),
             Purpose::Release => (REFRESH, vec![lifetime(0)]),
@@ -283,11 +277,8 @@ impl TurnClient {
         mut send: impl FnMut(&[u8]),
     ) -> Option<()> {
         // A permission for an address on somebody's home network would be wasted.
-        let reaches = |relayed: &SocketAddr| {
-            relayed.is_ipv4() == peer.is_ipv4()
-                && (is_public(peer.ip()) || !is_public(relayed.ip()))
-        };
-        if !self.relayed.iter().any(reaches) {
+        let relayed = self.relayed()?;
+        if relayed.is_ipv4() != peer.is_ipv4() || is_public(relayed.ip()) && !is_public(peer.ip()) {
             return None;
         }
         let way = self.channels.way_to(now, peer)?;
@@ -368,16 +359,11 @@ impl TurnClient {
     fn on_success(&mut self, now: Moment, purpose: Purpose, message: &StunMessage) {
         match purpose {
             Purpose::Allocate => {
-                let relayed = message.attributes().iter().filter_map(|attribute| {
-                    Some(*attribute.as_xor_relayed_address().ok()?.socket_address())
-                });
-                let mut relayed: Vec<_> = relayed.take(2).collect();
-                relayed.sort_unstable();
-                let Some(&first) = relayed.first() else {
+                let relayed = message.get::<XorRelayedAddress>();
+                let Some(Ok(relayed)) = relayed.map(StunAttribute::as_xor_relayed_address) else {
                     return self.on_refusal(now, purpose, Refusal::Other(None));
                 };
-                self.reset(Allocation::Ready(first));
-                self.relayed = relayed;
+                self.reset(Allocation::Ready(*relayed.socket_address()));
             }
             Purpose::Refresh => {
                 (self.silent_at, self.trouble) = (None, None);
