@@ -1,6 +1,6 @@
 //! The files that a match leaves behind. None of them replaces a replay or a report unasked.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -122,20 +122,45 @@ pub fn check_target(
             Ok(found) if found.is_dir() => Err("it is a folder".into()),
             // Such as a pipe, which must not be opened twice.
             Ok(found) if !found.is_file() => Ok(()),
-            Ok(found) if found.len() == 0 => lock(&File::options().write(true).open(path)?),
-            Ok(_) => replaceable(File::options().read(true).write(true).open(path)?),
+            Ok(found) if found.len() == 0 => {
+                open_alone(File::options().write(true), path).map(drop)
+            }
+            Ok(_) => replaceable(open(File::options().read(true).write(true), path)?),
             Err(_) => Ok(tempfile::tempfile_in(resolved(path).parent().unwrap_or(path)).map(drop)?),
         }
     };
     check().map_err(|problem| about(path, problem))
 }
 
-fn lock(file: &File) -> Result<(), Refusal> {
+fn open(options: &OpenOptions, path: &Path) -> Result<File, Refusal> {
+    const ERROR_SHARING_VIOLATION: i32 = 32;
+    options.open(path).map_err(|error| match error.raw_os_error() {
+        Some(ERROR_SHARING_VIOLATION) if cfg!(windows) => {
+            "another process is recording into it, or holds it open".into()
+        }
+        _ => error.into(),
+    })
+}
+
+/// Keeps other recorders out for as long as the file is open.
+#[cfg(not(windows))]
+fn open_alone(options: &mut OpenOptions, path: &Path) -> Result<File, Refusal> {
+    let file = open(options, path)?;
     match file.try_lock() {
         Err(fs::TryLockError::WouldBlock) => Err("another process is recording into it".into()),
         // Some file systems have no locks.
-        _ => Ok(()),
+        _ => Ok(file),
     }
+}
+
+/// A lock on Windows would keep readers out too, and a replay may be read while it grows.
+#[cfg(windows)]
+fn open_alone(options: &mut OpenOptions, path: &Path) -> Result<File, Refusal> {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    const FILE_SHARE_READ: u32 = 1;
+    const FILE_SHARE_DELETE: u32 = 4;
+    open(options.share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE), path)
 }
 
 pub fn about(path: &Path, problem: impl std::fmt::Display) -> Refusal {
@@ -158,8 +183,7 @@ impl ReplayFile {
         if found.as_ref().is_ok_and(|found| !found.is_file()) {
             return Ok(claim);
         }
-        let file = File::options().write(true).create(true).truncate(false).open(path)?;
-        lock(&file)?;
+        let file = open_alone(File::options().write(true).create(true).truncate(false), path)?;
         if file.metadata()?.len() > 0 && !overwrite {
             return Err("another process has recorded into it".into());
         }
