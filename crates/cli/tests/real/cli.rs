@@ -2,7 +2,6 @@
 
 use std::net::UdpSocket;
 use std::path::Path;
-use std::time::Duration;
 
 use serde_json::Value;
 
@@ -21,9 +20,9 @@ fn a_process_that_is_stopped_for_eight_seconds_trails_and_loses_no_command() {
     let (host, address) = host("--players 4 --seconds 14");
     let mut guests = [(); 3].map(|()| Process::start(&format!("join {address} --json")));
     guests[0].read_after(" tick ");
-    std::thread::sleep(Duration::from_secs(2));
+    std::thread::sleep(std::time::Duration::from_secs(2));
     guests[0].signal("STOP");
-    std::thread::sleep(Duration::from_secs(8));
+    std::thread::sleep(std::time::Duration::from_secs(8));
     guests[0].signal("CONT");
     let reports: Vec<_> =
         guests.into_iter().chain([host]).map(|peer| peer.finish().json()).collect();
