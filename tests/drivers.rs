@@ -68,10 +68,13 @@ fn play_pair(host: Session<String>, guest: Session<String>, loading: Duration) {
 #[test]
 fn a_match_plays_over_ipv4_over_ipv6_and_by_name() {
     let has_ipv6 = UdpSocket::bind("[::1]:0").is_ok();
-    for (listen, name) in
-        [("127.0.0.1:0", "127.0.0.1"), ("localhost:0", "localhost"), ("[::1]:0", "[::1]")]
-    {
-        if has_ipv6 || name != "[::1]" {
+    for (listen, name) in [
+        ("127.0.0.1:0", "127.0.0.1"),
+        ("localhost:0", "localhost"),
+        ("[::1]:0", "[::1]"),
+        ("[::1]:0", "localhost"),
+    ] {
+        if has_ipv6 || listen != "[::1]:0" {
             let host = quickmarch::host(listen, config()).unwrap();
             let guest = quickmarch::join(&format!("{name}:{}", port_of(&host)), config()).unwrap();
             play_pair(host, guest, Duration::ZERO);

@@ -151,6 +151,8 @@ fn read(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::io::requests::Requests;
+    use crate::net::IoRequest;
 
     #[test]
     fn messages_come_out_whole_wherever_the_stream_is_cut() {
@@ -165,6 +167,32 @@ mod tests {
             }
             assert_eq!(delivered, messages, "in chunks of {size}");
         }
+    }
+
+    #[test]
+    fn a_connection_carries_messages_both_ways_and_closes_with_its_handle() {
+        fn eventually<T>(mut poll: impl FnMut() -> Option<T>) -> T {
+            let mut attempts = std::iter::repeat_with(|| {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                poll()
+            });
+            attempts.by_ref().take(30_000).flatten().next().expect("it never came")
+        }
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (stream, to) = (Address::stream(1), server.local_addr().unwrap());
+        let mut requests = Requests::new(to.ip(), None);
+        requests.start(IoRequest::Connect { stream, to, tls_name: None });
+        let (mut accepted, _) = server.accept().unwrap();
+        assert!(matches!(eventually(|| requests.poll_reply()), IoReply::Connected(_)));
+        for number in 0..50 {
+            let (message, mut echo) = ([0x40, 0, 0, 4, number, 0, 0, 0], [0; 8]);
+            requests.send(stream, &message);
+            accepted.read_exact(&mut echo).unwrap();
+            accepted.write_all(&echo).unwrap();
+            assert_eq!(eventually(|| requests.receive()), (stream, message.to_vec()));
+        }
+        requests.start(IoRequest::Disconnect(stream));
+        assert_eq!(accepted.read(&mut [0]).unwrap(), 0);
     }
 
     #[test]

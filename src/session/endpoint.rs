@@ -283,3 +283,50 @@ impl Endpoint {
         Poll::Pending
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use super::*;
+    use crate::Config;
+    use crate::time::millis;
+
+    /// Each look at its socket seems to come 16 ms after the last, as with a coarse timer.
+    struct Coarse(Arc<AtomicU64>);
+
+    impl Driver for Coarse {
+        fn now(&self) -> Moment {
+            Moment::default() + millis(self.0.load(Ordering::Relaxed))
+        }
+
+        fn receive(&mut self, _: &mut [u8]) -> Option<(usize, Address)> {
+            self.0.fetch_add(16, Ordering::Relaxed);
+            None
+        }
+
+        fn send(&mut self, _: Datagram<'_>) {}
+
+        fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment> {
+            deadline
+        }
+
+        fn has_background_task(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn a_wait_counts_the_time_that_has_passed_and_not_the_naps_that_it_asked_for() {
+        let (clock, settings) =
+            (Arc::<AtomicU64>::default(), Config::new("game", "1").check().unwrap());
+        let driver = Box::new(Coarse(Arc::clone(&clock)));
+        let endpoint =
+            Endpoint::new(driver, [0; 32], settings, NetworkSetup::default(), Opening::Host(None));
+        endpoint.pump();
+        let began = clock.load(Ordering::Relaxed);
+        endpoint.wait(millis(100), |_| false);
+        let waited = clock.load(Ordering::Relaxed) - began;
+        assert!((100..=128).contains(&waited), "{waited}");
+    }
+}

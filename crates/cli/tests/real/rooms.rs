@@ -102,6 +102,32 @@ mod codes {
     }
 
     #[test]
+    fn a_joiner_is_told_when_the_host_is_on_webrtc() {
+        let (_server, address) = serve("");
+        let (_host, _) = host(address, "--room udp");
+        let offer = Client::enter(address, "UDP").event()["Signal"]["data"].take();
+
+        let mut page = Client::enter(address, "WEB");
+        let joiner = player(address, "join web");
+        let newcomer = page.event()["NewPeer"].take();
+        page.signal(&newcomer, json!({ "from": page.id.clone(), "signal": { "Engine": offer } }));
+        assert_fails(joiner.finish(), 1, "played over WebRTC");
+    }
+
+    #[test]
+    #[ignore = "it waits for two keep-alives"]
+    fn a_host_keeps_its_room_alive_only_as_matchbox_does() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let _host = player(server.local_addr().unwrap(), "host");
+        let (stream, _) = server.accept().unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut socket = tungstenite::accept(stream).unwrap();
+        for _ in 0..2 {
+            assert_eq!(socket.read().unwrap(), Message::text("\"KeepAlive\""));
+        }
+    }
+
+    #[test]
     fn an_unreachable_room_server_is_named() {
         // A port that is ours, and on which nothing listens.
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
