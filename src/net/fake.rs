@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::{
-    Bytes, Candidate, Contact, Dial, Dialer, Identity, InputLinks, Lane, LinkStatus, Links,
+    Bytes, Candidate, Contact, Dial, Dialer, InputLinks, KeyPair, Lane, LinkStatus, Links,
     PublicKey, Remote, StrangerId, Transcript, Uplink,
 };
 use crate::ids::PeerId;
@@ -12,7 +12,7 @@ use crate::time::Moment;
 
 pub struct FakeNet {
     pub now: Moment,
-    identity: Identity,
+    key_pair: KeyPair,
     pub links: BTreeMap<PeerId, LinkStatus>,
     pub sent: VecDeque<(Remote, Bytes)>,
     pub inputs: Vec<Vec<u8>>,
@@ -21,7 +21,7 @@ pub struct FakeNet {
 
 /// The key of the peer with this number. As a stranger, it has the same number.
 pub fn key(peer: u8) -> PublicKey {
-    Identity::from_secret([peer; 32]).public()
+    KeyPair::from_secret([peer; 32]).public()
 }
 
 impl FakeNet {
@@ -35,7 +35,7 @@ impl FakeNet {
         let (now, sent, inputs, dialled) = Default::default();
         Self {
             now,
-            identity: Identity::from_secret([own; 32]),
+            key_pair: KeyPair::from_secret([own; 32]),
             links: links.collect(),
             sent,
             inputs,
@@ -80,8 +80,8 @@ impl Dialer for FakeNet {
         self.dialled.push(command);
     }
 
-    fn identity(&self) -> &Identity {
-        &self.identity
+    fn key_pair(&self) -> &KeyPair {
+        &self.key_pair
     }
 
     fn own_candidates(&self) -> &[Candidate] {

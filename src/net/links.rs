@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{
-    Address, Bytes, Candidate, Contact, HostName, Identity, Lane, Mesh, PublicKey, Remote,
+    Address, Bytes, Candidate, Contact, HostName, KeyPair, Lane, Mesh, PublicKey, Remote,
     RoomClaim, StrangerId, Topic, Transcript, Uplink,
 };
 use crate::ids::{PeerId, PeerSet};
@@ -101,7 +101,7 @@ pub(crate) trait InputLinks: Links {
 pub(crate) trait Dialer: Links {
     fn dial(&mut self, command: Dial);
 
-    fn identity(&self) -> &Identity;
+    fn key_pair(&self) -> &KeyPair;
 
     fn own_candidates(&self) -> &[Candidate];
 
@@ -112,7 +112,7 @@ pub(crate) trait Dialer: Links {
     fn contact(&self, peer: PeerId) -> Option<Contact>;
 
     fn key(&self) -> PublicKey {
-        self.identity().public()
+        self.key_pair().public()
     }
 }
 
@@ -190,8 +190,8 @@ impl Dialer for Net<'_> {
         self.mesh.dial(self.now, command);
     }
 
-    fn identity(&self) -> &Identity {
-        self.mesh.identity()
+    fn key_pair(&self) -> &KeyPair {
+        self.mesh.key_pair()
     }
 
     fn own_candidates(&self) -> &[Candidate] {

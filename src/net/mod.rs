@@ -11,7 +11,7 @@ mod links;
 mod mesh;
 mod topic;
 
-pub(crate) use link::{Bytes, Identity, Lane, Link, MAX_INPUT_BYTES, Transcript};
+pub(crate) use link::{Bytes, KeyPair, Lane, Link, MAX_INPUT_BYTES, Transcript};
 pub use link::{ParseKeyError, PublicKey};
 pub(crate) use links::{Dial, Dialer, InputLinks, LinkStatus, Links, Net};
 #[cfg(feature = "sim")]

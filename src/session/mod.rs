@@ -522,7 +522,7 @@ impl<C> Session<C> {
 
     /// This peer's key, which a host can put in an invitation for [`Config::host_key`].
     pub fn public_key(&self) -> PublicKey {
-        self.endpoint().with(|engine, _| engine.mesh.identity().public())
+        self.endpoint().with(|engine, _| engine.mesh.key_pair().public())
     }
 
     /// The present figures of the match and its links.

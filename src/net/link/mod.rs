@@ -23,7 +23,7 @@ use std::time::Duration;
 
 pub use channel::Bytes;
 use channel::{FRAGMENT_HEADER_BYTES, Receiver, Sender};
-pub use noise::{Handshake, Identity, Keys, ParseKeyError, PublicKey, Role, Transcript};
+pub use noise::{Handshake, KeyPair, Keys, ParseKeyError, PublicKey, Role, Transcript};
 use pacer::Pacer;
 pub use timing::Timing;
 use timing::{Echo, Stamp};

@@ -61,12 +61,12 @@ pub struct Transcript(pub [u8; 32]);
 
 /// The key pair by which the other peers know this one.
 #[derive(Clone)]
-pub struct Identity {
+pub struct KeyPair {
     private: [u8; 32],
     public: PublicKey,
 }
 
-impl Identity {
+impl KeyPair {
     pub fn generate(rng: &mut ChaCha20Rng) -> Self {
         Self::from_secret(rng.random())
     }
@@ -99,11 +99,11 @@ pub struct Handshake(Box<snow::HandshakeState>);
 
 impl Handshake {
     /// Both ends must give the same `prologue`, or the second message fails.
-    pub fn new(role: Role, identity: &Identity, prologue: &[u8], rng: &mut ChaCha20Rng) -> Self {
+    pub fn new(role: Role, key_pair: &KeyPair, prologue: &[u8], rng: &mut ChaCha20Rng) -> Self {
         let build = || {
             let resolver = Box::new(Seeded(rng.random()));
             let builder = snow::Builder::with_resolver(PATTERN.parse()?, resolver)
-                .local_private_key(&identity.private)?
+                .local_private_key(&key_pair.private)?
                 .prologue(prologue)?;
             match role {
                 Role::Caller => builder.build_initiator(),

@@ -12,7 +12,7 @@ const START: Moment = Moment::from_micros(0);
 fn pair() -> [Link; 2] {
     let rng = &mut ChaCha20Rng::seed_from_u64(0);
     let mut ends = [Role::Caller, Role::Answerer]
-        .map(|role| Handshake::new(role, &Identity::generate(rng), b"test", rng));
+        .map(|role| Handshake::new(role, &KeyPair::generate(rng), b"test", rng));
     for turn in 0..3 {
         let mut message = Vec::new();
         ends[turn % 2].write(&[], &mut message);

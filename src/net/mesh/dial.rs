@@ -37,7 +37,7 @@ impl Mesh {
                 slots.end_calls(|callee| matches!(callee, Callee::Host(_)));
                 room.end_visit();
             }
-            Dial::HostRoom(name, claim) => room.host(name, handshaker.identity.public(), claim),
+            Dial::HostRoom(name, claim) => room.host(name, handshaker.key_pair.public(), claim),
             Dial::StopHostingRoom => room.stop_hosting(),
             Dial::Adopt(stranger, peer, candidates) => {
                 if let Some(connection) = slots.to_mut(stranger.into()) {

@@ -9,7 +9,7 @@ use super::address::Path;
 use super::packet::{LinkId, Nonce, PROTOCOL_VERSION, Packet};
 use crate::codec::wire::Malformed;
 use crate::ids::PeerId;
-use crate::net::link::{Handshake, Identity, Keys, PublicKey, Role};
+use crate::net::link::{Handshake, KeyPair, Keys, PublicKey, Role};
 use crate::time::{Moment, millis};
 
 const FIRST_RETRY: Duration = millis(150);
@@ -106,11 +106,11 @@ impl Call {
         now: Moment,
         callee: Callee,
         id: LinkId,
-        identity: &Identity,
+        key_pair: &KeyPair,
         rng: &mut ChaCha20Rng,
     ) -> Self {
         let nonce = rng.random();
-        let mut handshake = Handshake::new(Role::Caller, identity, &prologue(nonce, id), rng);
+        let mut handshake = Handshake::new(Role::Caller, key_pair, &prologue(nonce, id), rng);
         let mut noise = Vec::new();
         handshake.write(&[], &mut noise);
         let noise = noise.try_into().expect("the first message of XX is a bare key");
@@ -164,11 +164,11 @@ impl Answering {
         now: Moment,
         hello: Greeting,
         id: LinkId,
-        identity: &Identity,
+        key_pair: &KeyPair,
         rng: &mut ChaCha20Rng,
     ) -> Result<Self, Malformed> {
         let Greeting { nonce, caller, noise, .. } = hello;
-        let mut handshake = Handshake::new(Role::Answerer, identity, &prologue(nonce, caller), rng);
+        let mut handshake = Handshake::new(Role::Answerer, key_pair, &prologue(nonce, caller), rng);
         handshake.read(&noise)?;
         let mut answer = Packet::Answer { caller, noise: &[] }.to_bytes();
         handshake.write(&[id.index() as u8], &mut answer);

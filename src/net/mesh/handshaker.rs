@@ -11,7 +11,7 @@ use super::packet::LinkId;
 use super::relay::Relays;
 use super::slots::{Slot, Slots};
 use crate::ids::PeerId;
-use crate::net::link::{Identity, Link, PublicKey};
+use crate::net::link::{KeyPair, Link, PublicKey};
 use crate::time::{Moment, RateLimit, millis};
 
 /// Each hello costs three scalar multiplications. At this rate a flood of them takes a few
@@ -33,7 +33,7 @@ pub struct Origin {
 }
 
 pub struct Handshaker {
-    pub identity: Identity,
+    pub key_pair: KeyPair,
     /// Members that have been introduced and have no link yet.
     pub expected: BTreeMap<PeerId, Contact>,
     strangers_seen: u64,
@@ -43,10 +43,10 @@ pub struct Handshaker {
 }
 
 impl Handshaker {
-    pub fn new(identity: Identity) -> Self {
+    pub fn new(key_pair: KeyPair) -> Self {
         let hellos = RateLimit::new(HELLOS_PER_SECOND, millis(400));
         Self {
-            identity,
+            key_pair,
             expected: BTreeMap::new(),
             strangers_seen: 0,
             hellos_from_outside: hellos.clone(),
@@ -56,7 +56,7 @@ impl Handshaker {
 
     pub fn call(&self, now: Moment, callee: Callee, slots: &mut Slots, shared: &mut Shared) {
         let id = slots.vacancy();
-        let call = Call::new(now, callee, id, &self.identity, &mut shared.rng);
+        let call = Call::new(now, callee, id, &self.key_pair, &mut shared.rng);
         slots.replace(id, Slot::Calling(Box::new(call)));
     }
 
@@ -119,7 +119,7 @@ impl Handshaker {
             }
         }
         let id = slots.vacancy();
-        if let Ok(answering) = Answering::new(now, hello, id, &self.identity, &mut shared.rng) {
+        if let Ok(answering) = Answering::new(now, hello, id, &self.key_pair, &mut shared.rng) {
             shared.send_queue.send_bytes(now, arrival.path, sender, &answering.answer);
             slots.replace(id, Slot::Answering(Box::new(answering)));
         }

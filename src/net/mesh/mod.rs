@@ -65,7 +65,7 @@ pub(crate) use servers::{HostName, ServerList};
 use slots::{Slot, Slots};
 
 use crate::ids::{PeerId, PeerSet};
-use crate::net::{Bytes, Identity, Lane, Link, LinkStatus};
+use crate::net::{Bytes, KeyPair, Lane, Link, LinkStatus};
 use crate::time::{Moment, earliest};
 
 /// A peer that acknowledges nothing while this much piles up is not following the protocol.
@@ -114,7 +114,7 @@ impl Mesh {
     pub fn new(
         now: Moment,
         mut rng: ChaCha20Rng,
-        identity: Identity,
+        key_pair: KeyPair,
         place: NetworkSetup,
         upload_limit: Option<u32>,
         seats: usize,
@@ -123,7 +123,7 @@ impl Mesh {
             Servers::new(now, &place.local, place.servers, ChaCha20Rng::from_rng(&mut rng));
         Self {
             slots: Slots::new(seats),
-            handshaker: Handshaker::new(identity),
+            handshaker: Handshaker::new(key_pair),
             shared: Shared {
                 send_queue: SendQueue::new(upload_limit),
                 rng,
@@ -142,8 +142,8 @@ impl Mesh {
         }
     }
 
-    pub fn identity(&self) -> &Identity {
-        &self.handshaker.identity
+    pub fn key_pair(&self) -> &KeyPair {
+        &self.handshaker.key_pair
     }
 
     pub fn spectators(&self) -> PeerSet {

@@ -25,7 +25,7 @@ use crate::game::{Checksum, DropReason};
 use crate::ids::PeerId;
 use crate::lobby::{Destination, Lobby, LobbyRole, SavedMatch};
 use crate::net::{
-    Address, Buffers, HostName, Identity, Links, Loss, Mesh, MeshEvent, Net, NetworkSetup, Remote,
+    Address, Buffers, HostName, KeyPair, Links, Loss, Mesh, MeshEvent, Net, NetworkSetup, Remote,
     RoomCode, Topic,
 };
 use crate::sync::{Files, FinishedMatch, Rejoin, Resumption, Ticket};
@@ -85,14 +85,14 @@ impl Engine {
     ) -> Self {
         let Settings { lobby: config, limits, seats, save } = settings;
         let mut rng = ChaCha20Rng::from_seed(seed);
-        let identity = match &opening {
-            Opening::Rejoin(ticket) => ticket.identity(),
-            _ => Identity::generate(&mut rng),
+        let key_pair = match &opening {
+            Opening::Rejoin(ticket) => ticket.key_pair(),
+            _ => KeyPair::generate(&mut rng),
         };
         let mut mesh = Mesh::new(
             now,
             ChaCha20Rng::from_rng(&mut rng),
-            identity,
+            key_pair,
             setup,
             limits.upload_limit,
             seats,

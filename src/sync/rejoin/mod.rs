@@ -245,7 +245,7 @@ impl Rejoin {
         }
         self.contacts.update(underway, net);
         let players = self.contacts.of(underway.possible_hosts());
-        Some(Ticket::new(net.identity(), underway.start.id, self.last_quorum, room, players))
+        Some(Ticket::new(net.key_pair(), underway.start.id, self.last_quorum, room, players))
     }
 
     fn update_contacts(&mut self, role: &LobbyRole, net: &impl Dialer) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec;
 use crate::lobby::MatchId;
-use crate::net::{Address, Contact, Identity, RoomCode};
+use crate::net::{Address, Contact, KeyPair, RoomCode};
 
 const MAGIC: &[u8; 4] = b"QMTK";
 const VERSION: u16 = 2;
@@ -60,13 +60,13 @@ pub enum TicketError {
 
 impl Ticket {
     pub(super) fn new(
-        identity: &Identity,
+        key_pair: &KeyPair,
         match_id: MatchId,
         last_quorum: u32,
         room: Option<&RoomCode>,
         players: Vec<Contact>,
     ) -> Self {
-        let (secret, room) = (identity.secret(), room.map(ToString::to_string));
+        let (secret, room) = (key_pair.secret(), room.map(ToString::to_string));
         let body = Box::new(Body { secret, match_id, room, players });
         Self { body, last_quorum: Some(last_quorum) }
     }
@@ -107,8 +107,8 @@ impl Ticket {
         Ok(Self { body, last_quorum })
     }
 
-    pub(crate) fn identity(&self) -> Identity {
-        Identity::from_secret(self.body.secret)
+    pub(crate) fn key_pair(&self) -> KeyPair {
+        KeyPair::from_secret(self.body.secret)
     }
 
     pub(crate) fn room_code(&self) -> Option<RoomCode> {
