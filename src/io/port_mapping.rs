@@ -6,12 +6,15 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use crab_nat::{InternetProtocol, PortMapping, PortMappingOptions, PortMappingType, TimeoutConfig};
+use crab_nat::{
+    InternetProtocol, MappingFailure, PortMapping, PortMappingOptions, PortMappingType,
+    TimeoutConfig, natpmp, pcp,
+};
 use igd_next::aio::Gateway;
 use igd_next::aio::tokio::{Tokio, search_gateway};
 use igd_next::{AddPortError, PortMappingProtocol, SearchOptions};
-use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
 
 use super::requests::{Outlet, in_words};
 use crate::net::{IoReply, is_public};
@@ -35,21 +38,16 @@ type Failure = Box<dyn Error>;
 
 /// When it is dropped, its thread removes the mapping, replies that it has, and ends.
 pub struct PortMapper {
-    _stop: oneshot::Sender<()>,
+    _stop: watch::Sender<()>,
 }
 
 impl PortMapper {
     /// `socket` is the address that the session listens on.
     pub fn start(socket: SocketAddr, outlet: Outlet) -> io::Result<Self> {
-        let (stop, stopped) = oneshot::channel();
+        let (stop, mut stopped) = watch::channel(());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let run = async move || {
-            let mut mapping = None;
-            tokio::select! {
-                _ = stopped => {}
-                () = keep_mapped(socket, &mut mapping, &outlet) => {}
-            }
-            if let Some(mapping) = mapping {
+        let mut run = async move || {
+            if let Some(mapping) = keep_mapped(socket, &mut stopped, &outlet).await {
                 _ = timeout(REMOVAL_TIME, mapping.remove()).await;
             }
             outlet.reply(IoReply::Unmapped);
@@ -59,31 +57,49 @@ impl PortMapper {
     }
 }
 
-async fn keep_mapped(socket: SocketAddr, held: &mut Option<Mapping>, outlet: &Outlet) {
+/// Returns the mapping that is left when `stopped` is closed. Nothing that may be making one is cut short.
+async fn keep_mapped(
+    socket: SocketAddr,
+    stopped: &mut watch::Receiver<()>,
+    outlet: &Outlet,
+) -> Option<Mapping> {
+    let (mut held, mut valid_until) = (None, Instant::now());
     loop {
-        let outcome = renew_or_make(socket, held).await;
-        let pause = match (&outcome, &held) {
-            (Ok(_), Some(mapping)) => mapping.renewal_interval(),
-            _ => RETRY_INTERVAL,
+        let pause = match (renew_or_make(socket, &mut held, stopped).await, &held) {
+            (Ok(public), Some(mapping)) => {
+                valid_until = Instant::now() + mapping.lease();
+                outlet.reply(IoReply::Mapped(Ok(public)));
+                RENEWAL_INTERVAL.min(mapping.lease() / 2)
+            }
+            // A renewal may only have been lost.
+            _ if Instant::now() < valid_until => RETRY_INTERVAL.min(valid_until - Instant::now()),
+            (outcome, _) => {
+                outlet.reply(IoReply::Mapped(outcome.map_err(in_words)));
+                RETRY_INTERVAL
+            }
         };
-        outlet.reply(IoReply::Mapped(outcome.map_err(in_words)));
-        sleep(pause).await;
+        if timeout(pause, stopped.changed()).await.is_ok() {
+            return held;
+        }
     }
 }
 
 async fn renew_or_make(
     socket: SocketAddr,
     held: &mut Option<Mapping>,
+    stopped: &mut watch::Receiver<()>,
 ) -> Result<SocketAddr, Failure> {
-    // If that fails, the machine may be on another network by now.
-    if let Some(mapping) = held
-        && mapping.renew().await.is_err()
-    {
-        *held = None;
-    }
+    let is_renewed = match held {
+        Some(mapping) => mapping.renew().await.is_ok(),
+        None => false,
+    };
     let mapping = match held {
-        Some(mapping) => mapping,
-        None => held.insert(Mapping::make(socket).await?),
+        Some(mapping) if is_renewed => mapping,
+        // The machine may be on another network by now. The old one stays if this fails too.
+        _ => {
+            let new = Mapping::make(socket, stopped).await?;
+            held.insert(new)
+        }
     };
     let public = mapping.public_address().await?;
     if !is_public(public.ip()) || public.ip().is_unspecified() {
@@ -107,7 +123,7 @@ enum Mapping {
 }
 
 impl Mapping {
-    async fn make(socket: SocketAddr) -> Result<Self, Failure> {
+    async fn make(socket: SocketAddr, stopped: &mut watch::Receiver<()>) -> Result<Self, Failure> {
         let (router, own) = find_router(socket.ip())?;
         let port = NonZeroU16::new(socket.port()).ok_or("the socket has no port")?;
         let options = PortMappingOptions {
@@ -124,11 +140,17 @@ impl Mapping {
         let mut search = SearchOptions::default();
         (search.bind_addr, search.timeout) = ((own, 0).into(), Some(UPNP_TIME));
         search.allowed_gateway_ips = vec![router.into()];
-        let Ok(gateway) = search_gateway(search).await else {
-            tracing::debug!(error = %by_pcp, "no port by PCP or NAT-PMP");
-            let advice = "turn one of them on in its settings, or forward the port by hand";
-            return Err(format!("it offers none by PCP, NAT-PMP or UPnP; {advice}").into());
+        let found = tokio::select! {
+            found = search_gateway(search) => found.ok(),
+            _ = stopped.changed() => None,
         };
+        let gateway = found.ok_or_else(|| match by_pcp {
+            MappingFailure::Pcp(pcp::Failure::Timeout | pcp::Failure::Socket(_))
+            | MappingFailure::NatPmp(natpmp::Failure::Timeout | natpmp::Failure::Socket(_)) => {
+                "it offers none by PCP, NAT-PMP or UPnP; turn one of them on in its settings, or forward the port by hand".into()
+            }
+            refusal => format!("it has refused: {refusal}"),
+        })?;
         Self::by_upnp(gateway, (own, port.get()).into()).await
     }
 
@@ -149,14 +171,11 @@ impl Mapping {
         Ok(Self::Upnp { router: Box::new(router), local, port, lease })
     }
 
-    fn renewal_interval(&self) -> Duration {
-        match self {
-            // The router may have granted less than was asked for.
-            Self::Pcp(mapping) => {
-                RENEWAL_INTERVAL.min(Duration::from_secs((mapping.lifetime() / 2).max(1).into()))
-            }
-            Self::Upnp { .. } => RENEWAL_INTERVAL,
-        }
+    fn lease(&self) -> Duration {
+        // The router may have granted less than was asked for.
+        let granted =
+            if let Self::Pcp(mapping) = self { mapping.lifetime() } else { LEASE_SECONDS };
+        Duration::from_secs(granted.clamp(2, LEASE_SECONDS).into())
     }
 
     async fn renew(&mut self) -> Result<(), Failure> {
@@ -174,9 +193,7 @@ impl Mapping {
                 let ip = match mapping.mapping_type() {
                     PortMappingType::Pcp { external_ip, .. } => external_ip.to_canonical(),
                     PortMappingType::NatPmp => {
-                        crab_nat::natpmp::external_address(mapping.gateway(), Some(TIMEOUTS))
-                            .await?
-                            .into()
+                        natpmp::external_address(mapping.gateway(), Some(TIMEOUTS)).await?.into()
                     }
                 };
                 (ip, mapping.external_port().get()).into()

@@ -70,12 +70,17 @@ pub fn reachable_at(bound: SocketAddr) -> Vec<Address> {
 pub trait Runtime: Send {
     /// Runs a read of the socket, so that the runtime learns if it would block.
     fn read<T>(&self, read: impl FnOnce() -> io::Result<T>) -> io::Result<T>;
+    fn read_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)>;
     fn raw(&self) -> SockRef<'_>;
 }
 
 impl Runtime for mio::net::UdpSocket {
     fn read<T>(&self, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         self.try_io(read)
+    }
+
+    fn read_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        self.recv_from(buffer)
     }
 
     fn raw(&self) -> SockRef<'_> {
@@ -87,6 +92,10 @@ impl Runtime for mio::net::UdpSocket {
 impl Runtime for std::sync::Arc<tokio::net::UdpSocket> {
     fn read<T>(&self, read: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         self.try_io(tokio::io::Interest::READABLE, read)
+    }
+
+    fn read_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        self.try_recv_from(buffer)
     }
 
     fn raw(&self) -> SockRef<'_> {
@@ -105,7 +114,9 @@ pub struct Ends {
 /// A socket that tells this machine's addresses apart.
 pub struct Udp<S> {
     pub socket: S,
-    state: UdpSocketState,
+    /// Wine and Proton lack an option that this needs on an IPv4 socket. There the routing table
+    /// chooses the address.
+    state: Option<UdpSocketState>,
     is_ipv6: bool,
     /// Linux may hand over a run of datagrams from one sender at once.
     run: Box<[u8]>,
@@ -115,7 +126,7 @@ pub struct Udp<S> {
 
 impl<S: Runtime> Udp<S> {
     pub fn new(socket: S) -> io::Result<Self> {
-        let state = UdpSocketState::new((&*socket.raw()).into())?;
+        let state = UdpSocketState::new((&*socket.raw()).into()).ok();
         let is_ipv6 = socket.raw().local_addr()?.is_ipv6();
         let run = vec![0; LONGEST_RUN].into();
         Ok(Self { socket, state, is_ipv6, run, meta: RecvMeta::default(), taken: 0 })
@@ -131,13 +142,8 @@ impl<S: Runtime> Udp<S> {
         let mut attempts = 0..ERRORS_PER_RECEIVE;
         while !self.has_backlog() {
             attempts.next()?;
-            let (buffers, mut meta) =
-                (&mut [IoSliceMut::new(&mut self.run)], [RecvMeta::default()]);
-            match self
-                .socket
-                .read(|| self.state.recv((&*self.socket.raw()).into(), buffers, &mut meta))
-            {
-                Ok(_) => (self.meta, self.taken) = (meta[0], 0),
+            match self.read_run() {
+                Ok(meta) => (self.meta, self.taken) = (meta, 0),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
                 // Windows reports here that an earlier datagram met a closed port or ran out of
                 // hops. That does not concern the other links.
@@ -152,14 +158,29 @@ impl<S: Runtime> Udp<S> {
         ))
     }
 
+    fn read_run(&mut self) -> io::Result<RecvMeta> {
+        let mut meta = [RecvMeta::default()];
+        if let Some(state) = &self.state {
+            let buffers = &mut [IoSliceMut::new(&mut self.run)];
+            self.socket.read(|| state.recv((&*self.socket.raw()).into(), buffers, &mut meta))?;
+        } else {
+            (meta[0].len, meta[0].addr) = self.socket.read_from(&mut self.run)?;
+            meta[0].stride = meta[0].len;
+        }
+        Ok(meta[0])
+    }
+
     pub fn send(&self, bytes: &[u8], Ends { remote, local }: Ends) -> io::Result<()> {
         let destination = match remote.ip() {
             IpAddr::V4(ip) if self.is_ipv6 => (ip.to_ipv6_mapped(), remote.port()).into(),
             _ => remote,
         };
+        let Some(state) = &self.state else {
+            return self.socket.raw().send_to(bytes, &destination.into()).map(drop);
+        };
         let transmit =
             Transmit { destination, ecn: None, contents: bytes, segment_size: None, src_ip: local };
-        self.state.try_send((&*self.socket.raw()).into(), &transmit)
+        state.try_send((&*self.socket.raw()).into(), &transmit)
     }
 
     /// Sends a datagram that dies after so many routers.

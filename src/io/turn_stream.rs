@@ -196,7 +196,7 @@ mod tests {
     }
 
     #[test]
-    fn a_web_server_is_not_taken_for_a_turn_server() {
+    fn bytes_that_begin_no_message_end_the_connection() {
         let error = read(&mut &b"<html>"[..], &mut Vec::new(), drop).unwrap_err();
         assert_eq!(error.to_string(), "it is not a TURN server");
     }

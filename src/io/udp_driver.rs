@@ -152,6 +152,10 @@ mod tests {
             self.1.borrow_mut().pop().map_or_else(read, |kind| Err(kind.into()))
         }
 
+        fn read_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+            self.read(|| self.0.recv_from(buffer))
+        }
+
         fn raw(&self) -> SockRef<'_> {
             SockRef::from(&self.0)
         }

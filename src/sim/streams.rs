@@ -45,8 +45,9 @@ impl Internet {
     }
 
     pub fn connect(&mut self, now: Duration, machine: Machine, stream: Address, to: SocketAddr) {
-        let at_server =
-            self.reliable_arrival(now, machine).filter(|_| to == turn_server::ADDRESS.into());
+        let at_server = self
+            .reliable_arrival(now, machine)
+            .filter(|_| to == SocketAddr::from(turn_server::ADDRESS));
         let answered = at_server.and_then(|at| self.reliable_arrival(at, machine));
         match answered.filter(|&at| at <= now + CONNECT_TIMEOUT) {
             Some(at) => {

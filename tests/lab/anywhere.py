@@ -119,6 +119,17 @@ def second_address(binary):
         return "both answer from the address that was called"
 
 
+def doctor_on_several_servers(binary):
+    with Lab(binary, FULL) as lab:
+        servers = [*ROOMS, "--turn", f"lab:lab@{COTURN}", "--turn", "lab:lab@203.0.113.2"]
+        examine(lab, servers, problems=[], by_room_code="works")
+        allocations = lab.natlab("log").count(": new, realm=")
+        require(allocations == 1, f"it took {allocations} allocations")
+        not_turn = ["--turn", "lab:lab@turn:203.0.113.3:3536?transport=tcp"]
+        examine(lab, not_turn, 1, problems=["turn-unreachable"])
+        return "one allocation, no false blame, and a web server is named"
+
+
 def turn_restarts(has_udp, binary):
     seconds = FAULT_AT + 8
     with Lab(binary, SYMMETRIC, SYMMETRIC) as lab:
@@ -149,5 +160,6 @@ CHECKS = {
     "IPv6 only: a guest with no TURN of its own is told so": no_ipv4,
     "names with a dead address": dead_addresses,
     "names that cannot be looked up": unknown_names,
+    "doctor: several TURN servers, and one that is none": doctor_on_several_servers,
     "a machine with several addresses": second_address,
 }

@@ -158,6 +158,21 @@ fn a_server_that_restarts_stalls_a_relayed_match_for_under_five_seconds() {
 }
 
 #[test]
+fn a_host_that_waits_alone_finds_out_in_time_that_its_allocation_is_gone() {
+    for habits in [&[][..], &[TurnHabit::IgnoresStrangers]] {
+        let mut table = Table::empty("broadband", 1);
+        habits.iter().for_each(|&habit| table.network.add_turn_habit(habit));
+        let [first, second] = [(); 2].map(|()| table.router(Symmetric));
+        table.enter_room(first, Servers::Turn, 2);
+        table.run(20.0);
+        table.network.restart_turn_server(secs(0.5));
+        table.run(5.0);
+        table.enter_room(second, Servers::Stun, 2);
+        assert_eq!(table[1].phase(), Phase::Lobby, "{habits:?}");
+    }
+}
+
+#[test]
 fn a_peer_that_the_server_forbids_costs_only_its_own_channel() {
     let mut table = Table::empty("broadband", 1);
     let router = table.router(Symmetric);

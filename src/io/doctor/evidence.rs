@@ -30,8 +30,8 @@ pub struct Evidence {
     pub events: Vec<NetworkEvent>,
     /// Where the router forwards the listening port from.
     pub mapped: Option<SocketAddr>,
-    /// How TURN went, if UDP did not serve for it.
-    pub over_tcp: Option<Allocation>,
+    /// How TURN went, if it gave no relay over UDP.
+    pub not_surveyed: Option<Allocation>,
     /// The servers that the listening port has sent to.
     pub contacted: Vec<SocketAddr>,
     /// Of the listening port.

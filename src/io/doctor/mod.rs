@@ -49,7 +49,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 pub fn examine(listen: &str, config: &Config) -> Result<Diagnosis, OpenError> {
     config.clone().check()?;
     let (front, bound) = open(resolve::local(listen, resolve::DEFAULT_PORT)?)?;
-    let any_port = || open(SocketAddr::new(bound.ip(), 0)).map(|(socket, _)| socket);
+    let (mut side, _) = open(SocketAddr::new(bound.ip(), 0))?;
     let servers = server_uri::servers(&config.outside)?;
     let list =
         ServerList { servers, port_to_map: config.outside.maps_port.then_some(bound.port()) };
@@ -61,14 +61,13 @@ pub fn examine(listen: &str, config: &Config) -> Result<Diagnosis, OpenError> {
     let ends_at = clock.now() + TIME_LIMIT;
     #[cfg(feature = "rooms")]
     let knock = config.outside.rooms.as_deref().map(super::room::check_server).transpose()?;
-    let (side, own_rng) = (any_port()?, ChaCha20Rng::from_rng(&mut rng));
-    let mut scout = Scout::new(clock.now(), any_port()?, list, own_rng);
-    run(clock, ends_at, |now| scout.step(now));
-    let responders = scout.report(clock.now(), &mut evidence);
+    let mut scout = Scout::new(clock.now(), list, ChaCha20Rng::from_rng(&mut rng));
+    run(clock, ends_at, |now| scout.step(now, &mut side));
+    let responders = scout.report(clock.now(), &mut side, &mut evidence);
     let mut survey = Survey::new(clock.now(), front, side, responders, rng);
     run(clock, ends_at - TIME_TO_UNMAP, |now| survey.step(now));
-    let evidence = survey.finish(clock.now(), evidence);
-    run(clock, ends_at, |now| scout.step_back(now));
+    let (evidence, mut side) = survey.finish(clock.now(), evidence);
+    run(clock, ends_at, |now| scout.step_back(now, &mut side));
     #[cfg(feature = "rooms")]
     let evidence = {
         let silence = |_| Err("it does not answer".into());

@@ -35,7 +35,7 @@ pub struct Answer {
 }
 
 pub struct Probe {
-    socket: Socket,
+    pub socket: Socket,
     open: Vec<Question>,
     pub contacted: Vec<SocketAddr>,
     pub sightings: Vec<Sighting>,

@@ -49,7 +49,9 @@ impl RelayTest {
     pub fn is_waiting(&self, now: Moment) -> bool {
         let may_learn_more = match self.turn.allocation() {
             Allocation::Pending => true,
-            Allocation::Ready(_) => !self.echoed || self.visited != Some(true),
+            Allocation::Ready(_) => {
+                !self.echoed || self.seen_as.is_none() || self.visited != Some(true)
+            }
             Allocation::Failed(_) => false,
         };
         may_learn_more && now < self.gives_up_at

@@ -8,7 +8,8 @@ use rand_chacha::ChaCha20Rng;
 use super::evidence::Evidence;
 use super::probe::Socket;
 use crate::limits::MAX_DATAGRAM_BYTES;
-use crate::net::servers::{Credentials, Protocol, Servers};
+use crate::net::servers::Servers;
+use crate::net::servers::turn::TurnClient;
 use crate::net::{NetworkEvent, ServerList};
 use crate::session::Driver;
 use crate::time::{Moment, millis};
@@ -22,25 +23,25 @@ const DATAGRAMS_PER_STEP: usize = 64;
 #[derive(Default)]
 pub struct Responders {
     pub stun: Vec<SocketAddr>,
-    pub turn: Option<(SocketAddr, Credentials)>,
+    /// With the allocation that it has given. A second would count against a quota.
+    pub turn: Option<(SocketAddr, TurnClient)>,
 }
 
 pub struct Scout {
-    socket: Socket,
     servers: Servers,
     events: Vec<NetworkEvent>,
     gives_up_at: Moment,
 }
 
 impl Scout {
-    pub fn new(now: Moment, socket: Socket, list: ServerList, rng: ChaCha20Rng) -> Self {
+    pub fn new(now: Moment, list: ServerList, rng: ChaCha20Rng) -> Self {
         let servers = Servers::new(now, &[], list, rng);
-        Self { socket, servers, events: Vec::new(), gives_up_at: now + PATIENCE }
+        Self { servers, events: Vec::new(), gives_up_at: now + PATIENCE }
     }
 
     /// Reads what has come and sends what is due. Returns whether there is more to wait for.
-    pub fn step(&mut self, now: Moment) -> bool {
-        let Self { socket, servers, events, .. } = self;
+    pub fn step(&mut self, now: Moment, socket: &mut Socket) -> bool {
+        let Self { servers, events, .. } = self;
         let mut buffer = [0; MAX_DATAGRAM_BYTES];
         for _ in 0..DATAGRAMS_PER_STEP {
             let Some((length, from)) = socket.receive(&mut buffer) else { break };
@@ -59,43 +60,38 @@ impl Scout {
     }
 
     /// Notes what it has seen, and leaves the servers to the survey. The router's mapping stays.
-    pub fn report(&mut self, now: Moment, evidence: &mut Evidence) -> Responders {
-        let (mut responders, winner) = (Responders::default(), self.servers.turn().server());
-        for (server, outcome) in self.servers.over_udp() {
+    pub fn report(
+        &mut self,
+        now: Moment,
+        socket: &mut Socket,
+        evidence: &mut Evidence,
+    ) -> Responders {
+        let mut responders = Responders::default();
+        for outcome in self.servers.over_udp() {
             let (Ok(address) | Err(address)) = outcome;
             if !evidence.servers.contains(&address) {
                 evidence.servers.push(address);
-            }
-            match (outcome, &server.credentials) {
-                (Err(_silent), _) => {}
-                (Ok(address), None) => responders.stun.push(address),
-                (Ok(address), Some(credentials)) => {
-                    responders.turn.get_or_insert((address, credentials.clone()));
-                }
+                responders.stun.extend(outcome.ok());
             }
         }
-        match winner {
-            Some((address, Protocol::Udp, credentials)) => {
-                responders.turn = Some((address, credentials.clone()))
-            }
-            Some(_) => responders.stun.extend(responders.turn.take().map(|(address, _)| address)),
-            None => {}
-        }
-        if responders.turn.is_none() {
-            evidence.over_tcp = self.servers.turn().allocation();
+        let allocation = self.servers.turn().allocation();
+        responders.turn = self.servers.turn().take_udp_client();
+        match &responders.turn {
+            Some((server, _)) => responders.stun.retain(|address| address != server),
+            None => evidence.not_surveyed = allocation,
         }
         evidence.unresolved = self.servers.unresolved().collect();
         evidence.mapped = self.servers.mapped_port();
         evidence.events = std::mem::take(&mut self.events);
         self.servers.leave_servers(now);
-        self.step(now);
+        self.step(now, socket);
         responders
     }
 
     /// Gives the router its port back. Returns whether that has yet to be done.
-    pub fn step_back(&mut self, now: Moment) -> bool {
+    pub fn step_back(&mut self, now: Moment, socket: &mut Socket) -> bool {
         self.servers.shut_down(now);
-        self.step(now);
+        self.step(now, socket);
         self.servers.holds_a_port()
     }
 }

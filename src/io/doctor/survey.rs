@@ -7,7 +7,7 @@
 
 use std::net::SocketAddr;
 
-use rand::{RngExt, SeedableRng};
+use rand::RngExt;
 use rand_chacha::ChaCha20Rng;
 
 use super::evidence::Evidence;
@@ -16,7 +16,6 @@ use super::relay::RelayTest;
 use super::scout::Responders;
 use crate::limits::MAX_DATAGRAM_BYTES;
 use crate::net::Candidate;
-use crate::net::servers::turn::TurnClient;
 use crate::time::Moment;
 
 /// A flood must not keep us from the time limit.
@@ -46,11 +45,7 @@ impl Survey {
         for &server in if stun.is_empty() { turn_server.as_slice() } else { &stun } {
             front.ask(now, server, &mut rng);
         }
-        let relay = turn.map(|(server, credentials)| {
-            let turn =
-                TurnClient::new(now, server.into(), credentials, ChaCha20Rng::from_rng(&mut rng));
-            RelayTest::new(now, server, turn, rng.random())
-        });
+        let relay = turn.map(|(server, turn)| RelayTest::new(now, server, turn, rng.random()));
         Self { front, side, relay, rng }
     }
 
@@ -99,7 +94,8 @@ impl Survey {
         }
     }
 
-    pub fn finish(mut self, now: Moment, known: Evidence) -> Evidence {
+    /// Gives the side socket back too.
+    pub fn finish(mut self, now: Moment, known: Evidence) -> (Evidence, Socket) {
         let mut evidence = Evidence {
             contacted: self.front.contacted,
             front: self.front.sightings,
@@ -110,6 +106,6 @@ impl Survey {
         if let Some(relay) = self.relay {
             relay.finish(now, &mut self.side, &mut evidence);
         }
-        evidence
+        (evidence, self.side.socket)
     }
 }

@@ -23,7 +23,7 @@ pub fn judge(evidence: Evidence) -> Diagnosis {
     // A server within our own network shows nothing of the way out of it.
     let seen_from_outside =
         sightings(&evidence).next().is_some_and(|sighting| is_public(sighting.seen_as.ip()));
-    let relay_over_tcp = match evidence.over_tcp {
+    let relay_over_tcp = match evidence.not_surveyed {
         Some(Allocation::Ready(relay)) => Some(relay),
         _ => None,
     };
@@ -131,7 +131,8 @@ fn problems(evidence: &Evidence) -> Vec<Problem> {
     let mut names = evidence.unresolved.clone();
     names.dedup();
     problems.extend(names.into_iter().map(|name| Problem::ServerName { name }));
-    let has_relay = matches!(evidence.allocation.or(evidence.over_tcp), Some(Allocation::Ready(_)));
+    let has_relay =
+        matches!(evidence.allocation.or(evidence.not_surveyed), Some(Allocation::Ready(_)));
     problems.extend(evidence.events.iter().cloned().filter_map(|event| match event {
         NetworkEvent::TurnUnreachable { server, reason } if !has_relay => {
             Some(Problem::TurnUnreachable { server, reason })
@@ -139,8 +140,8 @@ fn problems(evidence: &Evidence) -> Vec<Problem> {
         NetworkEvent::PortNotMapped { reason } => Some(Problem::PortMapping { reason }),
         _ => None,
     }));
-    let over_tcp = evidence.over_tcp.filter(|_| !has_relay);
-    problems.extend(match evidence.allocation.or(over_tcp) {
+    let failure = evidence.not_surveyed.filter(|_| !has_relay);
+    problems.extend(match evidence.allocation.or(failure) {
         Some(Allocation::Failed(Refusal::Credentials)) => Some(Problem::TurnCredentials),
         Some(Allocation::Failed(Refusal::Redirect(_))) => {
             Some(Problem::TurnRefused { code: Some(300) })
@@ -268,8 +269,8 @@ mod tests {
 
     #[test]
     fn a_relay_over_tcp_lets_a_player_with_no_udp_host_by_room_code() {
-        let over_tcp = Some(Allocation::Ready(at("203.0.113.1:50000")));
-        let found = judge(Evidence { front: vec![], side: vec![], over_tcp, ..survey(&[]) });
+        let not_surveyed = Some(Allocation::Ready(at("203.0.113.1:50000")));
+        let found = judge(Evidence { front: vec![], side: vec![], not_surveyed, ..survey(&[]) });
         assert_eq!(
             (found.by_address, found.by_room_code, found.turn_over_tcp),
             (Fails, Works, true)

@@ -214,7 +214,7 @@ pub enum NetworkEvent {
         /// What the resolver said.
         reason: String,
     },
-    /// A TCP or TLS connection to a TURN server could not be made. The session keeps trying.
+    /// A TCP or TLS connection to a TURN server could not be made, or led to no such server. The session keeps trying.
     #[non_exhaustive]
     TurnUnreachable {
         /// The server.

@@ -34,6 +34,8 @@ const GATHERING: Duration = millis(2000);
 const REPORT_SILENCE: Duration = millis(5000);
 /// The machine may be offline only for now.
 const LOOK_UP_AGAIN: Duration = millis(10_000);
+/// While the servers fail us. They may have been replaced, or the machine may be on another network.
+const LOOK_UP_KNOWN_NAME: Duration = millis(30_000);
 const MAX_LOCAL_CANDIDATES: usize = MAX_CANDIDATES / 2;
 const MAX_ADDRESSES_OF_A_SERVER: usize = 6;
 
@@ -128,9 +130,19 @@ impl Servers {
     }
 
     fn set_addresses(&mut self, now: Moment, index: usize, addresses: &[SocketAddr]) {
-        let addresses = &addresses[..addresses.len().min(MAX_ADDRESSES_OF_A_SERVER)];
         let named = &mut self.named[index];
-        (named.addresses, named.is_unknown, named.look_up_at) = (addresses.to_vec(), false, None);
+        let is_name = matches!(named.server.location, Location::Name(_));
+        (named.is_unknown, named.look_up_at) = (false, is_name.then_some(now + LOOK_UP_KNOWN_NAME));
+        let room = (2 * MAX_ADDRESSES_OF_A_SERVER).saturating_sub(named.addresses.len());
+        let new = addresses
+            .iter()
+            .take(MAX_ADDRESSES_OF_A_SERVER)
+            .filter(|it| !named.addresses.contains(it));
+        let addresses: &[_] = &new.take(room).copied().collect::<Vec<_>>();
+        if addresses.is_empty() {
+            return;
+        }
+        named.addresses.extend(addresses);
         self.turn.add(now, &named.server, addresses);
         self.turn.review(now, &mut self.output);
         // A TURN server answers plain STUN too.
@@ -159,11 +171,9 @@ impl Servers {
     /// For each server that is spoken to over UDP, the address that answers, or else as an error its
     /// first.
     #[cfg(not(target_family = "wasm"))]
-    pub fn over_udp(&self) -> impl Iterator<Item = (&Server, Result<SocketAddr, SocketAddr>)> {
+    pub fn over_udp(&self) -> impl Iterator<Item = Result<SocketAddr, SocketAddr>> {
         let over_udp = self.named.iter().filter(|it| it.server.protocols.contains(&Protocol::Udp));
-        over_udp.filter_map(|named| {
-            Some((&named.server, self.answering(named).ok_or(*named.addresses.first()?)))
-        })
+        over_udp.filter_map(|named| Some(self.answering(named).ok_or(*named.addresses.first()?)))
     }
 
     /// The names for which there is no address yet.
@@ -173,8 +183,8 @@ impl Servers {
     }
 
     #[cfg(not(target_family = "wasm"))]
-    pub fn turn(&self) -> &TurnRace {
-        &self.turn
+    pub fn turn(&mut self) -> &mut TurnRace {
+        &mut self.turn
     }
 
     pub fn mapped_port(&self) -> Option<SocketAddr> {
@@ -339,7 +349,10 @@ impl Servers {
         for index in 0..self.named.len() {
             let named = &mut self.named[index];
             match outcome {
-                _ if named.server.location != location || !named.addresses.is_empty() => {}
+                _ if named.server.location != location => {}
+                Err(_) if !named.addresses.is_empty() => {
+                    named.look_up_at = Some(now + LOOK_UP_KNOWN_NAME)
+                }
                 Ok(addresses) => self.set_addresses(now, index, addresses),
                 Err(reason) => {
                     named.look_up_at = Some(now + LOOK_UP_AGAIN);
@@ -365,8 +378,15 @@ impl Servers {
             let request = binding.poll(now, &mut self.rng);
             self.output.datagrams.extend(request.map(|bytes| (binding.server.into(), bytes)));
         }
+        let is_heard = self.heard_at.is_some_and(|at| now - at < LOOK_UP_KNOWN_NAME);
+        let is_served = !self.turn.is_racing() && (is_heard || self.turn.relayed().is_some());
         for index in 0..self.named.len() {
             let named = &mut self.named[index];
+            if is_served && !named.addresses.is_empty() {
+                named.look_up_at = named
+                    .look_up_at
+                    .map(|at| if now >= at { now + LOOK_UP_KNOWN_NAME } else { at });
+            }
             if named.look_up_at.take_if(|at| now >= *at).is_some()
                 && let Location::Name(host) = &named.server.location
             {
@@ -380,7 +400,7 @@ impl Servers {
 
     /// After a redirect, our NAT has to be held open towards a server that nobody named.
     fn follow_the_allocation(&mut self, now: Moment) {
-        if let Some((server, Protocol::Udp, _)) = self.turn.server() {
+        if let Some((server, Protocol::Udp)) = self.turn.server() {
             let is_named = |at| self.named.iter().any(|named| named.addresses.contains(&at));
             self.bindings.retain(|binding| binding.server == server || is_named(binding.server));
             self.keep_asking(now, server);

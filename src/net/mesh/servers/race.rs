@@ -196,8 +196,19 @@ impl TurnRace {
     }
 
     /// Where the server of our allocation is, and how it is reached.
-    pub fn server(&self) -> Option<(SocketAddr, Protocol, &Credentials)> {
-        self.winning().map(|attempt| (attempt.address, attempt.protocol, &attempt.credentials))
+    pub fn server(&self) -> Option<(SocketAddr, Protocol)> {
+        self.winning().map(|attempt| (attempt.address, attempt.protocol))
+    }
+
+    /// Hands over an allocation that is reached over UDP, and does not give it back to its server.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn take_udp_client(&mut self) -> Option<(SocketAddr, TurnClient)> {
+        let winner = self.winner?;
+        let attempt = self.attempt_at(winner).filter(|attempt| !attempt.uses_stream())?;
+        match std::mem::replace(&mut attempt.stage, Stage::Idle(Moment::NEVER)) {
+            Stage::Running(client) => Some((attempt.address, *client)),
+            _ => None,
+        }
     }
 
     pub fn relayed(&self) -> Option<SocketAddr> {
@@ -290,7 +301,7 @@ impl TurnRace {
     ) {
         let has_another_way = self.was_udp_heard && self.has_hope_of_udp();
         let Some(attempt) = self.attempt_at(stream) else { return };
-        if matches!(attempt.stage, Stage::Connecting(_)) && !has_another_way {
+        if attempt.client().and_then(TurnClient::relayed).is_none() && !has_another_way {
             output.report(NetworkEvent::TurnUnreachable { server: attempt.address, reason });
         }
         attempt.fail(now, Refusal::Other(None), output);
@@ -327,7 +338,16 @@ impl TurnRace {
         for attempt in &mut self.attempts {
             let Some(client) = attempt.client() else { continue };
             match (client.allocation(), client.trouble()) {
-                (Allocation::Failed(refusal), _) => attempt.fail(now, refusal, output),
+                (Allocation::Failed(refusal), _) => {
+                    if attempt.uses_stream() && client.answered_at.is_none() {
+                        let reason = "it does not answer as a TURN server does".into();
+                        output.report(NetworkEvent::TurnUnreachable {
+                            server: attempt.address,
+                            reason,
+                        });
+                    }
+                    attempt.fail(now, refusal, output)
+                }
                 (_, Some(trouble)) => attempt.report(trouble, output),
                 _ => {}
             }

@@ -124,6 +124,10 @@ impl Transaction {
             && matches!(kind.class(), MessageClass::SuccessResponse | MessageClass::ErrorResponse)
     }
 
+    pub fn is_first_repeat_due(&self, now: Moment) -> bool {
+        self.sends == 1 && now >= self.next_at
+    }
+
     pub fn deadline(&self) -> Moment {
         self.next_at
     }

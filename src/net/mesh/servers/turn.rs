@@ -254,6 +254,13 @@ impl TurnClient {
             self.trouble = Some(Refusal::Other(None));
             self.ask(now, Purpose::Allocate, 0);
         }
+        // Nor does pion answer a channel for an allocation that it has lost.
+        let is_first_repeat = |it: &Request| {
+            matches!(it.purpose, Purpose::Bind(_)) && it.transaction.is_first_repeat_due(now)
+        };
+        if self.requests.iter().any(is_first_repeat) {
+            self.renew_at = self.renew_at.map(|_| now);
+        }
         let mut timed_out = Vec::new();
         self.requests.retain_mut(|request| {
             match request.transaction.poll(now) {
