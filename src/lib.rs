@@ -17,6 +17,7 @@
 //! | open a session | [`Config`], then [`host`], [`join`], [`offline`] or [`transport`] |
 //! | run the lobby and the match | [`Session`] and [`Event`] |
 //! | survive a crash | [`Ticket`] and [`rejoin`] |
+//! | run a ladder | [`Identity`], [`Tick::finish_with`] and [`SignedResult`] |
 //! | hide the delay | [`Session::pending`] and [`Prediction`] |
 //! | record, watch and save | [`Recording`], [`Replay`] and [`Save`] |
 //! | find a desync | [`SyncTest`] beforehand, and [`Diagnosis`] afterwards |
@@ -31,6 +32,7 @@
 
 mod codec;
 mod game;
+mod identity;
 mod ids;
 mod io;
 pub mod limits;
@@ -57,6 +59,8 @@ mod verify;
 #[doc = include_str!("../docs/disconnects.md")]
 #[doc = include_str!("../docs/stragglers.md")]
 #[doc = include_str!("../docs/results.md")]
+#[doc = include_str!("../docs/identity.md")]
+#[doc = include_str!("../docs/ranked.md")]
 #[doc = include_str!("../docs/messages.md")]
 #[doc = include_str!("../docs/latency.md")]
 #[doc = include_str!("../docs/transports.md")]
@@ -81,6 +85,7 @@ pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Petition, Recovery,
     Simulation, Snapshot, Speed, Tick, TickMode,
 };
+pub use identity::{Identity, IdentityError, IdentityKey};
 pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 #[cfg(feature = "ggrs")]
 pub use io::ggrs;
@@ -114,5 +119,6 @@ pub use sync::{FetchError, FileEvent, Ticket, TicketError};
 pub use synctest::{SyncCause, SyncError, SyncTest};
 pub use text::printable;
 pub use verify::{
-    Authority, Desync, DesyncCause, DesyncReport, Diagnosis, MatchEnd, MatchResult, ReportedInput,
+    Authority, Desync, DesyncCause, DesyncReport, Diagnosis, MatchEnd, MatchHash, MatchResult,
+    Participant, ProvenResult, ReplayMismatch, ReportedInput, ResultError, SignedResult,
 };

@@ -16,6 +16,16 @@ pub(crate) fn write_file(path: &Path, bytes: &[u8], readers: Readers) -> io::Res
         (Ok(target), _) => target,
         _ => path.to_owned(),
     };
+    draft_for(path, bytes, readers)?.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Writes a file that only its owner can read, and fails if there is one already.
+pub(crate) fn create_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let draft = draft_for(path, bytes, Readers::OwnerOnly)?;
+    draft.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+}
+
+fn draft_for(path: &Path, bytes: &[u8], readers: Readers) -> io::Result<tempfile::NamedTempFile> {
     // A rename is atomic only within one file system.
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -27,5 +37,5 @@ pub(crate) fn write_file(path: &Path, bytes: &[u8], readers: Readers) -> io::Res
     };
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
+    Ok(draft)
 }

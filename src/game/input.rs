@@ -2,6 +2,7 @@
 //!
 //! Replays store these types as they are, so a change to one needs a new version of that format.
 
+use blake2::{Blake2s256, Digest};
 use serde::{Deserialize, Serialize};
 
 use super::Change;
@@ -58,5 +59,43 @@ impl RawTick {
             hash = codec::hash(hash ^ tick ^ u64::from(command.seat.0), &command.bytes);
         }
         hash
+    }
+}
+
+/// A hash of all of a match's input so far, which nobody can forge. The result format fixes it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct InputHash {
+    hash: [u8; 32],
+    last_input: TickNumber,
+}
+
+impl Default for InputHash {
+    /// Zeros are left to stand for no hash.
+    fn default() -> Self {
+        Self { hash: [0xff; 32], last_input: TickNumber(0) }
+    }
+}
+
+impl InputHash {
+    /// An empty tick leaves it as it is.
+    pub fn add(&mut self, tick: &RawTick) {
+        if tick.is_empty() {
+            return;
+        }
+        let mut hash =
+            Blake2s256::new().chain_update(self.hash).chain_update(tick.number.0.to_le_bytes());
+        let mut add = |kind: u8, bytes: &[u8]| {
+            hash.update([kind]);
+            hash.update((bytes.len() as u32).to_le_bytes());
+            hash.update(bytes);
+        };
+        tick.changes.iter().for_each(|change| add(u8::MAX, &codec::encode_message(change)));
+        tick.commands.iter().for_each(|command| add(command.seat.0, &command.bytes));
+        (self.hash, self.last_input) = (hash.finalize().into(), tick.number);
+    }
+
+    /// The hash of the input through `tick`, unless some after that has been added.
+    pub fn through(self, tick: TickNumber) -> Option<[u8; 32]> {
+        (self.last_input <= tick).then_some(self.hash)
     }
 }

@@ -9,7 +9,7 @@ mod tick;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use input::{RawCommand, RawTick};
+pub(crate) use input::{InputHash, RawCommand, RawTick};
 pub use pace::{Pace, PaceRequest, Petition, Speed};
 
 pub use recovery::Recovery;

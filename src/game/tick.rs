@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{PaceRequest, RawTick};
-use crate::codec;
+use crate::codec::{self, CodecError, Payload};
 use crate::ids::{PeerId, SeatId, TickNumber, TurnNumber};
 
 /// All that happens on one tick, identical on every peer but for its [`mode`](Self::mode) and its
@@ -20,6 +20,7 @@ pub struct Tick<C> {
     pub(crate) commands: Vec<Issued<C>>,
     pub(crate) changes: Vec<Change>,
     pub(crate) finished: Cell<bool>,
+    pub(crate) outcome: RefCell<Result<Payload, CodecError>>,
     pub(crate) ejected: RefCell<Vec<SeatId>>,
 }
 
@@ -109,7 +110,7 @@ pub enum DropReason {
     Silent,
     /// Its network was fine, and its game ran no tick for too long.
     Unresponsive,
-    /// Its ticket was used to rejoin, so the process that had it is taken for dead.
+    /// Its ticket was used to rejoin, or in the lobby its identity to join, so the process that had it is taken for dead.
     Restarted,
     /// The host removed it.
     Kicked,
@@ -157,6 +158,7 @@ impl<C: DeserializeOwned> Tick<C> {
     pub(crate) fn fill(&mut self, raw: &RawTick, mode: TickMode, mut on_bad: impl FnMut(SeatId)) {
         (self.number, self.turn, self.mode) = (raw.number, raw.turn, mode);
         self.finished.set(false);
+        *self.outcome.get_mut() = Ok(Payload::default());
         self.ejected.get_mut().clear();
         self.changes.clone_from(&raw.changes);
         self.commands.clear();
@@ -186,6 +188,7 @@ impl<C> Tick<C> {
             commands: commands.into_iter().map(issue).collect(),
             changes: Vec::new(),
             finished: Cell::new(false),
+            outcome: RefCell::new(Ok(Payload::default())),
             ejected: RefCell::default(),
         }
     }
@@ -224,6 +227,19 @@ impl<C> Tick<C> {
     /// Makes this the last tick. The peers compare their final checksums and return to the lobby.
     pub fn finish(&self) {
         self.finished.set(true);
+    }
+
+    /// As [`finish`](Self::finish), and states how the match came out, in a type of the game's own.
+    /// The players [sign](crate::SignedResult) that. One that takes more than
+    /// [`MAX_PAYLOAD_BYTES`](crate::limits::MAX_PAYLOAD_BYTES) fails the tick, as an error of the game's.
+    pub fn finish_with(&self, outcome: &impl Serialize) {
+        self.finish();
+        *self.outcome.borrow_mut() = Payload::new(outcome);
+    }
+
+    /// What [`finish_with`](Self::finish_with) was given on this tick. It is empty if that was not called.
+    pub fn outcome(&self) -> Result<Payload, CodecError> {
+        self.outcome.borrow().clone()
     }
 
     /// Takes a seat from its holder as of the next tick, as for cheating. A peer whose last seat it

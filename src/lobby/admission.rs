@@ -1,15 +1,19 @@
 //! Who gets in, and what the others are told.
 
-use std::fmt;
 use std::time::Duration;
 
 use blake2::{Blake2s256, Digest};
 use serde::{Deserialize, Serialize};
 
+use super::password::Proof;
 use super::{Profile, Rules};
 use crate::codec::Payload;
 use crate::game::DropReason;
-use crate::net::{Address, Candidate, Contact, NoRoute, PROTOCOL_VERSION, RoomCode, Transcript};
+use crate::identity::Signer;
+use crate::net::{
+    Address, Candidate, Contact, Dialer, KeyPair, NoRoute, PROTOCOL_VERSION, PublicKey, RoomCode,
+    Transcript,
+};
 use crate::text::Text;
 
 /// What must be the same on both sides for them to play together.
@@ -30,65 +34,57 @@ impl ContentHash {
     }
 }
 
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Password(pub String);
-
-impl Password {
-    /// Shows knowledge of the password on one link, without giving it to whoever answered.
-    pub fn proof(&self, link: Transcript) -> [u8; 32] {
-        Blake2s256::new().chain_update(link.0).chain_update(&self.0).finalize().into()
-    }
-}
-
-impl fmt::Debug for Password {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
-    }
-}
-
-/// A joiner's first message.
+/// What a joiner says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Application {
     pub build: GameBuild,
-    pub password_proof: Option<[u8; 32]>,
+    pub(super) password_proof: Option<Proof>,
     pub name: Text,
+    pub signer: Signer,
     pub credentials: Payload,
     pub candidates: Vec<Candidate>,
     pub spectates: bool,
 }
 
 impl Application {
-    /// For the link with this handshake.
-    pub fn new(profile: &Profile, link: Transcript, candidates: &[Candidate]) -> Self {
-        let Profile { build, name, password, credentials, spectates } = profile.clone();
-        let password_proof = password.map(|password| password.proof(link));
-        let candidates = candidates.to_vec();
-        Self { build, password_proof, name, credentials, candidates, spectates }
+    pub fn new(profile: &Profile, net: &impl Dialer) -> Self {
+        let Profile { build, name, credentials, spectates, .. } = profile.clone();
+        let signer = Signer::new(net.key_pair(), profile.identity.as_ref());
+        let candidates = net.own_candidates().to_vec();
+        Self { build, password_proof: None, name, signer, credentials, candidates, spectates }
     }
 
-    /// The checks of a host with this profile and these rules.
-    pub fn check_for(&self, host: &Profile, rules: Rules, link: Transcript) -> Result<(), Refusal> {
-        self.check(&host.build, host.password.as_ref().filter(|_| rules.has_password), link)?;
-        // A next host that has come back with a ticket does not know the password, and so can let nobody in.
-        if rules.has_password && host.password.is_none() { Err(Refusal::Password) } else { Ok(()) }
+    /// Whether it shows the password that a host with this profile and these rules asks for. A next
+    /// host that has come back with a ticket does not know it, and so can let nobody in.
+    pub(super) fn has_password(
+        &self,
+        host: &Profile,
+        rules: Rules,
+        own: &KeyPair,
+        link: Transcript,
+    ) -> bool {
+        let both = host.password.as_ref().zip(self.password_proof.as_ref());
+        !rules.has_password
+            || both.is_some_and(|(password, proof)| password.accepts(proof, own, link))
     }
 
-    pub fn check(
+    /// `key` is that of the link on which it came.
+    pub(super) fn check(
         &self,
         build: &GameBuild,
-        password: Option<&Password>,
-        link: Transcript,
+        key: PublicKey,
+        has_password: bool,
     ) -> Result<(), Refusal> {
         if self.build.game != build.game {
             Err(Refusal::Game(build.game.clone()))
         } else if self.build.version != build.version {
             Err(Refusal::GameVersion(build.version.clone()))
-        } else if password.is_some_and(|password| self.password_proof != Some(password.proof(link)))
-        {
-            // A link gets one attempt, so the time that this comparison takes gives nothing away.
+        } else if !has_password {
             Err(Refusal::Password)
         } else if self.build.content != build.content {
             Err(Refusal::Content)
+        } else if !self.signer.is_proven_for(key) {
+            Err(Refusal::Declined("the identity is not proven".into()))
         } else {
             Ok(())
         }
@@ -110,6 +106,8 @@ pub(crate) enum Refusal {
     NotHost,
     /// The sender has handed the role of host to this player.
     Moved(Contact),
+    Banned,
+    IdentityInUse,
 }
 
 impl Refusal {
@@ -128,6 +126,8 @@ impl Refusal {
             Self::Declined(reason) => JoinError::Declined { reason: reason.into() },
             Self::Undecided => JoinError::Undecided,
             Self::NoSpectators => JoinError::NoSpectators,
+            Self::Banned => JoinError::Banned,
+            Self::IdentityInUse => JoinError::IdentityInUse,
             Self::NotHost | Self::Moved(_) => JoinError::Interrupted,
         }
     }
@@ -252,6 +252,14 @@ pub enum JoinError {
     /// We joined the room over UDP, and its host is on WebRTC.
     #[error("the match in this room is played over WebRTC, and cannot be joined over UDP")]
     HostUsesWebRtc,
+    /// The host has [banned](crate::Session::ban) our identity.
+    #[error("the host has banned this player")]
+    Banned,
+    /// Our identity is the host's, or that of a player of the running match.
+    #[error(
+        "this player is hosting or playing the match already; a player who has crashed comes back with its ticket"
+    )]
+    IdentityInUse,
 }
 
 impl JoinError {

@@ -61,6 +61,10 @@ impl Guest {
         lobby.is_sound() && lobby.peers().contains(guest) && guest != lobby.host()
     }
 
+    pub fn rules(&self) -> Rules {
+        self.rules
+    }
+
     pub fn own_id(&self) -> PeerId {
         self.own_id
     }
@@ -243,7 +247,10 @@ impl Guest {
     }
 
     fn accept(&mut self, lobby: Lobby, net: &mut impl Dialer) -> Result<(), Malformed> {
-        if !Self::belongs(self.own_id, &lobby) || lobby.host() != self.lobby.host() {
+        if !Self::belongs(self.own_id, &lobby)
+            || lobby.host() != self.lobby.host()
+            || !lobby.are_identities_proven(Some(&self.lobby))
+        {
             return Err(Malformed);
         }
         // The old host may have introduced somebody of whom the new one never heard.

@@ -19,10 +19,11 @@ use super::{
 };
 use crate::codec::Payload;
 use crate::game::{DropReason, Speed};
+use crate::identity::{IdentityKey, Signer};
 use crate::ids::{MatchNumber, PeerId, PeerSet, SeatId};
 use crate::limits::MAX_SEATS;
 use crate::lockstep::{Delay, Latecomer, View};
-use crate::net::{Dial, Dialer, Lane, PublicKey, Remote, StrangerId, Topic};
+use crate::net::{Dial, Dialer, KeyPair, Lane, PublicKey, Remote, StrangerId, Topic};
 use crate::time::{Moment, earliest};
 
 /// A spectator that has not heard of a match could not look for it after losing the host. It need not have loaded.
@@ -95,10 +96,11 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub(super) fn new(config: &LobbyConfig, key: PublicKey, rng: &mut ChaCha20Rng) -> Self {
+    pub(super) fn new(config: &LobbyConfig, keys: &KeyPair, rng: &mut ChaCha20Rng) -> Self {
         let LobbyConfig { profile, policy, .. } = config.clone();
         let kind = if policy.referees { MemberKind::Referee } else { MemberKind::Player };
-        let host = Newcomer { name: profile.name.clone(), key, kind };
+        let signer = Signer::new(keys, profile.identity.as_ref());
+        let host = Newcomer { name: profile.name.clone(), key: keys.public(), signer, kind };
         let mut lobby = match &policy.resumes {
             Some((saved, old)) => Lobby::resuming(host, saved.clone(), old),
             None => Lobby::new(host, policy.seats, policy.settings.clone()),
@@ -144,7 +146,7 @@ impl Host {
             match_number: MatchNumber(match_number.0.wrapping_add(1)),
 
             lobby,
-            ..Self::new(config, net.key(), rng)
+            ..Self::new(config, net.key_pair(), rng)
         }
     }
 
@@ -163,6 +165,10 @@ impl Host {
         &self.lobby
     }
 
+    pub(super) fn rules(&self) -> Rules {
+        self.policy.rules
+    }
+
     pub(super) fn poll_output(&mut self) -> Option<Output> {
         self.output.pop_front()
     }
@@ -171,7 +177,8 @@ impl Host {
         &mut self.lobby
     }
 
-    /// `is_returning` says that the applicant claims to have watched this match before.
+    /// `is_returning` says that the applicant has shown the match's id, which only its members learn.
+    /// That stands for the password.
     pub(super) fn on_application(
         &mut self,
         stranger: StrangerId,
@@ -184,7 +191,14 @@ impl Host {
         if self.requests.count_from(Remote::Stranger(stranger)) > 0 {
             return net.close(stranger.into());
         }
-        let checked = application.check_for(&self.profile, self.policy.rules, transcript);
+        let has_password = is_returning
+            || application.has_password(
+                &self.profile,
+                self.policy.rules,
+                net.key_pair(),
+                transcript,
+            );
+        let checked = application.check(&self.profile.build, key, has_password);
         self.lobby
             .holder_of(key)
             .inspect(|&old_self| _ = self.remove(old_self, DropReason::Restarted, net));
@@ -198,15 +212,19 @@ impl Host {
             return self.admit(stranger, application, current, net);
         }
         self.requests.forget_departed(net);
-        let (name, credentials, spectates) = (
+        let (name, identity, credentials, spectates) = (
             application.name.clone().into(),
+            application.signer.identity(),
             application.credentials.clone(),
             application.spectates,
         );
-        if let Ok(request) = self.requests.open(net.now(), Question::Join(stranger, application)) {
+        if let Ok(request) =
+            self.requests.open(net.now(), Question::Join(stranger, application.into()))
+        {
             self.output.push_back(Output::Event(LobbyEvent::JoinRequest {
                 request,
                 name,
+                identity,
                 credentials,
                 spectates,
             }));
@@ -217,16 +235,38 @@ impl Host {
         (self.lobby.peers() - self.lobby.players()).len() < u32::from(self.policy.rules.spectators)
     }
 
+    /// The member with the applicant's identity, whom it is to replace.
+    fn old_self_of(
+        &self,
+        application: &Application,
+        current: Option<&Underway>,
+    ) -> Result<Option<&Member>, Refusal> {
+        let Some(identity) = application.signer.identity() else { return Ok(None) };
+        let is_player = |it: &Member| it.kind() != MemberKind::Spectator;
+        let plays = current.and_then(|it| it.roster().member_with(identity)).is_some_and(is_player);
+        match self.lobby.member_with(identity) {
+            _ if self.lobby.is_banned(identity) => Err(Refusal::Banned),
+            old if plays || old.is_some_and(|old| old.id() == self.lobby.host()) => {
+                Err(Refusal::IdentityInUse)
+            }
+            old => Ok(old),
+        }
+    }
+
     /// Returns the seat of an applicant who drops in.
     fn has_room(
         &self,
         application: &Application,
         current: Option<&Underway>,
     ) -> Result<Option<SeatId>, Refusal> {
+        let old_self = self.old_self_of(application, current)?;
+        let takes_its_place = old_self
+            .is_some_and(|old| (old.kind() == MemberKind::Spectator) == application.spectates);
         match (&self.phase, current) {
-            _ if application.spectates => {
-                self.has_room_to_watch().then_some(None).ok_or(Refusal::NoSpectators)
-            }
+            _ if application.spectates => (takes_its_place || self.has_room_to_watch())
+                .then_some(None)
+                .ok_or(Refusal::NoSpectators),
+            (Phase::Open { .. }, _) if takes_its_place => Ok(None),
             (Phase::Open { starting: false }, _) => {
                 self.lobby.seat_with(Occupant::Open).map(|_| None).ok_or(Refusal::Full)
             }
@@ -250,16 +290,23 @@ impl Host {
     ) {
         let Some((key, _)) = net.stranger(stranger) else { return };
         let kind = if application.spectates { MemberKind::Spectator } else { MemberKind::Player };
-        let (newcomer, reserved) = (
-            Newcomer { name: application.name.clone(), key, kind },
-            current.map_or(PeerSet::EMPTY, |current| current.roster().players()),
-        );
+        let Application { name, signer, .. } = application.clone();
+        let newcomer = Newcomer { name, key, signer, kind };
+        let reserved = current.map_or(PeerSet::EMPTY, |current| current.roster().players());
         let added = self.has_room(&application, current).and_then(|late_seat| {
+            let old_self = self.old_self_of(&application, current)?.map(Member::id);
+            let old_seat = old_self
+                .and_then(|old| self.lobby.seat_of(old))
+                .map(|seat| self.lobby.seats()[seat.index()].clone());
+            old_self.inspect(|&old| _ = self.remove(old, DropReason::Restarted, net));
+            // The old self's id stays out of use, as others may not have closed their links to it yet.
+            let reserved = reserved | old_self.into_iter().collect();
             let Some(seat) = late_seat else {
-                return self.lobby.add(newcomer, reserved).ok_or(Refusal::Full);
+                return self.lobby.add(newcomer, old_seat, reserved).ok_or(Refusal::Full);
             };
             let peer = self.lobby.add_late(newcomer, seat, reserved).ok_or(Refusal::Full)?;
-            self.arriving.push(Latecomer { peer, seat, key, name: application.name.clone() });
+            let name = self.lobby.member(peer).map(Member::name).unwrap_or_default().into();
+            self.arriving.push(Latecomer { peer, seat, key, name, signer });
             Ok(peer)
         });
         match added {
@@ -278,9 +325,9 @@ impl Host {
         current: &Underway,
         net: &mut impl Dialer,
     ) {
-        let Some((key, transcript)) = net.stranger(stranger) else { return };
+        let Some((key, _)) = net.stranger(stranger) else { return };
         let Some(player) = current.roster().player_with(key) else { return };
-        if let Err(refusal) = application.check(&self.profile.build, None, transcript) {
+        if let Err(refusal) = application.check(&self.profile.build, key, true) {
             return refuse(stranger, refusal, net);
         }
         _ = self.remove(player.id(), reason, net);
@@ -430,7 +477,7 @@ impl Host {
         self.requests.forget_departed(net);
         match (self.requests.take(request).ok_or(LobbyError::NoSuchRequest)?, verdict) {
             (Question::Join(stranger, application), Ok(())) => {
-                self.admit(stranger, application, current, net)
+                self.admit(stranger, *application, current, net)
             }
             (Question::Change(peer, change), Ok(())) => self.grant(peer, change, net),
             (question, Err(reason)) => decline(question, reason, net),
@@ -467,6 +514,11 @@ impl Host {
     /// Keeps a player who is not here from coming back.
     pub(super) fn bar(&mut self, key: PublicKey, reason: DropReason) {
         self.lobby.note_departure(key, reason);
+        self.on_change();
+    }
+
+    pub(super) fn ban(&mut self, identity: IdentityKey) {
+        self.lobby.ban(identity);
         self.on_change();
     }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::admission::{Application, JoinError, Refusal};
 use super::guest::Guest;
 use super::message::{Message, Welcome};
-use super::{LobbyConfig, Profile};
+use super::password::Challenge;
+use super::{Lobby, LobbyConfig, Profile};
 use crate::codec;
 use crate::net::{
     Address, Contact, Dial, Dialer, HostName, MeshEvent, PublicKey, Remote, RoomCode, RoomFailure,
@@ -34,6 +35,7 @@ enum Stage {
     InRoom(RoomCode),
     /// The mesh ends this wait if the host goes quiet or takes too long.
     Asked(StrangerId),
+    AwaitingChallenge(StrangerId),
 }
 
 impl Stage {
@@ -84,7 +86,7 @@ impl Joiner {
     pub fn deadline(&self) -> Option<Moment> {
         match self.stage {
             Stage::LookingUp { until, .. } | Stage::Calling { until, .. } => Some(until),
-            Stage::InRoom(_) | Stage::Asked(_) => None,
+            Stage::InRoom(_) | Stage::Asked(_) | Stage::AwaitingChallenge(_) => None,
         }
     }
 
@@ -97,7 +99,9 @@ impl Joiner {
             Stage::Calling { address, until } if net.now() >= until => {
                 Err(JoinError::Unreachable { address, waited: self.patience })
             }
-            Stage::Asked(host) if net.stranger(host).is_none() => Err(JoinError::Interrupted),
+            Stage::Asked(host) | Stage::AwaitingChallenge(host) if net.stranger(host).is_none() => {
+                Err(JoinError::Interrupted)
+            }
             _ => Ok(()),
         }
     }
@@ -128,7 +132,18 @@ impl Joiner {
             }),
             (_, MeshEvent::OtherVersion(host)) => Err(JoinError::protocol_version(host)),
             (Stage::Calling { .. } | Stage::InRoom(_), MeshEvent::HostAnswered(host)) => {
-                self.apply(host, net).map(|()| None)
+                self.on_answered(host, net).map(|()| None)
+            }
+            (&Stage::AwaitingChallenge(host), MeshEvent::Message(from, message))
+                if from == Remote::Stranger(host) =>
+            {
+                let body = Topic::read(&message).ok().filter(|(topic, _)| *topic == Topic::Lobby);
+                let Some(Ok(Message::Challenge(challenge))) =
+                    body.map(|(_, body)| codec::decode(body))
+                else {
+                    return Err(JoinError::Interrupted);
+                };
+                self.apply(host, challenge, net).map(|()| None)
             }
             (&Stage::Asked(host), MeshEvent::Message(from, message))
                 if from == Remote::Stranger(host) =>
@@ -155,12 +170,29 @@ impl Joiner {
         Ok(())
     }
 
-    fn apply(&mut self, host: StrangerId, net: &mut impl Dialer) -> Result<(), JoinError> {
-        let (key, transcript) = net.stranger(host).ok_or(JoinError::Interrupted)?;
+    fn on_answered(&mut self, host: StrangerId, net: &mut impl Dialer) -> Result<(), JoinError> {
+        let (key, _) = net.stranger(host).ok_or(JoinError::Interrupted)?;
         if self.host_key.is_some_and(|wanted| wanted != key) {
             return Err(JoinError::HostKey);
+        } else if self.profile.password.is_none() {
+            return self.apply(host, None, net);
         }
-        let application = Application::new(&self.profile, transcript, net.own_candidates());
+        net.send(host, Topic::Lobby, &Message::WantsChallenge);
+        self.stage = Stage::AwaitingChallenge(host);
+        Ok(())
+    }
+
+    fn apply(
+        &mut self,
+        host: StrangerId,
+        challenge: Option<Challenge>,
+        net: &mut impl Dialer,
+    ) -> Result<(), JoinError> {
+        let (_, link) = net.stranger(host).ok_or(JoinError::Interrupted)?;
+        let both = self.profile.password.as_ref().zip(challenge);
+        let password_proof =
+            both.and_then(|(password, challenge)| password.prove(&challenge, net.key_pair(), link));
+        let application = Application { password_proof, ..Application::new(&self.profile, net) };
         net.send(host, Topic::Lobby, &Message::Join(application));
         self.stage = Stage::Asked(host);
         Ok(())
@@ -171,8 +203,11 @@ impl Joiner {
 pub(crate) fn read_answer(message: &[u8]) -> Option<Result<Welcome, Refusal>> {
     let (Topic::Lobby, body) = Topic::read(message).ok()? else { return None };
     let is_sound = |welcome: &Welcome| {
+        let is_sound =
+            |start: &Lobby| start.is_sound() && start.are_identities_proven(Some(&welcome.lobby));
         Guest::belongs(welcome.you, &welcome.lobby)
-            && welcome.underway.as_ref().is_none_or(|(start, _)| start.lobby.is_sound())
+            && welcome.lobby.are_identities_proven(None)
+            && welcome.underway.as_ref().is_none_or(|(start, _)| is_sound(&start.lobby))
     };
     match codec::decode(body).ok()? {
         Message::Refused(refusal) => Some(Err(refusal)),

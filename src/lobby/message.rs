@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::admission::{Application, Refusal};
+use super::password::Challenge;
 use super::roster::{Lobby, LobbyChange, LobbyError, Revision};
 use super::{MatchStart, Rules};
 use crate::game::DropReason;
@@ -20,6 +21,10 @@ pub(super) enum Message {
     Refused(Refusal),
     Welcome(Welcome),
     FromHost(Notice),
+    /// From a joiner that has a password, before its application.
+    WantsChallenge,
+    /// There is none if the host asks for no password.
+    Challenge(Option<Challenge>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -8,6 +8,8 @@ mod guest;
 mod host;
 mod joiner;
 mod message;
+mod names;
+mod password;
 mod requests;
 mod role;
 mod roster;
@@ -20,11 +22,12 @@ mod underway;
 use std::time::Duration;
 
 pub use admission::JoinError;
-pub(crate) use admission::{Application, ContentHash, GameBuild, Password, Refusal};
+pub(crate) use admission::{Application, ContentHash, GameBuild, Refusal};
 pub use file::SharedFile;
 pub(crate) use host::HostPolicy;
 pub(crate) use joiner::{Destination, read_answer};
 pub(crate) use message::Welcome;
+pub(crate) use password::Password;
 pub use requests::RequestId;
 pub(crate) use role::{LobbyConfig, LobbyRole};
 pub use roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Occupant, Seat};
@@ -35,7 +38,8 @@ pub(crate) use underway::Underway;
 
 use crate::codec::Payload;
 use crate::game::{DropReason, Recovery, Speed};
-use crate::ids::{MatchNumber, PeerId, SeatId, TickNumber};
+use crate::identity::{Identity, IdentityKey};
+use crate::ids::{MatchNumber, PeerId, SeatId, SeatSet, TickNumber};
 use crate::lockstep::{Delay, TickRate, Tolerance, TurnPolicy};
 use crate::text::Text;
 
@@ -44,6 +48,7 @@ use crate::text::Text;
 pub(crate) struct Profile {
     pub build: GameBuild,
     pub name: Text,
+    pub identity: Option<Identity>,
     pub password: Option<Password>,
     pub credentials: Payload,
     pub spectates: bool,
@@ -128,6 +133,16 @@ impl MatchSetup {
     pub(crate) fn is_player(&self) -> bool {
         self.late_seat.is_some() || self.lobby().players().contains(self.own_id)
     }
+
+    /// The seats that the game has been told are played, before the first tick.
+    pub(crate) fn played(&self) -> SeatSet {
+        self.lobby().saved_match().map_or_else(|| self.held(), |saved| saved.played)
+    }
+
+    pub(crate) fn held(&self) -> SeatSet {
+        self.played_seats().fold(SeatSet::default(), |seats, seat| seats.with(seat, true))
+    }
+
     /// The seed for the game's random numbers. Each match has a new one.
     pub fn seed(&self) -> u64 {
         self.start.seed
@@ -193,6 +208,8 @@ pub enum LobbyEvent {
         request: RequestId,
         /// The joiner's name.
         name: String,
+        /// Its lasting identity, if it has shown one. That has been proven.
+        identity: Option<IdentityKey>,
         /// Whatever the joiner's game sent to vouch for it.
         credentials: Payload,
         /// Whether it asks to watch, and not for a seat.

@@ -14,7 +14,7 @@ const MAX_OPEN_PER_ASKER: usize = 8;
 pub struct RequestId(u64);
 
 pub(super) enum Question {
-    Join(StrangerId, Application),
+    Join(StrangerId, Box<Application>),
     Change(PeerId, LobbyChange),
 }
 

@@ -10,7 +10,7 @@ use super::host::{Host, HostPolicy, refuse};
 use super::joiner::{Destination, Joiner};
 use super::message::{Message, Welcome};
 use super::{
-    Application, JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Output,
+    Application, JoinError, Lobby, LobbyChange, LobbyError, LobbyEvent, MatchSetup, Member, Output,
     Profile, Refusal, RequestId, Underway,
 };
 use crate::codec::wire::Malformed;
@@ -18,7 +18,7 @@ use crate::codec::{self};
 use crate::game::DropReason;
 use crate::ids::{MatchNumber, PeerId, PeerSet};
 use crate::lockstep::{Delay, FailureDetector, Latecomer, View, ViewChange};
-use crate::net::{Dial, Dialer, MeshEvent, PublicKey, Remote, RoomClaim, StrangerId};
+use crate::net::{Dial, Dialer, MeshEvent, PublicKey, Remote, RoomClaim, StrangerId, Topic};
 use crate::time::{Moment, earliest, millis};
 
 /// How long a follower of a running match stays after its host has closed the link. By then the players have
@@ -54,6 +54,8 @@ pub(crate) struct LobbyRole {
     detector: FailureDetector,
     /// When a watched peer to which there is no link counts as lost.
     gives_up_at: Option<Moment>,
+    /// The strangers who have had a challenge for the password.
+    challenged: Vec<StrangerId>,
     polled_at: Moment,
     output: VecDeque<Output>,
 }
@@ -69,13 +71,14 @@ impl LobbyRole {
             pending_cancel: None,
             detector,
             gives_up_at: None,
+            challenged: Vec::new(),
             polled_at: Moment::LONG_AGO,
             output,
         }
     }
 
     pub fn host(&mut self, net: &mut impl Dialer) {
-        let host = Host::new(&self.config, net.key(), &mut self.rng);
+        let host = Host::new(&self.config, net.key_pair(), &mut self.rng);
         net.dial(Dial::SetOwnId(host.lobby().host()));
         net.dial(Dial::HostRoom(self.config.profile.name.clone(), RoomClaim::New));
         self.role = Role::Host(Box::new(host));
@@ -245,6 +248,9 @@ impl LobbyRole {
             (Remote::Stranger(stranger), Message::Join(application), _) => {
                 self.on_application(stranger, application, false, net)
             }
+            (Remote::Stranger(stranger), Message::WantsChallenge, _) => {
+                self.challenge(stranger, net)
+            }
             (Remote::Member(peer), Message::FromGuest(request), Role::Host(host)) => {
                 host.on_request(peer, request, net)
             }
@@ -260,6 +266,39 @@ impl LobbyRole {
             (_, _, Role::Host(_)) => return Err(Malformed),
         }
         Ok(())
+    }
+
+    /// A link gets one, since making it is slow.
+    fn challenge(&mut self, stranger: StrangerId, net: &mut impl Dialer) {
+        self.challenged.retain(|&known| net.stranger(known).is_some());
+        let Some((_, link)) =
+            net.stranger(stranger).filter(|_| !self.challenged.contains(&stranger))
+        else {
+            return net.close(stranger.into());
+        };
+        self.challenged.push(stranger);
+        let is_asked = match &self.role {
+            Role::Host(host) => host.rules().has_password,
+            Role::Guest(guest) => guest.was_host && guest.rules().has_password,
+            Role::Joiner(_) | Role::Outside => false,
+        };
+        let password = self.config.profile.password.as_ref().filter(|_| is_asked);
+        let challenge = password.map(|password| password.challenge(net.key_pair(), link));
+        net.send(stranger, Topic::Lobby, &Message::Challenge(challenge));
+    }
+
+    /// As the host, keeps this member's identity out for the rest of the session.
+    pub fn ban(&mut self, peer: PeerId) {
+        let roster = self.running().map(Underway::roster);
+        let identity = self
+            .lobby()
+            .into_iter()
+            .chain(roster)
+            .find_map(|lobby| lobby.member(peer))
+            .and_then(Member::identity);
+        if let Some((host, identity)) = self.as_host().ok().zip(identity) {
+            host.ban(identity);
+        }
     }
 
     /// Whether we are the host, and could admit another spectator.
@@ -283,11 +322,14 @@ impl LobbyRole {
                 net,
             ),
             Role::Guest(guest) => {
-                let Some((_, link)) = net.stranger(stranger) else { return };
-                let refusal = guest.redirect(
-                    |rules| application.check_for(&self.config.profile, rules, link),
-                    net,
-                );
+                let Some((key, link)) = net.stranger(stranger) else { return };
+                let profile = &self.config.profile;
+                let check = |rules| {
+                    let has_password = is_returning
+                        || application.has_password(profile, rules, net.key_pair(), link);
+                    application.check(&profile.build, key, has_password)
+                };
+                let refusal = guest.redirect(check, net);
                 refuse(stranger, refusal, net)
             }
             Role::Joiner(_) | Role::Outside => refuse(stranger, Refusal::NotHost, net),

@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{SavedMatch, SharedFile, StoredSetup};
+use super::saved::Claim;
+use super::{SavedMatch, SharedFile, StoredSetup, names};
 use crate::codec::Payload;
 use crate::game::DropReason;
+use crate::identity::{IdentityKey, Signer};
 use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
 use crate::limits::{MAX_FILES, MAX_PEERS, MAX_STAR_SEATS};
 use crate::lockstep::{self, Latecomer, View};
@@ -12,6 +14,7 @@ use crate::net::PublicKey;
 use crate::text::Text;
 
 const REMEMBERED_DEPARTURES: usize = 2 * MAX_PEERS;
+const REMEMBERED_BANS: usize = 256;
 
 /// Who is in the session, who sits where, and what will be played.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +29,8 @@ pub struct Lobby {
     last_incarnation: Incarnation,
     /// Those who have gone since the last match began, oldest first.
     departed: Vec<(PublicKey, DropReason)>,
+    /// Oldest first. A next host has to know them too.
+    banned: Vec<IdentityKey>,
     pub(super) is_star: bool,
 }
 
@@ -38,7 +43,8 @@ pub(super) struct Revision(u32);
 pub struct Member {
     id: PeerId,
     incarnation: Incarnation,
-    key: PublicKey,
+    pub(crate) key: PublicKey,
+    pub(crate) signer: Signer,
     kind: MemberKind,
     name: Text,
     ready: bool,
@@ -60,6 +66,7 @@ pub enum MemberKind {
 pub(super) struct Newcomer {
     pub name: Text,
     pub key: PublicKey,
+    pub signer: Signer,
     pub kind: MemberKind,
 }
 
@@ -97,8 +104,11 @@ pub enum LobbyChange {
     /// A player's settings move along.
     Seat(SeatId, Occupant),
     /// Renames the player who asks. The name is made [printable](crate::printable), and cut to 128
-    /// bytes.
+    /// bytes. It gets a number if another member has it.
     Name(String),
+    /// Exchanges whoever sits in two seats, as only the host may. Their settings move along, except
+    /// in a lobby that resumes a save.
+    Swap(SeatId, SeatId),
 }
 
 /// Why the lobby cannot do what was asked.
@@ -143,9 +153,15 @@ impl Member {
         self.id
     }
 
-    /// The player's name. It has no control characters.
+    /// The player's name. It has no control characters, and no other member has it.
     pub fn name(&self) -> &str {
         self.name.as_str()
+    }
+
+    /// The player's lasting [identity](crate::Config::identity), if it has shown one. This peer has
+    /// checked its proof, unless the lobby is that of a replay or a save.
+    pub fn identity(&self) -> Option<IdentityKey> {
+        self.signer.identity()
     }
 
     /// Whether it plays, watches or referees.
@@ -204,6 +220,18 @@ impl Lobby {
         self.members.iter().find(|member| member.id == peer)
     }
 
+    /// The member with this identity.
+    pub fn member_with(&self, identity: IdentityKey) -> Option<&Member> {
+        self.members.iter().find(|member| member.identity() == Some(identity))
+    }
+
+    /// Whether this player sits in a seat of the [save](Self::saved_match) that is not known to have
+    /// been its own. The host can [swap](LobbyChange::Swap) seats.
+    pub fn is_substitute(&self, peer: PeerId) -> bool {
+        self.saved.is_some()
+            && self.seat_of(peer).is_some_and(|seat| self.claim_of_occupant(seat).is_none())
+    }
+
     /// All seats, played or not.
     pub fn seats(&self) -> &[Seat] {
         &self.seats
@@ -244,6 +272,7 @@ impl Lobby {
             revision,
             last_incarnation,
             departed,
+            banned: Vec::new(),
             is_star: false,
         }
     }
@@ -251,7 +280,7 @@ impl Lobby {
     pub(super) fn new(host: Newcomer, seats: usize, settings: Payload) -> Self {
         let mut lobby =
             Self::empty(std::iter::repeat_n((Occupant::Open, Payload::default()), seats), settings);
-        lobby.add(host, PeerSet::EMPTY);
+        lobby.add(host, None, PeerSet::EMPTY);
         lobby
     }
 
@@ -271,14 +300,16 @@ impl Lobby {
             lobby.seats[0].occupant = Occupant::Open;
         }
         lobby.saved = Some(saved);
-        lobby.add(host, PeerSet::EMPTY);
+        lobby.add(host, None, PeerSet::EMPTY);
         lobby
     }
 
     pub(super) fn as_stored(stored: &StoredSetup) -> Self {
         let mut lobby = Self::empty(stored.seats.iter().cloned(), stored.settings.clone());
         for (id, kind, name) in stored.members.iter().cloned() {
-            lobby.enter(id, Newcomer { name, key: PublicKey::NONE, kind }, None);
+            let identity = stored.identities.iter().find(|&&(peer, _)| peer == id);
+            let signer = Signer::as_stored(identity.map(|&(_, identity)| identity));
+            lobby.enter(id, Newcomer { name, key: PublicKey::NONE, signer, kind }, None);
         }
         Self { host: stored.host, files: stored.files.clone(), ..lobby }
     }
@@ -298,11 +329,34 @@ impl Lobby {
         peers.iter().count() == self.members.len()
             && self.players().contains(self.host)
             && (!self.is_star || self.referee() == Some(self.host))
+            && self.banned.len() <= REMEMBERED_BANS
             && self.files.len() <= MAX_FILES
             && self.files.iter().all(SharedFile::is_sound)
             && self.saved.as_ref().is_none_or(SavedMatch::is_sound)
             && self.seats.len() <= MAX_STAR_SEATS
             && self.seats.iter().zip(0..).all(seat_is_sound)
+    }
+
+    /// Whether no identity is here twice, and each has vouched for its member's key. That is slow, so
+    /// those that are in the lobby `checked` pass.
+    pub(super) fn are_identities_proven(&self, checked: Option<&Self>) -> bool {
+        self.members.iter().all(|member| {
+            let Some(identity) = member.identity() else { return true };
+            let is_same = |known: &Member| (known.key, known.signer) == (member.key, member.signer);
+            self.member_with(identity).is_some_and(|first| first.id == member.id)
+                && (checked.and_then(|lobby| lobby.member_with(identity)).is_some_and(is_same)
+                    || member.signer.is_proven_for(member.key))
+        })
+    }
+
+    pub(super) fn ban(&mut self, identity: IdentityKey) {
+        self.banned.retain(|&known| known != identity);
+        self.banned.push(identity);
+        self.banned.drain(..self.banned.len().saturating_sub(REMEMBERED_BANS));
+    }
+
+    pub(super) fn is_banned(&self, identity: IdentityKey) -> bool {
+        self.banned.contains(&identity)
     }
 
     pub(crate) fn peers(&self) -> PeerSet {
@@ -360,10 +414,15 @@ impl Lobby {
     /// spectator who has gone.
     pub(crate) fn with_latecomers(&self, latecomers: &[Latecomer]) -> Self {
         let mut lobby = self.clone();
-        for Latecomer { peer, seat, key, name } in latecomers.iter().cloned() {
-            lobby.members.retain(|member| member.id != peer);
+        for Latecomer { peer, seat, key, name, signer } in latecomers.iter().cloned() {
+            let is_replaced = |it: &Member| {
+                it.kind == MemberKind::Spectator
+                    && signer.identity().is_some()
+                    && it.identity() == signer.identity()
+            };
+            lobby.members.retain(|member| member.id != peer && !is_replaced(member));
             let seat = Some(seat).filter(|seat| seat.index() < self.seats.len());
-            lobby.enter(peer, Newcomer { name, key, kind: MemberKind::Player }, seat);
+            lobby.enter(peer, Newcomer { name, key, signer, kind: MemberKind::Player }, seat);
         }
         lobby
     }
@@ -422,21 +481,35 @@ impl Lobby {
             view.members().map(|member| member.incarnation).fold(self.last_incarnation, Ord::max);
     }
 
-    fn enter(&mut self, id: PeerId, Newcomer { name, key, kind }: Newcomer, seat: Option<SeatId>) {
+    fn enter(
+        &mut self,
+        id: PeerId,
+        Newcomer { name, key, signer, kind }: Newcomer,
+        seat: Option<SeatId>,
+    ) {
         self.last_incarnation.0 = self.last_incarnation.0.wrapping_add(1);
         let incarnation = self.last_incarnation;
-        self.members.push(Member { id, incarnation, key, kind, name, ready: false });
+        self.members.push(Member { id, incarnation, key, signer, kind, name, ready: false });
         if let Some(seat) = seat {
             self.seats[seat.index()].occupant = Occupant::Player(id);
         }
     }
 
-    /// Gives a newcomer an id that is not `reserved`, and a player its seat in the save, or else
-    /// the first open one.
-    pub(super) fn add(&mut self, newcomer: Newcomer, reserved: PeerSet) -> Option<PeerId> {
-        let seat = match newcomer.kind {
-            MemberKind::Player => Some(self.seat_for(newcomer.name.as_str())?),
-            MemberKind::Spectator | MemberKind::Referee => None,
+    /// Gives a newcomer an id that is not `reserved`. A player gets the seat of its `old_self`, or else
+    /// its seat in the save, or else an open one.
+    pub(super) fn add(
+        &mut self,
+        newcomer: Newcomer,
+        old_self: Option<Seat>,
+        reserved: PeerSet,
+    ) -> Option<PeerId> {
+        let seat = match (newcomer.kind, old_self) {
+            (MemberKind::Player, Some(old)) => {
+                self.seats[old.id.index()].settings = old.settings;
+                Some(old.id)
+            }
+            (MemberKind::Player, None) => Some(self.make_room_for(&newcomer)?),
+            (MemberKind::Spectator | MemberKind::Referee, _) => None,
         };
         self.add_in(seat, newcomer, reserved)
     }
@@ -461,15 +534,50 @@ impl Lobby {
     ) -> Option<PeerId> {
         let taken = self.peers() | reserved;
         let id = (0..).take(MAX_PEERS).map(PeerId).find(|&id| !taken.contains(id))?;
-        self.enter(id, newcomer, seat);
+        let name = self.distinct_name(&newcomer.name, id);
+        self.enter(id, Newcomer { name, ..newcomer }, seat);
         Some(id)
     }
 
-    fn seat_for(&self, name: &str) -> Option<SeatId> {
+    fn distinct_name(&self, wanted: &Text, own_id: PeerId) -> Text {
+        names::distinct(wanted, self.members.iter().filter(|it| it.id != own_id).map(Member::name))
+    }
+
+    /// An open seat, and one that is kept for nobody if there is such.
+    fn spare_seat(&self) -> Option<SeatId> {
         let open = self.seats.iter().filter(|seat| seat.occupant == Occupant::Open).map(Seat::id);
-        open.min_by_key(|&seat| {
-            self.saved.as_ref().and_then(|saved| saved.player(seat)) != Some(name)
-        })
+        open.min_by_key(|&seat| self.saved.as_ref().is_some_and(|saved| saved.is_kept(seat)))
+    }
+
+    /// The newcomer's seat. If a substitute sits in the one that is kept for it, that one moves on.
+    fn make_room_for(&mut self, newcomer: &Newcomer) -> Option<SeatId> {
+        let spare = self.spare_seat()?;
+        let own = self.saved.as_ref().and_then(|saved| {
+            saved
+                .seat_of(newcomer.name.as_str(), newcomer.signer.identity())
+                .filter(|&(seat, _)| saved.is_kept(seat))
+        });
+        let Some((seat, claim)) = own else { return Some(spare) };
+        match self.seats.get(seat.index()).map(Seat::occupant) {
+            Some(Occupant::Open) => {}
+            Some(substitute @ Occupant::Player(peer))
+                if self.claim_of_occupant(seat) < Some(claim) =>
+            {
+                (self.seats[seat.index()].occupant, self.seats[spare.index()].occupant) =
+                    (Occupant::Open, substitute);
+                self.members.iter_mut().filter(|it| it.id == peer).for_each(|it| it.ready = false);
+            }
+            _ => return Some(spare),
+        }
+        Some(seat)
+    }
+
+    /// What shows that the player in this seat had it in the save, if anything does.
+    fn claim_of_occupant(&self, seat: SeatId) -> Option<Claim> {
+        let Occupant::Player(peer) = self.seats.get(seat.index())?.occupant else { return None };
+        let member = self.member(peer)?;
+        let (own, claim) = self.saved.as_ref()?.seat_of(member.name(), member.identity())?;
+        (own == seat).then_some(claim)
     }
 
     /// Puts a player who is not here back where it was in the lobby `at_start`.
@@ -478,7 +586,8 @@ impl Lobby {
             self.seats.get(seat.index()).is_some_and(|seat| seat.occupant == Occupant::Open)
         };
         let seat = at_start.seat_of(player.id).filter(is_open);
-        let newcomer = Newcomer { name: player.name.clone(), key: player.key, kind: player.kind };
+        let name = self.distinct_name(&player.name, player.id);
+        let newcomer = Newcomer { name, key: player.key, signer: player.signer, kind: player.kind };
         self.enter(player.id, newcomer, seat);
         if let Some(seat) = seat {
             self.seats[seat.index()].settings = at_start.seats[seat.index()].settings.clone();
@@ -523,7 +632,7 @@ impl Lobby {
     pub(super) fn concerns_only(&self, peer: PeerId, change: &LobbyChange) -> bool {
         let occupant = |seat: &SeatId| self.seats.get(seat.index()).map(Seat::occupant);
         match change {
-            LobbyChange::MatchSettings(_) => false,
+            LobbyChange::MatchSettings(_) | LobbyChange::Swap(..) => false,
             LobbyChange::SeatSettings(seat, _) => occupant(seat) == Some(Occupant::Player(peer)),
             LobbyChange::Seat(seat, new) => {
                 *new == Occupant::Player(peer) && occupant(seat) == Some(Occupant::Open)
@@ -537,14 +646,41 @@ impl Lobby {
         match change {
             LobbyChange::MatchSettings(settings) => self.settings = settings,
             LobbyChange::SeatSettings(seat, settings) => self.seat_mut(seat)?.settings = settings,
-            LobbyChange::Seat(seat, occupant) => self.occupy(seat, occupant)?,
+            LobbyChange::Seat(seat, occupant) => {
+                self.occupy(seat, occupant)?;
+                self.on_placed(by, seat);
+            }
+            LobbyChange::Swap(a, b) => {
+                self.swap(a, b)?;
+                [a, b].into_iter().for_each(|seat| self.on_placed(by, seat));
+            }
             LobbyChange::Name(name) => {
+                let name = self.distinct_name(&name.into(), by);
                 let member = self.members.iter_mut().find(|member| member.id == by);
-                member.ok_or(LobbyError::NoSuchPeer(by))?.name = name.into();
+                member.ok_or(LobbyError::NoSuchPeer(by))?.name = name;
             }
         }
         if (&self.seats, &self.settings) != (&before.0, &before.1) {
             self.withdraw_ready();
+        }
+        Ok(())
+    }
+
+    /// Whomever the host has put in a seat is not moved for its owner.
+    fn on_placed(&mut self, by: PeerId, seat: SeatId) {
+        let is_taken = matches!(self.seats[seat.index()].occupant, Occupant::Player(_));
+        if let Some(saved) = self.saved.as_mut().filter(|_| by == self.host && is_taken) {
+            saved.stop_keeping(seat);
+        }
+    }
+
+    fn swap(&mut self, a: SeatId, b: SeatId) -> Result<(), LobbyError> {
+        let (first, second) = (self.seat_mut(a)?.clone(), self.seat_mut(b)?.clone());
+        for (id, Seat { occupant, settings, .. }) in [(a, second), (b, first)] {
+            self.seats[id.index()].occupant = occupant;
+            if self.saved.is_none() {
+                self.seats[id.index()].settings = settings;
+            }
         }
         Ok(())
     }

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::roster::Occupant;
-use super::{MatchSetup, SharedFile};
+use super::{MatchSetup, SharedFile, names};
+use crate::identity::IdentityKey;
 use crate::ids::{SeatId, SeatSet, TickNumber};
+use crate::limits::MAX_STAR_SEATS;
 use crate::text::Text;
 
 /// The [`Save`](crate::Save) from which a lobby's next match goes on.
@@ -15,7 +17,22 @@ pub struct SavedMatch {
     pub(super) seed: u64,
     /// The seats that had a holder, as far as the game had been told.
     pub(crate) played: SeatSet,
-    players: Vec<Option<Text>>,
+    owners: Vec<Option<Owner>>,
+    /// The seats that the host has given to somebody by hand.
+    given_away: SeatSet,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Owner {
+    name: Text,
+    identity: Option<IdentityKey>,
+}
+
+/// What shows that a player had a seat. The later is the stronger.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Claim {
+    Name,
+    Identity,
 }
 
 impl SavedMatch {
@@ -28,16 +45,19 @@ impl SavedMatch {
         tick: TickNumber,
         played: SeatSet,
     ) -> Self {
-        let name = |occupant| match occupant {
-            Occupant::Player(peer) => setup.lobby().member(peer).map(|member| member.name().into()),
-            _ => None,
+        let owner = |occupant| {
+            let Occupant::Player(peer) = occupant else { return None };
+            setup
+                .lobby()
+                .member(peer)
+                .map(|it| Owner { name: it.name().into(), identity: it.identity() })
         };
-        let players = setup.lobby().seats().iter().map(|seat| name(seat.occupant())).collect();
-        Self { file, tick, seed: setup.seed(), played, players }
+        let owners = setup.lobby().seats().iter().map(|seat| owner(seat.occupant())).collect();
+        Self { file, tick, seed: setup.seed(), played, owners, given_away: SeatSet::default() }
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        self.file.is_sound() && self.tick <= Self::LAST_TICK
+        self.file.is_sound() && self.tick <= Self::LAST_TICK && self.owners.len() <= MAX_STAR_SEATS
     }
 
     /// The save's file. A player who lacks it fetches it unasked, with
@@ -51,8 +71,48 @@ impl SavedMatch {
         self.tick
     }
 
-    /// The name of the player who had this seat. One who joins under that name gets it again.
+    /// The name of the player who had this seat. One who joins under that name gets it again, unless
+    /// two players had it or their identities differ.
     pub fn player(&self, seat: SeatId) -> Option<&str> {
-        self.players.get(seat.index())?.as_ref().map(Text::as_str)
+        self.owners.get(seat.index())?.as_ref().map(|owner| owner.name.as_str())
+    }
+
+    /// The identity of the player who had this seat, and who gets it again under any name.
+    pub fn identity(&self, seat: SeatId) -> Option<IdentityKey> {
+        self.owners.get(seat.index())?.as_ref()?.identity
+    }
+
+    /// The seat that a player had, if that is beyond doubt.
+    pub(super) fn seat_of(
+        &self,
+        name: &str,
+        identity: Option<IdentityKey>,
+    ) -> Option<(SeatId, Claim)> {
+        let owners = (0..=u8::MAX)
+            .map(SeatId)
+            .zip(&self.owners)
+            .filter_map(|(seat, owner)| Some((seat, owner.as_ref()?)));
+        if let Some((seat, _)) =
+            owners.clone().find(|(_, it)| identity.is_some() && it.identity == identity)
+        {
+            return Some((seat, Claim::Identity));
+        }
+        // "Ann" may as well have been the one whom the lobby called "Ann (2)".
+        let typed = names::folded(name);
+        let mut alike = owners.filter(|(_, owner)| {
+            let known = names::folded(owner.name.as_str());
+            (known == typed || names::stem(&known) == typed)
+                && identity.and(owner.identity).is_none()
+        });
+        let (seat, _) = alike.next()?;
+        alike.next().is_none().then_some((seat, Claim::Name))
+    }
+
+    pub(super) fn is_kept(&self, seat: SeatId) -> bool {
+        self.player(seat).is_some() && !self.given_away.contains(seat)
+    }
+
+    pub(super) fn stop_keeping(&mut self, seat: SeatId) {
+        self.given_away = self.given_away.with(seat, true);
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::roster::{Lobby, MemberKind, Occupant};
 use super::{GameBuild, MatchId, MatchSetup, MatchStart, Rules, SharedFile};
 use crate::codec::Payload;
+use crate::identity::IdentityKey;
 use crate::ids::{MatchNumber, PeerId};
 use crate::lockstep::TickRate;
 use crate::text::Text;
@@ -21,6 +22,9 @@ pub(crate) struct StoredSetup {
     pub(super) seats: Vec<(Occupant, Payload)>,
     pub(super) settings: Payload,
     pub(super) files: Vec<SharedFile>,
+    /// A file that has any keeps them after the rest of its first frame.
+    #[serde(skip)]
+    pub identities: Vec<(PeerId, IdentityKey)>,
 }
 
 impl StoredSetup {
@@ -38,6 +42,11 @@ impl StoredSetup {
             seats: seats.collect(),
             settings: lobby.settings().clone(),
             files: lobby.files().to_vec(),
+            identities: lobby
+                .members()
+                .iter()
+                .filter_map(|it| Some((it.id(), it.identity()?)))
+                .collect(),
         }
     }
 

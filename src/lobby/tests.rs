@@ -4,7 +4,7 @@ use rand::SeedableRng;
 
 use super::*;
 use crate::net::fake::FakeNet;
-use crate::net::{Address, MeshEvent, Remote, StrangerId, Topic, Transcript};
+use crate::net::{Address, MeshEvent, Remote, StrangerId, Topic};
 use crate::session::Config;
 
 pub struct Peer {
@@ -21,6 +21,12 @@ impl Peer {
     fn outputs(&mut self) -> Vec<Output> {
         std::iter::from_fn(|| self.role.poll_output()).collect()
     }
+}
+
+/// How the match began for a peer that has been told to load it.
+pub fn setup_of(peer: &Peer) -> MatchSetup {
+    let (start, role) = (peer.role.underway().unwrap().start.clone(), &peer.role);
+    MatchSetup::new(start, role.config.policy.rules, role.own_id().unwrap())
 }
 
 /// Peer 1 asks peer 0 to let it in. Both are ready, so that the match loads.
@@ -85,7 +91,7 @@ fn one_who_comes_back_skips_the_review_only_to_watch() {
         let apply = |host: &mut Peer, spectates| {
             let profile =
                 Config::new("game", "1").spectate(spectates).check().unwrap().lobby.profile;
-            let application = Application::new(&profile, Transcript([0; 32]), &[]);
+            let application = Application::new(&profile, &FakeNet::new(1, &[]));
             host.role.on_application(StrangerId(1), application, true, &mut host.net);
             host.outputs().into_iter().find_map(|output| match output {
                 Output::Event(LobbyEvent::JoinRequest { request, spectates, .. }) => {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{ActionCount, Order};
 use super::seating::Seating;
-use crate::game::{Change, DropReason, Pace, PaceRequest, RawCommand, RawTick, Speed};
+use crate::game::{Change, DropReason, InputHash, Pace, PaceRequest, RawCommand, RawTick, Speed};
 use crate::ids::{ClockTick, CommandId, PeerId, PeerSet, SeatId, SeatSet, TickNumber, TurnNumber};
 use crate::limits::{MAX_PENDING_BYTES, MAX_PENDING_COMMANDS};
 
@@ -40,6 +40,7 @@ pub struct ReplicatedState {
     may_save_on: ClockTick,
     /// The latest view that any stream has acknowledged.
     pub view: u32,
+    pub input_hash: InputHash,
 }
 
 impl ReplicatedState {
@@ -50,6 +51,7 @@ impl ReplicatedState {
             wants_save: false,
             may_save_on: ClockTick(0),
             view: 0,
+            input_hash: InputHash::default(),
             seating,
             pace: Pace::default(),
             paused_for: Duration::ZERO,
@@ -217,6 +219,7 @@ impl ReplicatedState {
             let first = self.seating.first_on(tick.number);
             tick.commands.sort_by_key(|command| command.seat.0.wrapping_sub(first.0));
         }
+        self.input_hash.add(tick);
         true
     }
 }

@@ -4,18 +4,17 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 
-use super::StateToStore;
+use super::{StateToStore, heading};
 use crate::codec::frames::{self, Format, Frames};
 use crate::codec::inspect::Inspector;
 use crate::codec::{CodecError, FileError, Payload};
 use crate::game::{Checksum, RawTick};
-use crate::ids::{PeerId, TickNumber};
+use crate::ids::{PeerId, SeatSet, TickNumber};
 use crate::lobby::{MatchSetup, StoredSetup};
 
 pub const FORMAT: Format = Format { magic: *b"QMRP", version: 2, name: "replay" };
 
 pub mod kind {
-    pub const HEADER: u8 = 1;
     /// Always followed by the frames of a stored state, of which the first is a `STATE`.
     pub const KEYFRAME: u8 = 2;
     pub const STATE: u8 = 3;
@@ -25,6 +24,8 @@ pub mod kind {
     pub const END: u8 = 7;
     /// All so far that comes after this tick is void.
     pub const VOID: u8 = 8;
+    /// After a keyframe that ends a gap: the seats that are played, if not those of the start.
+    pub const PLAYED: u8 = 9;
 }
 
 /// Of repairs, and of states that replace the game's, a file has at most this many each.
@@ -90,6 +91,7 @@ pub struct Repair {
 pub enum Record {
     Header(Box<Header>),
     Keyframe(Keyframe, StateToStore, Option<Inspector>),
+    Played(SeatSet),
     Void(TickNumber),
     Ticks(Ticks),
     Note(TickNumber, Payload),
@@ -107,7 +109,9 @@ impl Record {
                 Self::Keyframe(_, state, _) => state.size(),
                 Self::Ticks(ticks) => ticks.steps.iter().map(step).sum(),
                 Self::Note(_, note) => note.size(),
-                Self::Header(_) | Self::Repair(_) | Self::Void(_) | Self::End => 0,
+                Self::Header(_) | Self::Played(_) | Self::Repair(_) | Self::Void(_) | Self::End => {
+                    0
+                }
             }
     }
 
@@ -116,13 +120,14 @@ impl Record {
         match self {
             Self::Header(header) => {
                 out.extend(FORMAT.preamble());
-                frames::put_value(kind::HEADER, header, out);
+                heading::write(header, &header.stored.identities, out);
             }
             Self::Keyframe(keyframe, state, inspector) => {
                 let state = state.prepare(*inspector)?;
                 frames::put_value(kind::KEYFRAME, keyframe, out);
                 state.write(kind::STATE, out);
             }
+            Self::Played(seats) => frames::put_value(kind::PLAYED, seats, out),
             Self::Void(after) => frames::put_value(kind::VOID, after, out),
             Self::Ticks(ticks) => frames::put_value(kind::TICKS, ticks, out),
             Self::Note(tick, note) => frames::put_value(kind::NOTE, &(tick, note), out),
@@ -148,9 +153,10 @@ impl ReplayHeader {
     }
 
     pub(super) fn next_in(frames: &mut Frames<impl Read>) -> Result<Self, FileError> {
-        let frame = frames.expect(kind::HEADER)?;
-        let Header { stored, recorded_by, keyframe_ticks, metadata } = frame.value()?;
-        let setup = stored.into_setup(recorded_by).ok_or(frame.head.damaged())?;
+        let (Header { mut stored, recorded_by, keyframe_ticks, metadata }, identities, head) =
+            heading::read(frames)?;
+        stored.identities = identities;
+        let setup = stored.into_setup(recorded_by).ok_or(head.damaged())?;
         Ok(Self { setup, keyframe_ticks, metadata })
     }
 

@@ -7,7 +7,7 @@ use super::format::{Keyframe, KeyframeReason, MAX_BREAKS, Repair, Ticks, kind};
 use crate::codec::frames::Frames;
 use crate::codec::{FileError, Payload};
 use crate::game::Checksum;
-use crate::ids::TickNumber;
+use crate::ids::{SeatSet, TickNumber};
 
 /// In a longer replay only every second keyframe is listed, then every fourth, and so on.
 const MAX_PLACES: usize = 256;
@@ -72,6 +72,7 @@ impl Index {
             }
             kind::TICKS => self.add_ticks(&frame.value()?),
             kind::NOTE => frame.value::<(TickNumber, Payload)>().map(|_| true)?,
+            kind::PLAYED => frame.value::<SeatSet>().map(|_| true)?,
             kind::REPAIR => {
                 self.repairs.push(frame.value()?);
                 self.repairs.len() <= MAX_BREAKS

@@ -10,6 +10,8 @@
 //! bounded size, and then plays and seeks in it. A [`Save`] is one state with no ticks.
 
 mod format;
+mod heading;
+mod history;
 mod index;
 mod playback;
 mod recorder;

@@ -68,10 +68,10 @@ fn hint(differences: &[Difference]) -> String {
 /// }
 /// ```
 pub struct Replay<R> {
-    frames: Frames<BufReader<R>>,
+    pub(super) frames: Frames<BufReader<R>>,
     header: ReplayHeader,
     body_offset: u64,
-    index: Index,
+    pub(super) index: Index,
     /// There is none until a state has been restored, or after a failure.
     playhead: Option<Playhead>,
     compares: bool,
@@ -146,7 +146,11 @@ impl<R: Read + Seek> Replay<R> {
     }
 
     /// The first frame of this kind from `offset` on.
-    fn next_of(&mut self, kind: u8, mut offset: u64) -> Result<Option<Frame>, FileError> {
+    pub(super) fn next_of(
+        &mut self,
+        kind: u8,
+        mut offset: u64,
+    ) -> Result<Option<Frame>, FileError> {
         while offset < self.index.length {
             self.frames.go_to(offset)?;
             let head = self.frames.head()?;
@@ -265,7 +269,7 @@ impl<R: Read + Seek> Replay<R> {
             self.frames.go_to(offset)?;
             let head = self.frames.head()?;
             match head.kind {
-                kind::NOTE | kind::REPAIR => self.frames.skip(head)?,
+                kind::NOTE | kind::REPAIR | kind::PLAYED => self.frames.skip(head)?,
                 kind::KEYFRAME => {
                     let keyframe: Keyframe = self.frames.body(head)?.value()?;
                     if (keyframe.tick, keyframe.reason) != (tick, KeyframeReason::Interval) {

@@ -12,7 +12,7 @@ use super::{StateToStore, TickLog};
 use crate::codec::inspect::Inspector;
 use crate::codec::{CodecError, Payload};
 use crate::game::Checksum;
-use crate::ids::TickNumber;
+use crate::ids::{SeatSet, TickNumber};
 use crate::lobby::{MatchSetup, StoredSetup};
 use crate::time::{Moment, millis};
 
@@ -85,6 +85,7 @@ enum Pending {
     /// A tick has run. Its input is in the log.
     Step(Option<Checksum>),
     Keyframe(Keyframe, StateToStore),
+    Played(SeatSet),
 }
 
 pub(crate) struct ActiveRecording {
@@ -92,6 +93,8 @@ pub(crate) struct ActiveRecording {
     /// Why the replay cannot go on.
     problem: Option<&'static str>,
     keyframe_ticks: u32,
+    /// As a reader finds them in the header, which knows of no save.
+    played_at_start: SeatSet,
     /// The last tick and the last keyframe's. There is none until the first keyframe.
     at: Option<(TickNumber, TickNumber)>,
     /// A drop may still make these void.
@@ -123,6 +126,7 @@ impl ActiveRecording {
             writer: Arc::new(ReplayWriter::new(sink)),
             problem: None,
             keyframe_ticks,
+            played_at_start: setup.held(),
             at: None,
             unsettled: VecDeque::new(),
             ready,
@@ -152,9 +156,15 @@ impl ActiveRecording {
             && self.at.is_none_or(|(tick, keyframe)| tick >= keyframe + self.keyframe_ticks)
     }
 
-    pub fn on_snapshot(&mut self, tick: TickNumber, checksum: Checksum, state: StateToStore) {
+    pub fn on_snapshot(
+        &mut self,
+        tick: TickNumber,
+        checksum: Checksum,
+        state: StateToStore,
+        played: SeatSet,
+    ) {
         match self.at {
-            None => self.on_restore(tick, checksum, state, None),
+            None => self.on_restore(tick, checksum, state, played, None),
             Some(_) => self
                 .add_keyframe(Keyframe { tick, checksum, reason: KeyframeReason::Interval }, state),
         }
@@ -166,6 +176,7 @@ impl ActiveRecording {
         tick: TickNumber,
         checksum: Checksum,
         state: StateToStore,
+        played: SeatSet,
         wrong_since: Option<TickNumber>,
     ) {
         self.splices += 1;
@@ -176,6 +187,9 @@ impl ActiveRecording {
             Keyframe { tick, checksum, reason: KeyframeReason::Splice { wrong_since } },
             state,
         );
+        if played != self.played_at_start {
+            self.unsettled.push_back((tick, Pending::Played(played)));
+        }
     }
 
     fn add_keyframe(&mut self, keyframe: Keyframe, state: StateToStore) {
@@ -213,6 +227,10 @@ impl ActiveRecording {
                     return self.fail("too many commands were waiting to be recorded");
                 }
                 Pending::Step(checksum) => checksum.map(|checksum| checksum.0.to_le_bytes()),
+                Pending::Played(seats) => {
+                    self.ready.push(Record::Played(seats));
+                    continue;
+                }
                 Pending::Keyframe(keyframe, state) => {
                     self.ready.push(Record::Keyframe(keyframe, state, inspector));
                     continue;

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::StoredState;
+use super::{StoredState, heading};
 use crate::codec::FileError;
-use crate::codec::frames::{self, Format};
+use crate::codec::frames::Format;
 use crate::game::Snapshot;
 use crate::ids::{SeatSet, TickNumber};
 use crate::lobby::{MatchSetup, SavedMatch, SharedFile, StoredSetup};
 
 const FORMAT: Format = Format { magic: *b"QMSV", version: 2, name: "saved match" };
-const HEADING: u8 = 1;
 const STATE: u8 = 2;
 
 /// A change to this, or to a type in it, needs a new version of the format.
@@ -57,11 +56,11 @@ impl Save {
     /// Reads what [`to_bytes`](Self::to_bytes) wrote, in this release or an earlier one.
     pub fn read(source: impl Read) -> Result<Self, FileError> {
         let mut frames = FORMAT.open(source)?;
-        let frame = frames.expect(HEADING)?;
-        let Heading { stored, tick, played } = frame.value()?;
+        let (Heading { mut stored, tick, played }, identities, head) = heading::read(&mut frames)?;
+        stored.identities = identities;
         let host = stored.host;
         let setup = stored.into_setup(host).filter(|_| tick <= SavedMatch::LAST_TICK);
-        let setup = setup.ok_or(frame.head.damaged())?;
+        let setup = setup.ok_or(head.damaged())?;
         let state = StoredState::read(STATE, &mut frames)?;
         frames.expect_end().map(|()| Self { setup: Arc::new(setup), tick, played, state })
     }
@@ -71,7 +70,8 @@ impl Save {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = FORMAT.preamble();
         let (stored, tick, played) = (StoredSetup::of(&self.setup), self.tick, self.played);
-        frames::put_value(HEADING, &Heading { stored, tick, played }, &mut bytes);
+        let identities = stored.identities.clone();
+        heading::write(&Heading { stored, tick, played }, &identities, &mut bytes);
         self.state.write(STATE, &mut bytes);
         bytes
     }

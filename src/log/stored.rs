@@ -7,8 +7,8 @@ use std::sync::Arc;
 use crate::codec::frames::{self, Frames};
 use crate::codec::inspect::Inspector;
 use crate::codec::named::Named;
-use crate::codec::{CodecError, FileError};
-use crate::game::{Checksum, Snapshot};
+use crate::codec::{self, CodecError, FileError, Lint};
+use crate::game::{Checksum, Simulation, Snapshot};
 use crate::limits::MAX_SNAPSHOT_BYTES;
 
 /// The kinds of the frame that follows a snapshot's, from version 2 of both formats on.
@@ -41,6 +41,14 @@ impl StateToStore {
     /// For a snapshot of a state that the game may no longer be in.
     pub fn of(snapshot: &Arc<Vec<u8>>) -> Self {
         Self { snapshot: Arc::clone(snapshot), named: Ok(None) }
+    }
+
+    /// For the present state of a game whose snapshots are the encoding of its serde view.
+    pub fn with_names(self, game: &impl Simulation) -> Self {
+        // An inspector lets another thread add the names.
+        let name = || codec::named::encode(&game.state()).ok().map(Arc::new);
+        let name = |()| game.inspector().map_or_else(name, |_| None);
+        Self { named: Lint::Readable.check(&game.state()).map(name), ..self }
     }
 
     pub fn size(&self) -> usize {

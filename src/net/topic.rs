@@ -19,6 +19,7 @@ pub(crate) enum Topic {
     /// The game's own messages.
     Game,
     Rejoin,
+    Signatures(MatchNumber),
 }
 
 impl Topic {
@@ -34,6 +35,7 @@ impl Topic {
             Self::Files => (6, None),
             Self::Game => (7, None),
             Self::Rejoin => (8, None),
+            Self::Signatures(number) => (9, Some(number)),
         }
     }
 
@@ -56,6 +58,7 @@ impl Topic {
             6 => Self::Files,
             7 => Self::Game,
             8 => Self::Rejoin,
+            9 => Self::Signatures(number),
             _ => return Err(Malformed),
         };
         Ok((topic, reader.rest()))

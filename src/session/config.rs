@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Opening;
 use crate::codec::Payload;
 use crate::game::{Recovery, Speed};
+use crate::identity::Identity;
 use crate::limits::{MAX_SEATS, MAX_SPECTATORS, MAX_STAR_SEATS, MAX_TEXT_BYTES, MAX_TICK_RATE};
 use crate::lobby::{
     ContentHash, GameBuild, HostPolicy, LobbyConfig, Password, Profile, Rules, SharedFile,
@@ -40,6 +41,7 @@ pub struct Config {
     version: String,
     content: ContentHash,
     player_name: String,
+    identity: Option<Identity>,
     password: Option<Password>,
     credentials: Payload,
     host_key: Option<PublicKey>,
@@ -165,6 +167,7 @@ impl Config {
             version: version.into(),
             content: ContentHash::default(),
             player_name: "Player".into(),
+            identity: None,
             password: None,
             credentials: Payload::default(),
             host_key: None,
@@ -210,6 +213,13 @@ impl Config {
     /// The name that the others see.
     pub fn player_name(self, name: impl Into<String>) -> Self {
         Self { player_name: name.into(), ..self }
+    }
+
+    /// The player's lasting key. The other members [see it](crate::Member::identity), proven. It has
+    /// one place in a lobby, gets its seat in a save again, and stands in the
+    /// [signed result](crate::SignedResult). By default a player has none.
+    pub fn identity(self, identity: Identity) -> Self {
+        Self { identity: Some(identity), ..self }
     }
 
     /// The password that a host asks for, or that a joiner gives. It is never sent.
@@ -541,6 +551,7 @@ impl Config {
             profile: Profile {
                 build,
                 name: text("the player's name", &self.player_name)?,
+                identity: self.identity,
                 password: self.password,
                 credentials: self.credentials,
                 spectates: self.spectates,

@@ -13,7 +13,7 @@ use crate::lockstep::{Awaited, TrailReason, Trailing};
 use crate::log::{Repair, Save, SaveError};
 use crate::net::{Mesh, NetworkEvent, Remote, Route};
 use crate::sync::{FileEvent, Ticket};
-use crate::verify::{Desync, Diagnosis, MatchEnd, MatchResult};
+use crate::verify::{Desync, Diagnosis, MatchEnd, MatchResult, SignedResult};
 
 /// A game that never reads its events loses the oldest minor ones after so many.
 const MAX_UNREAD: usize = 4096;
@@ -117,6 +117,10 @@ pub enum Event {
     /// This peer has come to the end of the match, and the session is back in its lobby. If the peer had
     /// been dropped after its last tick, [`Ended`](Self::Ended) follows.
     Finished(Finished),
+    /// The result with the players' signatures, for a ladder. It follows [`Finished`](Self::Finished)
+    /// by about a round trip, and at most three seconds, on each player and referee whose own game
+    /// ran the last tick. A game that leaves sooner gets those signatures that have come by then.
+    Signed(SignedResult),
     /// The others have ended the match without this peer, whose own state is not that of the end.
     /// [`Missed`](Self::Missed) or [`Ended`](Self::Ended) follows.
     FinishedElsewhere(MatchEnd),

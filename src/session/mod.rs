@@ -141,6 +141,18 @@ impl<C> Session<C> {
         })
     }
 
+    /// *Host.* As [`kick`](Self::kick), and keeps the guest's [identity](crate::Config::identity) out of this
+    /// session, also under a later host. One that has none is only kicked.
+    pub fn ban(&self, peer: PeerId) -> Result<(), LobbyError> {
+        self.endpoint().act(|engine, now| {
+            let (role, _) = engine.role(now).ok_or(LobbyError::NotHost)?;
+            role.can_kick(peer)?;
+            role.ban(peer);
+            engine.put_out(now, peer, DropReason::Kicked);
+            Ok(())
+        })
+    }
+
     /// *Host.* Starts the match with those who are here, all of whom must be ready. For the host, this
     /// call says so. Open seats stay empty.
     pub fn start(&self) -> Result<(), LobbyError> {
@@ -530,7 +542,8 @@ impl<C> Session<C> {
         self.endpoint().with(|engine, now| engine.stats(now))
     }
 
-    /// Ends the session. The others are told in the background.
+    /// Ends the session. The others are told in the background. A player who leaves a running match
+    /// signs a [concession](crate::Participant::conceded_on).
     pub fn leave(&self) {
         self.endpoint().act(|engine, now| engine.abandon(now, SessionError::Left));
     }
@@ -561,6 +574,11 @@ fn exclusive<T>(lock: &mut Mutex<T>) -> &mut T {
 
 impl<C> Drop for Session<C> {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            // A crash concedes nothing.
+            let why = SessionError::game("it panicked".into());
+            self.endpoint().act(|engine, now| engine.abandon(now, why));
+        }
         self.leave();
         if self.blocks && !cfg!(target_family = "wasm") {
             self.endpoint().wait(LONGEST_WRITE, |engine| engine.recordings == 0);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::codec::Payload;
 use crate::game::{Checksum, Petition, RawTick, TickMode};
 use crate::ids::SeatId;
 use crate::verify::DiffJob;
@@ -40,6 +41,8 @@ pub struct TickBuffers {
     pub requests: Vec<Petition>,
     /// The snapshot behind the last checksum. The engine may keep it, and leave another buffer.
     pub state: Arc<Vec<u8>>,
+    /// What the game has stated on a last tick.
+    pub outcome: Payload,
 }
 
 /// What came of a step.

@@ -240,6 +240,9 @@ impl<C: DeserializeOwned> Stepper<C> {
                 game.try_step(&self.tick)?;
                 // An ejection takes effect once the others have confirmed its tick.
                 let is_last = self.tick.is_finished();
+                if is_last {
+                    self.buffers.outcome = self.tick.outcome()?;
+                }
                 let is_checked = checksum || is_last || !self.tick.ejected.get_mut().is_empty();
                 Some(is_checked.then(|| self.checksum(game, keeps_state || is_last)).transpose()?)
             }
@@ -273,10 +276,7 @@ impl<C: DeserializeOwned> Stepper<C> {
         let checksum = game.checksum().unwrap_or_else(|| Checksum::of_snapshot(bytes));
         let mut state = StateToStore::of(&self.snapshot);
         if is_for_file && self.has_default_snapshot {
-            // An inspector lets another thread add the names.
-            let name = || codec::named::encode(&game.state()).ok().map(Arc::new);
-            let name = |()| game.inspector().map_or_else(name, |_| None);
-            state.named = Lint::Readable.check(&game.state()).map(name);
+            state = state.with_names(game);
         }
         Ok(GameSnapshot { state, checksum })
     }

@@ -28,6 +28,7 @@ pub fn event(event: &Event) {
         Event::FinishedElsewhere(end) => {
             info!(tick = %end.tick, result = %end.result, "the others have ended the match")
         }
+        Event::Signed(_) => info!("the result is signed"),
         Event::PlayingOn => warn!("playing on without a quorum"),
         Event::QuorumRestored => info!("the match has a quorum again"),
         Event::Isolated => warn!("cut off from most players"),

@@ -8,7 +8,7 @@ use super::client::{Received, SyncClient};
 use super::message::{Message, SnapshotHeader, Wanted};
 use crate::codec::wire::Malformed;
 use crate::game::{Checksum, Pace, RawTick, Speed, TickMode};
-use crate::ids::{MatchNumber, PeerId, TickNumber};
+use crate::ids::{MatchNumber, PeerId, SeatSet, TickNumber};
 use crate::lockstep::{Cadence, CatchUpSpeed, TickClock, TickRate};
 use crate::log::{Cursor, LogEntry, LogItem, Stamp, TickLog};
 use crate::net::Links;
@@ -324,6 +324,11 @@ impl Follower {
         let state = std::mem::take(state);
         self.stage = Stage::Restoring(std::mem::take(header));
         Some(state)
+    }
+
+    /// The seats that are played in the snapshot that the game is restoring.
+    pub fn played_in_snapshot(&self) -> Option<SeatSet> {
+        if let Stage::Restoring(header) = &self.stage { Some(header.played) } else { None }
     }
 
     /// Returns the tick of the new state, and since when the old one may have been wrong if it was.

@@ -49,10 +49,10 @@ pub(crate) enum Reply {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SnapshotHeader {
-    /// The tick and the checksum. The rest of it counts only for a repair, as do the next two fields.
+    /// The tick and the checksum. The rest of it counts only for a repair.
     pub checkpoint: Checkpoint,
     pub played: SeatSet,
-    /// What the server ran up to the snapshot, for the desync report.
+    /// Only for a repair: what the server ran up to the snapshot, for the desync report.
     pub lead_up: Vec<RawTick>,
     pub pace: Pace,
 }

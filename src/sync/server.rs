@@ -10,7 +10,7 @@ use super::message::{Message, Reply, Serial, SnapshotHeader};
 use super::transfer::{Pacing, Upload, fill_lane};
 use crate::codec;
 use crate::game::{Checksum, RawTick};
-use crate::ids::{ClockTick, MatchNumber, PeerId, PeerSet, TickNumber};
+use crate::ids::{ClockTick, MatchNumber, PeerId, PeerSet, SeatSet, TickNumber};
 use crate::log::{Cursor, LogItem, TickLog, TickPosition};
 use crate::net::{Lane, Links, Topic};
 use crate::time::{Moment, micros, millis};
@@ -55,8 +55,8 @@ struct Tail {
 }
 
 impl Stage {
-    fn snapshot(state: &Arc<Vec<u8>>, checksum: Checksum, tail: Tail) -> Self {
-        let mut header = SnapshotHeader { pace: tail.at.pace, ..SnapshotHeader::default() };
+    fn snapshot(state: &Arc<Vec<u8>>, checksum: Checksum, played: SeatSet, tail: Tail) -> Self {
+        let mut header = SnapshotHeader { played, pace: tail.at.pace, ..SnapshotHeader::default() };
         (header.checkpoint.check.tick, header.checkpoint.check.state) = (tail.at.tick, checksum);
         Self::Snapshot {
             header: Some(header.into()),
@@ -182,6 +182,7 @@ impl SyncServer {
     pub fn on_snapshot(
         &mut self,
         at: TickPosition,
+        played: SeatSet,
         snapshot: Option<(&Arc<Vec<u8>>, Checksum)>,
         log: &TickLog,
         net: &mut impl Links,
@@ -191,7 +192,7 @@ impl SyncServer {
         for (&peer, reader) in &mut self.readers {
             match (&reader.stage, snapshot) {
                 (Stage::WantsSnapshot, Some((state, checksum))) => {
-                    reader.stage = Stage::snapshot(state, checksum, tail)
+                    reader.stage = Stage::snapshot(state, checksum, played, tail)
                 }
                 (Stage::WantsSnapshot, None) => {
                     net.send_bulk(peer, Topic::Sync(self.match_number), &Message::NoSnapshot);
@@ -351,7 +352,13 @@ impl FinishedMatch {
                 (Stage::Snapshot { tail: None, .. } | Stage::Done, _) => continue,
                 (Stage::WantsSnapshot, &Some((at, ref held))) => {
                     let tail = Tail { taken_at: now, at, next: self.log.end() };
-                    reader.stage = Stage::snapshot(&held.state, held.checkpoint.check.state, tail);
+                    // No seat is played after the last tick.
+                    reader.stage = Stage::snapshot(
+                        &held.state,
+                        held.checkpoint.check.state,
+                        SeatSet::default(),
+                        tail,
+                    );
                 }
                 _ => {}
             }

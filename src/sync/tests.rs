@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::game::{Checksum, RawTick};
-use crate::ids::{ClockTick, MatchNumber, PeerId, TickNumber};
+use crate::ids::{ClockTick, MatchNumber, PeerId, SeatSet, TickNumber};
 use crate::log::{LogItem, TickLog, TickPosition};
 use crate::net::Topic;
 use crate::net::fake::FakeNet;
@@ -25,7 +25,13 @@ fn a_snapshot_counts_once_it_is_agreed_and_only_settled_ticks_follow_it() {
         read(&mut net).and_then(|request: Message| request.as_feed_request()).unwrap();
     server.feed(PeerId(1), false, serial, after, &log);
     assert!(server.wants_snapshot());
-    server.on_snapshot(at(5), Some((&Arc::new(vec![7; 100_000]), Checksum(1))), &log, &mut net);
+    server.on_snapshot(
+        at(5),
+        SeatSet::default(),
+        Some((&Arc::new(vec![7; 100_000]), Checksum(1))),
+        &log,
+        &mut net,
+    );
     (6..=8).for_each(|tick| log.append_at(net.now, at(tick), LogItem::Input(RawTick::default())));
     let mut poll = |settled, is_agreed| {
         server.poll(&log, || ClockTick(settled), &|_| is_agreed, &mut net);

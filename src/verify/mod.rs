@@ -21,6 +21,7 @@ mod repair_client;
 mod repair_server;
 mod report;
 mod result;
+mod signed;
 mod tiebreak;
 mod verifier;
 
@@ -37,3 +38,5 @@ pub(crate) use verifier::{Check, Checkpoint};
 use verifier::{Departure, Epoch, Rewrite, Side, Split, TallyRules, Verifier};
 
 use crate::game::Recovery;
+pub use signed::{MatchHash, Participant, ProvenResult, ReplayMismatch, ResultError, SignedResult};
+pub(crate) use signed::{OwnEnd, SignatureCollector};

@@ -401,7 +401,7 @@ fn a_host_whose_game_hangs_is_dropped_as_such_and_comes_back_when_it_wakes() {
 fn a_member_who_sends_nonsense_to_one_is_dropped_by_all_with_that_reason() {
     for layer in [Forgery::Packet, Forgery::InputPacket, Forgery::Message] {
         let mut table = Table::playing("broadband", 1, 4, config());
-        table.network.forge(table.players[3].machine, PeerId(2), layer, &[9]);
+        table.network.forge(table.players[3].machine, PeerId(2), layer, &[15]);
         table.run(15.0);
         assert_eq!(table.agreed_drops(), [(3, DropReason::ProtocolViolation)], "{layer:?}");
     }

@@ -4,7 +4,7 @@ use quickmarch::sim::{EventKind, Noise};
 use quickmarch::{Event, PaceRequest, PeerId, SeatId, Speed, WaitReason};
 
 use crate::profiles::scenario;
-use crate::table::{Order, Table, config, secs};
+use crate::table::{Order, Table, config, endless_patience, secs};
 
 impl Table {
     fn ticks_in(&mut self, seconds: f64) -> u32 {
@@ -92,6 +92,7 @@ fn a_slow_machine_is_named_and_slows_the_match_until_it_recovers() {
 #[test]
 fn a_hitch_or_a_low_frame_rate_is_not_taken_for_a_slow_machine() {
     let report = scenario("wifi", 3, 20.0)
+        .config(endless_patience())
         .fps(12)
         .fault("hitch:1@6+2".parse().unwrap())
         .run(Noise::default())

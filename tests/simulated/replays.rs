@@ -119,7 +119,7 @@ fn a_player_and_a_spectator_record_from_the_loading_screen_with_metadata_and_not
         );
         assert_eq!(
             (header.setup().seed(), header.setup().lobby().members()[1].name()),
-            (table.players[0].setup.as_ref().unwrap().seed(), "Joan")
+            (table.players[0].setup.as_ref().unwrap().seed(), "Joan (2)")
         );
         assert!(replay.is_complete() && replay.ticks().unwrap().start().0 == 0);
         assert_eq!(

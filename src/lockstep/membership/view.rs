@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::identity::Signer;
 use crate::ids::{Incarnation, PeerId, PeerSet, SeatId};
 use crate::lockstep::TrailReason;
 use crate::net::PublicKey;
@@ -33,6 +34,14 @@ pub(crate) struct Latecomer {
     pub seat: SeatId,
     pub key: PublicKey,
     pub name: Text,
+    pub signer: Signer,
+}
+
+impl Latecomer {
+    /// One of whom a replay knows only the seat.
+    pub fn unnamed(peer: PeerId, seat: SeatId) -> Self {
+        Self { peer, seat, key: PublicKey::NONE, name: Text::default(), signer: Signer::default() }
+    }
 }
 
 /// A player who asks to be let into the view.
@@ -42,7 +51,7 @@ pub(crate) struct Applicant {
     /// The number of the last view with a quorum that it has been in. Its ticket keeps that.
     pub last_quorum: u32,
     /// Set if it has never been in the view.
-    pub latecomer: Option<Latecomer>,
+    pub latecomer: Option<Box<Latecomer>>,
 }
 
 /// Orders the sides of a split match. A player gives way to a side whose rank is higher than its own.
@@ -142,7 +151,7 @@ impl View {
                 && self.latecomers.iter().all(|known| known.seat != new.seat)
         };
         !(PeerSet::only(member.peer) - self.peers()).is_empty()
-            && latecomer.as_ref().is_none_or(is_free)
+            && latecomer.as_deref().is_none_or(is_free)
     }
 
     #[cfg(test)]
@@ -287,7 +296,7 @@ impl View {
 
     fn admit(&mut self, Applicant { member, last_quorum, latecomer }: Applicant) {
         self.members.push(member);
-        self.latecomers.extend(latecomer);
+        self.latecomers.extend(latecomer.map(|new| *new));
         self.trailing.extend(self.is_star.then_some((member.peer, TrailReason::Distance)));
         if let Some(fork) = &mut self.fork {
             // Players from before the base could carry a side on while the base's own go elsewhere.

@@ -521,6 +521,11 @@ impl Scheduler {
         self.merger.replicated.last_tick()
     }
 
+    /// That of all input through `tick`, unless some after it has run.
+    pub fn input_hash_through(&self, tick: TickNumber) -> Option<[u8; 32]> {
+        self.merger.replicated.input_hash.through(tick).filter(|_| self.last_game_tick() >= tick)
+    }
+
     pub fn pace(&self) -> Pace {
         self.merger.replicated.pace()
     }

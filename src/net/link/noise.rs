@@ -25,9 +25,13 @@ pub struct PublicKey([u8; 32]);
 impl PublicKey {
     /// For a member that is known only from a file.
     pub(crate) const NONE: Self = Self([0; 32]);
+
+    pub(crate) fn to_bytes(self) -> [u8; 32] {
+        self.0
+    }
 }
 
-/// The text is not a [`PublicKey`].
+/// The text is not a [`PublicKey`] or an [`IdentityKey`](crate::IdentityKey).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a key is 64 hex digits")]
 #[non_exhaustive]

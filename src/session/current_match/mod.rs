@@ -5,6 +5,7 @@
 
 mod files;
 mod requests;
+mod signing;
 mod status;
 
 use std::collections::VecDeque;
@@ -18,9 +19,9 @@ use super::output::Output;
 use super::player::PlayerMatch;
 use crate::codec::inspect::Inspector;
 use crate::codec::wire::Malformed;
-use crate::codec::{self};
-use crate::game::{DropReason, Speed};
-use crate::ids::{CommandId, PeerId, PeerSet, TickNumber};
+use crate::codec::{self, Payload};
+use crate::game::{Checksum, DropReason, Speed};
+use crate::ids::{CommandId, PeerId, PeerSet, SeatSet, TickNumber};
 use crate::lobby::{Lobby, MatchSetup};
 use crate::lockstep::{Delay, View, ViewChange, WaitReporter};
 use crate::log::{ActiveRecording, SaveQueue, TickLog};
@@ -60,6 +61,10 @@ pub struct Match {
     confirmed_through: TickNumber,
     /// Our commands that never ran, if the match is over and we have only to fetch its last state.
     unrun_at_the_end: Range<CommandId>,
+    /// The seats that are played in the game's state, while that follows another peer's.
+    played: SeatSet,
+    /// What the game stated on the last tick that it finished on, and the checksum there.
+    outcome: Option<(TickNumber, Checksum, Payload)>,
     server: SyncServer,
     pub recording: Option<ActiveRecording>,
     saves: SaveQueue,
@@ -83,6 +88,8 @@ impl Match {
             has_quorum: true,
             confirmed_through: setup.first_tick(),
             unrun_at_the_end: Range::default(),
+            played: setup.played(),
+            outcome: None,
             server: SyncServer::new(setup.start.match_number, setup.rules.spectator_delay),
             recording: None,
             saves: SaveQueue::default(),

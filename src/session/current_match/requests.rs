@@ -6,6 +6,7 @@ use super::{Loading, Match};
 use crate::codec::inspect::Inspector;
 use crate::codec::{self};
 use crate::game::Checksum;
+use crate::ids::SeatSet;
 use crate::lockstep::Delay;
 use crate::log::{ActiveRecording, GameSnapshot, LogItem, StateToStore};
 use crate::net::Net;
@@ -162,6 +163,13 @@ impl Match {
             }
             _ => false,
         };
+        if counts && step.is_some() {
+            self.played = buffers.tick.played_after(self.played);
+            if let Some(checksum) = checksum.filter(|_| is_last) {
+                self.outcome =
+                    Some((buffers.tick.number, checksum, std::mem::take(&mut buffers.outcome)));
+            }
+        }
         if let Some(recording) = self.recording.as_mut().filter(|_| counts && step.is_some()) {
             recording.on_tick(buffers.tick.number, checksum);
             // A follower's ticks are settled, and its next snapshot would replace their log.
@@ -171,12 +179,18 @@ impl Match {
         }
     }
 
+    /// The seats that are played, as far as the game has been told.
+    fn played(&self) -> SeatSet {
+        self.playing().map_or(self.played, |player| player.scheduler.played())
+    }
+
     /// One snapshot serves all who want one.
     pub fn on_snapshot(&mut self, snapshot: Option<&GameSnapshot>, net: &mut Net) {
         let (is_for_server, tick) = (self.is_snapshot_for_server(), self.game_tick());
+        let played = self.played();
         match (self.recording.as_mut().filter(|it| it.wants_snapshot()).zip(tick), snapshot) {
             (Some((recording, tick)), Some(taken)) => {
-                recording.on_snapshot(tick, taken.checksum, taken.state.clone())
+                recording.on_snapshot(tick, taken.checksum, taken.state.clone(), played)
             }
             (Some((recording, _)), None) => recording.fail("the game could not write a snapshot"),
             (None, _) => {}
@@ -187,6 +201,7 @@ impl Match {
         if is_for_server {
             self.server.on_snapshot(
                 player.position(),
+                played,
                 snapshot.map(GameSnapshot::parts),
                 &self.log,
                 net,
@@ -196,7 +211,10 @@ impl Match {
 
     pub fn on_restored(&mut self, now: Moment, state: &Arc<Vec<u8>>, checksum: Checksum) {
         let restored = match (&mut self.follower, &mut self.player) {
-            (Some(follower), _) => follower.end_restore(checksum),
+            (Some(follower), _) => {
+                self.played = follower.played_in_snapshot().unwrap_or(self.played);
+                follower.end_restore(checksum)
+            }
             (None, Some(player)) if player.monitor.awaits_rewound_state() => {
                 let tick = player.monitor.on_rewound(checksum);
                 return self.output.extend(tick.map(|tick| Event::Restored { tick }.into()));
@@ -212,8 +230,9 @@ impl Match {
             }
             (None, None) => None,
         };
+        let played = self.played();
         if let Some(((tick, wrong_since), recording)) = restored.zip(self.recording.as_mut()) {
-            recording.on_restore(tick, checksum, StateToStore::of(state), wrong_since);
+            recording.on_restore(tick, checksum, StateToStore::of(state), played, wrong_since);
         }
     }
 }

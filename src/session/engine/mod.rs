@@ -30,6 +30,7 @@ use crate::net::{
 };
 use crate::sync::{Files, FinishedMatch, Rejoin, Resumption, Ticket};
 use crate::time::{Moment, earliest};
+use crate::verify::SignatureCollector;
 
 /// Whatever an input packet with nothing else in it may lead to can wait this long.
 const LONGEST_POLL_DELAY: Duration = Duration::from_millis(50);
@@ -62,6 +63,8 @@ pub(crate) struct Engine {
     rejoin: Rejoin,
     pub(super) current: Option<Match>,
     last_match: Option<FinishedMatch>,
+    /// For the match that we play, and a moment beyond its end.
+    signatures: Option<SignatureCollector>,
     pub(super) files: Files,
     resumption: Resumption,
     pub(super) jobs: VecDeque<BackgroundJob>,
@@ -115,6 +118,7 @@ impl Engine {
             rejoin,
             current: None,
             last_match: None,
+            signatures: None,
             files: Files::default(),
             resumption: Resumption::new(save),
             jobs: VecDeque::new(),
@@ -196,6 +200,10 @@ impl Engine {
             (_, Remote::Member(peer)) => peer,
             (_, Remote::Stranger(_)) => return Err(Malformed),
         };
+        if let Topic::Signatures(number) = topic {
+            let collector = self.signatures.as_mut().filter(|it| it.match_number == number);
+            return collector.map_or(Ok(()), |collector| collector.on_message(peer, body));
+        }
         let current = self
             .current
             .as_mut()
@@ -273,6 +281,10 @@ impl Engine {
         self.read_outputs(now);
         self.mesh.on_timeout(now);
         self.read_mesh(now);
+        if self.signatures.as_ref().is_some_and(|it| it.is_done(&Net { now, mesh: &mut self.mesh }))
+        {
+            self.hand_over_signatures();
+        }
     }
 
     /// Only a player of a match that has yet to start needs the save. Anybody else gets a snapshot.
@@ -298,7 +310,8 @@ impl Engine {
             .as_ref()
             .ok()
             .and_then(|role| earliest([role.deadline(linked), self.rejoin.deadline()]));
-        earliest([session, self.mesh.deadline()])
+        let signatures = self.signatures.as_ref().and_then(SignatureCollector::deadline);
+        earliest([session, signatures, self.mesh.deadline()])
     }
 
     pub fn match_deadline(&self) -> Option<Moment> {

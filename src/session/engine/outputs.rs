@@ -12,7 +12,7 @@ use crate::session::job::BackgroundJob;
 use crate::session::output::Output;
 use crate::sync::{Fetcher, FileEvent, rejoin};
 use crate::time::Moment;
-use crate::verify::{FinalResult, MatchResult};
+use crate::verify::{FinalResult, MatchResult, SignatureCollector};
 
 const BAD_HOST: SessionError = SessionError::HostLost(DropReason::ProtocolViolation);
 
@@ -208,8 +208,17 @@ impl Engine {
         if self.take_match(now, false).is_some() {
             self.events.push(Event::Missed);
         }
+        self.hand_over_signatures();
+        self.signatures = new.setup.is_player().then(|| SignatureCollector::new(&new.setup));
         self.events.push(Event::Loading(new.setup.clone()));
         (self.current, self.last_match) = (Some(new), None);
+    }
+
+    /// Gives the game the signed result as it stands, if we have signed one.
+    pub(super) fn hand_over_signatures(&mut self) {
+        if let Some(result) = self.signatures.take().and_then(SignatureCollector::finish) {
+            self.events.push(Event::Signed(result));
+        }
     }
 
     fn take_match(&mut self, now: Moment, is_finished: bool) -> Option<Match> {
@@ -235,6 +244,12 @@ impl Engine {
 
     /// The match is over, and we are in its lobby.
     fn on_over(&mut self, now: Moment, result: Option<FinalResult>) {
+        if let (Some(current), Some(result), Some(collector)) =
+            (&self.current, &result, &mut self.signatures)
+            && current.finished(result).is_some()
+        {
+            current.sign(&result.end, collector, &mut Net { now, mesh: &mut self.mesh });
+        }
         match self
             .current
             .as_ref()
@@ -297,10 +312,14 @@ impl Engine {
             return;
         }
         if let Some(current) = self.take_match(now, false) {
+            if let (SessionError::Left, Some(collector)) = (&why, &self.signatures) {
+                current.concede(collector, &mut Net { now, mesh: &mut self.mesh });
+            }
             let reason =
                 if let SessionError::Removed(reason) = why { reason } else { DropReason::Left };
             current.leave(reason, &mut Net { now, mesh: &mut self.mesh });
         }
+        self.hand_over_signatures();
         self.role = Err(why.clone());
         self.mesh.close_all(now);
         self.events.push(Event::Ended(why));

@@ -402,7 +402,11 @@ impl Rejoin {
             (Remote::Member(from), Message::CaughtUp { tick, last_quorum }) => {
                 self.output.extend(voter(Some(from)).map(|member| {
                     Output::Admit(
-                        Applicant { member, last_quorum, latecomer: role.arriving(from) },
+                        Applicant {
+                            member,
+                            last_quorum,
+                            latecomer: role.arriving(from).map(Box::new),
+                        },
                         tick,
                     )
                 }))

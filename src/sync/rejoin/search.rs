@@ -172,8 +172,8 @@ impl HostSearch {
     ) -> Result<Option<(StrangerId, Welcome)>, SearchEnd> {
         match (event, &mut self.stage) {
             (MeshEvent::HostAnswered(member), Stage::Calling { .. }) => {
-                let (key, transcript) = net.stranger(member).ok_or(JoinError::Interrupted)?;
-                let application = Application::new(profile, transcript, net.own_candidates());
+                let (key, _) = net.stranger(member).ok_or(JoinError::Interrupted)?;
+                let application = Application::new(profile, net);
                 let request = Message::Request(self.claim, Box::new(application));
                 net.send(member, Topic::Rejoin, &request);
                 self.stage = Stage::Asked { member, key, until: net.now() + ANSWER_TIME };
