@@ -21,11 +21,10 @@ use uuid::Uuid;
 
 use super::ice::IceServers;
 use super::platform;
-use super::sdp::{self, Description};
+use super::quota::Quota;
+use super::sdp::{self, Candidate, Description};
 
 const OTHER_END: PeerId = PeerId(Uuid::nil());
-/// The WebRTC stack probes each, and they are a stranger's word.
-const MOST_CANDIDATES: usize = 16;
 
 pub enum Role<'a> {
     Offerer,
@@ -44,7 +43,7 @@ pub struct Channel {
 
 enum Stage {
     AwaitingAnswer,
-    Described { candidates: usize },
+    Described(Quota),
     Opened,
 }
 
@@ -93,15 +92,16 @@ impl Channel {
     }
 
     fn describe(&mut self, description: Description, kind: fn(String) -> PeerSignal) {
-        self.stage = Stage::Described { candidates: 0 };
+        self.stage = Stage::Described(Quota::default());
         self.tell(kind(description.text));
         description.candidates.iter().for_each(|candidate| self.add_candidate(candidate));
     }
 
-    fn add_candidate(&mut self, candidate: &str) {
-        if let Stage::Described { candidates: count @ ..MOST_CANDIDATES } = &mut self.stage {
-            *count += 1;
-            let json = json!({ "candidate": candidate, "sdpMid": "0", "sdpMLineIndex": 0 });
+    fn add_candidate(&mut self, candidate: &Candidate) {
+        if let Stage::Described(quota) = &mut self.stage
+            && quota.admit(candidate)
+        {
+            let json = json!({ "candidate": candidate.text, "sdpMid": "0", "sdpMLineIndex": 0 });
             self.tell(PeerSignal::IceCandidate(json.to_string()));
         }
     }

@@ -8,7 +8,23 @@ use std::ops::RangeInclusive;
 
 pub struct Description {
     pub text: String,
-    pub candidates: Vec<String>,
+    pub candidates: Vec<Candidate>,
+}
+
+pub struct Candidate {
+    pub text: String,
+    pub reach: Reach,
+}
+
+/// Whose address a candidate names.
+pub enum Reach {
+    /// One of the peer's own.
+    Own,
+    /// The peer's, as it is seen from outside.
+    MappedV4,
+    MappedV6,
+    /// A TURN server's.
+    Relayed,
 }
 
 pub fn offer(theirs: &str) -> Option<Description> {
@@ -37,7 +53,7 @@ fn description(theirs: &str, setups: &[&str]) -> Option<Description> {
 }
 
 /// A candidate of RFC 8839, section 5.1, if it is for UDP and could be another peer's.
-pub fn candidate(theirs: &str) -> Option<String> {
+pub fn candidate(theirs: &str) -> Option<Candidate> {
     let fields: Vec<_> = theirs.strip_prefix("candidate:")?.splitn(9, ' ').collect();
     let [foundation, "1", "udp" | "UDP", priority, host, port, "typ", kind, ..] = fields[..] else {
         return None;
@@ -51,12 +67,16 @@ pub fn candidate(theirs: &str) -> Option<String> {
         _ if is_hex_groups(host.strip_suffix(".local")?, '-', &[8, 4, 4, 4, 12]) => host.into(),
         _ => return None,
     };
-    let related = match kind {
-        "host" => "",
-        "srflx" | "prflx" | "relay" => " raddr 0.0.0.0 rport 0",
+    let reach = match kind {
+        "host" => Reach::Own,
+        "srflx" | "prflx" if host.contains(':') => Reach::MappedV6,
+        "srflx" | "prflx" => Reach::MappedV4,
+        "relay" => Reach::Relayed,
         _ => return None,
     };
-    Some(format!("candidate:{foundation} 1 udp {priority} {host} {port} typ {kind}{related}"))
+    let related = if matches!(reach, Reach::Own) { "" } else { " raddr 0.0.0.0 rport 0" };
+    let text = format!("candidate:{foundation} 1 udp {priority} {host} {port} typ {kind}{related}");
+    Some(Candidate { text, reach })
 }
 
 fn is_ice_word(text: &str, length: RangeInclusive<usize>) -> bool {
@@ -89,7 +109,7 @@ mod tests {
         let ours = offer(&sound_offer()).unwrap();
         assert!(ours.text.contains("a=ice-ufrag:a+/Z\r\n") && ours.text.contains(" 0F:0F:"));
         assert!(!ours.text.contains("video"));
-        assert_eq!(ours.candidates, [HOST]);
+        assert_eq!(ours.candidates.iter().map(|it| &it.text).collect::<Vec<_>>(), [HOST]);
     }
 
     #[test]
@@ -111,7 +131,7 @@ mod tests {
     #[test]
     fn a_candidate_must_be_another_peers_udp_port() {
         let hidden = HOST.replace("192.0.2.1", "0a1b2c3d-0000-4000-8000-123456789abc.local");
-        assert_eq!(candidate(&hidden), Some(hidden));
+        assert_eq!(candidate(&hidden).unwrap().text, hidden);
         for (sound, unsound) in [
             ("udp", "tcp"),
             ("192.0.2.1", "::ffff:127.0.0.1"),
@@ -122,7 +142,7 @@ mod tests {
             (" host", " other"),
             (" typ host", ""),
         ] {
-            assert_eq!(candidate(&HOST.replace(sound, unsound)), None, "{unsound:?}");
+            assert!(candidate(&HOST.replace(sound, unsound)).is_none(), "{unsound:?}");
         }
     }
 }
