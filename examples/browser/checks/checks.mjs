@@ -1,9 +1,11 @@
 // Each check gets a fresh stage, and returns a line to show.
 
 import assert from 'node:assert/strict';
+import { STUN, TURN } from './lab.mjs';
 import { ADDRESS, ROOMS, until } from './stage.mjs';
 
 const MARKUP = '<img src=x onerror=alert(1)>';
+const OUTCOME = /The match has begun|Ended: .*|Trouble: .*/;
 
 /** The first ends the match. All must then report one checksum for one tick, and no desync before it. */
 async function finish(...players) {
@@ -177,10 +179,117 @@ async function errors(stage) {
   return wrongCode;
 }
 
+/**
+ * In a page: settles which end makes the offer, which is otherwise a toss of a coin.
+ * The lower station does, and these bytes of a random seed are a station's highest.
+ */
+function rigOffer(offers) {
+  const fill = crypto.getRandomValues.bind(crypto);
+  crypto.getRandomValues = bytes => fill(bytes).fill(offers ? 0 : 255, 12, 16);
+}
+
+const madeOffer = tab => tab.run(() => connections[0].localDescription.type === 'offer');
+
+/** A page and a bot meet, each with its options. The host makes the offer. */
+async function meet(stage, host, { page, native }) {
+  const tab = await stage.tab('Page', page);
+  await tab.run(rigOffer, host === 'page');
+  await tab.press('#bot');
+  if (host === 'page') await tab.press('#host');
+  const bot = stage.bot('Bot', host === 'page' ? { ...native, join: await tab.code() } : native);
+  if (host !== 'page') await tab.press('#join', { code: await bot.code() });
+  return { tab, bot };
+}
+
+/** Plays a match in the lab, whose datagrams must go by `route`: 'direct' or 'relayed'. */
+async function playAcross(stage, lab, route, host, options) {
+  const ticks = 45;
+  const { tab, bot } = await meet(stage, host, options);
+  assert.match((await tab.says(OUTCOME))[0], /begun/);
+  await tab.plays(15);
+  const counts = await lab.count(() => tab.plays(ticks));
+  const other = route === 'direct' ? counts.relayed : counts.direct;
+  assert.ok(counts[route] >= ticks && counts[route] > 4 * other, `not ${route}: ${JSON.stringify(counts)}`);
+  assert.equal(await madeOffer(tab), host === 'page');
+  await finish(tab, bot);
+  await bot.exits(0);
+  await tab.load();
+  return `${counts[route]} ${route}`;
+}
+
+async function twoNats(stage) {
+  const lab = stage.enterLab('port-restricted', 'port-restricted');
+  await stage.server();
+  const stun = { stun: STUN };
+  const counts = [];
+  for (const host of ['page', 'native']) counts.push(await playAcross(stage, lab, 'direct', host, { page: stun, native: stun }));
+  return `datagrams: ${counts.join(', ')}`;
+}
+
+async function throughTurn(stage) {
+  const lab = stage.enterLab('symmetric', 'symmetric');
+  await stage.server();
+  const [stun, turn] = [{ stun: STUN }, { turn: TURN }];
+  const counts = [];
+  // A pair needs only one relay, so each stack's own TURN client is proved only when the other has none.
+  for (const [host, page, native] of [['page', turn, turn], ['native', turn, turn], ['native', turn, stun], ['page', stun, turn]]) {
+    counts.push(await playAcross(stage, lab, 'relayed', host, { page, native }));
+  }
+  return `datagrams: ${counts.join(', ')}`;
+}
+
+/** As on a machine with containers, VPNs and IPv6. A native peer names all of its own addresses first. */
+async function manyAddresses(stage) {
+  const lab = stage.enterLab('symmetric', 'symmetric');
+  for (let last = 100; last < 120; last++) lab.run('h2', 'ip', 'address', 'add', `10.77.2.${last}/24`, 'dev', 'eth0');
+  await stage.server();
+  return `datagrams: ${await playAcross(stage, lab, 'relayed', 'native', { page: { stun: STUN }, native: { turn: TURN } })}`;
+}
+
+async function withoutTurn(stage) {
+  const lab = stage.enterLab('symmetric', 'symmetric');
+  await stage.server();
+  const stun = { stun: STUN };
+  let refusal;
+  const { direct } = await lab.count(async () => {
+    const { tab, bot } = await meet(stage, 'native', { page: stun, native: stun });
+    [refusal] = await tab.says(OUTCOME);
+    await bot.says(/Trouble: .*TURN/);
+  });
+  assert.match(refusal, /TURN/);
+  assert.ok(direct > 0, 'they never tried the direct way');
+  return refusal;
+}
+
+async function firefoxAgainstChromium(stage) {
+  await stage.server();
+  const tabs = await Promise.all([stage.firefox('Firefox'), stage.tab('Chromium')]);
+  const ends = [];
+  for (const [host, guest] of [tabs, [...tabs].reverse()]) {
+    for (const tab of tabs) {
+      await tab.run(rigOffer, tab === host);
+      await tab.run(() => { document.getElementById('bot').checked = true; });
+    }
+    await host.press('#host');
+    await guest.press('#join', { code: await host.code() });
+    await guest.plays(60);
+    assert.ok(await madeOffer(host));
+    ends.push(await finish(guest, host));
+    assert.match(ends.at(-1), /after \[[1-9]\d*, [1-9]\d*\] orders/);
+    await Promise.all(tabs.map(tab => tab.load()));
+  }
+  return ends.join('; ');
+}
+
 export const CHECKS = {
   'a page against a native peer': pageAgainstNative,
   'a hidden tab against one that freezes, and then stalls': tabAgainstTab,
   'three lose the server and the host, and one reloads': losses,
   'nonsense in the room, and broken channels': nonsenseAndBreaks,
   'a wrong code, no server and no network': errors,
+  'two port-restricted NATs, with STUN': twoNats,
+  'two symmetric NATs, with TURN': throughTurn,
+  'two symmetric NATs, without TURN': withoutTurn,
+  'two symmetric NATs, and a peer with 21 addresses': manyAddresses,
+  'Firefox against Chromium': firefoxAgainstChromium,
 };

@@ -16,13 +16,13 @@ const FLAGS = [
 /** Emits each event of a tab under the id of its session. */
 export class Chromium extends EventEmitter {
   #profile = mkdtempSync(join(tmpdir(), 'quickmarch-chromium-'));
-  #process = spawn('chromium', [...FLAGS, `--user-data-dir=${this.#profile}`, 'about:blank'], {
-    stdio: ['ignore', 'ignore', 'ignore', 'pipe', 'pipe'],
-  });
+  #process;
   #calls = 0;
 
-  constructor() {
+  constructor(launcher = []) {
     super();
+    const [path, ...args] = [...launcher, 'chromium', ...FLAGS, `--user-data-dir=${this.#profile}`, 'about:blank'];
+    this.#process = spawn(path, args, { stdio: ['ignore', 'ignore', 'ignore', 'pipe', 'pipe'] });
     let unread = '';
     this.#process.stdio[4].setEncoding('utf8').on('data', text => {
       const messages = (unread + text).split('\0');

@@ -1,35 +1,21 @@
 // Runs the checks. Start it through ../check, which makes the network that it expects.
 
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
-import { createServer } from 'node:http';
 import { networkInterfaces } from 'node:os';
-import { basename, extname } from 'node:path';
 import { CHECKS } from './checks.mjs';
 import { Chromium } from './chromium.mjs';
 import { ADDRESS, Stage, until } from './stage.mjs';
-
-const TYPES = { '.html': 'text/html', '.js': 'text/javascript', '.wasm': 'application/wasm' };
 
 const [target, only] = process.argv.slice(2);
 const chosen = Object.entries(CHECKS).filter(([name]) => name.includes(only));
 assert.ok(chosen.length, `no check has "${only}" in its name`);
 await until('the namespace of ../check is up', () => networkInterfaces().lan?.[0].address === ADDRESS);
 
-const site = createServer(({ url }, response) => {
-  const file = basename(url.split('?')[0]);
-  readFile(`${target}/site/${file}`).then(
-    bytes => response.writeHead(200, { 'content-type': TYPES[extname(file)] }).end(bytes),
-    () => response.writeHead(404).end(),
-  );
-});
-await once(site.listen(8000, ADDRESS), 'listening');
 const chromium = new Chromium();
 
 let failures = 0;
 for (const [name, check] of chosen) {
-  const stage = new Stage({ chromium, url: `http://${ADDRESS}:8000/index.html`,  target });
+  const stage = new Stage({ chromium, target });
   const began = Date.now();
   try {
     const line = await check(stage);
@@ -43,7 +29,7 @@ for (const [name, check] of chosen) {
       console.log([`-- ${actor.name}`, log, ...actor.faults()].join('\n'));
     }
   }
-  await Promise.allSettled(stage.actors.map(actor => actor.end()));
+  await stage.clear();
 }
 console.log(`${chosen.length - failures} passed, ${failures} failed`);
 await chromium.close();

@@ -6,10 +6,15 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { Chromium } from './chromium.mjs';
+import { Firefox } from './firefox.mjs';
+import { Lab, SERVER } from './lab.mjs';
 
 export const ADDRESS = '192.0.2.1';
 export const ROOMS = `ws://${ADDRESS}:3536`;
 const PATIENCE = 60_000;
+const SITE = fileURLToPath(new URL('site.mjs', import.meta.url));
 
 /** Returns the first truthy value of `look`. */
 export async function until(what, look) {
@@ -98,9 +103,13 @@ class Tab extends Actor {
   async load(url = this.url) {
     this.url = url;
     await this.run(() => { globalThis.isOld = true; });
-    await this.call('Page.navigate', { url });
+    await this.navigate(url);
     const isReady = () => !globalThis.isOld && document.getElementById('setup')?.hidden === false;
     await until(`${this.name} has loaded`, () => this.run(isReady).catch(() => false));
+  }
+
+  navigate(url) {
+    return this.call('Page.navigate', { url });
   }
 
   /** Calls a function in the page. */
@@ -160,28 +169,116 @@ class Tab extends Actor {
   }
 }
 
+// Marionette does not report a page's errors, so the page keeps them.
+const ERROR_TRAP = `
+  globalThis.errors = [];
+  console.error = (...words) => errors.push(words.join(' '));
+  addEventListener('error', ({ message }) => errors.push(message));
+  addEventListener('unhandledrejection', ({ reason }) => errors.push(String(reason)));`;
+
+/** It has no mouse, and takes no screenshots. */
+class FirefoxTab extends Tab {
+  #firefox = new Firefox();
+  #faults = [];
+
+  async open(url) {
+    await this.#firefox.start();
+    // Its first page allows no `eval`.
+    await this.#firefox.call('WebDriver:Navigate', { url: 'about:blank' });
+    await this.load(url);
+  }
+
+  async navigate(url) {
+    await this.#firefox.call('WebDriver:Navigate', { url });
+    await this.#evaluate(`${SPY}${ERROR_TRAP}`);
+  }
+
+  async run(code, ...args) {
+    const { value, errors } = await this.#evaluate(
+      `(async () => ({ value: await (${code})(...${JSON.stringify(args)}), errors: globalThis.errors?.splice(0) }))()`,
+    );
+    this.#faults.push(...errors ?? []);
+    return value;
+  }
+
+  faults() {
+    return this.#faults;
+  }
+
+  end() {
+    return this.#firefox.close();
+  }
+
+  /** A script of Marionette's has globals of its own. This reaches the page's. */
+  #evaluate(source) {
+    return this.#firefox.call('WebDriver:ExecuteScript', { script: 'return window.eval(arguments[0])', args: [source] });
+  }
+}
+
 export class Stage {
   actors = [];
+  #address = ADDRESS;
+  #lab;
+  #site;
 
-  /** Takes `chromium`, the page's `url` and cargo's `target` folder. */
+  /** Takes `chromium` and cargo's `target` folder. */
   constructor(props) {
     Object.assign(this, props);
   }
 
-  async server() {
-    const server = this.#add(new Program('the server', [`${this.target}/debug/quickmarch`, 'serve', '--listen', `${ADDRESS}:3536`, '--json']));
+  /** Moves into a lab with these homes. Tabs then open in the first, and bots run in the second. */
+  enterLab(...homes) {
+    this.#lab = new Lab();
+    this.#address = SERVER;
+    this.chromium = undefined;
+    this.#lab.up(...homes);
+    this.chromium = new Chromium(this.#on('h1'));
+    return this.#lab;
+  }
+
+  server() {
+    return this.#serve('the server', [`${this.target}/debug/quickmarch`, 'serve', '--listen', `${this.#address}:3536`, '--json']);
+  }
+
+  bot(name, options = {}, launcher = this.#on('h2')) {
+    const flags = Object.entries(this.#options(name, options)).flatMap(([flag, value]) => [`--${flag}`, `${value}`]);
+    return this.#add(new Program(name, [...launcher, `${this.target}/debug/bot`, ...flags]));
+  }
+
+  tab(name, options = {}) {
+    return this.#open(new Tab(name, this.chromium), options);
+  }
+
+  firefox(name, options = {}) {
+    return this.#open(new FirefoxTab(name), options);
+  }
+
+  async clear() {
+    await Promise.allSettled(this.actors.map(actor => actor.end()));
+    if (this.#lab) {
+      await this.chromium?.close();
+      this.#lab.close();
+    }
+  }
+
+  #on(node) {
+    return this.#lab?.on(node) ?? [];
+  }
+
+  #options(name, options) {
+    return { name, rooms: `ws://${this.#address}:3536`, ...options };
+  }
+
+  async #serve(name, command) {
+    const server = this.#add(new Program(name, [...this.#on('pub'), ...command]));
     await server.says(/listening/);
     return server;
   }
 
-  bot(name, options = {}, launcher = []) {
-    const flags = Object.entries({ name, rooms: ROOMS, ...options }).flatMap(([flag, value]) => [`--${flag}`, `${value}`]);
-    return this.#add(new Program(name, [...launcher, `${this.target}/debug/bot`, ...flags]));
-  }
-
-  async tab(name, options = {}) {
-    const tab = this.#add(new Tab(name, this.chromium));
-    await tab.open(`${this.url}?${new URLSearchParams({ name, rooms: ROOMS, ...options })}`);
+  async #open(tab, options) {
+    this.#site ??= this.#serve('the site', [process.execPath, SITE, `${this.target}/site`, this.#address, '8000']);
+    await this.#site;
+    await this.#add(tab).open(`http://${this.#address}:8000/index.html?${new URLSearchParams(this.#options(tab.name, options))}`);
     return tab;
   }
 
