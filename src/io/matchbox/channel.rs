@@ -21,7 +21,7 @@ use uuid::Uuid;
 
 use super::ice::IceServers;
 use super::platform;
-use super::quota::Quota;
+use super::sdp::quota::Quota;
 use super::sdp::{self, Candidate, Description};
 
 const OTHER_END: PeerId = PeerId(Uuid::nil());

@@ -17,7 +17,6 @@ mod links;
 #[cfg_attr(not(target_family = "wasm"), path = "native.rs")]
 mod platform;
 mod presence;
-mod quota;
 mod sdp;
 mod signal;
 

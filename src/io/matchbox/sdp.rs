@@ -3,6 +3,8 @@
 //! matchbox panics on a refusal, which a page does not survive. A data channel needs only four
 //! values of a description (RFC 8841), so those are checked and put into a text of our own.
 
+pub mod quota;
+
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 

@@ -3,7 +3,7 @@
 //! The WebRTC stack probes each, and they are a stranger's word. Those that pass a NAT come last,
 //! so places are kept for them, or a machine with many addresses could not be reached.
 
-use super::sdp::{Candidate, Reach};
+use super::{Candidate, Reach};
 
 const SHARED_PLACES: usize = 10;
 const KEPT_PLACES: usize = 2;
@@ -35,7 +35,7 @@ fn take(taken: &mut usize, places: usize) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::sdp;
+    use super::super::candidate;
     use super::*;
 
     const KINDS: [(&str, &str); 4] = [
@@ -47,7 +47,7 @@ mod tests {
 
     fn admitted(quota: &mut Quota, (host, kind): (&str, &str)) -> usize {
         let text = |port| format!("candidate:1 1 udp 1 {host} {port} typ {kind}");
-        (5000..5100).filter(|&port| quota.admit(&sdp::candidate(&text(port)).unwrap())).count()
+        (5000..5100).filter(|&port| quota.admit(&candidate(&text(port)).unwrap())).count()
     }
 
     #[test]
