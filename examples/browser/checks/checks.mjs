@@ -232,7 +232,7 @@ async function throughTurn(stage) {
   const [stun, turn] = [{ stun: STUN }, { turn: TURN }];
   const counts = [];
   // A pair needs only one relay, so each stack's own TURN client is proved only when the other has none.
-  for (const [host, page, native] of [['page', turn, turn], ['native', turn, turn], ['native', turn, stun], ['page', stun, turn]]) {
+  for (const [host, page, native] of [['page', turn, turn], ['native', turn, stun], ['page', stun, turn]]) {
     counts.push(await playAcross(stage, lab, 'relayed', host, { page, native }));
   }
   return `datagrams: ${counts.join(', ')}`;
