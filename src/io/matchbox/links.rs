@@ -4,7 +4,8 @@
 //! ring from the higher, which answers a ring with a ring. So offers never cross, and none pile up
 //! for a frozen tab.
 //!
-//! Anybody in the room can claim to be any station. So a channel that works is never replaced.
+//! Anybody in the room can claim to be any station. So a channel that seems to work is replaced
+//! only at the word of the peer that it was made with, who may hear nothing on it.
 
 use std::collections::BTreeMap;
 use std::task::Context;
@@ -48,6 +49,8 @@ pub struct Links {
 #[derive(Default)]
 struct Link {
     open: Option<Channel>,
+    /// The server's name for the other end of that channel, which nobody else can use.
+    opened_with: Option<RoomPeer>,
     attempt: Option<Attempt>,
     heard_at: Moment,
     /// Since when, and how many datagrams.
@@ -89,7 +92,8 @@ impl Links {
 
     pub fn on_signal(&mut self, now: Moment, from: Caller, signal: LinkSignal, room: &Presence) {
         let is_offerer = self.own < from.station;
-        let Some(link) = self.link(now, from.station).filter(|link| !link.works(now)) else {
+        let Some(link) = self.link(now, from.station).filter(|link| link.heeds(now, from.peer))
+        else {
             return;
         };
         let attempt = link.attempt.as_mut().filter(|attempt| attempt.with == Some(from.peer));
@@ -173,6 +177,12 @@ impl Link {
         self.open.is_some() && now < self.heard_at + SILENCE
     }
 
+    /// A channel can fail in one direction alone. The native stack's does through TURN, when it
+    /// meets a stale nonce and forgets the number under which the server still sends.
+    fn heeds(&self, now: Moment, peer: RoomPeer) -> bool {
+        !self.works(now) || self.opened_with == Some(peer)
+    }
+
     /// A browser's channel does not report that it has failed. The old one serves until the new
     /// opens.
     fn needs_channel(&self, now: Moment) -> bool {
@@ -196,8 +206,8 @@ impl Link {
     }
 
     fn poll_attempt(&mut self, now: Moment, context: &mut Context, room: &Presence) {
-        // An end whose old channel has recovered ignores the steps, so a replacement is given less
-        // time.
+        // An end whose old channel has recovered may ignore the steps, so a replacement is given
+        // less time.
         let time = if self.open.is_some() { REOPENING_TIME } else { OPENING_TIME };
         let has_failed =
             |attempt: &mut Attempt| now - attempt.began > time || !attempt.channel.drive(context);
@@ -215,7 +225,7 @@ impl Link {
         }
         if let Some(attempt) = self.attempt.take_if(|attempt| attempt.channel.has_opened()) {
             (self.open, self.heard_at, self.unanswered) = (Some(attempt.channel), now, None);
-            self.failures = 0;
+            (self.opened_with, self.failures) = (attempt.with, 0);
         }
     }
 }
