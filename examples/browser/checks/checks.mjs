@@ -154,6 +154,23 @@ async function nonsenseAndBreaks(stage) {
   return finish(tab, bot);
 }
 
+/** The end that still hears has no reason of its own to want a new channel. */
+async function oneWay(stage) {
+  await stage.server();
+  const { tab, bot } = await meet(stage, 'page', {});
+  await tab.plays(10);
+  for (const half of ['onmessage', 'send']) {
+    const broken = await tab.run(half => {
+      channels.at(-1)[half] = () => {};
+      return channels.length;
+    }, half);
+    await until(`a new channel replaces the one with no ${half}`, () => tab.run(broken => channels[broken]?.readyState === 'open', broken));
+    await tab.plays(15);
+  }
+  assert.doesNotMatch(await tab.log() + bot.log(), /is out|Looking for/);
+  return finish(tab, bot);
+}
+
 async function errors(stage) {
   await stage.server();
   const tab = await stage.tab('Richard');
@@ -286,6 +303,7 @@ export const CHECKS = {
   'a hidden tab against one that freezes, and then stalls': tabAgainstTab,
   'three lose the server and the host, and one reloads': losses,
   'nonsense in the room, and broken channels': nonsenseAndBreaks,
+  'a channel that fails in one direction': oneWay,
   'a wrong code, no server and no network': errors,
   'two port-restricted NATs, with STUN': twoNats,
   'two symmetric NATs, with TURN': throughTurn,

@@ -2,7 +2,8 @@
 
 import { spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
@@ -22,7 +23,7 @@ export class Chromium extends EventEmitter {
   constructor(launcher = []) {
     super();
     const [path, ...args] = [...launcher, 'chromium', ...FLAGS, `--user-data-dir=${this.#profile}`, 'about:blank'];
-    this.#process = spawn(path, args, { stdio: ['ignore', 'ignore', 'ignore', 'pipe', 'pipe'] });
+    this.#process = spawn(path, args, { detached: true, stdio: ['ignore', 'ignore', 'ignore', 'pipe', 'pipe'] });
     let unread = '';
     this.#process.stdio[4].setEncoding('utf8').on('data', text => {
       const messages = (unread + text).split('\0');
@@ -43,7 +44,8 @@ export class Chromium extends EventEmitter {
   }
 
   async close() {
-    await Promise.all([once(this.#process, 'exit'), this.#process.kill()]);
-    rmSync(this.#profile, { recursive: true, force: true, maxRetries: 10 });
+    // Its helpers would outlive it, and go on writing to the profile.
+    await Promise.all([once(this.#process, 'exit'), process.kill(-this.#process.pid, 'SIGKILL')]);
+    await rm(this.#profile, { recursive: true, force: true, maxRetries: 10 });
   }
 }

@@ -2,7 +2,8 @@
 
 import { spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, writeFileSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -70,7 +71,7 @@ export class Firefox {
     this.#socket?.destroy();
     this.#process.kill('SIGKILL');
     await this.#exited;
-    rmSync(this.#profile, { recursive: true, force: true, maxRetries: 10 });
+    await rm(this.#profile, { recursive: true, force: true, maxRetries: 10 });
   }
 
   /** Each message is its length in bytes, a colon and JSON. All but the greeting are replies. */
