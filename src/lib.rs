@@ -86,6 +86,8 @@ pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 pub use io::ggrs;
 #[cfg(feature = "lan")]
 pub use io::lan;
+#[cfg(all(feature = "rooms", not(target_family = "wasm")))]
+pub use io::listing;
 #[cfg(feature = "matchbox")]
 pub use io::matchbox;
 #[cfg(feature = "server")]

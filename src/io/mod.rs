@@ -8,6 +8,8 @@ pub mod doctor;
 pub mod ggrs;
 #[cfg(feature = "lan")]
 pub mod lan;
+#[cfg(all(feature = "rooms", not(target_family = "wasm")))]
+pub mod listing;
 #[cfg(feature = "matchbox")]
 pub mod matchbox;
 /// These parts need no WebRTC stack, so their tests can run without its build.

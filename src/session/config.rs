@@ -83,6 +83,8 @@ pub(crate) struct Outside {
     pub maps_port: bool,
     pub rooms: Option<String>,
     pub code: Option<RoomCode>,
+    /// The room is to be listed, with these details.
+    pub listing: Option<Payload>,
 }
 
 /// A room server's URL may hold a key, and a room's code lets anybody in.
@@ -462,6 +464,20 @@ impl Config {
     pub fn room_code(mut self, code: RoomCode) -> Self {
         self.outside.code = Some(code);
         self
+    }
+
+    /// *Host.* Lists the room on its room server, for anybody who looks for this game and version.
+    /// `details` are a few bytes of the game's own, such as the map. By default a room is private.
+    #[cfg(feature = "rooms")]
+    pub fn public(mut self, details: Payload) -> Self {
+        self.outside.listing = Some(details);
+        self
+    }
+
+    /// The game's name and version.
+    #[cfg(all(feature = "rooms", not(target_family = "wasm")))]
+    pub(crate) fn game_and_version(&self) -> (&str, &str) {
+        (&self.game, &self.version)
     }
 
     pub(crate) fn check_for(self, opening: &Opening) -> Result<Settings, ConfigError> {
