@@ -37,6 +37,11 @@ impl Payload {
         self.0.len()
     }
 
+    #[cfg(any(feature = "server", feature = "rooms"))]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Whether nothing was set.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -163,6 +163,11 @@ impl Host {
         &self.lobby
     }
 
+    #[cfg(feature = "rooms")]
+    pub fn has_password(&self) -> bool {
+        self.policy.rules.has_password
+    }
+
     pub(super) fn poll_output(&mut self) -> Option<Output> {
         self.output.pop_front()
     }

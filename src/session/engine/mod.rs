@@ -372,6 +372,12 @@ impl Engine {
         self.role.as_ref().ok()?.lobby()
     }
 
+    /// Whether joiners need a password. `None` unless this peer is the host.
+    #[cfg(feature = "rooms")]
+    pub fn hosts_with_password(&mut self) -> Option<bool> {
+        Some(self.role.as_mut().ok()?.as_host().ok()?.has_password())
+    }
+
     #[cfg(feature = "matchbox")]
     pub fn is_guest_of_a_star(&self) -> bool {
         self.lobby().and_then(Lobby::hub).is_some_and(|hub| Some(hub) != self.own_id())
