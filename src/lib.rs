@@ -54,6 +54,7 @@ mod verify;
 #[cfg(all(doctest, feature = "rooms"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/connecting.md")]
+#[doc = include_str!("../docs/finding.md")]
 #[doc = include_str!("../docs/disconnects.md")]
 #[doc = include_str!("../docs/stragglers.md")]
 #[doc = include_str!("../docs/results.md")]

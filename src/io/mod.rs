@@ -10,6 +10,8 @@ pub mod ggrs;
 pub mod lan;
 #[cfg(all(feature = "rooms", not(target_family = "wasm")))]
 pub mod listing;
+#[cfg(all(any(feature = "rooms", feature = "server"), not(target_family = "wasm")))]
+mod listing_wire;
 #[cfg(feature = "matchbox")]
 pub mod matchbox;
 /// These parts need no WebRTC stack, so their tests can run without its build.
@@ -100,6 +102,9 @@ pub enum OpenError {
     /// The session is to meet the others in a room, and the config names no room server.
     #[error("no room server is set")]
     NoRoomServer,
+    /// A host on WebRTC was given a public config.
+    #[error("a match over WebRTC cannot be listed; host it over UDP, or keep its room private")]
+    PublicOverWebRtc,
     /// This machine or browser cannot use WebRTC.
     #[error("WebRTC is unavailable: {0}")]
     NoWebRtc(io::Error),

@@ -3,6 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
+#[cfg(feature = "rooms")]
+use super::listing::Publisher;
 use super::resolve::{self, DEFAULT_PORT};
 #[cfg(feature = "rooms")]
 use super::room::{self, RoomUrl};
@@ -26,15 +28,15 @@ pub struct EndpointParts {
     place: NetworkSetup,
     opening: Opening,
     #[cfg(feature = "rooms")]
-    room: Option<RoomUrl>,
+    room: Option<(RoomUrl, Publisher)>,
 }
 
 impl EndpointParts {
     pub fn build(self, driver: Box<dyn Driver>) -> Result<Arc<Endpoint>, OpenError> {
         let endpoint = Endpoint::new(driver, self.seed, self.settings, self.place, self.opening);
         #[cfg(feature = "rooms")]
-        if let Some(url) = self.room {
-            room::stay_in_room(url, Arc::clone(&endpoint))?;
+        if let Some((url, publisher)) = self.room {
+            room::stay_in_room(url, publisher, Arc::clone(&endpoint))?;
         }
         Ok(endpoint)
     }
@@ -42,7 +44,10 @@ impl EndpointParts {
 
 impl Plan {
     pub fn host(listen: &str, config: Config) -> Result<Self, OpenError> {
-        let Outside { rooms, code, .. } = &config.outside;
+        let Outside { rooms, code, listing, .. } = &config.outside;
+        if listing.is_some() && rooms.is_none() {
+            return Err(OpenError::NoRoomServer);
+        }
         let random = random()? as u64;
         let code = rooms.as_ref().map(|_| code.clone().unwrap_or(RoomCode::from_random(random)));
         Self::new(resolve::local(listen, DEFAULT_PORT)?, config, Opening::Host(code))
@@ -107,6 +112,11 @@ impl Plan {
         let room = room.map(|(server, code)| RoomUrl::new(server, &code)).transpose()?;
         #[cfg(feature = "rooms")]
         let meets_here = meets_here || room.as_ref().is_some_and(RoomUrl::is_on_this_machine);
+        #[cfg(feature = "rooms")]
+        let room = match room {
+            Some(url) => Some((url, Publisher::new(&outside, &settings, &opening)?)),
+            None => None,
+        };
 
         let servers = server_uri::servers(&outside)?;
         let socket = socket::bind(listen)?;

@@ -1,16 +1,19 @@
 //! Keeps a session in its room, over matchbox's signalling protocol: JSON on a WebSocket.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::io::ErrorKind;
 use std::net::TcpStream;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use matchbox_protocol::{JsonPeerEvent, JsonPeerRequest, PeerId};
-use tungstenite::http::Uri;
+use tungstenite::http::{StatusCode, Uri};
 use tungstenite::protocol::WebSocketConfig;
 use tungstenite::{HandshakeError, Message, WebSocket};
 
+use super::listing::Publisher;
+use super::listing_wire::HEADER;
 use super::room_address::{not_a_room_server, room_address};
 use super::tcp::{self, CONNECT_TIMEOUT, Stream};
 use super::{OpenError, resolve, spawn};
@@ -30,8 +33,22 @@ const RECONNECT_PAUSES: std::ops::RangeInclusive<Duration> =
 /// Ours are under a kilobyte, but others in the room may send WebRTC offers.
 const LARGEST_MESSAGE: usize = 64 * 1024;
 
-type Socket = WebSocket<Stream<TcpStream>>;
+pub type Socket = WebSocket<Stream<TcpStream>>;
 pub type Failure = Box<dyn Error>;
+
+/// An HTTP answer in place of a WebSocket.
+#[derive(Debug, thiserror::Error)]
+#[error("it answered {}", format!("{status} {body}").trim_end())]
+pub struct HttpRefusal {
+    pub status: StatusCode,
+    body: String,
+}
+
+pub struct Connection {
+    pub socket: Socket,
+    /// Only then may it be sent more than matchbox's requests. A stock server logs any other as an error.
+    pub server_keeps_list: bool,
+}
 
 /// Where one room is.
 #[derive(Clone)]
@@ -43,7 +60,7 @@ pub struct RoomUrl {
 }
 
 impl RoomUrl {
-    pub fn new(server: &str, code: &RoomCode) -> Result<Self, OpenError> {
+    pub fn new(server: &str, code: &impl Display) -> Result<Self, OpenError> {
         let invalid = || not_a_room_server(server);
         let uri: Uri = room_address(server, code)?.parse().map_err(|_| invalid())?;
         let secure = uri.scheme_str() == Some("wss");
@@ -61,6 +78,10 @@ impl RoomUrl {
     }
 
     pub fn connect(&self) -> Result<Socket, Failure> {
+        self.open(LARGEST_MESSAGE).map(|connection| connection.socket)
+    }
+
+    pub fn open(&self, largest_message: usize) -> Result<Connection, Failure> {
         let addresses = resolve::look_up(&HostName { name: self.host.clone(), port: self.port })?;
         let connection = tcp::connect_to_any(&addresses)?;
         let control = connection.try_clone()?;
@@ -70,25 +91,30 @@ impl RoomUrl {
         socket2::SockRef::from(&control).set_tcp_user_timeout(Some(SILENCE))?;
         let stream = Stream::open(connection, self.secure.then_some(self.host.as_str()), Ok)?;
         let limits = WebSocketConfig::default()
-            .max_message_size(Some(LARGEST_MESSAGE))
-            .max_frame_size(Some(LARGEST_MESSAGE));
+            .max_message_size(Some(largest_message))
+            .max_frame_size(Some(largest_message));
         let handshake = tungstenite::client::client_with_config(&self.uri, stream, Some(limits));
-        let (socket, _) = handshake.map_err(|error| match error {
+        let (socket, response) = handshake.map_err(|error| match error {
             HandshakeError::Interrupted(_) => "it does not answer".into(),
             HandshakeError::Failure(tungstenite::Error::Http(refusal)) => {
-                let words = String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default());
-                format!("it answered {} {words}", refusal.status()).trim_end().into()
+                let body = String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default());
+                HttpRefusal { status: refusal.status(), body: body.into() }.into()
             }
             HandshakeError::Failure(error) => Failure::from(error),
         })?;
         control.set_read_timeout(Some(READ_TIMEOUT))?;
-        Ok(socket)
+        Ok(Connection { socket, server_keeps_list: response.headers().contains_key(HEADER) })
     }
 }
 
 /// Starts the thread that stays in the room for as long as the session wants.
-pub fn stay_in_room(url: RoomUrl, endpoint: Arc<Endpoint>) -> Result<(), OpenError> {
-    spawn("quickmarch room", move || keep_connected(&url, &endpoint)).map_err(OpenError::System)
+pub fn stay_in_room(
+    url: RoomUrl,
+    publisher: Publisher,
+    endpoint: Arc<Endpoint>,
+) -> Result<(), OpenError> {
+    spawn("quickmarch room", move || keep_connected(&url, &publisher, &endpoint))
+        .map_err(OpenError::System)
 }
 
 /// Enters a room of no importance and leaves it. The outcome comes from a thread of its own.
@@ -118,7 +144,7 @@ pub fn read(socket: &mut Socket) -> Result<Option<Message>, Failure> {
     }
 }
 
-fn keep_connected(url: &RoomUrl, endpoint: &Endpoint) {
+fn keep_connected(url: &RoomUrl, publisher: &Publisher, endpoint: &Endpoint) {
     let mut pause = *RECONNECT_PAUSES.start();
     while endpoint.with(|engine, _| engine.check_alive().is_ok()) {
         // A guest has left the room, and goes back if it becomes the host.
@@ -127,7 +153,8 @@ fn keep_connected(url: &RoomUrl, endpoint: &Endpoint) {
             continue;
         }
         let began = Instant::now();
-        let Err(failure) = url.connect().and_then(|socket| run_connection(socket, endpoint)) else {
+        let run = |connection| run_connection(connection, publisher, endpoint);
+        let Err(failure) = url.open(LARGEST_MESSAGE).and_then(run) else {
             endpoint.with(|engine, _| engine.mesh.room().on_left());
             continue;
         };
@@ -139,11 +166,22 @@ fn keep_connected(url: &RoomUrl, endpoint: &Endpoint) {
     }
 }
 
-fn run_connection(mut socket: Socket, endpoint: &Endpoint) -> Result<(), Failure> {
-    let mut spoke = Instant::now();
+fn run_connection(
+    connection: Connection,
+    publisher: &Publisher,
+    endpoint: &Endpoint,
+) -> Result<(), Failure> {
+    let Connection { mut socket, server_keeps_list } = connection;
+    if publisher.is_public() && !server_keeps_list {
+        tracing::warn!("the room server keeps no list, so the room is private");
+    }
+    let (mut spoke, mut last_claim) = (Instant::now(), None);
     while endpoint
         .with(|engine, _| !engine.mesh.room().take_stale() && engine.mesh.room().is_wanted())
     {
+        if server_keeps_list && let Some(update) = publisher.poll(endpoint, &mut last_claim) {
+            socket.send(Message::text(serde_json::to_string(&update)?))?;
+        }
         if let Some(input) = read(&mut socket)?.and_then(parse) {
             endpoint.act(|engine, now| engine.mesh.on_room(now, input));
         }
@@ -182,7 +220,7 @@ mod tests {
     #[test]
     fn the_code_goes_at_the_end_of_the_path() {
         let url = |server| {
-            RoomUrl::new(server, &"ab12".parse().unwrap())
+            RoomUrl::new(server, &"ab12".parse::<RoomCode>().unwrap())
                 .map(|url| (url.uri.to_string(), url.host, url.port))
                 .ok()
         };

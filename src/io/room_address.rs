@@ -1,10 +1,11 @@
 //! The URL of a room.
 
-use super::OpenError;
-use crate::net::RoomCode;
+use std::fmt::Display;
 
-/// The code goes at the end of the server's path.
-pub fn room_address(server: &str, code: &RoomCode) -> Result<String, OpenError> {
+use super::OpenError;
+
+/// The room's code, or the path of the list, goes at the end of the server's path.
+pub fn room_address(server: &str, code: &impl Display) -> Result<String, OpenError> {
     let (scheme, rest) =
         server.trim().split_once("://").ok_or_else(|| not_a_room_server(server))?;
     let (base, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));

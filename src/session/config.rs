@@ -466,8 +466,13 @@ impl Config {
         self
     }
 
-    /// *Host.* Lists the room on its room server, for anybody who looks for this game and version.
-    /// `details` are a few bytes of the game's own, such as the map. By default a room is private.
+    /// *Host.* Lists the room on its room server, for anybody who looks for this game and version
+    /// with the module `listing`. `details` are up to 128 bytes of the game's own, such as the map.
+    /// By default a room is private.
+    ///
+    /// The room shows while its lobby has an open seat. On a server that keeps no list it stays
+    /// private, and a host on WebRTC gets an error. A joiner's own setting never makes a private
+    /// room public, even if that joiner becomes the host.
     #[cfg(feature = "rooms")]
     pub fn public(mut self, details: Payload) -> Self {
         self.outside.listing = Some(details);

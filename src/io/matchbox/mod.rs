@@ -40,7 +40,12 @@ const SEND_TIME: Duration = Duration::from_millis(200);
 
 /// Opens a lobby in a room. Its code is [`Session::room_code`], and others can use that from
 /// [`RoomOpened`](crate::NetworkEvent::RoomOpened) on.
+///
+/// The room cannot be listed: a [public](Config::public) config gets [`OpenError::PublicOverWebRtc`].
 pub fn host<C>(config: Config) -> Result<Session<C>, OpenError> {
+    if config.outside.listing.is_some() {
+        return Err(OpenError::PublicOverWebRtc);
+    }
     let code = config.outside.code.clone().unwrap_or(RoomCode::from_random(random()? as u64));
     open(config, &code, Opening::Host(Some(code.clone())))
 }

@@ -1,4 +1,4 @@
-//! The embedded server: rooms, in which a host and its joiners meet, and STUN.
+//! The embedded server: rooms, in which a host and its joiners meet, a list of the public ones, and STUN.
 //!
 //! The rooms speak matchbox's signalling protocol over plain WebSockets, on a TCP port. STUN is
 //! answered on the same port over UDP, and on a second one. No match passes through the server.
@@ -16,7 +16,10 @@
 //! # }
 //! ```
 
+mod claims;
 mod limiter;
+mod list;
+mod matchmaker;
 mod peer;
 mod ports;
 mod rooms;

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::rooms::{Inbox, Place};
 use super::settings::{Settings, rate_limit};
 use crate::io::clock::Clock;
+use crate::io::listing_wire::RoomRequest;
 
 /// A peer that does not read will not take our last words either.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
@@ -62,10 +63,13 @@ async fn listen(mut stream: SplitStream<WebSocket>, place: &Place, settings: &Se
             Err(_) => return End::Idle,
             Ok(None | Some(Ok(Message::Close(_)))) => return End::Left,
             Ok(Some(Err(_))) => return End::Unreadable,
-            Ok(Some(message)) => message,
+            Ok(Some(Ok(message))) => message,
         };
+        let update = message.to_text().ok().and_then(|text| serde_json::from_str(text).ok());
         // As on a stock server, whatever is not a request is ignored.
-        if let Ok(request) = parse_request(message) {
+        if let Some(RoomRequest::Host(claim)) = update {
+            place.on_claim(claim);
+        } else if let Ok(request) = parse_request(Ok(message)) {
             place.on_request(request);
         }
         rate.spend(clock.now(), 1);

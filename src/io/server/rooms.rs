@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use axum::extract::ws::Message;
 use matchbox_protocol::{JsonPeerEvent, JsonPeerRequest, PeerId};
@@ -13,6 +14,9 @@ use matchbox_signaling::topologies::full_mesh::FullMeshState;
 use tokio::sync::mpsc;
 
 use super::Settings;
+use super::claims::Claims;
+use crate::io::listing_wire::{Claim, Game, ListedRoom};
+use crate::net::RoomCode;
 
 /// What the room has for one peer. It has no bound, so its owner must keep emptying it.
 pub type Inbox = mpsc::UnboundedReceiver<Result<Message, axum::Error>>;
@@ -30,6 +34,7 @@ pub struct Rooms {
 struct Room {
     mesh: FullMeshState,
     peers: usize,
+    claims: Claims,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -66,8 +71,21 @@ impl Rooms {
         _ = sender.send(Ok(Message::text(JsonPeerEvent::IdAssigned(id).to_string())));
         let room = open.entry(name.clone()).or_default();
         room.peers += 1;
+        room.claims.on_entered(id);
         room.mesh.add_peer(id, sender, UNNAMED);
         Ok((Place { rooms: Arc::clone(self), room: name, mesh: room.mesh.clone(), id }, inbox))
+    }
+
+    /// The listed rooms of a game, full ones too, with the one that was listed first in front.
+    pub fn listed(&self, game: &Game) -> Vec<Arc<ListedRoom>> {
+        let now = Instant::now();
+        let mut listed: Vec<_> = (self.open().values())
+            .filter_map(|room| room.claims.listing(now))
+            .filter(|(_, room)| room.listing.game == *game)
+            .map(|(since, room)| (since, Arc::clone(room)))
+            .collect();
+        listed.sort_by_key(|&(since, _)| since);
+        listed.into_iter().map(|(_, room)| room).collect()
     }
 
     fn open(&self) -> MutexGuard<'_, HashMap<String, Room>> {
@@ -77,10 +95,31 @@ impl Rooms {
 
 impl Place {
     pub fn on_request(&self, request: JsonPeerRequest) {
-        if let JsonPeerRequest::Signal { receiver, data } = request {
-            let signal = JsonPeerEvent::Signal { sender: self.id, data };
-            // The protocol has no way to say that the receiver is not in this room.
-            _ = self.mesh.try_send_to_peer(receiver, Message::text(signal.to_string()), UNNAMED);
+        match request {
+            JsonPeerRequest::Signal { receiver, data } => {
+                let signal = JsonPeerEvent::Signal { sender: self.id, data };
+                // The protocol has no way to say that the receiver is not in this room.
+                _ = self.mesh.try_send_to_peer(
+                    receiver,
+                    Message::text(signal.to_string()),
+                    UNNAMED,
+                );
+            }
+            JsonPeerRequest::KeepAlive => {
+                if let Some(room) = self.rooms.open().get_mut(&self.room) {
+                    room.claims.on_keep_alive(Instant::now(), self.id);
+                }
+            }
+        }
+    }
+
+    pub fn on_claim(&self, Claim { token, listing }: Claim) {
+        // The room "abc" is not the room "ABC", but a listing of it would lead there.
+        let code = self.room.parse().ok().filter(|code: &RoomCode| code.to_string() == self.room);
+        let listed = code.zip(listing.filter(|listing| listing.is_sound()));
+        let listed = listed.map(|(code, listing)| Arc::new(ListedRoom { code, listing }));
+        if let Some(room) = self.rooms.open().get_mut(&self.room) {
+            room.claims.on_claim(Instant::now(), self.id, token, listed);
         }
     }
 }
@@ -91,6 +130,7 @@ impl Drop for Place {
         self.mesh.remove_peer(&self.id);
         if let Entry::Occupied(mut room) = open.entry(std::mem::take(&mut self.room)) {
             room.get_mut().peers -= 1;
+            room.get_mut().claims.on_left(Instant::now(), self.id);
             if room.get().peers == 0 {
                 room.remove();
             }

@@ -1,4 +1,4 @@
-//! From a TCP connection to a place in a room.
+//! From a TCP connection to a place in a room, or to the list.
 //!
 //! `matchbox_signaling` has a listener and a handler of its own, but they accept without limit,
 //! buffer messages of up to 64 MiB, and queue without bound. These take their place.
@@ -20,8 +20,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
 use super::limiter::{Limiter, Permit};
+use super::matchmaker::Matchmaker;
 use super::rooms::Rooms;
-use super::{Settings, peer};
+use super::{Settings, list, peer};
+use crate::io::listing_wire::{HEADER, LARGEST_REPLY, LIST_PATH};
 
 /// Matchbox's name for the room at `/`.
 const ROOT_ROOM: &str = "world";
@@ -34,6 +36,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 struct Shared {
     settings: Settings,
     rooms: Arc<Rooms>,
+    matchmaker: Matchmaker,
     /// Nothing is sent on it. It closes when the server is dropped.
     running: watch::Receiver<()>,
 }
@@ -51,10 +54,16 @@ impl Shared {
 pub async fn serve(listener: TcpListener, settings: Settings) -> Infallible {
     let (_alive, running) = watch::channel(());
     let limiter = Limiter::new(&settings);
-    let shared = Arc::new(Shared { rooms: Rooms::new(&settings), settings, running });
+    let shared = Arc::new(Shared {
+        rooms: Rooms::new(&settings),
+        matchmaker: Matchmaker::default(),
+        settings,
+        running,
+    });
     let routes = Router::new()
         .route("/", get(enter))
         .route("/{room}", get(enter))
+        .route(&format!("/{LIST_PATH}"), get(open_list))
         .with_state(Arc::clone(&shared));
     loop {
         match listener.accept().await {
@@ -98,16 +107,41 @@ async fn enter(
         Err(full) => return (StatusCode::SERVICE_UNAVAILABLE, full.to_string()).into_response(),
     };
     let longest = shared.settings.message_bytes;
+    // A signal is encoded anew, in which a number such as 1e15 grows fourfold.
+    let upgrade = with_limits(upgrade, longest, longest.saturating_mul(5));
+    with_list_header(upgrade.on_upgrade(async move |socket| {
+        shared.while_running(peer::serve_peer(socket, place, inbox, &shared.settings)).await;
+        drop(permit);
+    }))
+}
+
+async fn open_list(
+    State(shared): State<Arc<Shared>>,
+    Extension(permit): Extension<Arc<Permit>>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let upgrade = with_limits(upgrade, shared.settings.message_bytes, LARGEST_REPLY);
+    with_list_header(upgrade.on_upgrade(async move |socket| {
+        let Shared { rooms, matchmaker, settings, .. } = &*shared;
+        shared.while_running(list::serve_client(socket, rooms, matchmaker, settings)).await;
+        drop(permit);
+    }))
+}
+
+fn with_limits(
+    upgrade: WebSocketUpgrade,
+    longest_read: usize,
+    longest_write: usize,
+) -> WebSocketUpgrade {
     upgrade
-        .max_frame_size(longest)
-        .max_message_size(longest)
+        .max_frame_size(longest_read)
+        .max_message_size(longest_read)
         .read_buffer_size(READ_BUFFER_BYTES)
         .write_buffer_size(0)
-        // Pongs bypass the peer's queue, and would pile up here. A signal is encoded anew, in which
-        // a number such as 1e15 grows fourfold.
-        .max_write_buffer_size(longest.saturating_mul(5).saturating_add(1024))
-        .on_upgrade(async move |socket| {
-            shared.while_running(peer::serve_peer(socket, place, inbox, &shared.settings)).await;
-            drop(permit);
-        })
+        // Pongs bypass the peer's queue, and would pile up here.
+        .max_write_buffer_size(longest_write.saturating_add(1024))
+}
+
+fn with_list_header(response: Response) -> Response {
+    ([(HEADER, "1")], response).into_response()
 }
