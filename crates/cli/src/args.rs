@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use quickmarch::sim::{Fault, InputError, Nat, Profile};
-use quickmarch::{Config, Recovery, RoomCode};
+use quickmarch::{Config, PublicKey, Recovery, RoomCode};
 
 use crate::files::Files;
 
@@ -32,6 +32,8 @@ pub enum Command {
     Host(Host),
     /// Join a match of skirmish, with a bot as the player
     Join(Join),
+    /// Join a public match of skirmish, or else host one, with a bot as the player
+    QuickMatch(QuickMatch),
     /// Go back into a match of skirmish with the ticket that `host` or `join` stored
     Rejoin(Rejoin),
     /// Find out what kind of NAT this is, and whether hosting will work
@@ -47,7 +49,9 @@ pub enum Command {
     Desync(crate::desync::Desync),
     /// List the matches on the local network
     Lan(crate::lan::Lan),
-    /// Run a server for room codes and STUN
+    /// List the public matches on a room server
+    Rooms(crate::rooms::Rooms),
+    /// Run a server for room codes, the list of public matches, and STUN
     Serve(crate::serve::Serve),
 }
 
@@ -70,6 +74,9 @@ pub struct Host {
     /// The room code [default: a random one]
     #[arg(long, value_name = "CODE", requires = "rooms")]
     pub room: Option<RoomCode>,
+    /// List the match on the room server
+    #[arg(long, requires = "rooms")]
+    pub public: bool,
     /// List the match on the local network
     #[arg(long)]
     pub lan: bool,
@@ -108,12 +115,37 @@ pub struct Join {
     /// The address or port to listen on [default: any]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
+    /// Join only a host with this key, such as a `host_key` of `rooms --json`
+    #[arg(long, value_name = "KEY")]
+    pub host_key: Option<PublicKey>,
     /// Watch, and play no slot
     #[arg(long)]
     pub spectate: bool,
     /// Store the ticket for `rejoin` in this file
     #[arg(long, value_name = "FILE", conflicts_with = "spectate")]
     pub ticket: Option<PathBuf>,
+    #[command(flatten)]
+    pub player: Player,
+}
+
+#[derive(Args)]
+#[command(mut_arg("rooms", |rooms| rooms.required(true)))]
+#[command(mut_arg("password", |password| password.hide(true)))]
+pub struct QuickMatch {
+    /// The address or port to listen on, if this peer hosts
+    #[arg(long, value_name = "ADDR", default_value = ":0")]
+    pub listen: String,
+    /// Store the ticket for `rejoin` in this file
+    #[arg(long, value_name = "FILE")]
+    pub ticket: Option<PathBuf>,
+    /// Players, this one included; the match starts when all have joined
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub players: usize,
+    /// Game time to play, if this peer hosts
+    #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
+    pub seconds: Duration,
+    #[command(flatten)]
+    pub rules: Rules,
     #[command(flatten)]
     pub player: Player,
 }

@@ -12,6 +12,7 @@ mod live;
 mod output;
 mod play;
 mod replay;
+mod rooms;
 mod serve;
 mod simulate;
 mod ticket;
@@ -48,15 +49,20 @@ fn main() -> ExitCode {
         Command::Doctor(args) => return doctor::run(&args, output),
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),
+        Command::QuickMatch(args) => play::quick_match(&args, output),
         Command::Rejoin(args) => play::rejoin(&args, output),
         Command::Fuzz(args) => return fuzz::run(&args, output),
         Command::Sim(args) => simulate::run(args, output),
         Command::Lan(args) => return lan::run(&args, output),
+        Command::Rooms(args) => return rooms::run(&args, output),
         Command::Serve(args) => return serve::run(&args, output),
     };
     match report {
         Ok(report) => output.conclude(&report),
-        Err(refusal) => output.refuse(&refusal.to_string()),
+        Err(refusal) => match refusal.downcast_ref() {
+            Some(error) => rooms::fail(error, output),
+            None => output.refuse(&refusal.to_string()),
+        },
     }
 }
 

@@ -1,10 +1,11 @@
-//! `demo`, `host` and `join`: bots play skirmish on real sockets.
+//! `demo`, `host`, `join` and `quick-match`: bots play skirmish on real sockets.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use quickmarch::listing::{self, ListError, QuickMatch};
 use quickmarch::sim::{Log, Pilot, Report, Tap};
 use quickmarch::{Config, Diagnosis, Event, JoinError, Payload, Recording, Session, SessionError};
 use skirmish::{BotMatch, Order};
@@ -17,6 +18,7 @@ use crate::{Refusal, args, ticket};
 
 /// How often the screen is refreshed when nothing else happens.
 const IDLE_FRAME: Duration = Duration::from_millis(100);
+const SEARCH_FRAME: Duration = Duration::from_millis(10);
 
 /// Set by Ctrl-C, or by a request to terminate.
 static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -81,11 +83,15 @@ pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
         .star(args.star)
         .spectators(args.spectators)
         .spectator_delay(args.spectator_delay.unwrap_or_default());
-    let session =
-        tap.host(&args.listen, args.room.clone().into_iter().fold(config, Config::room_code))?;
+    let config = args.room.clone().into_iter().fold(config, Config::room_code);
+    let config = if args.public { config.public(Payload::default()) } else { config };
+    let session = tap.host(&args.listen, config.clone())?;
     let herald =
         args.lan.then(|| Herald::new(&session, args.player.password.is_some())).transpose()?;
     output.say(&format!("listening on {}", address_of(&session)));
+    if args.public && matches!(listing::rooms(&config), Err(ListError::NotOffered)) {
+        output.say("a list of matches is not offered by this room server, so the room is private");
+    }
     fly_alone(session, &tap, output, Extras { herald, ..extras })
 }
 
@@ -94,7 +100,27 @@ pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
     let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let config = args.player.apply(skirmish()).spectate(args.spectate);
+    let config = args.host_key.into_iter().fold(config, Config::host_key);
     fly_alone(tap.join(&args.host, args.listen.as_deref(), config)?, &tap, output, extras)
+}
+
+pub fn quick_match(args: &args::QuickMatch, output: Output) -> Result<Report, Refusal> {
+    args.ticket.as_deref().map(ticket::check).transpose()?;
+    let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
+    let tap = Tap::new(args.player.lag.net, std::process::id().into());
+    let config = args.player.apply(hosting(args.seconds, &args.rules)?).seats(args.players);
+    let mut search = QuickMatch::new(&args.listen, config)?.with_tap(tap.clone());
+    let mut was_hosting = false;
+    while !IS_INTERRUPTED.load(Ordering::Relaxed) {
+        if let Some(session) = search.poll() {
+            return fly_alone(session?, &tap, output, extras);
+        }
+        if search.is_hosting() && !std::mem::replace(&mut was_hosting, true) {
+            output.say("no open match was found; hosting one");
+        }
+        std::thread::sleep(SEARCH_FRAME);
+    }
+    Err("the search was interrupted".into())
 }
 
 pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {

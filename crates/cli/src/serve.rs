@@ -1,4 +1,4 @@
-//! `serve`: the room and STUN server.
+//! `serve`: the room and STUN server, with its list of public matches.
 
 use std::convert::Infallible;
 use std::net::IpAddr;

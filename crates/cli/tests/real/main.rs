@@ -2,5 +2,6 @@
 
 mod cli;
 mod files;
+mod listing;
 mod process;
 mod rooms;

@@ -21,30 +21,30 @@ use tungstenite::{HandshakeError, Message, WebSocket};
 use crate::process::{Outcome, Process, run};
 
 /// Only a test that fails waits this long.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
-fn serve_at(listen: &str, flags: &str) -> (Process, SocketAddr) {
+pub fn serve_at(listen: &str, flags: &str) -> (Process, SocketAddr) {
     let mut server = Process::start(&format!("serve --json --listen {listen} {flags}"));
     let address = server.read_after("listening on ").parse().unwrap();
     (server, address)
 }
 
-fn serve(flags: &str) -> (Process, SocketAddr) {
+pub fn serve(flags: &str) -> (Process, SocketAddr) {
     serve_at("127.0.0.1:0", flags)
 }
 
-fn player(server: SocketAddr, command: &str) -> Process {
+pub fn player(server: SocketAddr, command: &str) -> Process {
     Process::start(&format!("{command} --json --listen 127.0.0.1:0 --rooms ws://{server}"))
 }
 
-fn host(server: SocketAddr, flags: &str) -> (Process, String) {
+pub fn host(server: SocketAddr, flags: &str) -> (Process, String) {
     let mut host = player(server, &format!("host {flags}"));
     let code = host.read_after("room code ");
     (host, code)
 }
 
 #[track_caller]
-fn assert_agree([host, guest]: [Process; 2]) {
+pub fn assert_agree([host, guest]: [Process; 2]) {
     // The guest first: if it has failed, the host waits for ever.
     let [guest, host] = [guest, host].map(|player| {
         let outcome = player.finish();
@@ -55,7 +55,7 @@ fn assert_agree([host, guest]: [Process; 2]) {
 }
 
 #[track_caller]
-fn assert_fails(outcome: Outcome, status: i32, hint: &str) {
+pub fn assert_fails(outcome: Outcome, status: i32, hint: &str) {
     let complaints: Vec<_> =
         outcome.stderr.lines().filter(|line| line.starts_with("error: ")).collect();
     assert_eq!((outcome.status, complaints.len()), (status, 1), "{}", outcome.stderr);
@@ -64,7 +64,7 @@ fn assert_fails(outcome: Outcome, status: i32, hint: &str) {
 
 /// For what the server does a moment after a connection has closed.
 #[track_caller]
-fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(result) = attempt() {
@@ -247,9 +247,9 @@ mod tls {
 }
 
 /// A bare client of the signalling protocol.
-struct Client {
-    socket: WebSocket<TcpStream>,
-    id: Value,
+pub struct Client {
+    pub socket: WebSocket<TcpStream>,
+    pub id: Value,
 }
 
 #[derive(Debug, PartialEq)]
@@ -274,7 +274,7 @@ impl Client {
         Ok(client)
     }
 
-    fn enter(server: SocketAddr, room: &str) -> Self {
+    pub fn enter(server: SocketAddr, room: &str) -> Self {
         Self::try_enter(server, room).unwrap()
     }
 
@@ -284,17 +284,17 @@ impl Client {
         [first, second]
     }
 
-    fn event(&mut self) -> Value {
+    pub fn event(&mut self) -> Value {
         serde_json::from_str(self.socket.read().unwrap().to_text().unwrap()).unwrap()
     }
 
-    fn signal(&mut self, to: &Value, data: impl Into<Value>) {
+    pub fn signal(&mut self, to: &Value, data: impl Into<Value>) {
         let request = json!({ "Signal": { "receiver": to, "data": data.into() } });
         self.socket.send(Message::text(request.to_string())).unwrap();
     }
 }
 
-fn connect(server: SocketAddr) -> TcpStream {
+pub fn connect(server: SocketAddr) -> TcpStream {
     let stream = TcpStream::connect(server).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream
