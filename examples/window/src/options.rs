@@ -13,13 +13,14 @@ With no command, it opens the menu.
   bots                 play bots, with no network
   host [ADDRESS]       open a lobby, by default at :7000
   join ADDRESS|CODE    join one
+  rooms                list the public matches on the room server
   rejoin               go back into a match after a crash
   duel [--lag MS]      open two windows against each other, with this lag each way
   replay FILE          watch a replay
   verify FILE          check a replay's checksums, with no window
 
   --name NAME          what the others call you
-  --room-server URL    host under a room code, or join by one
+  --room-server URL    for room codes and public matches
   --stun ADDRESS       the STUN server that a player behind a NAT needs
   --replays DIRECTORY  where replays, desync reports and the ticket go, by default ./replays
   --frugal             draw 20 frames a second, with no anti-aliasing
@@ -35,6 +36,8 @@ pub enum Start {
     Bots,
     Host(String),
     Join(String),
+    /// The list of public matches.
+    Rooms,
     /// The match that this game crashed out of.
     Rejoin,
     DuelHost(Duration),
@@ -98,6 +101,7 @@ fn job(mut args: Arguments) -> Result<Job, Box<dyn std::error::Error>> {
         Some("bots") => Job::Window(Start::Bots),
         Some("host") => Job::Window(Start::Host(args.subcommand()?.unwrap_or(default_listen()))),
         Some("join") => Job::Window(Start::Join(operand("an address or a room code")?)),
+        Some("rooms") => Job::Window(Start::Rooms),
         Some("rejoin") => Job::Window(Start::Rejoin),
         Some("replay") => Job::Window(Start::Replay(operand("a replay file")?.into())),
         Some("verify") => Job::Verify(operand("a replay file")?.into()),

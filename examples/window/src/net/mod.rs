@@ -7,15 +7,19 @@ use std::error::Error;
 use std::time::Duration;
 
 pub use duel::{host_duel, join_duel};
-use quickmarch::{Config, LobbyChange, Occupant, SeatId, Ticket};
+use quickmarch::listing::{self, Browser, ListError, Room};
+use quickmarch::{Config, LobbyChange, Occupant, OpenError, Payload, SeatId, Ticket};
 
-use crate::battle::{GAME, Session, TICK_RATE, VERSION};
+use crate::battle::{Command, GAME, Session, TICK_RATE, VERSION};
 use crate::options::Options;
 use crate::ui::text;
 
 pub type Opened = Result<Session, Box<dyn Error>>;
+pub type QuickMatch = listing::QuickMatch<Command>;
 
 const SEATS: u8 = 4;
+/// Players find a public match through its room, so its port does not matter.
+const ANY_PORT: &str = ":0";
 
 pub fn bots(options: &Options) -> Opened {
     let session = two_seated(quickmarch::offline(config(options))?)?;
@@ -30,6 +34,22 @@ pub fn host(listen: &str, options: &Options) -> Opened {
 
 pub fn join(address_or_code: &str, options: &Options) -> Opened {
     Ok(quickmarch::join(address_or_code, with_servers(options))?)
+}
+
+pub fn browse(options: &Options) -> Result<Browser, OpenError> {
+    Browser::new(&with_servers(options))
+}
+
+pub fn host_public(options: &Options) -> Opened {
+    two_seated(quickmarch::host(ANY_PORT, with_servers(options).public(Payload::default()))?)
+}
+
+pub fn join_listed(room: &Room, options: &Options) -> Opened {
+    Ok(room.join(with_servers(options))?)
+}
+
+pub fn quick_match(options: &Options) -> Result<QuickMatch, ListError> {
+    QuickMatch::new(ANY_PORT, with_servers(options).seats(2))
 }
 
 pub fn rejoin(options: &Options) -> Opened {

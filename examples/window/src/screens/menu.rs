@@ -8,7 +8,7 @@ use crate::options::{Options, Start, default_listen};
 use crate::replays::{self, Listed};
 use crate::ui::text::{MAX_NAME, plain};
 use crate::ui::theme::*;
-use crate::ui::{Edit, Field, Ui, screen};
+use crate::ui::{Edit, Field, Ui, columns, screen};
 use crate::view::pen::Pen;
 use crate::view::sprites;
 
@@ -54,11 +54,13 @@ impl Menu {
         if self.has_ticket && ui.button(corner, "Rejoin last match", PRIMARY) {
             return Some(Start::Rejoin);
         }
-        let bots = ui.button(row(panel, 1), "Play against bots", PRIMARY).then_some(Start::Bots);
+        let [bots, rooms] = columns(row(panel, 1));
+        let bots = ui.button(bots, "Play against bots", PRIMARY).then_some(Start::Bots);
+        let rooms = ui.button(rooms, "Public matches", PRIMARY).then_some(Start::Rooms);
         let host = prompt(ui, row(panel, 2), "Address to listen on", &mut self.listen, "Host");
         let join = prompt(ui, row(panel, 3), "Address or room code", &mut self.host, "Join");
         let label = vec2(panel.x + 20.0, row(panel, 4).y + 26.0);
-        ui.text("For room codes, name your own servers", label, SMALL, FAINT);
+        ui.text("For codes and public matches, name your servers", label, SMALL, FAINT);
         let servers = [
             ("Room server, as wss://host", &mut options.room_server),
             ("STUN server, as host:3478", &mut options.stun_server),
@@ -66,7 +68,7 @@ impl Menu {
         for (index, (hint, text)) in (5..).zip(servers) {
             ui.field(row(panel, index), Field { hint, text, limit: MAX_ADDRESS });
         }
-        bots.or(host.map(Start::Host)).or(join.map(Start::Join))
+        bots.or(rooms).or(host.map(Start::Host)).or(join.map(Start::Join))
     }
 
     fn watch(&mut self, ui: &mut Ui, panel: Rect) -> Option<Start> {

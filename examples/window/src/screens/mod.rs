@@ -3,10 +3,12 @@
 mod lobby;
 mod menu;
 mod party;
+mod rooms;
 mod viewer;
 
 use menu::Menu;
 use party::Party;
+use rooms::{Choice, RoomList};
 use viewer::Viewer;
 
 use crate::options::{Options, Start};
@@ -25,6 +27,7 @@ pub struct Screens {
 enum Screen {
     Menu,
     Party(Box<Party>),
+    Rooms(Box<RoomList>),
     Viewer(Box<Viewer>),
 }
 
@@ -44,6 +47,15 @@ impl Screens {
                 None
             }
             Screen::Party(party) => party.frame(ui, &mut self.options),
+            Screen::Rooms(rooms) => match rooms.frame(ui, &self.options) {
+                None => None,
+                Some(Choice::Back) => Some(Exit(None)),
+                Some(Choice::Play(Err(error))) => Some(Exit(Some(error.to_string()))),
+                Some(Choice::Play(Ok(session))) => {
+                    self.current = Screen::Party(Box::new(Party::new(session, &Start::Rooms)));
+                    None
+                }
+            },
             Screen::Viewer(viewer) => viewer.frame(ui),
         };
         if let Some(Exit(problem)) = exit {
@@ -71,6 +83,7 @@ impl Screens {
             Start::Bots => party(net::bots(options)),
             Start::Host(listen) => party(net::host(listen, options)),
             Start::Join(host) => party(net::join(host, options)),
+            Start::Rooms => RoomList::open(options).map(Box::new).map(Screen::Rooms),
             Start::Rejoin => party(net::rejoin(options)),
             Start::DuelHost(lag) => party(net::host_duel(*lag, options)),
             Start::DuelGuest { lag, host_port } => party(net::join_duel(*lag, *host_port, options)),
