@@ -50,6 +50,8 @@ pub struct RoomHost {
     claim: RoomClaim,
     /// Until then, another host's offer means that the code is taken.
     contested_until: Moment,
+    /// Those who have entered after us in that time, as from a list of rooms. None of them had the code first.
+    later_arrivals: Vec<RoomPeer>,
     is_lost: bool,
     /// Owed an offer, once our candidates are gathered.
     waiting: Vec<RoomPeer>,
@@ -65,6 +67,7 @@ impl RoomHost {
             key,
             claim,
             contested_until: Moment::LONG_AGO,
+            later_arrivals: Vec::new(),
             is_lost: false,
             waiting: Vec::new(),
             callers: VecDeque::new(),
@@ -95,14 +98,23 @@ impl RoomHost {
                 self.waiting.clear();
                 report(NetworkEvent::RoomLost { reason });
             }
-            RoomInput::Arrived(id) => self.greet(id),
+            RoomInput::Arrived(id) => {
+                if self.later_arrivals.len() == MAX_PEERS {
+                    self.contested_until = Moment::LONG_AGO;
+                } else if now < self.contested_until {
+                    self.later_arrivals.push(id);
+                }
+                self.greet(id);
+            }
             RoomInput::ForeignSignal(_) => {}
             RoomInput::Signal(id, text) => match Signal::parse(&text) {
                 Ok(Signal::Knock) => self.greet(id),
                 Ok(Signal::Sealed(packet)) => reconnect::open(now, &packet, true, slots, shared)
                     .iter()
                     .for_each(|answer| output.signal(id, answer)),
-                Ok(Signal::Offer(..)) if now < self.contested_until => {
+                Ok(Signal::Offer(..))
+                    if now < self.contested_until && !self.later_arrivals.contains(&id) =>
+                {
                     report(NetworkEvent::RoomTaken)
                 }
                 Ok(Signal::Reply(info, nonce)) if self.admissions.try_spend(now, 1) => {
