@@ -135,6 +135,12 @@ impl<C> QuickMatch<C> {
         self.hosted.is_some() && self.joining.is_none()
     }
 
+    /// The code under which this peer hosts, if it does. A game that shows the list meanwhile
+    /// leaves that room out.
+    pub fn own_room_code(&self) -> &RoomCode {
+        &self.search.code
+    }
+
     fn advance(&mut self, now: Instant) -> Result<Option<Session<C>>, ListError> {
         if let Some(session) = self.take_found(now) {
             return Ok(Some(session));

@@ -176,6 +176,18 @@ mod list {
     }
 
     #[test]
+    fn one_who_comes_by_the_list_cannot_make_a_new_host_give_up_its_code() {
+        let (_server, address) = serve("");
+        let _host = open(public(address).seats(3));
+        let room = await_list(address, &[("Player", 1)]).remove(0);
+        let mut stranger = Client::enter(address, &room.code.to_string());
+        let offer = stranger.event()["Signal"].take();
+        stranger.signal(&offer["sender"], offer["data"].clone());
+        let _guest = join(&room.code, config(address));
+        await_list(address, &[("Player", 2)]);
+    }
+
+    #[test]
     fn a_guest_with_a_public_config_does_not_list_the_private_room_that_it_inherits() {
         let (_server, address) = serve("");
         let host = open(config(address).seats(4));
@@ -342,7 +354,7 @@ mod quick_match {
         let ((_server, address), listing) = (serve(""), sample_listing());
         let mut ann = search(config(address));
         eventually(|| (ann.poll().is_none() && ann.is_hosting()).then_some(()));
-        await_list(address, &[("Player", 1)]);
+        assert_eq!(await_list(address, &[("Player", 1)])[0].code, *ann.own_room_code());
 
         // A third is given Ann's seat, and gives up only once Bob has a room of his own.
         let mut third = list_socket(address);

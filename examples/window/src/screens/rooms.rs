@@ -41,12 +41,15 @@ impl RoomList {
     /// Returns the room that was clicked.
     fn list(&mut self, ui: &mut Ui, panel: Rect) -> Option<Room> {
         ui.text("Public matches", vec2(panel.x + 20.0, panel.y + 30.0), HEADING, INK);
-        let rooms = match self.browser.rooms() {
+        let own_code = self.search.as_ref().map(QuickMatch::own_room_code);
+        let rooms: Vec<_> = match self.browser.rooms() {
             None => return notice(ui, panel, "Asking the room server...", FAINT),
             Some(Err(error)) => return notice(ui, panel, &error.to_string(), BAD),
-            Some(Ok([])) => return notice(ui, panel, "Nobody is waiting for players.", FAINT),
-            Some(Ok(rooms)) => rooms,
+            Some(Ok(rooms)) => rooms.iter().filter(|room| Some(&room.code) != own_code).collect(),
         };
+        if rooms.is_empty() {
+            return notice(ui, panel, "Nobody is waiting for players.", FAINT);
+        }
         journal::status("rooms", rooms.len());
         let pages = rooms.len().div_ceil(ROOMS_PER_PAGE);
         if pages > 1 {
@@ -59,7 +62,7 @@ impl RoomList {
         self.page %= pages;
 
         let mut clicked = None;
-        let shown = rooms.iter().skip(self.page * ROOMS_PER_PAGE).take(ROOMS_PER_PAGE);
+        let shown = rooms.into_iter().skip(self.page * ROOMS_PER_PAGE).take(ROOMS_PER_PAGE);
         for (index, room) in (0..).zip(shown) {
             let area = row(panel, index);
             if ui.button(area, "", BUTTON) {
