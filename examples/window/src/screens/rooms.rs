@@ -19,6 +19,7 @@ pub struct RoomList {
     page: usize,
 }
 
+#[allow(clippy::large_enum_variant, reason = "it lasts for one call")]
 pub enum Choice {
     Back,
     Play(Opened),
