@@ -56,6 +56,7 @@ mod verify;
 #[cfg(all(doctest, feature = "rooms"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/connecting.md")]
+#[doc = include_str!("../docs/finding.md")]
 #[doc = include_str!("../docs/disconnects.md")]
 #[doc = include_str!("../docs/stragglers.md")]
 #[doc = include_str!("../docs/results.md")]
@@ -91,6 +92,8 @@ pub use ids::{CommandId, PeerId, SeatId, TickNumber, TurnNumber};
 pub use io::ggrs;
 #[cfg(feature = "lan")]
 pub use io::lan;
+#[cfg(all(feature = "rooms", not(target_family = "wasm")))]
+pub use io::listing;
 #[cfg(feature = "matchbox")]
 pub use io::matchbox;
 #[cfg(feature = "server")]
