@@ -32,3 +32,7 @@ pub const MAX_FILE_BYTES: usize = 512 * 1024 * 1024;
 pub const MAX_FILES: usize = 32;
 /// Bytes in an encoded [unreliable](crate::Delivery::Unreliable) message.
 pub const MAX_UNRELIABLE_BYTES: usize = 1024;
+
+/// The size of a [signed result](crate::SignedResult). It has room for the largest match, with the
+/// largest settings on every seat.
+pub const MAX_RESULT_BYTES: usize = 1024 * 1024;

@@ -46,7 +46,7 @@ fuzz_target!(|bytes: &[u8]| {
         let body;
         (body, rest) = tail.split_at(usize::from(*length).min(tail.len()));
         let fields = [
-            &[kind % 8][..],
+            &[kind % 20][..],
             &(body.len() as u32).to_le_bytes(),
             &XxHash3_64::oneshot(body).to_le_bytes(),
         ]
@@ -63,6 +63,7 @@ fuzz_target!(|bytes: &[u8]| {
         for tick in [u32::MAX, 3, 0] {
             _ = replay.seek(&mut Player, TickNumber(tick));
             _ = replay.step(&mut Player);
+            _ = replay.save_at(&mut Player, "1", TickNumber(tick));
         }
     }
 });

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Awaited, WaitReason};
 use crate::game::DropReason;
-use crate::ids::{PeerId, PeerSet};
+use crate::ids::{ClockTick, PeerId, PeerSet};
 use crate::net::Links;
 use crate::time::{Moment, millis};
 
@@ -27,7 +27,11 @@ pub(crate) struct FailureDetector {
     silences: BTreeMap<PeerId, Moment>,
     /// These stand until the peer is out, whatever it does. Each has the time at which it was made.
     accusations: BTreeMap<PeerId, (DropReason, Moment)>,
+    /// The same for those who are suspects on the word of others, for as long as that stands.
+    upheld: BTreeMap<PeerId, (DropReason, Moment)>,
     patient_until: Moment,
+    /// The tick that our own game could run and has not, and from when on that counts as a hang.
+    own_overdue: Option<(ClockTick, Moment)>,
 }
 
 impl FailureDetector {
@@ -64,10 +68,18 @@ impl FailureDetector {
     }
 
     /// Notes whom a halted match is waiting for, which is nobody once it moves again. A player whose link
-    /// answers, and who has held the match up for `timeout`, is accused.
-    pub fn observe_wait(&mut self, awaited: &[Awaited], timeout: Duration, net: &impl Links) {
+    /// answers, and who has held the match up for `timeout`, is accused. It is no excuse for one of
+    /// the `accusers` that it waits for somebody else, since nobody has borne it out.
+    pub fn observe_wait(
+        &mut self,
+        awaited: &[Awaited],
+        accusers: PeerSet,
+        timeout: Duration,
+        net: &impl Links,
+    ) {
         let is_hung = |one: &&Awaited| {
-            matches!(one.reason, WaitReason::Busy | WaitReason::Silent)
+            (matches!(one.reason, WaitReason::Busy | WaitReason::Silent)
+                || accusers.contains(one.peer))
                 && net.answering().contains(one.peer)
         };
         let now = net.now();
@@ -78,6 +90,35 @@ impl FailureDetector {
                 self.accusations.entry(peer).or_insert((DropReason::Unresponsive, now));
             }
         }
+    }
+
+    /// Notes the tick that waits for nothing but our own game, if one does.
+    pub fn observe_own_game(
+        &mut self,
+        now: Moment,
+        runnable: Option<ClockTick>,
+        timeout: Duration,
+    ) {
+        let known = self.own_overdue.filter(|&(tick, _)| Some(tick) == runnable);
+        self.own_overdue = known.or(runnable.map(|tick| (tick, now + timeout / 2)));
+    }
+
+    pub fn has_own_game_hung(&self, now: Moment) -> bool {
+        self.own_overdue.is_some_and(|(_, from)| now >= from)
+    }
+
+    pub fn set_upheld(&mut self, now: Moment, upheld: Suspects) {
+        let since = |peer| self.upheld.get(&peer).map_or(now, |&(_, since)| since);
+        self.upheld =
+            upheld.into_iter().map(|(peer, reason)| (peer, (reason, since(peer)))).collect();
+    }
+
+    /// Our own, and the upheld ones against other peers.
+    fn all_accusations(&self) -> impl Iterator<Item = (&PeerId, &(DropReason, Moment))> {
+        self.upheld
+            .iter()
+            .filter(|(peer, _)| !self.accusations.contains_key(peer))
+            .chain(&self.accusations)
     }
 
     pub fn accuse(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
@@ -92,7 +133,7 @@ impl FailureDetector {
     pub fn restarted(&self) -> PeerSet {
         let has_restarted =
             |(&peer, &(reason, _))| (reason == DropReason::Restarted).then_some(peer);
-        self.accusations.iter().filter_map(has_restarted).collect()
+        self.upheld.iter().chain(&self.accusations).filter_map(has_restarted).collect()
     }
 
     /// When a peer that was accused at `since` has had long enough to vote. Its vote may not have been
@@ -109,12 +150,13 @@ impl FailureDetector {
                 && now < self.loses_vote_at(since, now)
         };
         let alive: PeerSet =
-            self.accusations.iter().filter(is_alive).map(|(&peer, _)| peer).collect();
+            self.all_accusations().filter(is_alive).map(|(&peer, _)| peer).collect();
         alive - self.fading(now)
     }
 
     pub fn forget(&mut self, peer: PeerId) {
         self.accusations.remove(&peer);
+        self.upheld.remove(&peer);
         self.silences.remove(&peer);
     }
 
@@ -146,6 +188,13 @@ impl FailureDetector {
 
     /// Those who have been suspects for at least `for_at_least`, and all who are accused.
     pub fn suspects(&self, now: Moment, for_at_least: Duration) -> Suspects {
+        let mut suspects = self.own_suspects(now, for_at_least);
+        suspects.extend(self.all_accusations().map(|(&peer, &(reason, _))| (peer, reason)));
+        suspects
+    }
+
+    /// The same without the word of others.
+    pub fn own_suspects(&self, now: Moment, for_at_least: Duration) -> Suspects {
         let silent = self
             .silences
             .keys()
@@ -164,7 +213,7 @@ impl FailureDetector {
         self.silences
             .keys()
             .filter_map(|&peer| Some(self.suspected_at(peer)? + for_at_least))
-            .chain(self.accusations.values().map(|&(_, since)| self.loses_vote_at(since, now)))
+            .chain(self.all_accusations().map(|(_, &(_, since))| self.loses_vote_at(since, now)))
             .filter(|&at| at > now)
             .min()
     }
@@ -189,7 +238,7 @@ mod tests {
         {
             net.now = Moment::default() + millis(at);
             detector.observe(net.linked(), &net);
-            detector.observe_wait(&[busy], millis(60_000), &net);
+            detector.observe_wait(&[busy], PeerSet::EMPTY, millis(60_000), &net);
             assert_eq!(Vec::from_iter(detector.suspects(net.now, Duration::ZERO)), suspects);
         }
     }

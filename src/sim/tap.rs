@@ -60,17 +60,28 @@ impl Tap {
     }
 
     fn open<C>(&self, plan: Plan) -> Result<Session<C>, OpenError> {
-        udp::open(plan, |socket| {
-            Box::new(Tapped {
-                opened: socket.now(),
-                socket,
-                tap: self.clone(),
-                rng: ChaCha8Rng::seed_from_u64(self.seed),
-                uplink: Uplink::default(),
-                held: BTreeMap::new(),
-                sent: 0,
-            })
+        udp::open(plan, |socket| self.wrap(socket))
+    }
+
+    fn wrap(&self, socket: Box<dyn Driver>) -> Box<dyn Driver> {
+        Box::new(Tapped {
+            opened: socket.now(),
+            socket,
+            tap: self.clone(),
+            rng: ChaCha8Rng::seed_from_u64(self.seed),
+            uplink: Uplink::default(),
+            held: BTreeMap::new(),
+            sent: 0,
         })
+    }
+}
+
+#[cfg(feature = "rooms")]
+impl<C> crate::listing::QuickMatch<C> {
+    /// Opens its sessions through `tap`.
+    pub fn with_tap(mut self, tap: Tap) -> Self {
+        self.wrap = Box::new(move |socket| tap.wrap(socket));
+        self
     }
 }
 

@@ -4,7 +4,8 @@ use std::io::Cursor;
 
 use quickmarch::sim::Workload;
 use quickmarch::{
-    Authority, Checksum, DesyncReport, FileError, PeerId, Replay, Save, SeatId, TickNumber,
+    Authority, Checksum, DesyncReport, FileError, MatchResult, PeerId, Replay, Save, SeatId,
+    SignedResult, TickNumber,
 };
 use skirmish::BotMatch;
 
@@ -54,6 +55,25 @@ fn the_save_of_each_version_opens() {
             ("Cat", Ok("Arabia".to_owned()))
         );
         assert_eq!(save.snapshot().decode::<Recorder>().unwrap().sum, 947_656_708);
+    }
+}
+
+#[test]
+fn the_result_of_version_1_verifies_and_does_not_with_any_byte_altered_or_cut_off() {
+    let file = include_bytes!("../fixtures/v1.result");
+    let proven = SignedResult::verify(file, &[]).unwrap();
+    assert_eq!(
+        (proven.result, &proven.game[..], proven.tick),
+        (MatchResult::Agreed, "skirmish", TickNumber(120))
+    );
+    assert!(proven.participants.iter().all(|it| it.has_signed && it.identity.is_some()));
+    for index in 0..file.len() {
+        assert!(SignedResult::verify(&file[..index], &[]).is_err(), "cut at {index}");
+        for flip in 1..=u8::MAX {
+            let mut altered = *file;
+            altered[index] ^= flip;
+            assert!(SignedResult::verify(&altered, &[]).is_err(), "byte {index}");
+        }
     }
 }
 

@@ -6,8 +6,11 @@ mod diagnosis;
 mod drop_in;
 mod figures;
 mod formats;
+mod identity;
 #[path = "../support/junk.rs"]
 mod junk;
+#[path = "../../examples/ladder/ladder.rs"]
+mod ladder;
 mod layers;
 mod lobby;
 mod matches;
@@ -19,6 +22,7 @@ mod patches;
 mod post;
 mod prediction;
 mod profiles;
+mod ranked;
 mod recovery;
 mod rejoin;
 mod replays;

@@ -398,13 +398,49 @@ fn a_host_whose_game_hangs_is_dropped_as_such_and_comes_back_when_it_wakes() {
 }
 
 #[test]
-fn a_member_who_sends_nonsense_to_one_is_dropped_by_all_with_that_reason() {
+fn a_member_who_sends_nonsense_to_the_host_or_to_most_is_dropped_by_all_with_that_reason() {
+    for layer in [Forgery::Packet, Forgery::InputPacket, Forgery::Message] {
+        for victims in [&[0][..], &[1, 2]] {
+            let mut table = Table::playing("broadband", 1, 4, config());
+            for &victim in victims {
+                table.network.forge(table.players[3].machine, PeerId(victim), layer, &[15]);
+            }
+            table.run(15.0);
+            assert_eq!(table.agreed_drops(), [(3, DropReason::ProtocolViolation)], "{layer:?}");
+        }
+    }
+}
+
+/// Nobody else can tell that from a false charge.
+#[test]
+fn nonsense_to_one_guest_drops_neither_of_the_two() {
     for layer in [Forgery::Packet, Forgery::InputPacket, Forgery::Message] {
         let mut table = Table::playing("broadband", 1, 4, config());
         table.network.forge(table.players[3].machine, PeerId(2), layer, &[15]);
-        table.run(15.0);
-        assert_eq!(table.agreed_drops(), [(3, DropReason::ProtocolViolation)], "{layer:?}");
+        table.chatter(4, 80);
+        assert_eq!(table.agreed_drops(), [], "{layer:?}");
     }
+}
+
+#[test]
+fn the_next_in_line_gets_no_votes_for_dropping_a_host_that_the_others_hear() {
+    let mut table = Table::playing("broadband", 1, 4, config());
+    table.network.forge(table.players[0].machine, PeerId(1), Forgery::Message, &[15]);
+    table.chatter(4, 80);
+    let drops = table.agreed_drops();
+    assert!(drops.iter().all(|&(seat, _)| seat == 1), "{drops:?}");
+}
+
+#[test]
+fn a_hung_host_admits_it_so_that_one_guest_can_have_it_dropped() {
+    let mut table = Table::playing("broadband", 1, 2, config());
+    table.players[0].awake = false;
+    table.run(62.0);
+    assert!(matches!(
+        table.players[1].game.changes[..],
+        [(_, Change::Dropped { reason: DropReason::Unresponsive, .. })]
+    ));
+    assert!(!table.players[1].has(|event| matches!(event, Event::PlayingOn)));
 }
 
 #[test]
@@ -413,7 +449,7 @@ fn a_member_whose_clock_is_impossibly_far_ahead_is_dropped() {
     // The first match, the tick 2^21, and a frontier 2 past that.
     table.network.forge(
         table.players[2].machine,
-        PeerId(1),
+        PeerId(0),
         Forgery::InputPacket,
         &[1, 128, 128, 128, 1, 2],
     );

@@ -20,6 +20,8 @@ pub enum Order {
     FinishOn(u64),
     /// Ejects the seat only where the game is `quirky`.
     EjectIfQuirky(SeatId),
+    /// Finishes the match with this seat as the winner, or with seat 1 where the game is `quirky`.
+    Win(SeatId),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -57,6 +59,9 @@ impl Game for Recorder {
                 Order::Finish => tick.finish(),
                 Order::FinishOn(sum) if *sum == self.sum => tick.finish(),
                 Order::EjectIfQuirky(seat) if self.is_quirky => tick.eject(*seat),
+                Order::Win(seat) => {
+                    tick.finish_with(if self.is_quirky { &SeatId(1) } else { seat })
+                }
                 Order::FinishOn(_) | Order::EjectIfQuirky(_) => {}
             }
         }

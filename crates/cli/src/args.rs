@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use quickmarch::sim::{Fault, InputError, Nat, Profile};
-use quickmarch::{Config, PublicKey, Recovery, RoomCode};
+use quickmarch::{Config, Identity, PublicKey, Recovery, RoomCode};
 
-use crate::files::Files;
+use crate::Refusal;
+use crate::files::{Files, about};
 
 const LONGEST_MATCH_SECONDS: f64 = 1e6;
 
@@ -45,6 +46,9 @@ pub enum Command {
     /// Look at a replay, or play it to check it
     #[command(subcommand)]
     Replay(crate::replay::Action),
+    /// Check a signed result
+    #[command(subcommand)]
+    Result(crate::result::Action),
     /// Show a desync report
     Desync(crate::desync::Desync),
     /// List the matches on the local network
@@ -101,6 +105,12 @@ pub struct Host {
     /// Game time to play
     #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
     pub seconds: Duration,
+    /// Go on for that long from a save, or from the end of a replay, with its seats
+    #[arg(long, value_name = "FILE")]
+    pub resume: Option<PathBuf>,
+    /// Go on from this tick of the replay, and not from its end
+    #[arg(long, value_name = "N", requires = "resume")]
+    pub resume_tick: Option<u32>,
     #[command(flatten)]
     pub rules: Rules,
     #[command(flatten)]
@@ -329,6 +339,12 @@ pub struct Player {
     /// The name that the others see
     #[arg(long, default_value = "Bot")]
     name: String,
+    /// This player's lasting key; it is made if the file is not there
+    #[arg(long, value_name = "FILE")]
+    pub identity: Option<PathBuf>,
+    /// Store the signed result in this file, or in a numbered one beside it if that is taken
+    #[arg(long, value_name = "FILE")]
+    pub result: Option<PathBuf>,
     /// The match's password
     #[arg(long, value_name = "W")]
     pub password: Option<String>,
@@ -344,9 +360,17 @@ pub struct Player {
 }
 
 impl Player {
-    pub fn apply(&self, config: Config) -> Config {
+    pub fn apply(&self, config: Config) -> Result<Config, Refusal> {
+        let read = |path| Identity::read_or_create(path).map_err(|problem| about(path, problem));
+        let config = self
+            .identity
+            .as_deref()
+            .map(read)
+            .transpose()?
+            .into_iter()
+            .fold(config, Config::identity);
         let config = self.password.iter().fold(config.player_name(&self.name), Config::password);
-        self.servers.apply(self.upload_limit.into_iter().fold(config, Config::upload_limit))
+        Ok(self.servers.apply(self.upload_limit.into_iter().fold(config, Config::upload_limit)))
     }
 }
 

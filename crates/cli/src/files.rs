@@ -93,7 +93,7 @@ impl Files {
 }
 
 /// The path itself if nothing is stored there, or else the first such of `name.2.ext`, `name.3.ext`...
-fn free_name(path: &Path) -> PathBuf {
+pub fn free_name(path: &Path) -> PathBuf {
     let is_taken =
         |path: &Path| fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() > 0);
     let numbered = |number: u64| {

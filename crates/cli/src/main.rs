@@ -12,6 +12,8 @@ mod live;
 mod output;
 mod play;
 mod replay;
+mod result;
+mod resume;
 mod rooms;
 mod serve;
 mod simulate;
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => play::demo(&args, output),
         Command::Desync(args) => return desync::run(&args, output),
         Command::Replay(action) => return replay::run(&action, output),
+        Command::Result(action) => return result::run(&action, output),
         Command::Doctor(args) => return doctor::run(&args, output),
         Command::Host(args) => play::host(&args, output),
         Command::Join(args) => play::join(&args, output),

@@ -7,14 +7,16 @@ use std::time::{Duration, Instant};
 
 use quickmarch::listing::{self, ListError, QuickMatch};
 use quickmarch::sim::{Log, Pilot, Report, Tap};
-use quickmarch::{Config, Diagnosis, Event, JoinError, Payload, Recording, Session, SessionError};
+use quickmarch::{
+    Config, Diagnosis, Event, JoinError, LobbyChange, Payload, Recording, Session, SessionError,
+};
 use skirmish::{BotMatch, Order};
 
 use crate::files::Files;
 use crate::lan::Herald;
 use crate::live::{Screen, View};
 use crate::output::Output;
-use crate::{Refusal, args, ticket};
+use crate::{Refusal, args, result, resume, ticket};
 
 /// How often the screen is refreshed when nothing else happens.
 const IDLE_FRAME: Duration = Duration::from_millis(100);
@@ -72,12 +74,15 @@ pub fn demo(args: &args::Demo, output: Output) -> Result<Report, Refusal> {
 }
 
 pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
+    args.player.files.check_names(&[("--resume", args.resume.as_deref())])?;
+    let save =
+        args.resume.as_deref().map(|path| resume::read(path, args.resume_tick)).transpose()?;
     args.ticket.as_deref().map(ticket::check).transpose()?;
-    let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
+    let extras = Extras::open(&args.player, &args.player.files, args.ticket.as_deref())?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
     let config = args
         .player
-        .apply(hosting(args.seconds, &args.rules)?)
+        .apply(hosting(args.seconds, &args.rules)?)?
         .seats(args.players)
         .referee(args.dedicated)
         .star(args.star)
@@ -85,7 +90,12 @@ pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
         .spectator_delay(args.spectator_delay.unwrap_or_default());
     let config = args.room.clone().into_iter().fold(config, Config::room_code);
     let config = if args.public { config.public(Payload::default()) } else { config };
-    let session = tap.host(&args.listen, config.clone())?;
+    let session =
+        tap.host(&args.listen, save.clone().into_iter().fold(config.clone(), Config::resume))?;
+    if let Some(save) = save {
+        session.change_lobby(LobbyChange::MatchSettings(Payload::new(&args.seconds)?))?;
+        output.say(&format!("going on from tick {}", save.tick()));
+    }
     let herald =
         args.lan.then(|| Herald::new(&session, args.player.password.is_some())).transpose()?;
     output.say(&format!("listening on {}", address_of(&session)));
@@ -97,18 +107,18 @@ pub fn host(args: &args::Host, output: Output) -> Result<Report, Refusal> {
 
 pub fn join(args: &args::Join, output: Output) -> Result<Report, Refusal> {
     args.ticket.as_deref().map(ticket::check).transpose()?;
-    let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
+    let extras = Extras::open(&args.player, &args.player.files, args.ticket.as_deref())?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
-    let config = args.player.apply(skirmish()).spectate(args.spectate);
+    let config = args.player.apply(skirmish())?.spectate(args.spectate);
     let config = args.host_key.into_iter().fold(config, Config::host_key);
     fly_alone(tap.join(&args.host, args.listen.as_deref(), config)?, &tap, output, extras)
 }
 
 pub fn quick_match(args: &args::QuickMatch, output: Output) -> Result<Report, Refusal> {
     args.ticket.as_deref().map(ticket::check).transpose()?;
-    let extras = Extras::open(&args.player.files, args.ticket.as_deref())?;
+    let extras = Extras::open(&args.player, &args.player.files, args.ticket.as_deref())?;
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
-    let config = args.player.apply(hosting(args.seconds, &args.rules)?).seats(args.players);
+    let config = args.player.apply(hosting(args.seconds, &args.rules)?)?.seats(args.players);
     let mut search = QuickMatch::new(&args.listen, config)?.with_tap(tap.clone());
     let mut was_hosting = false;
     while !IS_INTERRUPTED.load(Ordering::Relaxed) {
@@ -127,13 +137,13 @@ pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
     let (ticket, files) = (ticket::read(&args.ticket)?, args.player.files.beside_the_old());
     // Under their given names, so that a clash is refused and not renamed.
     args.player.files.check_names(&[("the ticket", Some(&args.ticket))])?;
-    let extras = Extras::open(&files, Some(&args.ticket))?;
+    let extras = Extras::open(&args.player, &files, Some(&args.ticket))?;
     if let Some(path) = files.record.as_ref().filter(|_| files.record != args.player.files.record) {
         output
             .say(&format!("The earlier replay is kept, and the rest goes into {}", path.display()));
     }
     let tap = Tap::new(args.player.lag.net, std::process::id().into());
-    let session = tap.rejoin(&ticket, args.listen.as_deref(), args.player.apply(skirmish()))?;
+    let session = tap.rejoin(&ticket, args.listen.as_deref(), args.player.apply(skirmish())?)?;
     fly_alone(session, &tap, output, extras)
 }
 
@@ -142,15 +152,23 @@ pub fn rejoin(args: &args::Rejoin, output: Output) -> Result<Report, Refusal> {
 struct Extras<'a> {
     herald: Option<Herald>,
     ticket: Option<&'a Path>,
+    result: Option<&'a Path>,
     files: Option<&'a Files>,
     recording: Option<Recording>,
 }
 
 impl<'a> Extras<'a> {
-    fn open(files: &'a Files, ticket: Option<&'a Path>) -> Result<Self, Refusal> {
+    fn open(
+        player: &'a args::Player,
+        files: &'a Files,
+        ticket: Option<&'a Path>,
+    ) -> Result<Self, Refusal> {
         leave_on_interrupt()?;
-        let recording = files.open(&[("--ticket", ticket)])?;
-        Ok(Self { herald: None, ticket, files: Some(files), recording })
+        let (identity, result) = (player.identity.as_deref(), player.result.as_deref());
+        result.map(result::check).transpose()?;
+        let recording =
+            files.open(&[("--ticket", ticket), ("--identity", identity), ("--result", result)])?;
+        Ok(Self { herald: None, ticket, result, files: Some(files), recording })
     }
 }
 
@@ -174,12 +192,12 @@ fn fly(
     session: Session<Order>,
     tap: &Tap,
     mut view: View,
-    Extras { mut herald, ticket, mut files, recording }: Extras,
+    Extras { mut herald, ticket, result, mut files, recording }: Extras,
     hopeless: impl Fn() -> bool,
 ) -> Result<Log, JoinError> {
     let (mut pilot, opened) =
         (Pilot::new(session, BotMatch::default(), None, tap.meter()), Instant::now());
-    let mut bad_address = None;
+    let (mut bad_address, mut signed) = (None, None);
     recording.into_iter().for_each(|recording| pilot.record(recording));
     while !pilot.is_done() {
         if IS_INTERRUPTED.load(Ordering::Relaxed) {
@@ -204,6 +222,7 @@ fn fly(
             (Event::Ended(SessionError::Join(error @ JoinError::Lookup { .. })), _) => {
                 bad_address = Some(error.clone());
             }
+            (Event::Signed(new), _) => signed = Some(new.clone()),
             _ => view.on_event(event),
         });
         let reason = view
@@ -216,6 +235,7 @@ fn fly(
     }
     files.and_then(|files| files.store(None)).inspect(|line| view.say(line));
     let (session, log) = pilot.into_parts();
+    result.inspect(|path| view.say(&result::store(signed, &session, path)));
     session.close();
     bad_address.map_or(Ok(log), Err)
 }

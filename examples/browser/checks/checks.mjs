@@ -298,6 +298,18 @@ async function firefoxAgainstChromium(stage) {
   return ends.join('; ');
 }
 
+async function otherTransport(stage) {
+  await stage.server();
+  const tab = await stage.tab('Page');
+  await stage.udp('Host', 'host', '--room', 'BYUDP').says(/room BYUDP/);
+  await tab.press('#join', { code: 'BYUDP' });
+  const [refusal] = await tab.says(/Ended: .*played over UDP.*/);
+  await tab.load();
+  await tab.press('#host');
+  await stage.udp('Guest', 'join', await tab.code()).says(/played over WebRTC/);
+  return refusal;
+}
+
 export const CHECKS = {
   'a page against a native peer': pageAgainstNative,
   'a hidden tab against one that freezes, and then stalls': tabAgainstTab,
@@ -305,6 +317,7 @@ export const CHECKS = {
   'nonsense in the room, and broken channels': nonsenseAndBreaks,
   'a channel that fails in one direction': oneWay,
   'a wrong code, no server and no network': errors,
+  'a joiner on WebRTC and a host on UDP, and the other way round': otherTransport,
   'two port-restricted NATs, with STUN': twoNats,
   'two symmetric NATs, with TURN': throughTurn,
   'two symmetric NATs, without TURN': withoutTurn,

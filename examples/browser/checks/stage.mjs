@@ -240,6 +240,11 @@ export class Stage {
     return this.#serve('the server', [`${this.target}/debug/quickmarch`, 'serve', '--listen', `${this.#address}:3536`, '--json']);
   }
 
+  /** The command line's bot, which plays over UDP. */
+  udp(name, ...args) {
+    return this.#add(new Program(name, [`${this.target}/debug/quickmarch`, ...args, '--rooms', `ws://${this.#address}:3536`]));
+  }
+
   bot(name, options = {}, launcher = this.#on('h2')) {
     const flags = Object.entries(this.#options(name, options)).flatMap(([flag, value]) => [`--${flag}`, `${value}`]);
     return this.#add(new Program(name, [...launcher, `${this.target}/debug/bot`, ...flags]));

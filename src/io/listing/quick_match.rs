@@ -7,10 +7,13 @@ use std::time::{Duration, Instant};
 use super::client::BackgroundClient;
 use super::{ListError, Room, check_details, game_and_content};
 use crate::io::listing_wire::{MAX_SKIPPED, Reply, Request, Search};
+use crate::io::plan::Plan;
 use crate::io::resolve::{self, DEFAULT_PORT};
-use crate::io::{OpenError, random};
+use crate::io::{OpenError, random, udp};
 use crate::net::RoomCode;
-use crate::session::{Config, Phase, Session, Settings};
+use crate::session::{Config, Driver, Phase, Session, Settings};
+
+type Wrap = dyn Fn(Box<dyn Driver>) -> Box<dyn Driver> + Send + Sync;
 
 /// Between requests while another searcher's room is opening.
 const WAIT_PAUSE: Duration = Duration::from_millis(150);
@@ -45,8 +48,8 @@ pub struct QuickMatch<C> {
     trying_since: Option<Instant>,
     host_only_until: Instant,
     is_over: bool,
-    #[cfg(feature = "sim")]
-    tap: Option<crate::sim::Tap>,
+    /// Lets the simulator lay its lag over the sockets.
+    pub(crate) wrap: Box<Wrap>,
 }
 
 impl<C> QuickMatch<C> {
@@ -82,15 +85,8 @@ impl<C> QuickMatch<C> {
             trying_since: None,
             host_only_until: Instant::now(),
             is_over: false,
-            #[cfg(feature = "sim")]
-            tap: None,
+            wrap: Box::new(|socket| socket),
         })
-    }
-
-    /// Opens its sessions through `tap`.
-    #[cfg(feature = "sim")]
-    pub fn with_tap(self, tap: crate::sim::Tap) -> Self {
-        Self { tap: Some(tap), ..self }
     }
 
     /// Goes on with the search, and never blocks. Call it once a frame.
@@ -215,12 +211,7 @@ impl<C> QuickMatch<C> {
     }
 
     fn host(&self) -> Result<Session<C>, OpenError> {
-        let (listen, config) = (self.listen.to_string(), self.config.clone());
-        #[cfg(feature = "sim")]
-        if let Some(tap) = &self.tap {
-            return tap.host(&listen, config);
-        }
-        crate::host(&listen, config)
+        udp::open(Plan::host(&self.listen.to_string(), self.config.clone())?, &self.wrap)
     }
 
     fn join(&self, room: &Room) -> Result<Session<C>, OpenError> {
@@ -228,11 +219,7 @@ impl<C> QuickMatch<C> {
         listen.set_port(0);
         let (code, listen) = (room.code.to_string(), listen.to_string());
         let config = room.pin(self.config.clone());
-        #[cfg(feature = "sim")]
-        if let Some(tap) = &self.tap {
-            return tap.join(&code, Some(&listen), config);
-        }
-        crate::join_from(&code, &listen, config)
+        udp::open(Plan::join(&code, Some(&listen), config)?, &self.wrap)
     }
 }
 

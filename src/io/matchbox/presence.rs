@@ -11,7 +11,7 @@ use matchbox_protocol::{PeerEvent, PeerId, PeerRequest};
 use uuid::Uuid;
 
 use super::platform::{RoomSocket, RoomUrl};
-use super::signal::{Envelope, LinkSignal, Signal, Station};
+use super::signal::{Envelope, Incoming, LinkSignal, Signal, Station};
 use crate::limits::MAX_PEERS;
 use crate::net::{RoomInput, RoomPeer};
 use crate::text::Text;
@@ -145,7 +145,7 @@ impl Presence {
         Ok(())
     }
 
-    fn on_event(&mut self, event: PeerEvent<Envelope>) -> Option<()> {
+    fn on_event(&mut self, event: PeerEvent<Incoming>) -> Option<()> {
         let connection = self.connection.as_mut()?;
         let event = match event {
             PeerEvent::IdAssigned(id) => {
@@ -154,7 +154,10 @@ impl Presence {
             }
             PeerEvent::NewPeer(id) => RoomEvent::Engine(RoomInput::Arrived(self.meet(id, None)?)),
             PeerEvent::PeerLeft(id) => return connection.present.remove(&id).map(drop),
-            PeerEvent::Signal { sender, data: Envelope { from, signal } } => {
+            PeerEvent::Signal { data: Incoming::FromUdp(text), .. } => {
+                RoomEvent::Engine(RoomInput::ForeignSignal(text))
+            }
+            PeerEvent::Signal { sender, data: Incoming::FromWebRtc(Envelope { from, signal }) } => {
                 let peer = (from != self.own).then(|| self.meet(sender, Some(from)))??;
                 match signal {
                     Signal::Hello => return None,

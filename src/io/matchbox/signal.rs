@@ -21,11 +21,18 @@ impl From<Station> for u128 {
 }
 
 /// Its JSON is part of the wire protocol, and the engines' own signals in it carry the version.
-/// A peer on UDP takes it for junk, as we do that peer's.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Envelope {
     pub from: Station,
     pub signal: Signal,
+}
+
+/// What may come from the room.
+#[derive(Clone, Deserialize)]
+#[serde(untagged)]
+pub enum Incoming {
+    FromWebRtc(Envelope),
+    FromUdp(String),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

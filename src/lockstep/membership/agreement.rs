@@ -125,9 +125,22 @@ pub(crate) struct Message<T> {
     body: Body<T>,
 }
 
+impl<T> Message<T> {
+    /// If it asks for a promise: those whom its proposer wants dropped.
+    pub fn leaving(&self) -> Option<PeerSet> {
+        if let Body::Prepare(_, _, leaving) = self.body { Some(leaving) } else { None }
+    }
+
+    /// Whether its sender no longer waits for an answer to an earlier `Prepare`.
+    pub fn outdates_prepare(&self) -> bool {
+        matches!(self.body, Body::Prepare(..) | Body::Accept(_) | Body::Resign(..))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Body<T> {
-    Prepare(Ballot, PeerSet),
+    /// Whose streams are to end, and which of those peers are to go.
+    Prepare(Ballot, PeerSet, PeerSet),
     Promise(Ballot, Option<Vote<T>>, Vec<(PeerId, T)>),
     Accept(Vote<T>),
     Accepted(Ballot),
@@ -341,7 +354,7 @@ impl<T: Clone> Agreement<T> {
 
     /// Does nothing if the proposal lacks a quorum and is no fork. It must drop all who have resigned.
     pub fn propose(&mut self, proposal: Proposal, streams: &mut impl Streams<Tail = T>) {
-        let (cut, absent) = (proposal.cut(), proposal.absent());
+        let (cut, leaving, absent) = (proposal.cut(), proposal.leaving(), proposal.absent());
         let can_succeed = matches!(proposal, Proposal::Fork(_)) || self.can_go_on_without(absent);
         if self.has_ended || !can_succeed || !(self.resigned() - absent).is_empty() {
             return;
@@ -359,7 +372,7 @@ impl<T: Clone> Agreement<T> {
             answered: PeerSet::EMPTY,
             stage,
         });
-        self.send(self.view.peers() - absent, Body::Prepare(ballot, cut), streams);
+        self.send(self.view.peers() - absent, Body::Prepare(ballot, cut, leaving), streams);
     }
 
     /// Call once, and nothing after it.
@@ -416,7 +429,7 @@ impl<T: Clone> Agreement<T> {
             ballot.number.saturating_sub(self.highest_number) <= LONGEST_BALLOT_JUMP
         };
         match body {
-            Body::Prepare(ballot, _) | Body::Accept(Vote { ballot, .. }) => {
+            Body::Prepare(ballot, ..) | Body::Accept(Vote { ballot, .. }) => {
                 ballot.proposer == from && is_near(ballot)
             }
             Body::Outbid(ballot) | Body::Resign(Some(ballot), _) => is_near(ballot),
@@ -427,12 +440,12 @@ impl<T: Clone> Agreement<T> {
     fn on_body(&mut self, from: PeerId, body: Body<T>, streams: &mut impl Streams<Tail = T>) {
         let sender = PeerSet::only(from);
         match body {
-            Body::Prepare(ballot, _) | Body::Accept(Vote { ballot, .. })
+            Body::Prepare(ballot, ..) | Body::Accept(Vote { ballot, .. })
                 if Some(ballot) < self.promised =>
             {
                 self.send(sender, Body::Outbid(self.promised.unwrap_or(ballot)), streams);
             }
-            Body::Prepare(ballot, cut) => {
+            Body::Prepare(ballot, cut, _) => {
                 self.promise(ballot);
                 let cut = (cut & self.view.peers()).without(self.own_id);
                 let tails = cut.iter().map(|peer| (peer, streams.freeze(peer))).collect();
@@ -559,6 +572,14 @@ impl<T: Clone> Agreement<T> {
         let (mut dropped, mut stragglers) = (Vec::new(), Stragglers::new());
         for cut in &cuts {
             match cut.ending {
+                // No quorum has found fault with us, so we only take it that the others have gone on.
+                Ending::Dropped(reason)
+                    if cut.peer == self.own_id
+                        && decision.fork().is_some()
+                        && reason != DropReason::Restarted =>
+                {
+                    dropped.push((cut.peer, DropReason::Silent))
+                }
                 Ending::Dropped(reason) => dropped.push((cut.peer, reason)),
                 Ending::Trails(reason) => _ = stragglers.insert(cut.peer, reason),
             }

@@ -2,22 +2,24 @@
 //!
 //! The [`FailureDetector`] suspects, and [`Agreement`] decides. This module stands between them, and
 //! says who proposes when: the **coordinator**, which is the first in line for host that is not a
-//! suspect. Everybody else only tells the coordinator what it may not know. When too few answer for a
-//! quorum, [`Isolation`] says how long to wait before going on without one.
+//! suspect. Everybody tells the others whom it suspects, and [`Charges`] says what to make of that. A
+//! voter gives no promise to drop a peer of whom it knows no ill. When too few answer for a quorum,
+//! [`Isolation`] says how long to wait before going on without one.
 
 mod agreement;
-
+mod charges;
 mod isolation;
 #[cfg(test)]
 mod model;
 mod steps;
 mod view;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use agreement::{Agreement, Ballot, Proposal, StepChanges};
 pub(crate) use agreement::{Cut, End, Ending, Streams, ViewChange};
+use charges::Charges;
 pub(crate) use steps::StepRequest;
 use steps::StepRequests;
 
@@ -27,7 +29,8 @@ pub(crate) use view::{Applicant, Latecomer, Member, Rank, View};
 
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
-use crate::lockstep::FailureDetector;
+use crate::lockstep::detector::Suspects;
+use crate::lockstep::{Awaited, FailureDetector};
 use crate::net::Links;
 use crate::time::{Moment, earliest, millis};
 
@@ -42,8 +45,8 @@ const LONGEST_EXTENSION: Duration = Duration::from_secs(600);
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Message<T> {
     Agreement(agreement::Message<T>),
-    /// To the coordinator: the sender cannot go on with this peer.
-    Accuse(PeerId, DropReason),
+    /// The sender is going, for this reason.
+    Leaves(DropReason),
     /// To the coordinator: the sender has frozen streams in this view, and needs a decision.
     DecisionWanted(u32),
     /// To the coordinator: in this view, the sender wants this peer to trail or to be in step.
@@ -52,6 +55,8 @@ pub(crate) enum Message<T> {
     Extend(Duration),
     /// The sender's game wants to go on without a quorum.
     PlayOn,
+    /// All whom the sender now suspects from its own hearing. It names itself if its game hangs.
+    Charges(Suspects),
 }
 
 /// How long a peer waits before it goes on without others.
@@ -79,7 +84,6 @@ pub(crate) enum Output<T> {
 #[derive(Default, PartialEq, Eq)]
 struct Reported {
     to: Option<(u32, PeerId)>,
-    accused: PeerSet,
     asked_to_decide: Option<Ballot>,
 }
 
@@ -95,6 +99,11 @@ pub(crate) struct Membership<T> {
     asked_to_decide: Option<u32>,
     unsettled: Option<(Ballot, Moment)>,
     reported: Reported,
+    charges: Charges,
+    /// What we have last told the others, unless somebody has come in since.
+    own_charges: Option<Suspects>,
+    /// Requests for a promise to drop somebody of whom we know no ill, by their proposers.
+    doubted: BTreeMap<PeerId, agreement::Message<T>>,
     /// Those who wait to be admitted, in order. Only the host is told of them.
     applicants: Vec<Applicant>,
     steps: StepRequests,
@@ -118,6 +127,9 @@ impl<T: Clone> Membership<T> {
             asked_to_decide: None,
             unsettled: None,
             reported: Reported::default(),
+            charges: Charges::default(),
+            own_charges: Some(Suspects::new()),
+            doubted: BTreeMap::new(),
             applicants: Vec::new(),
             steps: StepRequests::default(),
             end: None,
@@ -210,7 +222,7 @@ impl<T: Clone> Membership<T> {
 
     /// Call once, and then only drain the output.
     pub fn resign(&mut self, reason: DropReason) {
-        self.output.push_back(Output::Send(self.others(), Message::Accuse(self.own_id, reason)));
+        self.output.push_back(Output::Send(self.others(), Message::Leaves(reason)));
         self.agreement.resign();
     }
 
@@ -226,16 +238,22 @@ impl<T: Clone> Membership<T> {
         streams: &mut impl Streams<Tail = T>,
     ) {
         match message {
-            Message::Agreement(message) => self.agreement.on_message(from, message, streams),
-            _ if !self.others().contains(from) || self.detector.is_accused(from) => {}
+            Message::Agreement(message) => {
+                if message.outdates_prepare() {
+                    self.doubted.remove(&from);
+                }
+                if self.would_answer(now, from, &message) {
+                    self.agreement.on_message(from, message, streams);
+                } else {
+                    self.doubted.insert(from, message);
+                }
+            }
+            _ if !self.others().contains(from) => {}
+            Message::Charges(charges) => self.charges.set(from, charges, self.agreement.view()),
+            _ if self.detector.is_accused(from) => {}
             // The players of a star know nothing of each other that the referee does not.
-            Message::Accuse(peer, _) if from != peer && self.view().hub().is_some() => {}
             Message::Step(..) | Message::DecisionWanted(_) if self.view().hub().is_some() => {}
-            // Each peer sees an ejection for itself, when it has run that tick.
-            Message::Accuse(peer, DropReason::Ejected) if from != peer => {}
-            Message::Accuse(peer, DropReason::Kicked)
-                if from != self.view().host() && from != peer => {}
-            Message::Accuse(peer, reason) => self.accuse(now, peer, reason),
+            Message::Leaves(reason) => self.accuse(now, from, reason),
             Message::Step(view, peer, request) => {
                 if view == self.view().number() && (request != StepRequest::Return || from == peer)
                 {
@@ -247,6 +265,39 @@ impl<T: Clone> Membership<T> {
             Message::DecisionWanted(view) => self.asked_to_decide = Some(view),
             Message::Extend(by) => self.on_extension(now, by),
         }
+    }
+
+    /// Whether we know ill of all whom the message would drop. A late answer is always safe.
+    fn would_answer(&self, now: Moment, from: PeerId, message: &agreement::Message<T>) -> bool {
+        let view = self.view();
+        message
+            .leaving()
+            .filter(|_| from != view.host() && Some(from) != view.referee())
+            .is_none_or(|leaving| {
+                let suspected: PeerSet =
+                    self.detector.suspects(now, Duration::ZERO).into_keys().collect();
+                let unfounded = (leaving & view.peers()) - suspected - self.detector.fading(now);
+                unfounded
+                    .iter()
+                    .all(|peer| peer == self.own_id && self.detector.has_own_game_hung(now))
+            })
+    }
+
+    /// Weighs the charges that stand, and answers the proposers whose own have come to be borne out.
+    fn weigh_charges(&mut self, now: Moment, streams: &mut impl Streams<Tail = T>) {
+        let suspected: PeerSet =
+            self.detector.own_suspects(now, Duration::ZERO).into_keys().collect();
+        let mut upheld = self.charges.upheld(self.view(), self.view().peers() - suspected);
+        upheld.remove(&self.own_id);
+        self.detector.set_upheld(now, upheld);
+        for (from, message) in std::mem::take(&mut self.doubted) {
+            self.on_message(now, from, Message::Agreement(message), streams);
+        }
+    }
+
+    /// Notes whom a halted match is waiting for.
+    pub fn observe_wait(&mut self, awaited: &[Awaited], timeout: Duration, net: &impl Links) {
+        self.detector.observe_wait(awaited, self.charges.accusers(), timeout, net);
     }
 
     /// `server_heard_at` is when a room, STUN or TURN server last answered, if one ever has.
@@ -266,6 +317,7 @@ impl<T: Clone> Membership<T> {
             self.detector.accuse(now, peer, DropReason::Left);
         }
         self.detector.observe(self.others(), net);
+        self.weigh_charges(now, streams);
         self.applicants.retain(|applicant| linked.contains(applicant.member.peer));
         self.unsettled = self.agreement.unsettled().map(|ballot| {
             self.unsettled.filter(|&(known, _)| known == ballot).unwrap_or((ballot, now))
@@ -296,6 +348,7 @@ impl<T: Clone> Membership<T> {
         if std::mem::replace(&mut self.is_isolated, is_isolated) != is_isolated {
             self.output.push_back(if is_isolated { Output::Isolated } else { Output::Reunited });
         }
+        self.tell_charges(now, proposal.is_some());
         match (self.view().first_of(self.view().peers() - suspected - stragglers), proposal) {
             _ if !is_heard => {}
             (Some(coordinator), proposal) if coordinator != self.own_id => {
@@ -386,19 +439,23 @@ impl<T: Clone> Membership<T> {
         self.detector.timeout / 2
     }
 
-    /// Unless we `can_go_on`, the silent may all come back, and an accusation could not be withdrawn.
+    /// Unless we `can_go_on`, the fault is likely to be in our own line.
+    fn tell_charges(&mut self, now: Moment, can_go_on: bool) {
+        let mut charges = self.detector.own_suspects(now, self.accusation_delay());
+        charges.retain(|_, reason| can_go_on || *reason == DropReason::Restarted);
+        if self.detector.has_own_game_hung(now) && self.charges.is_hanging_charged(self.own_id) {
+            charges.insert(self.own_id, DropReason::Unresponsive);
+        }
+        if self.own_charges.as_ref() != Some(&charges) {
+            self.own_charges = Some(charges.clone());
+            self.output.push_back(Output::Send(self.others(), Message::Charges(charges)));
+        }
+    }
+
     fn report_to(&mut self, coordinator: PeerId, can_go_on: bool, now: Moment) {
         let (view, to) = (self.view().number(), PeerSet::only(coordinator));
         if self.reported.to != Some((view, coordinator)) {
             self.reported = Reported { to: Some((view, coordinator)), ..Reported::default() };
-        }
-        for (peer, reason) in self.detector.suspects(now, self.accusation_delay()) {
-            if (can_go_on || reason == DropReason::Restarted)
-                && !self.reported.accused.contains(peer)
-            {
-                self.reported.accused.insert(peer);
-                self.output.push_back(Output::Send(to, Message::Accuse(peer, reason)));
-            }
         }
         for (peer, request) in self.steps.take_unreported(now, coordinator).filter(|_| can_go_on) {
             self.output.push_back(Output::Send(to, Message::Step(view, peer, request)));
@@ -422,6 +479,9 @@ impl<T: Clone> Membership<T> {
                 agreement::Output::Installed(change) => {
                     change.dropped.iter().for_each(|&(peer, _)| self.detector.forget(peer));
                     self.applicants.retain(|new| change.view.can_admit(new));
+                    self.charges.retain(change.view.peers());
+                    self.own_charges.take_if(|told| change.admitted.is_some() && !told.is_empty());
+                    self.doubted.clear();
                     self.isolation.end();
                     (self.end, self.steps, self.times_outbid) = Default::default();
                     self.output.push_back(Output::Installed(change));

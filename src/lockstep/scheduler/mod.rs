@@ -369,6 +369,15 @@ impl Scheduler {
         self.stage == Stage::Ready && self.void_after.is_none()
     }
 
+    /// The tick that waits for nothing but the game.
+    pub fn runnable(&self) -> Option<ClockTick> {
+        (self.has_tick() || self.is_running_tick()).then(|| self.schedule.tick())
+    }
+
+    pub fn hang_timeout(&self) -> Duration {
+        self.config.hang_timeout
+    }
+
     /// Begins the due tick, if it can run. `requests` gets those that the game is to judge.
     pub fn begin_tick(
         &mut self,
@@ -382,6 +391,8 @@ impl Scheduler {
             if forwarded.owner == self.config.own_id
                 && !self.journal.has(forwarded.number, &forwarded.action)
             {
+                // The others cannot see it, so the proxy may well stay in the match.
+                self.trail.forwarder.shun(proxy);
                 self.troubles.push_back(Trouble::FalseProxy(proxy));
             }
         });

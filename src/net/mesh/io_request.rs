@@ -31,6 +31,7 @@ pub(crate) enum IoReply {
     Connected(Address),
     Disconnected(Address, String),
     /// Comes again whenever the mapping is renewed or lost.
+    #[cfg_attr(not(feature = "port-mapping"), allow(dead_code))]
     Mapped(Result<SocketAddr, String>),
     Unmapped,
 }

@@ -124,7 +124,7 @@ impl Match {
         if let Some(player) = self.playing_mut() {
             // After the last tick a repair is all that the match waits for, and it has a deadline of its own.
             let is_repairing = player.result.has_stopped() && player.monitor.has_open_desync();
-            player.membership.detector.observe_wait(
+            player.membership.observe_wait(
                 if is_repairing { &[] } else { &awaited },
                 hang_timeout,
                 net,

@@ -281,10 +281,7 @@ impl Engine {
         self.read_outputs(now);
         self.mesh.on_timeout(now);
         self.read_mesh(now);
-        if self.signatures.as_ref().is_some_and(|it| it.is_done(&Net { now, mesh: &mut self.mesh }))
-        {
-            self.hand_over_signatures();
-        }
+        self.hand_over_signatures_if_done(now);
     }
 
     /// Only a player of a match that has yet to start needs the save. Anybody else gets a snapshot.

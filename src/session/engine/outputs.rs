@@ -262,6 +262,14 @@ impl Engine {
                 self.close_match(now, result, false, elsewhere.into_iter().chain([Event::Missed]))
             }
         }
+        self.hand_over_signatures_if_done(now);
+    }
+
+    pub(super) fn hand_over_signatures_if_done(&mut self, now: Moment) {
+        if self.signatures.as_ref().is_some_and(|it| it.is_done(&Net { now, mesh: &mut self.mesh }))
+        {
+            self.hand_over_signatures();
+        }
     }
 
     /// We were looking for the others, and have been told that they have ended the match without us.

@@ -433,6 +433,11 @@ impl PlayerMatch {
             let view = self.view().number();
             self.excuse_trailing(net.now);
             self.membership.set_end(self.result.proposal(&self.monitor));
+            self.membership.detector.observe_own_game(
+                net.now,
+                self.scheduler.runnable(),
+                self.scheduler.hang_timeout(),
+            );
             self.membership.poll(net, net.mesh.server_heard_at(), &mut self.scheduler);
             self.read_membership(net);
             if self.view().number() == view {

@@ -18,11 +18,10 @@ use crate::codec::FileError;
 use crate::codec::frames::{self, Format};
 use crate::identity::{IdentityKey, Signature};
 use crate::ids::PeerId;
+use crate::limits::MAX_RESULT_BYTES;
 
 const FORMAT: Format = Format { magic: *b"QMRS", version: 1, name: "signed result" };
 const CONTENT: u8 = 1;
-/// Room for the largest match, with the largest settings on every seat.
-const MAX_BYTES: usize = 1024 * 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Content {
@@ -73,8 +72,8 @@ impl SignedResult {
     /// anybody can run one.
     pub fn verify(bytes: &[u8], referees: &[IdentityKey]) -> Result<ProvenResult, ResultError> {
         let mut frames = FORMAT.open(bytes)?;
-        if bytes.len() > MAX_BYTES {
-            return Err(FileError::TooLarge { size: bytes.len(), limit: MAX_BYTES }.into());
+        if bytes.len() > MAX_RESULT_BYTES {
+            return Err(FileError::TooLarge { size: bytes.len(), limit: MAX_RESULT_BYTES }.into());
         }
         let content = frames.expect(CONTENT)?.value()?;
         frames.expect_end()?;

@@ -195,6 +195,56 @@ fn a_killed_player_restarts_from_its_ticket_and_a_late_spectator_finishes_with_t
 }
 
 #[test]
+fn four_who_are_killed_at_once_go_on_from_one_replay_in_their_seats_and_all_sign_the_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str| folder.path().join(name).display().to_string();
+    let gather = |flags: &str, order: [u8; 4], round: u8| {
+        let own = |player| {
+            let [key, replay, result] = [".key", &format!(".replay{round}"), ".result"]
+                .map(|kind| file(&format!("{player}{kind}")));
+            format!("--identity {key} --record {replay} --result {result}")
+        };
+        let (host, address) = host(&format!("{flags} {}", own(order[0])));
+        let guests = order[1..]
+            .iter()
+            .map(|&player| Process::start(&format!("join {address} --json {}", own(player))));
+        [host].into_iter().chain(guests).collect::<Vec<_>>()
+    };
+    let first = gather("--players 4", [0, 1, 2, 3], 1);
+    let recorded = || run(&format!("replay info --json {}", file("2.replay1"))).json();
+    while recorded()["tick"].as_u64() < Some(60) {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    }
+    drop(first);
+    let cut = recorded();
+    assert_eq!(cut["complete"], false);
+
+    let second = gather(&format!("--seconds 2 --resume {}", file("2.replay1")), [2, 3, 1, 0], 2);
+    let peers = finish_alike(second, cut["tick"].as_u64().unwrap() as u32 + 120);
+    assert!(
+        peers.iter().all(|peer| peer["result"] == "agreed") && peers[3]["slot"] == 0,
+        "{peers:?}"
+    );
+    let verify = |replay| {
+        run(&format!("result verify --json {} --replay {}", file("1.result"), file(replay)))
+    };
+    let (outcome, proven) = (verify("3.replay2"), verify("3.replay2").json());
+    assert_eq!(
+        (
+            outcome.status,
+            &proven["result"],
+            &proven["checksum"],
+            proven["signers"].as_array().unwrap().len()
+        ),
+        (0, &"agreed".into(), &peers[0]["checksum"], 4)
+    );
+    assert_eq!(
+        (verify("2.replay1").status, run(&format!("result verify {}", file("1.key"))).status),
+        (1, 2)
+    );
+}
+
+#[test]
 fn a_dedicated_host_plays_no_slot() {
     let (host, address) = host("--dedicated --players 2 --seconds 1");
     let guests = [(); 2].map(|()| Process::start(&format!("join {address} --json")));
