@@ -31,7 +31,7 @@ pub struct Lobby {
     departed: Vec<(PublicKey, DropReason)>,
     /// Oldest first. A next host has to know them too.
     banned: Vec<IdentityKey>,
-    pub(super) is_star: bool,
+    pub(crate) is_star: bool,
 }
 
 /// Counts changes of what a player agrees to by being ready.
@@ -576,7 +576,9 @@ impl Lobby {
     fn claim_of_occupant(&self, seat: SeatId) -> Option<Claim> {
         let Occupant::Player(peer) = self.seats.get(seat.index())?.occupant else { return None };
         let member = self.member(peer)?;
-        let (own, claim) = self.saved.as_ref()?.seat_of(member.name(), member.identity())?;
+        // The lobby may have added the number, by the order of joining.
+        let (own, claim) =
+            self.saved.as_ref()?.seat_of(names::stem(member.name()), member.identity())?;
         (own == seat).then_some(claim)
     }
 

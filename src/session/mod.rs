@@ -542,10 +542,12 @@ impl<C> Session<C> {
         self.endpoint().with(|engine, now| engine.stats(now))
     }
 
-    /// Ends the session. The others are told in the background. A player who leaves a running match
-    /// signs a [concession](crate::Participant::conceded_on).
+    /// Ends the session. The others are told in the background.
+    ///
+    /// A player who leaves a running match signs a [concession](crate::Participant::conceded_on), and
+    /// if it has an identity, cannot come back. Dropping the session leaves too, and concedes nothing.
     pub fn leave(&self) {
-        self.endpoint().act(|engine, now| engine.abandon(now, SessionError::Left));
+        self.endpoint().act(|engine, now| engine.leave(now));
     }
 
     /// Leaves, and blocks until the others have been told: for a round trip, or three seconds at
@@ -561,6 +563,7 @@ impl<C> Session<C> {
     /// Over WebRTC the last datagrams may take another 200 ms to leave the process.
     pub fn closed(mut self) -> impl Future<Output = ()> + Send + use<C> {
         let endpoint = Arc::clone(&self.submitter.endpoint);
+        self.leave();
         self.blocks = false;
         drop(self);
         let is_over = |engine: &Engine| engine.is_drained() && engine.recordings == 0;
@@ -574,12 +577,7 @@ fn exclusive<T>(lock: &mut Mutex<T>) -> &mut T {
 
 impl<C> Drop for Session<C> {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            // A crash concedes nothing.
-            let why = SessionError::game("it panicked".into());
-            self.endpoint().act(|engine, now| engine.abandon(now, why));
-        }
-        self.leave();
+        self.endpoint().act(|engine, now| engine.abandon(now, SessionError::Left));
         if self.blocks && !cfg!(target_family = "wasm") {
             self.endpoint().wait(LONGEST_WRITE, |engine| engine.recordings == 0);
         }

@@ -97,7 +97,8 @@ fn saved_seats_are_kept_for_their_owners_and_a_substitute_gets_the_one_that_is_l
 #[test]
 fn no_saved_seat_is_given_by_a_guess_or_to_a_namesake_of_an_identity() {
     let save = save_of(&[("Ann", None), ("Bot", None), ("Bot", None), ("Cat", Some(3))]);
-    let table = gather(player("Ann", None).resume(save), &[("Bot", None), ("Cat", Some(4))]);
+    let table =
+        gather(player("Ann", None).resume(save), &[("Bot", None), ("Bot", None), ("Cat", Some(4))]);
     let lobby = table[0].lobby().unwrap();
-    assert!(lobby.is_substitute(PeerId(1)) && lobby.is_substitute(PeerId(2)));
+    assert!((1..4).all(|peer| lobby.is_substitute(PeerId(peer))));
 }

@@ -423,12 +423,14 @@ fn nonsense_to_one_guest_drops_neither_of_the_two() {
 }
 
 #[test]
-fn the_next_in_line_gets_no_votes_for_dropping_a_host_that_the_others_hear() {
-    let mut table = Table::playing("broadband", 1, 4, config());
-    table.network.forge(table.players[0].machine, PeerId(1), Forgery::Message, &[15]);
-    table.chatter(4, 80);
-    let drops = table.agreed_drops();
-    assert!(drops.iter().all(|&(seat, _)| seat == 1), "{drops:?}");
+fn a_charge_that_only_the_next_in_line_has_does_not_keep_a_dead_host_in() {
+    let mut table = Table::playing("broadband", 1, 4, endless_patience());
+    table.network.forge(table.players[2].machine, PeerId(1), Forgery::Message, &[15]);
+    table.run(1.0);
+    table.crash(0);
+    table.run(12.0);
+    assert_eq!(table[3].lobby().unwrap().member(PeerId(0)), None);
+    assert_eq!(table.agreed_drops()[0], (0, DropReason::Silent));
 }
 
 #[test]

@@ -159,11 +159,55 @@ fn a_host_does_not_vote_for_its_own_drop_on_a_false_charge() {
     table.network.forge(table.players[0].machine, PeerId(1), Forgery::Message, &[15]);
     table.run(5.0);
     assert!(table[0].phase() == Phase::Playing && table.players[1].game.changes.is_empty());
+    table.run_until(|table| !table.players[1].game.changes.is_empty());
+    assert!(table.players[1].has(|event| matches!(event, Event::PlayingOn)));
     table.run(30.0);
-    win(&mut table, 1, 1);
-    assert_eq!(table.players[1].results(), [MatchResult::Unconfirmed]);
-    assert!(!matches!(table.players[0].ending(), Some(quickmarch::SessionError::Removed(_))));
-    assert!(matches!(ladder.hand_in(&file_of(&table.players[1])), Err(Refusal::NotAgreed(_))));
+    assert_eq!(table[0].phase(), Phase::Playing);
+    win(&mut table, 0, 0);
+    ladder.hand_in(&file_of(&table.players[0])).unwrap();
+}
+
+#[test]
+fn a_referee_takes_no_forged_decision_to_void_the_match() {
+    // A commit in the first view, of a void end.
+    let forged = [19, 0, 0, 5, 2, 0, 0, 1, 0, 0, 0];
+    for (has_referee, is_taken) in [(false, true), (true, false)] {
+        let (_, mut table) = paired(has_referee, 1);
+        let machine = table.players.last().unwrap().machine;
+        table.network.forge(machine, PeerId(0), Forgery::Message, &forged);
+        table.run(2.0);
+        assert_eq!(table[0].phase() != Phase::Playing, is_taken);
+    }
+}
+
+#[test]
+fn a_concession_is_final_and_a_session_that_is_only_dropped_makes_none() {
+    for is_conceded in [true, false] {
+        let (_, mut table) = paired(false, 1);
+        let bob = table.players.pop().unwrap();
+        let ticket = bob.ticket();
+        if is_conceded {
+            bob.session.leave();
+        }
+        drop(bob);
+        table.run(2.0);
+        let back = table.rejoin(&ticket, config().identity(identity(2)));
+        table.run(10.0);
+        assert_eq!(table[back].phase(), if is_conceded { Phase::Ended } else { Phase::Playing });
+    }
+}
+
+#[test]
+fn a_loser_who_leaves_right_after_its_last_tick_has_signed() {
+    let (mut ladder, mut table) = paired(false, 1);
+    table[0].submit(Order::Win(SeatId(0))).unwrap();
+    table.run_until(|table| !table.players[1].game.commands.is_empty());
+    assert!(table.players[1].finishes().is_empty());
+    table[1].leave();
+    table.run(10.0);
+    table.run(0.0);
+    ladder.hand_in(&file_of(&table.players[0])).unwrap();
+    assert_eq!(wins(&ladder), [1, 0]);
 }
 
 #[test]

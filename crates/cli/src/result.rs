@@ -162,7 +162,7 @@ fn prove(
 impl Summary {
     fn describe(&self) -> Vec<String> {
         let line = |label: &str, Peer { slot, name, key, has_identity }: &Peer| {
-            let role = slot.map_or("the referee".into(), |slot| format!("slot {slot}"));
+            let role = slot.map_or("no slot".into(), |slot| format!("slot {slot}"));
             let key = if *has_identity { key.to_string() } else { "with no identity".into() };
             format!("{label:10}{name}, {role}, {key}")
         };

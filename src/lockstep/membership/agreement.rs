@@ -131,6 +131,20 @@ impl<T> Message<T> {
         if let Body::Prepare(_, _, leaving) = self.body { Some(leaving) } else { None }
     }
 
+    /// If it has a decision for this view: those whom that drops, and whether it voids the match.
+    pub fn verdict(&self, view: &View) -> Option<(PeerSet, bool)> {
+        let (Body::Accept(Vote { decision, .. }) | Body::Commit(decision)) = &self.body else {
+            return None;
+        };
+        (self.view == view.number()).then(|| match decision {
+            Decision::View { cuts, .. } | Decision::Fork { cuts, .. } => {
+                let dropped = cuts.iter().filter(|cut| matches!(cut.ending, Ending::Dropped(_)));
+                (dropped.map(|cut| cut.peer).collect(), false)
+            }
+            Decision::End(end) => (PeerSet::EMPTY, end.is_void),
+        })
+    }
+
     /// Whether its sender no longer waits for an answer to an earlier `Prepare`.
     pub fn outdates_prepare(&self) -> bool {
         matches!(self.body, Body::Prepare(..) | Body::Accept(_) | Body::Resign(..))

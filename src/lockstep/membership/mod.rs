@@ -102,8 +102,12 @@ pub(crate) struct Membership<T> {
     charges: Charges,
     /// What we have last told the others, unless somebody has come in since.
     own_charges: Option<Suspects>,
-    /// Requests for a promise to drop somebody of whom we know no ill, by their proposers.
-    doubted: BTreeMap<PeerId, agreement::Message<T>>,
+    /// Those who have broken the protocol toward us, which nobody else may have seen.
+    offenders: PeerSet,
+    /// All of whom we have known ill at some time in this view.
+    ever_suspected: PeerSet,
+    /// Each member's last message that would drop somebody else than those, and since when it has had one.
+    doubted: BTreeMap<PeerId, (agreement::Message<T>, Moment)>,
     /// Those who wait to be admitted, in order. Only the host is told of them.
     applicants: Vec<Applicant>,
     steps: StepRequests,
@@ -129,6 +133,8 @@ impl<T: Clone> Membership<T> {
             reported: Reported::default(),
             charges: Charges::default(),
             own_charges: Some(Suspects::new()),
+            offenders: PeerSet::EMPTY,
+            ever_suspected: PeerSet::EMPTY,
             doubted: BTreeMap::new(),
             applicants: Vec::new(),
             steps: StepRequests::default(),
@@ -185,7 +191,10 @@ impl<T: Clone> Membership<T> {
 
     /// Asks for `peer` to be dropped, whatever it does from now on.
     pub fn accuse(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
-        if peer != self.own_id {
+        if reason == DropReason::ProtocolViolation && self.others().len() > 1 {
+            // A proposal that rested on this alone would get no votes, and hold up all else in it.
+            self.offenders.insert(peer);
+        } else if peer != self.own_id {
             self.detector.accuse(now, peer, reason);
         }
     }
@@ -239,13 +248,14 @@ impl<T: Clone> Membership<T> {
     ) {
         match message {
             Message::Agreement(message) => {
+                let since = self.doubted.get(&from).map_or(now, |&(_, since)| since);
                 if message.outdates_prepare() {
                     self.doubted.remove(&from);
                 }
-                if self.would_answer(now, from, &message) {
+                if self.is_founded(now, from, &message) {
                     self.agreement.on_message(from, message, streams);
                 } else {
-                    self.doubted.insert(from, message);
+                    self.doubted.insert(from, (message, since));
                 }
             }
             _ if !self.others().contains(from) => {}
@@ -253,7 +263,7 @@ impl<T: Clone> Membership<T> {
             _ if self.detector.is_accused(from) => {}
             // The players of a star know nothing of each other that the referee does not.
             Message::Step(..) | Message::DecisionWanted(_) if self.view().hub().is_some() => {}
-            Message::Leaves(reason) => self.accuse(now, from, reason),
+            Message::Leaves(reason) => self.detector.accuse(now, from, reason),
             Message::Step(view, peer, request) => {
                 if view == self.view().number() && (request != StepRequest::Return || from == peer)
                 {
@@ -267,31 +277,57 @@ impl<T: Clone> Membership<T> {
         }
     }
 
-    /// Whether we know ill of all whom the message would drop. A late answer is always safe.
-    fn would_answer(&self, now: Moment, from: PeerId, message: &agreement::Message<T>) -> bool {
+    /// Whether we know ill of all whom the message would drop. To answer late is always safe.
+    fn is_founded(&self, now: Moment, from: PeerId, message: &agreement::Message<T>) -> bool {
         let view = self.view();
-        message
-            .leaving()
-            .filter(|_| from != view.host() && Some(from) != view.referee())
-            .is_none_or(|leaving| {
-                let suspected: PeerSet =
-                    self.detector.suspects(now, Duration::ZERO).into_keys().collect();
-                let unfounded = (leaving & view.peers()) - suspected - self.detector.fading(now);
-                unfounded
-                    .iter()
-                    .all(|peer| peer == self.own_id && self.detector.has_own_game_hung(now))
-            })
+        let unfounded =
+            |leaving: PeerSet| (leaving & view.peers()) - self.ever_suspected - self.ill_known(now);
+        match (message.leaving(), message.verdict(view)) {
+            _ if from == view.host() && view.referee() != Some(self.own_id)
+                || Some(from) == view.referee() =>
+            {
+                true
+            }
+            (Some(leaving), _) => unfounded(leaving)
+                .iter()
+                .all(|peer| peer == self.own_id && self.detector.has_own_game_hung(now)),
+            // The referee signs what it installs. A true decision has had its promise, or does without it.
+            (_, Some((dropped, is_void))) if view.referee() == Some(self.own_id) => {
+                let has_own_void = self.end.is_some_and(|end| end.is_void);
+                dropped.contains(self.own_id)
+                    || unfounded(dropped).is_empty() && (!is_void || has_own_void)
+            }
+            _ => true,
+        }
+    }
+
+    fn ill_known(&self, now: Moment) -> PeerSet {
+        let suspected: PeerSet = self.detector.suspects(now, Duration::ZERO).into_keys().collect();
+        suspected | self.detector.fading(now) | self.offenders
+    }
+
+    fn charges_of_offenders(&self) -> Suspects {
+        self.offenders.iter().map(|peer| (peer, DropReason::ProtocolViolation)).collect()
     }
 
     /// Weighs the charges that stand, and answers the proposers whose own have come to be borne out.
     fn weigh_charges(&mut self, now: Moment, streams: &mut impl Streams<Tail = T>) {
+        self.charges.set(self.own_id, self.charges_of_offenders(), self.agreement.view());
         let suspected: PeerSet =
             self.detector.own_suspects(now, Duration::ZERO).into_keys().collect();
         let mut upheld = self.charges.upheld(self.view(), self.view().peers() - suspected);
         upheld.remove(&self.own_id);
         self.detector.set_upheld(now, upheld);
-        for (from, message) in std::mem::take(&mut self.doubted) {
-            self.on_message(now, from, Message::Agreement(message), streams);
+        self.ever_suspected = self.ever_suspected | self.ill_known(now);
+        for (from, (message, since)) in std::mem::take(&mut self.doubted) {
+            if self.is_founded(now, from, &message) {
+                self.agreement.on_message(from, message, streams);
+                continue;
+            } else if now - since >= self.detector.timeout * 2 {
+                // It may be the coordinator, and then nothing is decided until it is gone.
+                self.detector.accuse(now, from, DropReason::Unresponsive);
+            }
+            self.doubted.insert(from, (message, since));
         }
     }
 
@@ -318,6 +354,7 @@ impl<T: Clone> Membership<T> {
         }
         self.detector.observe(self.others(), net);
         self.weigh_charges(now, streams);
+        self.read_agreement();
         self.applicants.retain(|applicant| linked.contains(applicant.member.peer));
         self.unsettled = self.agreement.unsettled().map(|ballot| {
             self.unsettled.filter(|&(known, _)| known == ballot).unwrap_or((ballot, now))
@@ -441,7 +478,8 @@ impl<T: Clone> Membership<T> {
 
     /// Unless we `can_go_on`, the fault is likely to be in our own line.
     fn tell_charges(&mut self, now: Moment, can_go_on: bool) {
-        let mut charges = self.detector.own_suspects(now, self.accusation_delay());
+        let mut charges = self.charges_of_offenders();
+        charges.extend(self.detector.own_suspects(now, self.accusation_delay()));
         charges.retain(|_, reason| can_go_on || *reason == DropReason::Restarted);
         if self.detector.has_own_game_hung(now) && self.charges.is_hanging_charged(self.own_id) {
             charges.insert(self.own_id, DropReason::Unresponsive);
@@ -481,7 +519,8 @@ impl<T: Clone> Membership<T> {
                     self.applicants.retain(|new| change.view.can_admit(new));
                     self.charges.retain(change.view.peers());
                     self.own_charges.take_if(|told| change.admitted.is_some() && !told.is_empty());
-                    self.doubted.clear();
+                    self.offenders = self.offenders & change.view.peers();
+                    (self.doubted, self.ever_suspected) = Default::default();
                     self.isolation.end();
                     (self.end, self.steps, self.times_outbid) = Default::default();
                     self.output.push_back(Output::Installed(change));

@@ -19,11 +19,26 @@ impl Match {
         own.into_iter().for_each(|own| collector.sign(decided, own, player.view(), net));
     }
 
-    /// The player is leaving on purpose. That concedes nothing once its game has finished.
-    pub fn concede(&self, collector: &SignatureCollector, net: &mut Net) {
-        let is_over = self.playing().is_some_and(|player| player.result.has_stopped());
-        if self.has_started && self.is_player() && !is_over {
-            collector.concede(self.game_tick().unwrap_or_default(), net);
+    /// The player is leaving on purpose. It concedes, or if its game has finished, signs that end.
+    pub fn sign_on_leaving(&self, collector: &mut SignatureCollector, net: &mut Net) {
+        let stopped = self.playing().filter(|player| player.result.has_stopped());
+        match (stopped, &self.outcome) {
+            (Some(player), &Some((tick, checksum, _))) => {
+                let result = if player.view().has_quorum() {
+                    MatchResult::Agreed
+                } else {
+                    MatchResult::Unconfirmed
+                };
+                self.sign(
+                    &MatchEnd { result, tick, checksum, confirmed_by: Vec::new() },
+                    collector,
+                    net,
+                );
+            }
+            (None, _) if self.has_started && self.is_player() => {
+                collector.concede(self.game_tick().unwrap_or_default(), net)
+            }
+            _ => {}
         }
     }
 }

@@ -201,8 +201,12 @@ impl Engine {
             (_, Remote::Stranger(_)) => return Err(Malformed),
         };
         if let Topic::Signatures(number) = topic {
-            let collector = self.signatures.as_mut().filter(|it| it.match_number == number);
-            return collector.map_or(Ok(()), |collector| collector.on_message(peer, body));
+            if let Some(collector) = self.signatures.as_mut().filter(|it| it.match_number == number)
+            {
+                collector.on_message(peer, body)?;
+                self.rejoin.forfeited = collector.forfeited();
+            }
+            return Ok(());
         }
         let current = self
             .current

@@ -314,15 +314,20 @@ impl Engine {
         }
     }
 
+    /// Ends the session at the player's wish.
+    pub fn leave(&mut self, now: Moment) {
+        if let (Some(current), Some(collector)) = (&self.current, &mut self.signatures) {
+            current.sign_on_leaving(collector, &mut Net { now, mesh: &mut self.mesh });
+        }
+        self.abandon(now, SessionError::Left);
+    }
+
     /// Ends the session at once.
     pub fn abandon(&mut self, now: Moment, why: SessionError) {
         if self.check_alive().is_err() {
             return;
         }
         if let Some(current) = self.take_match(now, false) {
-            if let (SessionError::Left, Some(collector)) = (&why, &self.signatures) {
-                current.concede(collector, &mut Net { now, mesh: &mut self.mesh });
-            }
             let reason =
                 if let SessionError::Removed(reason) = why { reason } else { DropReason::Left };
             current.leave(reason, &mut Net { now, mesh: &mut self.mesh });

@@ -62,6 +62,9 @@ impl Rejoin {
             return Err(Redirect::Elsewhere(None));
         }
         let player = underway.roster().player_with(key).map(Member::id);
+        if player.is_some_and(|peer| self.forfeited.contains(peer)) {
+            return Err(Redirect::Barred(DropReason::Left));
+        }
         let voter = player.filter(|&peer| underway.voters.contains(peer));
         // Only the old process had this key. Any member may be the only one left to act on that.
         self.output.extend(voter.filter(|_| claim.rank.is_none()).map(Output::Restarted));

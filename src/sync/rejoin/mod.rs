@@ -142,6 +142,8 @@ pub(crate) struct Rejoin {
     is_isolated: bool,
     /// The number of the last view of this match that had a quorum and us in it.
     last_quorum: u32,
+    /// The players who have conceded for good.
+    pub forfeited: PeerSet,
     /// For players who come looking when it is over.
     last_match: Option<(MatchId, FinalResult)>,
     output: VecDeque<Output>,
@@ -177,7 +179,7 @@ impl Rejoin {
 
     pub fn on_new_match(&mut self) {
         (self.contacts, self.rank, self.is_isolated, self.last_quorum) = Default::default();
-        self.catch_up = None;
+        (self.catch_up, self.forfeited) = Default::default();
     }
 
     /// The match has begun here. This is its view, if we are in that.

@@ -1,6 +1,6 @@
 //! Signs for one player, and gathers the others' signatures.
 //!
-//! A player signs only once the view has decided on the end, and so never two ends. It takes the
+//! A player signs once the view has decided on the end, or as it leaves, and so never two ends. It takes the
 //! statement from what it has seen itself, and keeps only the signatures of that very statement.
 
 use std::collections::BTreeMap;
@@ -97,6 +97,12 @@ impl SignatureCollector {
             }
         }
         Ok(())
+    }
+
+    /// Those with an identity who have conceded. A ladder may count that, so they must not play on.
+    pub fn forfeited(&self) -> PeerSet {
+        let known = self.start.voters.iter().filter(|voter| voter.signer.identity().is_some());
+        known.map(|voter| voter.peer).filter(|peer| self.concessions.contains_key(peer)).collect()
     }
 
     /// This player is leaving on purpose, after `tick`.

@@ -71,7 +71,7 @@ pub struct Participant {
     pub key: IdentityKey,
     /// The seat that it began in. The referee has none.
     pub seat: Option<SeatId>,
-    /// Whether it dropped in after the start. If so, it has no vote here.
+    /// Whether it dropped in after the start.
     pub is_latecomer: bool,
     /// Whether it has signed this end.
     pub has_signed: bool,
@@ -85,9 +85,9 @@ pub struct Participant {
 pub struct ProvenResult {
     /// It is the same in every player's file. Count each match once.
     pub match_hash: MatchHash,
-    /// It is agreed or void only if a trusted referee has signed that, or with none, more than half
-    /// of the players of the start who have not conceded. All else is unconfirmed, and then the
-    /// rest is only the word of those who have signed.
+    /// It is agreed or void only if a trusted referee has signed that. With none, it takes more than
+    /// half of the players who have not conceded, both with the latecomers and without. All else is
+    /// unconfirmed, and then the rest is only the word of those who have signed.
     pub result: MatchResult,
     /// The name of the game.
     pub game: String,
@@ -117,6 +117,10 @@ pub struct ProvenResult {
     pub participants: Vec<Participant>,
     /// The referee's id, whether or not it is trusted.
     pub referee: Option<PeerId>,
+    /// Whether that referee is trusted, so that its word alone has decided.
+    pub is_refereed: bool,
+    /// Whether the players were [linked to the referee alone](crate::Config::star).
+    pub is_star: bool,
     content: ContentHash,
     input_hash: [u8; 32],
 }
@@ -131,17 +135,17 @@ pub(super) fn prove(
     let participants = participants(&content)?;
     let Content { start, end, .. } = content;
     let referee = participants.iter().find(|it| Some(it.peer) == start.referee);
-    let is_proven = match referee.filter(|referee| referees.contains(&referee.key)) {
-        Some(referee) => referee.has_signed,
-        None => {
-            // Whoever signs could have made the latecomers up.
-            let has_vote = |it: &&Participant| {
-                Some(it.peer) != start.referee && !it.is_latecomer && it.conceded_on.is_none()
-            };
-            let voters = participants.iter().filter(has_vote);
-            2 * voters.clone().filter(|voter| voter.has_signed).count() > voters.count()
-        }
+    let referee = referee.filter(|referee| referees.contains(&referee.key));
+    let has_majority = |with_latecomers: bool| {
+        let has_vote = |it: &&Participant| {
+            it.seat.is_some() && it.conceded_on.is_none() && (with_latecomers || !it.is_latecomer)
+        };
+        let voters = participants.iter().filter(has_vote);
+        2 * voters.clone().filter(|voter| voter.has_signed).count() > voters.count()
     };
+    // Whoever signs could have made latecomers up, or have put an opponent among them.
+    let is_proven = referee.map_or(has_majority(false) && has_majority(true), |it| it.has_signed);
+    let is_refereed = referee.is_some();
     Ok(ProvenResult {
         match_hash: start.hash(),
         result: if is_proven { end.result } else { MatchResult::Unconfirmed },
@@ -159,6 +163,8 @@ pub(super) fn prove(
         outcome: end.outcome,
         participants,
         referee: start.referee,
+        is_refereed,
+        is_star: start.is_star,
         content: start.build.content,
         input_hash: end.input_hash,
     })
@@ -170,6 +176,7 @@ fn is_well_formed(Content { start, end, confirmations, concessions }: &Content) 
         return false;
     }
     let peers: PeerSet = start.all_voters(end).map(|voter| voter.peer).collect();
+    let starters: PeerSet = start.voters.iter().map(|voter| voter.peer).collect();
     let mut identities: Vec<_> =
         start.all_voters(end).filter_map(|it| it.signer.identity()).collect();
     identities.sort_unstable();
@@ -181,6 +188,11 @@ fn is_well_formed(Content { start, end, confirmations, concessions }: &Content) 
     peers.iter().count() == count
         && identities.is_sorted_by(|a, b| a < b)
         && start.voters.iter().all(|voter| seats_of(voter.peer) <= 1)
+        && start.referee.is_none_or(|referee| seats_of(referee) == 0 && starters.contains(referee))
+        && start
+            .seats
+            .iter()
+            .all(|&(it, _)| !matches!(it, Occupant::Player(peer) if !starters.contains(peer)))
         && !confirmations.is_empty()
         && are_ascending_voters(confirmations.iter().map(|&(peer, _)| peer).collect())
         && are_ascending_voters(concessions.iter().map(|it| it.peer).collect())

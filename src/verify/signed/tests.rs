@@ -5,6 +5,7 @@ use crate::codec::{self, Payload};
 use crate::game::Checksum;
 use crate::identity::{self, Identity, Signer};
 use crate::ids::{SeatId, TickNumber};
+use crate::lobby::Occupant;
 use crate::net::KeyPair;
 use crate::verify::MatchResult::{self, Agreed, Unconfirmed};
 use crate::{Config, lobby};
@@ -37,6 +38,8 @@ fn content(peers: u8) -> Content {
 
 impl Start {
     fn with_voters(mut self, voters: Vec<statement::Voter>) -> Self {
+        self.seats =
+            voters.iter().map(|it| (Occupant::Player(it.peer), Payload::default())).collect();
         self.voters = voters;
         self
     }
@@ -83,6 +86,7 @@ fn it_takes_more_than_half_of_those_who_have_not_conceded() {
 fn a_referee_decides_alone_and_only_if_it_is_trusted() {
     let (mut refereed, trusted) = (content(3), [voter(2).signer.key()]);
     refereed.start.referee = Some(PeerId(2));
+    refereed.start.seats.pop();
     let result = |signers: &[u8], referees: &[IdentityKey]| {
         refereed.clone().signed_by(signers).result(referees).unwrap()
     };
@@ -98,6 +102,17 @@ fn made_up_latecomers_and_a_signature_given_twice_make_no_majority() {
     assert!(content(2).signed_by(&[0, 0]).result(&[]).is_err());
     assert!(content(2).signed_by(&[0, 5]).result(&[]).is_err());
     assert!(content(2).signed_by(&[]).conceded_by(0).result(&[]).is_err());
+}
+
+#[test]
+fn no_opponent_loses_its_vote_by_the_part_that_a_forger_gives_it() {
+    let (mut as_referee, mut as_latecomer, mut outnumbered) = (content(2), content(1), content(4));
+    as_referee.start.referee = Some(PeerId(1));
+    assert!(as_referee.signed_by(&[0]).result(&[]).is_err());
+    as_latecomer.end.latecomers = vec![(SeatId(1), voter(1))];
+    assert_eq!(as_latecomer.signed_by(&[0]).result(&[]), Ok(Unconfirmed));
+    outnumbered.start.seats.truncate(2);
+    assert_eq!(outnumbered.signed_by(&[0, 2, 3]).result(&[]), Ok(Unconfirmed));
 }
 
 #[test]
