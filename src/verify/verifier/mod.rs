@@ -130,8 +130,8 @@ pub(crate) enum Message {
     Digest(Digest),
     /// The sender's checks from a tick on, since they do not fit this epoch of the receiver's.
     Details(Epoch, Details),
-    /// The same from a sender that is leaving, and does not know whether they fit.
-    LastChecks(Epoch, Details),
+    /// The same from a sender that is leaving, and does not know whether they fit. It has a digest's view.
+    LastChecks(Epoch, Details, u32),
     /// All that the sender has said of the ticks after this one is void.
     Rewritten {
         after: TickNumber,
@@ -321,8 +321,11 @@ impl Verifier {
     pub fn send_last_checks(&mut self) {
         for (&id, peer) in self.peers.iter().filter(|(_, peer)| peer.agrees() && !self.is_outvoted)
         {
-            let message =
-                Message::LastChecks(peer.their_epoch, self.history.since(peer.needed_from()));
+            let message = Message::LastChecks(
+                peer.their_epoch,
+                self.history.since(peer.needed_from()),
+                self.view,
+            );
             self.output.push_back(Output::Send(PeerSet::only(id), message));
         }
     }
@@ -366,9 +369,10 @@ impl Verifier {
         let is_first_divergence = self.diverged_peers().is_empty();
         let Some(peer) = self.peers.get_mut(&from) else { return };
         match message {
-            Message::Digest(digest) if self.trusted_from.get(&from) > Some(&digest.view) => {}
+            Message::Digest(Digest { view, .. }) | Message::LastChecks(.., view)
+                if self.trusted_from.get(&from) > Some(&view) => {}
             Message::Digest(digest) => peer.on_digest(digest),
-            Message::LastChecks(epoch, theirs) if self.history.contradicts(&theirs) => {
+            Message::LastChecks(epoch, theirs, _) if self.history.contradicts(&theirs) => {
                 return self.on_message(from, Message::Details(epoch, theirs));
             }
             Message::LastChecks(..) => {}

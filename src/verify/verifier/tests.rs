@@ -83,6 +83,28 @@ fn different_commands_are_told_from_a_different_simulation() {
 }
 
 #[test]
+fn the_last_checks_of_a_leaver_that_has_run_past_its_cut_are_no_desync() {
+    for (is_cut, expected) in [(false, 1), (true, 0)] {
+        let mut ends = [0, 1]
+            .map(|own| Verifier::new(PeerId(own), PeerSet::only(PeerId(1 - own)), TickNumber(0)));
+        if is_cut {
+            ends[0].on_cuts(1, PeerSet::only(PeerId(1)));
+        }
+        for (commands, end) in (0..).zip(&mut ends) {
+            let check = Check { commands, ..Check::default() };
+            end.record(Moment::default(), check.tick, Some(check));
+        }
+        let [mut staying, mut leaving] = ends;
+        leaving.send_last_checks();
+        while let Some(Output::Send(_, message)) = leaving.poll_output() {
+            staying.on_message(PeerId(1), message);
+        }
+        let outputs = std::iter::from_fn(|| staying.poll_output());
+        assert_eq!(outputs.filter(|output| matches!(output, Output::Desync(_))).count(), expected);
+    }
+}
+
+#[test]
 fn with_sparse_checks_the_first_checked_tick_is_named() {
     let (_, desyncs) = run(7, 100, |check| check.state.0 += u64::from(check.tick.0 >= 40));
     assert_eq!(summary(&desyncs), [(42, DesyncCause::State); 2]);
