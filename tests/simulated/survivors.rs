@@ -240,3 +240,22 @@ fn a_new_address_on_an_awful_network_costs_nobody_its_place() {
         assert!(events.all(only_trails), "seed {seed}: {:?}", report.peers);
     }
 }
+
+#[test]
+fn a_player_whose_repair_dies_with_the_referee_is_repaired_by_those_who_got_its_state() {
+    let nats = "port-restricted,full-cone,restricted,symmetric,symmetric,port-restricted,symmetric";
+    let scenario = crate::profiles::scenario("60,55,5", 6, 6.0)
+        .seed(952_090)
+        .referee(true)
+        .config(config().tick_rate(10));
+    let scenario = nats
+        .split(',')
+        .enumerate()
+        .fold(scenario, |scenario, (slot, nat)| scenario.nat(slot, nat.parse().unwrap()));
+    let report = play(scenario, "desync:6@2.532 rebind:5@3.622 kill:6@5.48");
+    assert!(
+        report.peers[..6].iter().all(|peer| peer.result == Some(MatchResult::Agreed)),
+        "{:?}",
+        report.peers[5].events
+    );
+}

@@ -116,6 +116,13 @@ impl DesyncMonitor {
             return;
         }
         let tick = differs_by.unwrap_or(since);
+        // The state that won lives on in those who were repaired. We will differ from them in turn.
+        if self.is_outvoted()
+            && self.repair.is_some()
+            && !self.verifier.repaired_from(tick).is_empty()
+        {
+            return;
+        }
         let mut sides = vec![Side { peers: ours, check: self.verifier.check_on(tick) }];
         for opponent in departed.iter().filter(|opponent| opponent.differs_by() == tick) {
             Side::add(&mut sides, opponent.peer, opponent.check().flatten());

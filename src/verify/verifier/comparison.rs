@@ -34,6 +34,8 @@ pub struct Comparison {
     pub relation: Relation,
     /// The first tick that it has run by itself.
     own_from: TickNumber,
+    /// The tick whose state it has taken from another peer, if that was its last rewrite.
+    pub repaired_on: Option<TickNumber>,
     /// If it is a newcomer, its first check. A difference there may have come with its snapshot.
     pub first_check: Option<TickNumber>,
     /// Its digests that have not been compared.
@@ -51,6 +53,7 @@ impl Comparison {
         Self {
             relation: Relation::AgreedBefore(tick),
             own_from: tick,
+            repaired_on: None,
             first_check: None,
             early: VecDeque::new(),
             our_epoch: Epoch::default(),
@@ -71,6 +74,7 @@ impl Comparison {
         let Self { our_epoch, first_check, .. } = *self;
         *self =
             Self { their_epoch, our_epoch, own_from, first_check, ..Self::starting_on(after + 1) };
+        self.repaired_on = matches!(why, Rewrite::Repair(_)).then_some(after);
     }
 
     pub fn on_own_rewrite(&mut self, after: TickNumber) {

@@ -444,6 +444,11 @@ impl Verifier {
         self.peers_that(|peer| peer.agrees_on(tick) || peer.divergence().is_some_and(parts_later))
     }
 
+    /// The peers that have taken another's state of this tick, or of a later one.
+    pub fn repaired_from(&self, tick: TickNumber) -> PeerSet {
+        self.peers_that(|peer| peer.repaired_on >= Some(tick))
+    }
+
     fn diverged_peers(&self) -> PeerSet {
         self.peers_that(|peer| peer.divergence().is_some())
     }
