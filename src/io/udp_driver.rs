@@ -199,8 +199,7 @@ mod tests {
     #[test]
     #[cfg(not(target_vendor = "apple"))]
     fn an_answer_comes_from_the_address_that_was_called() {
-        // The Windows build is tested under Wine, which can do this only on a dual-stack socket.
-        for listen in ["[::]:0", "0.0.0.0:0"].into_iter().take(if cfg!(windows) { 1 } else { 2 }) {
+        for listen in ["0.0.0.0:0", "[::]:0"] {
             let (mut driver, bound) = driver(listen, Vec::new());
             let caller = UdpSocket::bind("127.0.0.1:0").unwrap();
             caller.set_read_timeout(Some(PATIENCE)).unwrap();

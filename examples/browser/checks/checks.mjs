@@ -301,7 +301,7 @@ async function firefoxAgainstChromium(stage) {
 async function otherTransport(stage) {
   await stage.server();
   const tab = await stage.tab('Page');
-  await stage.udp('Host', 'host', '--room', 'BYUDP').says(/room BYUDP/);
+  await stage.udp('Host', 'host', '--room', 'BYUDP').says(/room code BYUDP/);
   await tab.press('#join', { code: 'BYUDP' });
   const [refusal] = await tab.says(/Ended: .*played over UDP.*/);
   await tab.load();
