@@ -4,9 +4,12 @@ use std::io;
 use std::net::TcpStream;
 use std::sync::Arc;
 
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, ClientConnection, RootCertStore};
 use rustls_platform_verifier::Verifier;
 
 pub fn shake_hands(mut connection: &TcpStream, name: &str) -> io::Result<ClientConnection> {
@@ -28,26 +31,24 @@ fn config() -> Result<ClientConfig, rustls::Error> {
     // what is encrypted already, and the other provider needs a far larger build.
     #[allow(deprecated)]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = Arc::new(verifier(Arc::clone(&provider))?);
+    let verifier = verifier(Arc::clone(&provider))?;
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }
 
-/// These systems' verifiers do not read `SSL_CERT_FILE`, which elsewhere names the roots to trust.
-#[cfg(any(windows, target_vendor = "apple"))]
-fn verifier(provider: Arc<CryptoProvider>) -> Result<Verifier, rustls::Error> {
-    use rustls::pki_types::CertificateDer;
-    use rustls::pki_types::pem::PemObject;
-
-    let Some(file) = std::env::var_os("SSL_CERT_FILE") else { return Verifier::new(provider) };
-    let roots: Vec<_> = CertificateDer::pem_file_iter(file)
-        .and_then(Iterator::collect)
-        .map_err(|error| rustls::Error::General(format!("SSL_CERT_FILE: {error}")))?;
-    Verifier::new_with_extra_roots(roots, provider)
-}
-
-#[cfg(not(any(windows, target_vendor = "apple")))]
-fn verifier(provider: Arc<CryptoProvider>) -> Result<Verifier, rustls::Error> {
-    Verifier::new(provider)
+/// Only Linux's own verifier would read `SSL_CERT_FILE`, which names the roots to trust in its place.
+fn verifier(provider: Arc<CryptoProvider>) -> Result<Arc<dyn ServerCertVerifier>, rustls::Error> {
+    let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|_| cfg!(not(target_os = "linux")))
+    else {
+        return Ok(Arc::new(Verifier::new(provider)?));
+    };
+    let bad_file =
+        |error: &dyn std::fmt::Display| rustls::Error::General(format!("SSL_CERT_FILE: {error}"));
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(
+        CertificateDer::pem_file_iter(file).map_err(|it| bad_file(&it))?.flatten(),
+    );
+    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build();
+    Ok(verifier.map_err(|it| bad_file(&it))?)
 }

@@ -32,7 +32,7 @@ export class Lab {
 
   /** The words that, put before a command, run it on a node. */
   on(node) {
-    return [NATLAB, 'exec', node];
+    return ['env', `TMPDIR=${this.#state}`, NATLAB, 'exec', node];
   }
 
   run(node, ...command) {

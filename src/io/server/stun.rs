@@ -129,7 +129,10 @@ impl Responder {
     /// Our address, as the client sees it.
     fn own_ip(&self, ends: Ends) -> Option<IpAddr> {
         let is_v4 = ends.remote.ip().to_canonical().is_ipv4();
-        self.public_ip.filter(|ip| ip.is_ipv4() == is_v4).or(ends.local.map(|ip| ip.to_canonical()))
+        let bound = Some(self.ports[0].address.ip()).filter(|ip| !ip.is_unspecified());
+        self.public_ip
+            .filter(|ip| ip.is_ipv4() == is_v4)
+            .or(ends.local.or(bound).map(|ip| ip.to_canonical()))
     }
 }
 
