@@ -24,7 +24,14 @@ const STEADY: [(&str, [f64; 2], [f64; 2]); 5] = [
 
 #[track_caller]
 fn assert_smooth(report: &Report, latency: f64, case: impl std::fmt::Debug) {
-    let figures = (report.latency_ms.mean, report.stall, report.speed);
+    assert_smooth_on_average(std::slice::from_ref(report), latency, case);
+}
+
+/// For a figure that differs between seeds by more than its distance from the bound.
+#[track_caller]
+fn assert_smooth_on_average(reports: &[Report], latency: f64, case: impl std::fmt::Debug) {
+    let mean = |of: fn(&Report) -> f64| reports.iter().map(of).sum::<f64>() / reports.len() as f64;
+    let figures = (mean(|it| it.latency_ms.mean), mean(|it| it.stall), mean(|it| it.speed));
     assert!(
         figures.0 <= latency && figures.1 <= 0.01 && figures.2 >= 0.99,
         "{case:?}: {figures:?}"
@@ -98,9 +105,13 @@ fn at_10_and_30_ticks_a_second_the_latency_is_at_most_that_of_ggrs() {
         ("intercontinental", [351.0, 184.0]),
         ("awful", [650.0, 385.0]),
     ] {
-        for (tick_rate, ggrs) in [10, 30].into_iter().zip(ggrs) {
-            let report = clean(scenario(net, 8, 65.0).config(config().tick_rate(tick_rate)));
-            assert_smooth(&report, ggrs * ONE_MATCH + 2.0, (net, tick_rate));
+        // A slow match has few ticks to take a mean over.
+        for ((tick_rate, seeds), ggrs) in [(10, 5), (30, 1)].into_iter().zip(ggrs) {
+            let run = |seed| {
+                clean(scenario(net, 8, 65.0).seed(seed).config(config().tick_rate(tick_rate)))
+            };
+            let reports: Vec<_> = (1..=seeds).map(run).collect();
+            assert_smooth_on_average(&reports, ggrs * ONE_MATCH + 2.0, (net, tick_rate));
         }
     }
 }
@@ -125,9 +136,9 @@ fn the_delay_follows_a_step_in_the_lag_both_ways() {
 #[test]
 #[ignore = "a long search"]
 fn thirty_two_players_are_quick_and_thrifty() {
-    let report = clean(scenario("broadband", 32, 12.0));
-    assert_smooth(&report, 105.0, 32);
-    assert!(report.upload_bytes_per_s <= 64_000);
+    let reports = [1, 2, 3].map(|seed| clean(scenario("broadband", 32, 12.0).seed(seed)));
+    assert_smooth_on_average(&reports, 105.0, 32);
+    assert!(reports.iter().all(|report| report.upload_bytes_per_s <= 64_000));
 }
 
 #[test]
