@@ -160,6 +160,10 @@ impl FailureDetector {
         self.silences.remove(&peer);
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.silences.is_empty() && self.accusations.is_empty() && self.upheld.is_empty()
+    }
+
     pub fn silent(&self) -> PeerSet {
         self.silences.keys().copied().collect()
     }

@@ -306,6 +306,14 @@ impl<T: Clone> Membership<T> {
         suspected | self.detector.fading(now) | self.offenders
     }
 
+    /// Whether there is any to weigh, to make or to take back. Nearly always there is none.
+    fn has_charges(&self) -> bool {
+        !(self.detector.is_quiet()
+            && (self.charges.accusers() | self.offenders).is_empty()
+            && self.doubted.is_empty()
+            && self.own_charges.as_ref().is_some_and(Suspects::is_empty))
+    }
+
     fn charges_of_offenders(&self) -> Suspects {
         self.offenders.iter().map(|peer| (peer, DropReason::ProtocolViolation)).collect()
     }
@@ -353,8 +361,11 @@ impl<T: Clone> Membership<T> {
             self.detector.accuse(now, peer, DropReason::Left);
         }
         self.detector.observe(self.others(), net);
-        self.weigh_charges(now, streams);
-        self.read_agreement();
+        let has_charges = self.has_charges();
+        if has_charges {
+            self.weigh_charges(now, streams);
+            self.read_agreement();
+        }
         self.applicants.retain(|applicant| linked.contains(applicant.member.peer));
         self.unsettled = self.agreement.unsettled().map(|ballot| {
             self.unsettled.filter(|&(known, _)| known == ballot).unwrap_or((ballot, now))
@@ -385,7 +396,9 @@ impl<T: Clone> Membership<T> {
         if std::mem::replace(&mut self.is_isolated, is_isolated) != is_isolated {
             self.output.push_back(if is_isolated { Output::Isolated } else { Output::Reunited });
         }
-        self.tell_charges(now, proposal.is_some());
+        if has_charges {
+            self.tell_charges(now, proposal.is_some());
+        }
         match (self.view().first_of(self.view().peers() - suspected - stragglers), proposal) {
             _ if !is_heard => {}
             (Some(coordinator), proposal) if coordinator != self.own_id => {
