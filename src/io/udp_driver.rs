@@ -189,6 +189,8 @@ mod tests {
             let (mut driver, bound) = driver(listen, Vec::new());
             let own = SocketAddr::from(([127, 0, 0, 1], bound.port())).into();
             let usual = driver.udp.socket.0.ttl().ok();
+            // Other systems may refuse the option on a dual-stack socket.
+            assert!(usual.is_some() || !cfg!(target_os = "linux"), "{listen}");
             driver.send(Datagram { to: own, bytes: b"hi", hop_limit: Some(2) });
             assert_eq!(driver.receive(&mut [0; 8]), Some((2, own)), "{listen}");
             assert_eq!(driver.udp.socket.0.ttl().ok(), usual);

@@ -133,9 +133,9 @@ mod tests {
     fn time_spent_trailing_regains_nothing() {
         let patience = &mut Patience::new(millis(2000));
         stall(patience, 0, 1500);
-        let before = patience.spent(LATE, at(1500));
         patience.on_trailing(LATE, at(61_500));
         patience.on_return(LATE, at(600_000));
-        assert_eq!(patience.spent(LATE, at(600_000)), before - millis(500));
+        // The 61.5 s in step have forgiven 512.5 ms, and the time after that nothing.
+        assert_eq!(patience.spent(LATE, at(600_000)).as_millis(), 987);
     }
 }
