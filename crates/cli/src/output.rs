@@ -168,3 +168,8 @@ fn describe_peer(peer: &PeerReport, text: &mut String) {
         _ = writeln!(text, "         at {:.1} s, tick {}: {what}", event.at_s, event.tick);
     }
 }
+
+/// The exit status of a check that was made, with its complaint if it has failed.
+pub fn status_of(error: Option<&str>) -> ExitCode {
+    error.inspect(|error| complain(error)).map_or(ExitCode::SUCCESS, |_| ExitCode::FAILURE)
+}

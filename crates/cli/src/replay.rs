@@ -12,7 +12,7 @@ use serde::Serialize;
 use skirmish::BotMatch;
 
 use crate::files::about;
-use crate::output::{Output, complain};
+use crate::output::{Output, status_of};
 use crate::{play, simulate};
 
 #[derive(Subcommand)]
@@ -71,11 +71,7 @@ pub fn run(action: &Action, output: Output) -> ExitCode {
             (Some(verdict.is_ok()), verdict.err().map(|error| error.to_string()));
     }
     output.show(&summary, &summary.describe());
-    summary
-        .error
-        .as_deref()
-        .inspect(|error| complain(error))
-        .map_or(ExitCode::SUCCESS, |_| ExitCode::FAILURE)
+    status_of(summary.error.as_deref())
 }
 
 /// It draws itself only on a terminal.

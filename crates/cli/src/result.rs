@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::Refusal;
 use crate::files::{about, check_target, free_name};
-use crate::output::{Output, complain};
+use crate::output::{Output, status_of};
 
 /// The engine waits three seconds at most for the others' signatures.
 const SIGNING_TIME: Duration = Duration::from_secs(4);
@@ -96,11 +96,7 @@ pub fn run(Action::Verify { file, referee, replay }: &Action, output: Output) ->
         Err(refusal) => return output.refuse(&refusal.to_string()),
     };
     output.show(&summary, &summary.describe());
-    summary
-        .error
-        .as_deref()
-        .inspect(|error| complain(error))
-        .map_or(ExitCode::SUCCESS, |_| ExitCode::FAILURE)
+    status_of(summary.error.as_deref())
 }
 
 fn verify(
