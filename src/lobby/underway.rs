@@ -55,7 +55,7 @@ impl Underway {
         free.min_by_key(|seat| seat.occupant() != Occupant::Open).map(|seat| seat.id())
     }
 
-    pub(super) fn late_seat_of(&self, peer: PeerId) -> Option<SeatId> {
+    pub fn late_seat_of(&self, peer: PeerId) -> Option<SeatId> {
         self.latecomers.iter().find(|it| it.peer == peer).map(|it| it.seat)
     }
 }

@@ -43,8 +43,8 @@ mod waiting;
 pub(crate) use clock::TickClock;
 pub(crate) use detector::FailureDetector;
 pub(crate) use membership::{
-    Applicant, Cut, End, Ending, Latecomer, Member, Membership, Rank, StepRequest, Streams, View,
-    ViewChange,
+    Applicant, Cut, End, Ending, LastQuorum, Latecomer, Member, Membership, Rank, StepRequest,
+    Streams, View, ViewChange,
 };
 pub use outbox::SubmitError;
 pub use pending::{Pending, Submitted};

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::game::Speed;
 use crate::ids::{ClockTick, TurnNumber};
 use crate::limits::MAX_TICK_RATE;
+use crate::time::micros;
 
 /// Ticks in a second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,8 +45,10 @@ impl Cadence {
 
     /// The fewest ticks that last at least this long.
     pub fn ticks_covering(self, span: Duration) -> u32 {
-        (span.as_micros() * u128::from(self.0))
-            .div_ceil(Self::PERIOD.as_micros())
+        // Dividing 128 bits would cost several times as much, on every packet.
+        (micros(span) as u64)
+            .saturating_mul(self.0.into())
+            .div_ceil(micros(Self::PERIOD) as u64)
             .try_into()
             .unwrap_or(u32::MAX)
     }

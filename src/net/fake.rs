@@ -92,7 +92,8 @@ impl Dialer for FakeNet {
         Some((key(id.0 as u8), Transcript([0; 32])))
     }
 
-    fn contact(&self, peer: PeerId) -> Option<Contact> {
+    fn contact(&self, remote: impl Into<Remote>) -> Option<Contact> {
+        let Remote::Member(peer) = remote.into() else { return None };
         self.status(peer).map(|_| Contact { key: key(peer.0), candidates: Vec::new() })
     }
 }

@@ -108,8 +108,8 @@ pub(crate) trait Dialer: Links {
     /// The key of a stranger whose link is still open, and the hash of that link's handshake.
     fn stranger(&self, id: StrangerId) -> Option<(PublicKey, Transcript)>;
 
-    /// Where a member is, or was said to be if there is no link to it yet.
-    fn contact(&self, peer: PeerId) -> Option<Contact>;
+    /// Where the other end is, or a member was said to be if there is no link to it yet.
+    fn contact(&self, remote: impl Into<Remote>) -> Option<Contact>;
 
     fn key(&self) -> PublicKey {
         self.key_pair().public()
@@ -202,7 +202,7 @@ impl Dialer for Net<'_> {
         self.mesh.link(id.into()).map(|link| (link.keys().remote, link.keys().transcript))
     }
 
-    fn contact(&self, peer: PeerId) -> Option<Contact> {
-        self.mesh.contact(peer)
+    fn contact(&self, remote: impl Into<Remote>) -> Option<Contact> {
+        self.mesh.contact(remote.into())
     }
 }

@@ -93,6 +93,15 @@ fn neither_a_slow_feed_nor_a_second_introduction_keeps_a_player_out_on_an_awful_
 }
 
 #[test]
+#[ignore = "a long search"]
+fn neither_a_session_that_has_ended_nor_a_restarted_ballot_keeps_a_player_out() {
+    for seed in [10_654, 11_588, 14_763, 15_886] {
+        let found = quickmarch::sim::fuzz(seed..seed + 1, &Noise::default());
+        assert!(found.failures.is_empty(), "{:?}", found.failures);
+    }
+}
+
+#[test]
 #[ignore = "a long match"]
 fn any_slot_restarts_with_only_its_ticket_before_or_after_it_is_missed_also_behind_nats() {
     for seed in 0..18 {
@@ -292,15 +301,17 @@ fn a_host_that_desyncs_around_a_rejoin_does_not_pass_its_state_on() {
 
 #[test]
 fn a_ticket_of_each_version_opens_and_any_damage_to_it_is_named() {
-    for stored in
-        [&include_bytes!("../fixtures/v1.ticket")[..], include_bytes!("../fixtures/v2.ticket")]
-    {
+    for stored in [
+        &include_bytes!("../fixtures/v1.ticket")[..],
+        include_bytes!("../fixtures/v2.ticket"),
+        include_bytes!("../fixtures/v3.ticket"),
+    ] {
         assert_eq!(Ticket::from_bytes(stored).unwrap().to_bytes(), stored);
         for end in 4..stored.len() {
             assert_eq!(Ticket::from_bytes(&stored[..end]), Err(TicketError::Damaged));
         }
     }
-    assert_eq!(Ticket::from_bytes(b"QMTK\x03\x00"), Err(TicketError::Newer(3)));
+    assert_eq!(Ticket::from_bytes(b"QMTK\x04\x00"), Err(TicketError::Newer(4)));
     assert_eq!(Ticket::from_bytes(b"<html>"), Err(TicketError::Foreign));
 }
 

@@ -127,3 +127,9 @@ fn a_referee_admits_128_players_who_all_knock_at_once() {
     table.run(20.0);
     assert_eq!(table[0].lobby().unwrap().members().len(), 129);
 }
+
+#[test]
+fn a_player_who_lacks_the_last_ticks_of_a_referee_that_has_left_is_told_whom_it_waits_for() {
+    let report = quickmarch::sim::fuzz(960_976..960_977, &quickmarch::sim::Noise::default());
+    assert!(report.failures.is_empty(), "{:?}", report.failures);
+}

@@ -259,3 +259,15 @@ fn a_player_whose_repair_dies_with_the_referee_is_repaired_by_those_who_got_its_
         report.peers[5].events
     );
 }
+
+#[test]
+fn a_referee_that_crashes_as_it_decides_a_view_brings_the_quorum_back() {
+    let config = config().tick_rate(20).patience(Duration::from_millis(30));
+    let scenario = scenario("broadband", 3, 32.0).seed(6705).referee(true).config(config);
+    let faults = "cut:3-2@0.239+0.683 speed:1@0.26=61 cut:0-2@6.483+17.94 \
+                  restart:1@12.18+0.564 restart:3@13.605+10.395";
+    let report = play(scenario, faults);
+    let has_played_on = |event: &PeerEvent| event.kind == EventKind::PlayingOn;
+    assert!(report.peers[0].events.iter().any(has_played_on));
+    assert_all_agreed(&report);
+}

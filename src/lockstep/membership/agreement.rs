@@ -335,10 +335,13 @@ impl<T: Clone> Agreement<T> {
 
     /// Whether a proposal is under way that is as good as this one.
     pub fn is_proposing(&self, wanted: &Proposal) -> bool {
-        self.attempt.as_ref().is_some_and(|Attempt { proposal, .. }| {
+        self.attempt.as_ref().is_some_and(|Attempt { proposal, stage, .. }| {
+            // To be accepted it needs only a quorum, so a further straggler does not hold it up.
+            let awaits_no_straggler = matches!(stage, Stage::Accepting(_))
+                || (wanted.stragglers() - proposal.stragglers()).is_empty();
             std::mem::discriminant(proposal) == std::mem::discriminant(wanted)
                 && (proposal.leaving(), proposal.absent()) == (wanted.leaving(), wanted.absent())
-                && (wanted.stragglers() - proposal.stragglers()).is_empty()
+                && awaits_no_straggler
         })
     }
 

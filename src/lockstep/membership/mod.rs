@@ -2,30 +2,31 @@
 //!
 //! The [`FailureDetector`] suspects, and [`Agreement`] decides. This module stands between them, and
 //! says who proposes when: the **coordinator**, which is the first in line for host that is not a
-//! suspect. Everybody tells the others whom it suspects, and [`Charges`] says what to make of that. A
-//! voter gives no promise to drop a peer of whom it knows no ill. When too few answer for a quorum,
+//! suspect. Everybody tells the others whom it suspects, and `evidence` says what to make of that.
+//! When too few answer for a quorum,
 //! [`Isolation`] says how long to wait before going on without one.
 
 mod agreement;
 mod charges;
+mod evidence;
 mod isolation;
 #[cfg(test)]
 mod model;
 mod steps;
 mod view;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use agreement::{Agreement, Ballot, Proposal, StepChanges};
 pub(crate) use agreement::{Cut, End, Ending, Streams, ViewChange};
-use charges::Charges;
+use evidence::Evidence;
 pub(crate) use steps::StepRequest;
 use steps::StepRequests;
 
 use isolation::{Isolation, Survivors};
 use serde::{Deserialize, Serialize};
-pub(crate) use view::{Applicant, Latecomer, Member, Rank, View};
+pub(crate) use view::{Applicant, LastQuorum, Latecomer, Member, Rank, View};
 
 use crate::game::DropReason;
 use crate::ids::{PeerId, PeerSet};
@@ -99,15 +100,7 @@ pub(crate) struct Membership<T> {
     asked_to_decide: Option<u32>,
     unsettled: Option<(Ballot, Moment)>,
     reported: Reported,
-    charges: Charges,
-    /// What we have last told the others, unless somebody has come in since.
-    own_charges: Option<Suspects>,
-    /// Those who have broken the protocol toward us, which nobody else may have seen.
-    offenders: PeerSet,
-    /// All of whom we have known ill at some time in this view.
-    ever_suspected: PeerSet,
-    /// Each member's last message that would drop somebody else than those, and since when it has had one.
-    doubted: BTreeMap<PeerId, (agreement::Message<T>, Moment)>,
+    evidence: Evidence<T>,
     /// Those who wait to be admitted, in order. Only the host is told of them.
     applicants: Vec<Applicant>,
     steps: StepRequests,
@@ -131,11 +124,7 @@ impl<T: Clone> Membership<T> {
             asked_to_decide: None,
             unsettled: None,
             reported: Reported::default(),
-            charges: Charges::default(),
-            own_charges: Some(Suspects::new()),
-            offenders: PeerSet::EMPTY,
-            ever_suspected: PeerSet::EMPTY,
-            doubted: BTreeMap::new(),
+            evidence: Evidence::new(),
             applicants: Vec::new(),
             steps: StepRequests::default(),
             end: None,
@@ -193,14 +182,15 @@ impl<T: Clone> Membership<T> {
     pub fn accuse(&mut self, now: Moment, peer: PeerId, reason: DropReason) {
         if reason == DropReason::ProtocolViolation && self.others().len() > 1 {
             // A proposal that rested on this alone would get no votes, and hold up all else in it.
-            self.offenders.insert(peer);
+            self.evidence.offenders.insert(peer);
         } else if peer != self.own_id {
             self.detector.accuse(now, peer, reason);
         }
     }
 
     /// Asks for a view with the applicant in it.
-    pub fn admit(&mut self, applicant: Applicant) {
+    pub fn admit(&mut self, mut applicant: Applicant) {
+        applicant.last_quorum = applicant.last_quorum.known_to(self.own_id);
         self.applicants.retain(|known| known.member.peer != applicant.member.peer);
         self.applicants.push(applicant);
     }
@@ -247,19 +237,11 @@ impl<T: Clone> Membership<T> {
         streams: &mut impl Streams<Tail = T>,
     ) {
         match message {
-            Message::Agreement(message) => {
-                let since = self.doubted.get(&from).map_or(now, |&(_, since)| since);
-                if message.outdates_prepare() {
-                    self.doubted.remove(&from);
-                }
-                if self.is_founded(now, from, &message) {
-                    self.agreement.on_message(from, message, streams);
-                } else {
-                    self.doubted.insert(from, (message, since));
-                }
-            }
+            Message::Agreement(message) => self.on_agreement_message(now, from, message, streams),
             _ if !self.others().contains(from) => {}
-            Message::Charges(charges) => self.charges.set(from, charges, self.agreement.view()),
+            Message::Charges(charges) => {
+                self.evidence.charges.set(from, charges, self.agreement.view())
+            }
             _ if self.detector.is_accused(from) => {}
             // The players of a star know nothing of each other that the referee does not.
             Message::Step(..) | Message::DecisionWanted(_) if self.view().hub().is_some() => {}
@@ -277,71 +259,9 @@ impl<T: Clone> Membership<T> {
         }
     }
 
-    /// Whether we know ill of all whom the message would drop. To answer late is always safe.
-    fn is_founded(&self, now: Moment, from: PeerId, message: &agreement::Message<T>) -> bool {
-        let view = self.view();
-        let unfounded =
-            |leaving: PeerSet| (leaving & view.peers()) - self.ever_suspected - self.ill_known(now);
-        match (message.leaving(), message.verdict(view)) {
-            _ if from == view.host() && view.referee() != Some(self.own_id)
-                || Some(from) == view.referee() =>
-            {
-                true
-            }
-            (Some(leaving), _) => unfounded(leaving)
-                .iter()
-                .all(|peer| peer == self.own_id && self.detector.has_own_game_hung(now)),
-            // The referee signs what it installs. A true decision has had its promise, or does without it.
-            (_, Some((dropped, is_void))) if view.referee() == Some(self.own_id) => {
-                let has_own_void = self.end.is_some_and(|end| end.is_void);
-                dropped.contains(self.own_id)
-                    || unfounded(dropped).is_empty() && (!is_void || has_own_void)
-            }
-            _ => true,
-        }
-    }
-
-    fn ill_known(&self, now: Moment) -> PeerSet {
-        let suspected: PeerSet = self.detector.suspects(now, Duration::ZERO).into_keys().collect();
-        suspected | self.detector.fading(now) | self.offenders
-    }
-
-    /// Whether there is any to weigh, to make or to take back. Nearly always there is none.
-    fn has_charges(&self) -> bool {
-        !(self.detector.is_quiet()
-            && (self.charges.accusers() | self.offenders).is_empty()
-            && self.doubted.is_empty()
-            && self.own_charges.as_ref().is_some_and(Suspects::is_empty))
-    }
-
-    fn charges_of_offenders(&self) -> Suspects {
-        self.offenders.iter().map(|peer| (peer, DropReason::ProtocolViolation)).collect()
-    }
-
-    /// Weighs the charges that stand, and answers the proposers whose own have come to be borne out.
-    fn weigh_charges(&mut self, now: Moment, streams: &mut impl Streams<Tail = T>) {
-        self.charges.set(self.own_id, self.charges_of_offenders(), self.agreement.view());
-        let suspected: PeerSet =
-            self.detector.own_suspects(now, Duration::ZERO).into_keys().collect();
-        let mut upheld = self.charges.upheld(self.view(), self.view().peers() - suspected);
-        upheld.remove(&self.own_id);
-        self.detector.set_upheld(now, upheld);
-        self.ever_suspected = self.ever_suspected | self.ill_known(now);
-        for (from, (message, since)) in std::mem::take(&mut self.doubted) {
-            if self.is_founded(now, from, &message) {
-                self.agreement.on_message(from, message, streams);
-                continue;
-            } else if now - since >= self.detector.timeout * 2 {
-                // It may be the coordinator, and then nothing is decided until it is gone.
-                self.detector.accuse(now, from, DropReason::Unresponsive);
-            }
-            self.doubted.insert(from, (message, since));
-        }
-    }
-
     /// Notes whom a halted match is waiting for.
     pub fn observe_wait(&mut self, awaited: &[Awaited], timeout: Duration, net: &impl Links) {
-        self.detector.observe_wait(awaited, self.charges.accusers(), timeout, net);
+        self.detector.observe_wait(awaited, self.evidence.charges.accusers(), timeout, net);
     }
 
     /// `server_heard_at` is when a room, STUN or TURN server last answered, if one ever has.
@@ -484,25 +404,6 @@ impl<T: Clone> Membership<T> {
         }
     }
 
-    /// The coordinator has nearly always noticed a silence too, so we give it time to.
-    fn accusation_delay(&self) -> Duration {
-        self.detector.timeout / 2
-    }
-
-    /// Unless we `can_go_on`, the fault is likely to be in our own line.
-    fn tell_charges(&mut self, now: Moment, can_go_on: bool) {
-        let mut charges = self.charges_of_offenders();
-        charges.extend(self.detector.own_suspects(now, self.accusation_delay()));
-        charges.retain(|_, reason| can_go_on || *reason == DropReason::Restarted);
-        if self.detector.has_own_game_hung(now) && self.charges.is_hanging_charged(self.own_id) {
-            charges.insert(self.own_id, DropReason::Unresponsive);
-        }
-        if self.own_charges.as_ref() != Some(&charges) {
-            self.own_charges = Some(charges.clone());
-            self.output.push_back(Output::Send(self.others(), Message::Charges(charges)));
-        }
-    }
-
     fn report_to(&mut self, coordinator: PeerId, can_go_on: bool, now: Moment) {
         let (view, to) = (self.view().number(), PeerSet::only(coordinator));
         if self.reported.to != Some((view, coordinator)) {
@@ -530,10 +431,7 @@ impl<T: Clone> Membership<T> {
                 agreement::Output::Installed(change) => {
                     change.dropped.iter().for_each(|&(peer, _)| self.detector.forget(peer));
                     self.applicants.retain(|new| change.view.can_admit(new));
-                    self.charges.retain(change.view.peers());
-                    self.own_charges.take_if(|told| change.admitted.is_some() && !told.is_empty());
-                    self.offenders = self.offenders & change.view.peers();
-                    (self.doubted, self.ever_suspected) = Default::default();
+                    self.evidence.on_view(&change);
                     self.isolation.end();
                     (self.end, self.steps, self.times_outbid) = Default::default();
                     self.output.push_back(Output::Installed(change));

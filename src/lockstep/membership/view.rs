@@ -48,10 +48,32 @@ impl Latecomer {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Applicant {
     pub member: Member,
-    /// The number of the last view with a quorum that it has been in. Its ticket keeps that.
-    pub last_quorum: u32,
+    pub last_quorum: LastQuorum,
     /// Set if it has never been in the view.
     pub latecomer: Option<Box<Latecomer>>,
+}
+
+/// The last view with a quorum that a player has been in. Its ticket keeps this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct LastQuorum {
+    pub number: u32,
+    /// Members without whom that view cannot have ended the match.
+    pub needs: PeerSet,
+}
+
+impl LastQuorum {
+    pub fn on_view(&mut self, view: &View) {
+        if view.has_quorum() && view.number >= self.number {
+            // A fork may not know of a latecomer, and so could not wait for it.
+            let needs = if view.latecomers.is_empty() { view.in_step() } else { PeerSet::EMPTY };
+            *self = Self { number: view.number, needs };
+        }
+    }
+
+    /// What the proposer of an admission can vouch for. Only of itself does it know which views it has been in.
+    pub fn known_to(self, proposer: PeerId) -> Self {
+        Self { needs: self.needs & PeerSet::only(proposer), ..self }
+    }
 }
 
 /// Orders the sides of a split match. A player gives way to a side whose rank is higher than its own.
@@ -79,6 +101,8 @@ struct Fork {
     rank: ForkRank,
     /// These have to join this side before it has a quorum again.
     missing: PeerSet,
+    /// Those who have been on this side ever since the base.
+    founders: PeerSet,
 }
 
 /// The members of a match and their host, as all of them have agreed.
@@ -266,10 +290,11 @@ impl View {
             return (peers & voters).contains(hub);
         }
         let (count, all) = ((peers & voters).len(), voters.len());
+        if 2 * count != all {
+            return 2 * count > all;
+        }
         let first = self.first_of(voters).filter(|&first| peers.contains(first));
-        let half_suffices = first.is_some() && (all > 2 || first == self.referee)
-            || planted::is(Bug::AnyHalfIsAQuorum);
-        2 * count > all || 2 * count == all && half_suffices
+        first.is_some() && (all > 2 || first == self.referee) || planted::is(Bug::AnyHalfIsAQuorum)
     }
 
     /// The same view with fewer members. Somebody must remain.
@@ -287,6 +312,7 @@ impl View {
         next.dropped = self.dropped | dropped;
         if let Some(fork) = &mut next.fork {
             fork.missing = fork.missing | dropped;
+            fork.founders = fork.founders - dropped;
         }
         if let Some(applicant) = admitted {
             next.admit(applicant);
@@ -299,11 +325,17 @@ impl View {
         self.latecomers.extend(latecomer.map(|new| *new));
         self.trailing.extend(self.is_star.then_some((member.peer, TrailReason::Distance)));
         if let Some(fork) = &mut self.fork {
+            // A crash can keep the last decision from the others. If that view needed one of us, it led nowhere.
+            let is_one_ahead = last_quorum.number.checked_sub(fork.base) == Some(1)
+                && !(last_quorum.needs & fork.founders).is_empty();
             // Players from before the base could carry a side on while the base's own go elsewhere.
-            if !fork.missing.contains(member.peer) {
+            if is_one_ahead || !fork.missing.contains(member.peer) {
                 fork.missing = fork.missing | self.dropped;
             }
-            if last_quorum <= fork.base || planted::is(Bug::TicketForgetsItsView) {
+            if last_quorum.number <= fork.base
+                || is_one_ahead
+                || planted::is(Bug::TicketForgetsItsView)
+            {
                 fork.missing.remove(member.peer);
             }
         }
@@ -325,7 +357,12 @@ impl View {
         };
         let fork = match next.fork {
             Some(earlier) => Fork { rank, ..earlier },
-            None => Fork { base: self.number, rank, missing: dropped - resigned },
+            None => Fork {
+                base: self.number,
+                rank,
+                missing: dropped - resigned,
+                founders: next.peers(),
+            },
         };
         Self { fork: Some(fork).filter(|_| !planted::is(Bug::ForkKeepsTheQuorum)), ..next }
     }

@@ -2,7 +2,7 @@
 
 use super::{Scheduler, Stage};
 use crate::ids::PeerSet;
-use crate::lockstep::Awaited;
+use crate::lockstep::{Awaited, WaitReason};
 use crate::time::Moment;
 
 impl Scheduler {
@@ -16,11 +16,19 @@ impl Scheduler {
             .stalled_since()
             .map_or(PeerSet::EMPTY, |_| self.merger.lacking(self.schedule.tick()));
         let awaited = self.explain(now, lacking);
-        if awaited.is_empty() && !lacking.is_empty() {
-            // What we lack is the end of a dropped player's stream, which those in step have yet to send us.
-            return self.explain(now, self.local.broadcast.in_step());
+        if !awaited.is_empty() || lacking.is_empty() {
+            return awaited;
         }
-        awaited
+        // What we lack is the end of a dropped player's stream, which those in step have yet to send us.
+        let awaited = self.explain(now, self.local.broadcast.in_step());
+        if !awaited.is_empty() {
+            return awaited;
+        }
+        // Those who could send it have left.
+        let gone = self.view.hub().map_or(lacking, PeerSet::only).without(self.config.own_id);
+        gone.iter()
+            .map(|peer| Awaited { peer, reason: WaitReason::Silent, dropped_in: None })
+            .collect()
     }
 
     /// Why each of these players is late.

@@ -129,6 +129,8 @@ impl Mesh {
             Packet::Data { link, sealed } => {
                 return self.on_data(now, link, sealed, origin.arrival, plain);
             }
+            // Whoever got an answer would wait for us, when another member could let it in.
+            Packet::Hello { .. } if self.closing => {}
             Packet::Hello { nonce, caller, noise } => {
                 let greeting = Greeting { path, nonce, caller, noise };
                 handshaker.on_hello(now, greeting, origin, slots, shared);

@@ -201,8 +201,9 @@ impl Mesh {
     }
 
     /// Where `peer` is, or was said to be if we have no link to it yet.
-    pub fn contact(&self, peer: PeerId) -> Option<Contact> {
-        let Some(connection) = self.slots.to(peer.into()) else {
+    pub fn contact(&self, remote: Remote) -> Option<Contact> {
+        let Some(connection) = self.slots.to(remote) else {
+            let Remote::Member(peer) = remote else { return None };
             return self.handshaker.expected.get(&peer).cloned();
         };
         let key = connection.link.keys().remote;

@@ -107,6 +107,8 @@ struct PathProbe {
 
 pub struct Router {
     current: Arrival,
+    /// That of `current`, which every poll asks for.
+    current_rank: Rank,
     last_arrival: Path,
     candidates: Vec<Candidate>,
     trials: Vec<PathProbe>,
@@ -124,8 +126,9 @@ pub struct Router {
 impl Router {
     /// `first` is the way by which the handshake came.
     pub fn new(now: Moment, first: Arrival) -> Self {
-        Self {
+        let mut router = Self {
             current: first,
+            current_rank: Rank::Direct,
             last_arrival: first.path,
             candidates: Vec::new(),
             trials: Vec::new(),
@@ -135,7 +138,13 @@ impl Router {
             search_at: now,
             searches: 0,
             searched_in_doubt: None,
-        }
+        };
+        router.set_current(first);
+        router
+    }
+
+    fn set_current(&mut self, arrival: Arrival) {
+        (self.current, self.current_rank) = (arrival, self.rank(arrival));
     }
 
     pub fn path(&self) -> Path {
@@ -143,7 +152,7 @@ impl Router {
     }
 
     pub fn route(&self) -> Route {
-        match (self.current.path, self.rank(self.current)) {
+        match (self.current.path, self.current_rank) {
             (Path::Via(relay) | Path::Carried(relay), _) => Route::Peer(relay),
             (_, Rank::Direct) => Route::Direct,
             _ => Route::Turn,
@@ -188,6 +197,7 @@ impl Router {
             self.candidates.push(*candidate);
         }
         self.candidates.drain(..self.candidates.len().saturating_sub(MAX_CANDIDATES + 2));
+        self.set_current(self.current);
     }
 
     /// Tells the other end our candidates, and searches with it if the path could be better.
@@ -208,16 +218,18 @@ impl Router {
     }
 
     fn is_direct(&self) -> bool {
-        self.rank(self.current) == Rank::Direct
+        self.current_rank == Rank::Direct
     }
 
     /// Notes how an authentic packet came. A new path is tried: the other end may have moved,
     /// or a symmetric NAT may have given it a port that nobody could have told us.
     pub fn on_packet(&mut self, arrival: Arrival, now: Moment, rng: &mut ChaCha20Rng) {
-        if arrival.path == self.current.path {
-            self.current = arrival;
-        } else if arrival.path != self.last_arrival {
-            self.probe(arrival.path, now, rng);
+        if arrival.path != self.current.path {
+            if arrival.path != self.last_arrival {
+                self.probe(arrival.path, now, rng);
+            }
+        } else if arrival.relay_uses_turn != self.current.relay_uses_turn {
+            self.set_current(arrival);
         }
         self.last_arrival = arrival.path;
     }
@@ -226,7 +238,7 @@ impl Router {
         match control {
             Control::Probe { token, sent_at } => {
                 around.actions.push(Action::Send(arrival.path, Control::Reply { token, sent_at }));
-                if self.rank(arrival) < self.rank(self.current) {
+                if self.rank(arrival) < self.current_rank {
                     self.probe(arrival.path, around.now, around.rng);
                 }
             }
@@ -260,11 +272,11 @@ impl Router {
         let Some(trial) = self.trials.iter_mut().find(|trial| trial.token == token) else { return };
         (trial.next_probe, trial.has_answered) = (None, true);
         let proven = Arrival { path: trial.path, ..arrival };
-        let (rank, current_rank) = (self.rank(proven), self.rank(self.current));
+        let (rank, current_rank) = (self.rank(proven), self.current_rank);
         let much_quicker = round_trip + round_trip / 4 + millis(5) < around.round_trip;
         let better = rank < current_rank || (rank == current_rank && much_quicker);
         if proven.path != self.current.path && (better || around.in_doubt) {
-            self.current = proven;
+            self.set_current(proven);
             around.actions.push(Action::Moved(round_trip));
             if rank > current_rank || rank == Rank::Direct {
                 (self.searches, self.search_at) = (0, around.now + *SEARCH_PAUSE.start());
@@ -339,7 +351,7 @@ impl Router {
 
     fn search(&mut self, around: &mut LinkContext) {
         let LinkContext { now, relays, in_doubt, .. } = *around;
-        let turn_could_help = in_doubt || self.rank(self.current) > Rank::Turn;
+        let turn_could_help = in_doubt || self.current_rank > Rank::Turn;
         let named =
             self.candidates.iter().filter(|candidate| turn_could_help || !candidate.relayed);
         let mut paths: Vec<Path> = named.map(|candidate| Path::direct(candidate.address)).collect();

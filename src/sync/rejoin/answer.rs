@@ -21,6 +21,12 @@ impl Rejoin {
         net: &mut impl Dialer,
     ) {
         let Some((key, _)) = net.stranger(from) else { return };
+        // A spectator may never have heard of a latecomer. A player calls none but those whom a view has named.
+        if let Some((search, caller)) = self.search.as_mut().zip(net.contact(from))
+            && role.config.profile.spectates
+        {
+            search.on_caller(claim, caller);
+        }
         // A claim to be still in a view comes from the old process, which has therefore not restarted.
         let reason = if claim.rank.is_some() { DropReason::Silent } else { DropReason::Restarted };
         match self.judge(claim, key, application.spectates, role, net) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::ids::{PeerId, PeerSet};
-use crate::lobby::Underway;
+use crate::lobby::{Lobby, Underway};
 use crate::net::{Contact, Dialer};
 
 #[derive(Default)]
@@ -11,6 +11,10 @@ pub(super) struct Contacts {
     known: BTreeMap<PeerId, Contact>,
     /// The links that there were at the last update.
     pub linked: PeerSet,
+    /// The players whom only the lobby has shown. A peer that is in no view hears of a drop-in in no other way.
+    pub latecomers: PeerSet,
+    /// For a latecomer: the spectators that it has never reached, and who therefore cannot look for it.
+    pub unmet: BTreeMap<PeerId, Contact>,
 }
 
 impl Contacts {
@@ -30,6 +34,25 @@ impl Contacts {
         // A player with no link just now may be the host later, and a room can lead to it.
         for (peer, key) in underway.roster().player_keys().filter(|&(_, key)| key != net.key()) {
             self.known.entry(peer).or_insert(Contact { key, candidates: Vec::new() });
+        }
+    }
+
+    pub fn note_latecomers(&mut self, underway: &Underway, lobby: &Lobby, net: &impl Dialer) {
+        let is_new =
+            |&(peer, key): &_| key != net.key() && !underway.roster().players().contains(peer);
+        for (peer, key) in lobby.player_keys().filter(is_new) {
+            self.latecomers.insert(peer);
+            let known = self.known.remove(&peer).filter(|known| known.key == key);
+            let contact = net.contact(peer).or(known);
+            self.known.insert(peer, contact.unwrap_or(Contact { key, candidates: Vec::new() }));
+        }
+    }
+
+    pub fn note_unmet(&mut self, lobby: &Lobby, net: &impl Dialer) {
+        let unlinked = lobby.peers() - lobby.players() - self.linked;
+        self.unmet.extend(unlinked.iter().filter_map(|peer| Some((peer, net.contact(peer)?))));
+        for met in self.linked.iter().filter_map(|peer| net.contact(peer)) {
+            self.unmet.retain(|_, unmet| unmet.key != met.key);
         }
     }
 

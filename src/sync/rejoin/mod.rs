@@ -31,7 +31,7 @@ use crate::codec::{self};
 use crate::game::{DropReason, Speed};
 use crate::ids::{PeerId, PeerSet, TickNumber};
 use crate::lobby::{Application, JoinError, LobbyRole, MatchId};
-use crate::lockstep::{Applicant, Member, Rank, SchedulerState, View, ViewChange};
+use crate::lockstep::{Applicant, LastQuorum, Member, Rank, SchedulerState, View, ViewChange};
 use crate::net::{Contact, Dialer, Links, MeshEvent, Remote, RoomCode, Topic};
 use crate::planted::{self, Bug};
 use crate::time::{Moment, earliest, millis};
@@ -54,7 +54,7 @@ enum Message {
     /// To the host: the sender has run this tick, and has a link to all other players.
     CaughtUp {
         tick: TickNumber,
-        last_quorum: u32,
+        last_quorum: LastQuorum,
     },
     /// To the host: the sender has caught up, and its introduction to these players has led to no link.
     Unlinked(PeerSet),
@@ -140,8 +140,7 @@ pub(crate) struct Rejoin {
     /// That of our side, while we are in the view.
     rank: Option<Rank>,
     is_isolated: bool,
-    /// The number of the last view of this match that had a quorum and us in it.
-    last_quorum: u32,
+    last_quorum: LastQuorum,
     /// The players who have conceded for good.
     pub forfeited: PeerSet,
     /// For players who come looking when it is over.
@@ -187,9 +186,7 @@ impl Rejoin {
         role.on_match_started(view);
         self.rank = view.map(View::rank);
         self.update_contacts(role, net);
-        if let Some(view) = view.filter(|view| view.has_quorum()) {
-            self.last_quorum = self.last_quorum.max(view.number());
-        }
+        view.inspect(|view| self.last_quorum.on_view(view));
     }
 
     /// The match has a new view, with us in it.
@@ -251,7 +248,16 @@ impl Rejoin {
     }
 
     fn update_contacts(&mut self, role: &LobbyRole, net: &impl Dialer) {
-        role.underway().inspect(|underway| self.contacts.update(underway, net));
+        let Some(underway) = role.underway() else { return };
+        self.contacts.update(underway, net);
+        let is_in_no_view = underway.has_started && underway.voters.is_empty();
+        if let Some(lobby) = role.lobby().filter(|lobby| is_in_no_view && lobby.hub().is_none()) {
+            self.contacts.note_latecomers(underway, lobby, net);
+        }
+        let is_latecomer = role.own_id().is_some_and(|id| underway.late_seat_of(id).is_some());
+        if let Some(lobby) = role.lobby().filter(|_| is_latecomer) {
+            self.contacts.note_unmet(lobby, net);
+        }
     }
 }
 
@@ -262,7 +268,7 @@ impl Rejoin {
         self.stop_search(net);
         let Some(underway) = role.underway() else { return };
         let (players, timeout) = match role.lobby() {
-            None => (underway.possible_hosts(), self.timeout),
+            None => (underway.possible_hosts() | self.contacts.latecomers, self.timeout),
             _ if planted::is(Bug::IsolatedPeerStaysAway) => return,
             _ if self.is_isolated => (underway.possible_hosts(), self.timeout),
             // Another side may turn up for as long as this one plays.
@@ -273,8 +279,9 @@ impl Rejoin {
         let rank =
             self.rank.map(|rank| Rank { fork: rank.fork.filter(|_| !self.is_isolated), ..rank });
         let claim = Claim { to: underway.start.id, rank };
-        self.search =
-            Some(HostSearch::new(net.now(), claim, self.contacts.of(players), timeout, timeout));
+        let search = HostSearch::new(net.now(), claim, self.contacts.of(players), timeout, timeout);
+        let unmet = self.contacts.unmet.values().filter(|_| self.has_forked()).cloned();
+        self.search = Some(search.with_spectators(unmet.collect()));
     }
 
     fn has_forked(&self) -> bool {

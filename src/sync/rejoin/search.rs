@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{Claim, Message, Redirect};
 use crate::codec;
+use crate::limits::MAX_PEERS;
 use crate::lobby::{Application, JoinError, Profile, Refusal, Welcome, read_answer};
 use crate::net::{Contact, Dial, Dialer, MeshEvent, PublicKey, Remote, StrangerId, Topic};
 use crate::time::{Moment, earliest, millis};
@@ -47,6 +48,8 @@ enum Stage {
 pub(super) struct HostSearch {
     claim: Claim,
     players: Vec<Contact>,
+    /// Those among them who are called only so that they learn of us. Their answers count for nothing.
+    spectators: Vec<PublicKey>,
     /// Those whom the present or the next call is for.
     callees: Vec<Contact>,
     /// Those who have not refused us in this round.
@@ -73,10 +76,39 @@ impl HostSearch {
             callees: players.clone(),
             unasked: players.iter().map(|player| player.key).collect(),
             players,
+            spectators: Vec::new(),
             stage,
             gives_up_at: latest.min(now + first_answer_in),
             latest,
             fallback: None,
+        }
+    }
+
+    pub fn with_spectators(mut self, spectators: Vec<Contact>) -> Self {
+        for spectator in spectators {
+            self.spectators.push(spectator.key);
+            self.callees.push(spectator.clone());
+            self.add(spectator);
+        }
+        self
+    }
+
+    /// Calls this one too, from the next round on.
+    pub fn add(&mut self, contact: Contact) {
+        if self.players.len() < MAX_PEERS && self.players.iter().all(|it| it.key != contact.key) {
+            self.unasked.push(contact.key);
+            self.players.push(contact);
+        }
+    }
+
+    /// A player of this match has called us.
+    pub fn on_caller(&mut self, claim: Claim, caller: Contact) {
+        if claim.to == self.claim.to && claim.rank.is_some() {
+            self.add(caller);
+            let is_narrow = self.callees != self.players;
+            if let Stage::Calling { widen_at, .. } = &mut self.stage {
+                *widen_at = widen_at.or(is_narrow.then_some(Moment::LONG_AGO));
+            }
         }
     }
 
@@ -187,6 +219,11 @@ impl HostSearch {
             // been updated.
             (MeshEvent::OtherVersion(host), _) if self.gives_up_at < self.latest => {
                 return Err(JoinError::protocol_version(host).into());
+            }
+            (MeshEvent::Message(..), &mut Stage::Asked { key, .. })
+                if self.spectators.contains(&key) =>
+            {
+                self.skip(key, net)
             }
             (MeshEvent::Message(_, message), &mut Stage::Asked { member, key, .. }) => {
                 if let Ok((Topic::Rejoin, body)) = Topic::read(&message)

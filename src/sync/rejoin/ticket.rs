@@ -5,11 +5,13 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::codec;
+use crate::ids::PeerSet;
 use crate::lobby::MatchId;
+use crate::lockstep::LastQuorum;
 use crate::net::{Address, Contact, KeyPair, RoomCode};
 
 const MAGIC: &[u8; 4] = b"QMTK";
-const VERSION: u16 = 2;
+const VERSION: u16 = 3;
 
 /// Lets a player [`rejoin`](crate::rejoin) a match from a new process.
 ///
@@ -28,12 +30,11 @@ const VERSION: u16 = 2;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Ticket {
     body: Box<Body>,
-    /// The number of the last view with a quorum that the player was in. Version 1 does not have
-    /// it.
-    last_quorum: Option<u32>,
+    /// Version 1 does not have it, and version 2 has only its number.
+    last_quorum: Option<LastQuorum>,
 }
 
-/// Its encoding is all of version 1, and the start of version 2. A change to it, or to a type in
+/// Its encoding is all of version 1, and the start of the later ones. A change to it, or to a type in
 /// it, needs a new version.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Body {
@@ -62,7 +63,7 @@ impl Ticket {
     pub(super) fn new(
         key_pair: &KeyPair,
         match_id: MatchId,
-        last_quorum: u32,
+        last_quorum: LastQuorum,
         room: Option<&RoomCode>,
         players: Vec<Contact>,
     ) -> Self {
@@ -74,6 +75,9 @@ impl Ticket {
     /// The ticket as a few hundred bytes, which every later release can read.
     pub fn to_bytes(&self) -> Vec<u8> {
         let (version, body) = match self.last_quorum {
+            Some(last) if last.needs.is_empty() => {
+                (2, codec::encode_message(&(&self.body, last.number)))
+            }
             Some(last_quorum) => (VERSION, codec::encode_message(&(&self.body, last_quorum))),
             None => (1, codec::encode_message(&self.body)),
         };
@@ -100,6 +104,8 @@ impl Ticket {
         let is_whole = u64::from_le_bytes(hash) == codec::hash(0, body);
         let decoded = match version {
             1 if is_whole => codec::decode(body).map(|body| (body, None)),
+            2 if is_whole => codec::decode(body)
+                .map(|(body, number)| (body, Some(LastQuorum { number, needs: PeerSet::EMPTY }))),
             VERSION if is_whole => codec::decode(body).map(|(body, last)| (body, Some(last))),
             _ => return Err(TicketError::Damaged),
         };
@@ -125,8 +131,8 @@ impl Ticket {
     }
 
     /// One that does not say may have been in any view.
-    pub(super) fn last_quorum(&self) -> u32 {
-        self.last_quorum.unwrap_or(u32::MAX)
+    pub(super) fn last_quorum(&self) -> LastQuorum {
+        self.last_quorum.unwrap_or(LastQuorum { number: u32::MAX, needs: PeerSet::EMPTY })
     }
 
     pub(super) fn players(&self) -> &[Contact] {

@@ -15,7 +15,7 @@ use crate::ids::{Incarnation, PeerId, PeerSet, TickNumber};
 use crate::lockstep::membership::agreement::{
     Agreement, Cut, End, Message, Output, Proposal, Streams,
 };
-use crate::lockstep::{Applicant, Member, View};
+use crate::lockstep::{Applicant, LastQuorum, Member, View};
 use crate::planted::{Bug, plant};
 use crate::verify::{FinalResult, MatchResult};
 
@@ -44,7 +44,7 @@ struct Peer {
     member: Member,
     /// There is none while it is in no view.
     agreement: Option<Agreement<()>>,
-    last_quorum: u32,
+    last_quorum: LastQuorum,
     /// The checksum that its game has finished on.
     stopped_on: Option<u64>,
     has_closed: Vec<Member>,
@@ -87,7 +87,7 @@ impl World {
         let peer = |member: Member| Peer {
             member,
             agreement: Some(Agreement::new(member.peer, view.clone())),
-            last_quorum: 0,
+            last_quorum: LastQuorum::default(),
             stopped_on: None,
             has_closed: Vec::new(),
         };
@@ -146,6 +146,7 @@ impl World {
             Action::Drop(id, proposal) | Action::Step(id, proposal) => next.propose(id, proposal),
             Action::Admit(id, newcomer) => {
                 let Peer { member, last_quorum, .. } = *next.leave_view(newcomer);
+                let last_quorum = last_quorum.known_to(id);
                 let applicant = Some(Applicant { member, last_quorum, latecomer: None });
                 next.propose(
                     id,
@@ -261,7 +262,7 @@ impl World {
         if view.has_quorum() {
             let first = self.chain.entry(view.number()).or_insert(view.clone());
             assert!(first == view, "two results may follow from {first:?} and {view:?}");
-            self.peer(id).last_quorum = self.peer(id).last_quorum.max(view.number());
+            self.peer(id).last_quorum.on_view(view);
         }
     }
 
