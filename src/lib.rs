@@ -81,7 +81,7 @@ struct Determinism;
 
 pub use codec::{CodecError, FileError, Payload};
 
-pub use codec::inspect::{Difference, Inspector};
+pub use codec::inspect::{Difference, Field, Inspector};
 pub use game::{
     Change, Checksum, DropReason, Game, GameError, Issued, Pace, PaceRequest, Petition, Recovery,
     Simulation, Snapshot, Speed, Tick, TickMode,

@@ -43,7 +43,7 @@ impl Budget {
         self.wrap(PhantomData)
     }
 
-    fn wrap<T>(&self, inner: T) -> Bounded<'_, T> {
+    pub fn wrap<T>(&self, inner: T) -> Bounded<'_, T> {
         Bounded { inner, budget: self, fields: &[], index: 0 }
     }
 

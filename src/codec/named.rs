@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde::de::{DeserializeOwned, DeserializeSeed};
+use serde::de::DeserializeSeed;
 
 use super::CodecError;
 use super::bounded::Budget;
@@ -25,13 +25,16 @@ pub(crate) fn encode(state: &impl Serialize) -> Result<Vec<u8>, CodecError> {
     rmp_serde::to_vec_named(state).map_err(|error| CodecError::Encode(error.to_string()))
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+pub(crate) fn decode<'de, S: DeserializeSeed<'de>>(
+    seed: S,
+    bytes: &'de [u8],
+) -> Result<S::Value, CodecError> {
     let mut source = rmp_serde::Deserializer::from_read_ref(bytes);
     // This bounds the fields that are skipped, which the budget does not see.
     source.set_max_depth(2 * MAX_NESTING);
     let (budget, mut track) = (Budget::for_input(bytes.len()), serde_path_to_error::Track::new());
     let tracked = serde_path_to_error::Deserializer::new(&mut source, &mut track);
-    budget.seed::<T>().deserialize(tracked).map_err(|error| {
+    budget.wrap(seed).deserialize(tracked).map_err(|error| {
         let text = match track.path() {
             path if path.iter().len() == 0 => error.to_string(),
             path => format!("at `{path}`: {error}"),

@@ -144,7 +144,7 @@ impl<G: Game> Simulation for G {
     }
 
     fn restore(&mut self, snapshot: &Snapshot) -> Result<(), GameError> {
-        *self = snapshot.decode_exactly()?;
+        *self = snapshot.decode_seed(std::marker::PhantomData)?;
         Ok(())
     }
 

@@ -1,8 +1,9 @@
 //! The game's state as bytes, and as a checksum of those bytes.
 
 use std::fmt;
+use std::marker::PhantomData;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Serialize};
 
 use super::{GameError, Simulation};
@@ -81,22 +82,32 @@ impl<'a> Snapshot<'a> {
     /// The state of a [`Save`](crate::Save) is read by the names of its fields, so `T` may have them in
     /// another order, and may use `#[serde(default)]` and `#[serde(alias)]`. An error names the field.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, CodecError> {
-        match self.named {
-            None => codec::state::decode(self.bytes),
-            Some(named) if self.by_name => codec::named::decode(named),
-            Some(named) => {
-                codec::state::decode(self.bytes).or_else(|_| codec::named::decode(named))
-            }
-        }
+        self.decode_as_stored(PhantomData)
     }
 
-    /// As [`decode`](Self::decode), but by position if `T` still has the layout that was stored, since the
-    /// form with names cannot tell `Some(None)` from `None`.
-    pub(crate) fn decode_exactly<T: Serialize + DeserializeOwned>(&self) -> Result<T, CodecError> {
+    /// As [`decode`](Self::decode), for a state whose types are known only at run time.
+    pub fn decode_seed<S>(&self, seed: S) -> Result<S::Value, CodecError>
+    where
+        S: DeserializeSeed<'a, Value: Serialize> + Copy,
+    {
+        // By position if the layout is still the stored one, since the form with names cannot tell
+        // `Some(None)` from `None`.
         let unchanged = self.named.filter(|_| self.by_name).and_then(|named| {
-            let state = codec::state::decode(self.bytes).ok()?;
+            let state = codec::state::decode_seed(seed, self.bytes).ok()?;
             (codec::named::encode(&state).ok()? == named).then_some(state)
         });
-        unchanged.map_or_else(|| self.decode(), Ok)
+        unchanged.map_or_else(|| self.decode_as_stored(seed), Ok)
+    }
+
+    fn decode_as_stored<S: DeserializeSeed<'a> + Copy>(
+        &self,
+        seed: S,
+    ) -> Result<S::Value, CodecError> {
+        let by_position = || codec::state::decode_seed(seed, self.bytes);
+        match self.named {
+            None => by_position(),
+            Some(named) if self.by_name => codec::named::decode(seed, named),
+            Some(named) => by_position().or_else(|_| codec::named::decode(seed, named)),
+        }
     }
 }

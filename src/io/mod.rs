@@ -6,6 +6,8 @@ mod clock;
 pub mod doctor;
 #[cfg(feature = "ggrs")]
 pub mod ggrs;
+#[cfg(not(target_family = "wasm"))]
+mod lag;
 #[cfg(feature = "lan")]
 pub mod lan;
 #[cfg(all(feature = "rooms", not(target_family = "wasm")))]

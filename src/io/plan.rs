@@ -11,7 +11,7 @@ use super::room::{self, RoomUrl};
 use super::{OpenError, random, secret_seed, server_uri, socket};
 use crate::net::servers::Location;
 use crate::net::{Address, HostName, NetworkSetup, RoomCode, ServerList};
-use crate::session::{Config, Driver, Endpoint, Opening, Outside, Settings};
+use crate::session::{Config, Driver, Endpoint, Opening, Outside, Settings, SimulatedLag};
 use crate::sync::Ticket;
 
 pub struct Plan {
@@ -27,12 +27,14 @@ pub struct EndpointParts {
     settings: Settings,
     place: NetworkSetup,
     opening: Opening,
+    lag: SimulatedLag,
     #[cfg(feature = "rooms")]
     room: Option<(RoomUrl, Publisher)>,
 }
 
 impl EndpointParts {
     pub fn build(self, driver: Box<dyn Driver>) -> Result<Arc<Endpoint>, OpenError> {
+        let driver = super::lag::add(driver, self.lag, random()? as u64);
         let endpoint = Endpoint::new(driver, self.seed, self.settings, self.place, self.opening);
         #[cfg(feature = "rooms")]
         if let Some((url, publisher)) = self.room {
@@ -100,6 +102,7 @@ impl Plan {
 
     fn new(listen: SocketAddr, config: Config, opening: Opening) -> Result<Self, OpenError> {
         let (background_thread, outside) = (config.background_thread, config.outside.clone());
+        let lag = config.lag;
         let settings = config.check_for(&opening)?;
         let meets_here = match &opening {
             Opening::Join(host) => host.iter().any(Address::is_loopback),
@@ -127,6 +130,7 @@ impl Plan {
         }
         let parts = EndpointParts {
             seed: secret_seed()?,
+            lag,
             settings,
             place: NetworkSetup {
                 local,

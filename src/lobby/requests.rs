@@ -11,7 +11,7 @@ const MAX_OPEN_PER_ASKER: usize = 8;
 
 /// Names a request to join or to change the lobby.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct RequestId(u64);
+pub struct RequestId(pub u64);
 
 pub(super) enum Question {
     Join(StrangerId, Box<Application>),

@@ -31,6 +31,11 @@ impl Rng {
         Self { state: seed }
     }
 
+    /// The seed of a generator that goes on from here.
+    pub const fn to_seed(&self) -> u64 {
+        self.state
+    }
+
     /// The next 64 bits.
     pub fn next_u64(&mut self) -> u64 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);

@@ -74,7 +74,16 @@ pub struct Config {
     spectator_delay: Duration,
     upload_limit: Option<u32>,
     pub(crate) background_thread: bool,
+    pub(crate) lag: SimulatedLag,
     pub(crate) outside: Outside,
+}
+
+/// What a driver does to the datagrams that arrive, so that a game can be tried on one machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SimulatedLag {
+    pub delay: Duration,
+    pub jitter: Duration,
+    pub loss_percent: u32,
 }
 
 /// The servers that the user has named. A driver looks them up.
@@ -202,6 +211,7 @@ impl Config {
             spectator_delay: Duration::ZERO,
             upload_limit: None,
             background_thread: true,
+            lag: SimulatedLag::default(),
             outside: Outside::default(),
         }
     }
@@ -423,6 +433,12 @@ impl Config {
         Self { background_thread, ..self }
     }
 
+    /// For trying a game alone: holds back each datagram that arrives over UDP for `delay` and up to
+    /// `jitter` more, and loses some. If every peer is given the same, that is the lag each way.
+    pub fn simulated_lag(self, delay: Duration, jitter: Duration, loss_percent: u32) -> Self {
+        Self { lag: SimulatedLag { delay, jitter, loss_percent }, ..self }
+    }
+
     /// Adds a STUN server, such as `"stun.example.org:3478"` or `"stun:example.org"`, from which a
     /// peer behind a NAT learns its public address. It takes up to four. None is contacted unless
     /// it is named here.
@@ -542,6 +558,9 @@ impl Config {
         )?;
         in_millis("the rejoin timeout in milliseconds", self.rejoin_timeout, TIMEOUT_MILLIS)?;
         in_millis("the spectators' delay in milliseconds", self.spectator_delay, 0..=3_600_000)?;
+        in_millis("the simulated lag in milliseconds", self.lag.delay, 0..=5000)?;
+        in_millis("the simulated jitter in milliseconds", self.lag.jitter, 0..=5000)?;
+        within("the simulated loss in percent", self.lag.loss_percent.into(), 0..=100)?;
         within("the number of spectators", self.spectators as u64, 0..=MAX_SPECTATORS as u64)?;
         within("the number of STUN servers", self.outside.stun.len() as u64, 0..=4)?;
         within("the number of TURN servers", self.outside.turn.len() as u64, 0..=12)?;

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 pub use config::{Config, ConfigError};
-pub(crate) use config::{Outside, Settings};
+pub(crate) use config::{Outside, Settings, SimulatedLag};
 pub(crate) use endpoint::{Driver, Endpoint, Next};
 use engine::Engine;
 pub(crate) use engine::Opening;

@@ -8,7 +8,7 @@ use serde::de::value::Error as Failure;
 use serde::ser::{self, Error as _, Serialize, Serializer};
 
 use super::token::tag;
-use super::{Dump, scale};
+use super::{Dump, field, scale};
 use crate::codec::CodecError;
 use crate::limits::MAX_NESTING;
 use crate::text::Text;
@@ -49,13 +49,15 @@ impl Hasher for AddressHasher {
 struct Writer {
     tokens: Vec<u8>,
     names: String,
-    name_by_text: HashMap<&'static str, usize>,
+    name_by_text: HashMap<Box<str>, usize>,
     name_by_address: ByAddress<usize>,
     fraction_bits: ByAddress<Option<u8>>,
     /// The Rust type of the value that is being written.
     type_name: &'static str,
     /// That value is the `bits` of a fixed-point number, and `type_name` is the number's.
     in_fixed: bool,
+    /// That value is the string of a [`Field`](super::Field).
+    in_field: bool,
     depth: usize,
 }
 
@@ -106,17 +108,25 @@ impl Writer {
     }
 
     fn intern(&mut self, name: &'static str) -> usize {
-        *self.name_by_address.entry(address(name)).or_insert_with(|| {
-            let next = self.name_by_text.len();
-            *self.name_by_text.entry(name).or_insert_with(|| {
-                self.names.extend([Text::from(name).as_str(), "\0"]);
-                next
-            })
-        })
+        if let Some(&index) = self.name_by_address.get(&address(name)) {
+            return index;
+        }
+        let index = self.intern_text(name);
+        self.name_by_address.insert(address(name), index);
+        index
     }
 
-    fn field(&mut self, name: &'static str) {
-        let index = self.intern(name);
+    fn intern_text(&mut self, name: &str) -> usize {
+        if let Some(&index) = self.name_by_text.get(name) {
+            return index;
+        }
+        let index = self.name_by_text.len();
+        self.name_by_text.insert(name.into(), index);
+        self.names.extend([Text::from(name).as_str(), "\0"]);
+        index
+    }
+
+    fn field(&mut self, index: usize) {
         match u8::try_from(index + usize::from(tag::SHORT_FIELD)) {
             Ok(short) => self.tokens.push(short),
             Err(_) => {
@@ -191,7 +201,8 @@ impl Compound<'_> {
             self.writer.in_fixed = true;
             return value.serialize(&mut *self.writer);
         }
-        self.writer.field(name);
+        let index = self.writer.intern(name);
+        self.writer.field(index);
         self.item(value)
     }
 
@@ -277,6 +288,11 @@ impl<'a> Serializer for &'a mut Writer {
     }
 
     fn serialize_str(self, value: &str) -> Done {
+        if std::mem::take(&mut self.in_field) {
+            let index = self.intern_text(value);
+            self.field(index);
+            return Ok(());
+        }
         self.blob(tag::STR, value.as_bytes())
     }
 
@@ -301,7 +317,8 @@ impl<'a> Serializer for &'a mut Writer {
         self.serialize_unit()
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Done {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: Name, value: &T) -> Done {
+        self.in_field = name == field::MARKER;
         self.value(value)
     }
 

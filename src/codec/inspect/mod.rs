@@ -5,6 +5,8 @@
 
 mod capture;
 mod diff;
+mod field;
+mod inspector;
 mod outline;
 mod read;
 mod scale;
@@ -13,63 +15,16 @@ mod show;
 mod tests;
 mod token;
 
-use std::sync::Arc;
-
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use diff::Difference;
 pub(crate) use diff::differences;
+pub use field::Field;
+pub use inspector::Inspector;
 pub(crate) use outline::Outline;
 
-use crate::codec::named::Named;
 use crate::codec::{self, CodecError};
-
-/// Reads a game's snapshots without the game. See
-/// [`Simulation::inspector`](crate::Simulation::inspector).
-#[derive(Clone, Copy, Debug)]
-pub struct Inspector {
-    read: fn(&[u8]) -> Result<Dump, CodecError>,
-    check: fn(&[u8]) -> Result<(), CodecError>,
-    name: fn(&[u8]) -> Result<Option<Named>, CodecError>,
-}
-
-impl Inspector {
-    /// For a game whose snapshots [decode](crate::Snapshot::decode) as `T`.
-    pub fn of<T: Serialize + DeserializeOwned>() -> Self {
-        Self {
-            read: |bytes| Dump::of(&codec::state::decode::<T>(bytes)?),
-            check: |bytes| codec::state::decode::<T>(bytes).map(drop),
-            name: name::<T>,
-        }
-    }
-
-    /// The state with the names of its fields, if it can be read back from those. It fails if the
-    /// snapshot does not decode.
-    pub(crate) fn name(self, snapshot: &[u8]) -> Result<Option<Named>, CodecError> {
-        (self.name)(snapshot)
-    }
-
-    pub(crate) fn read(self, bytes: &[u8]) -> Result<Dump, CodecError> {
-        (self.read)(bytes)
-    }
-
-    /// As [`read`](Self::read), at a fraction of the cost.
-    pub(crate) fn check(self, bytes: &[u8]) -> Result<(), CodecError> {
-        (self.check)(bytes)
-    }
-}
-
-fn name<T: Serialize + DeserializeOwned>(snapshot: &[u8]) -> Result<Option<Named>, CodecError> {
-    let Ok(bytes) = codec::named::encode(&codec::state::decode::<T>(snapshot)?) else {
-        return Ok(None);
-    };
-    let Ok(state) = codec::named::decode::<T>(&bytes) else { return Ok(None) };
-    // MessagePack cannot tell `Some(None)` from `None`.
-    let mut again = Vec::with_capacity(snapshot.len());
-    let is_checked = codec::state::encode(&state, &mut again).is_ok() && again == snapshot;
-    Ok(Some(Named { bytes: Arc::new(bytes), is_checked }))
-}
 
 /// Reads an encoded command without its type.
 pub(crate) type CommandReader = fn(&[u8]) -> Result<Dump, CodecError>;

@@ -13,6 +13,8 @@
 mod read;
 mod write;
 
+use std::marker::PhantomData;
+
 use serde::Serialize;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 
@@ -47,8 +49,15 @@ pub(crate) fn encode(state: &impl Serialize, out: &mut Vec<u8>) -> Result<(), Co
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    decode_seed(PhantomData, bytes)
+}
+
+pub(crate) fn decode_seed<'de, S: DeserializeSeed<'de>>(
+    seed: S,
+    bytes: &'de [u8],
+) -> Result<S::Value, CodecError> {
     let (budget, mut reader) = (Budget::for_input(bytes.len()), read::Reader(bytes));
-    let state = budget.seed::<T>().deserialize(&mut reader);
+    let state = budget.wrap(seed).deserialize(&mut reader);
     let state = state.map_err(|error| CodecError::Decode(budget.locate(error.to_string())))?;
     super::expect_end(reader.0.len()).map(|()| state)
 }

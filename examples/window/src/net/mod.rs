@@ -1,7 +1,6 @@
 //! Opening a session in each of the ways that the game offers.
 
 mod duel;
-mod lagged;
 
 use std::error::Error;
 use std::time::Duration;
