@@ -5,8 +5,8 @@ use bevy_ecs::prelude::*;
 use quickmarch::math::{Rng, Vec2};
 use quickmarch::{Event, SeatId, SubmitError, TickNumber};
 
-use crate::battle::{Battle, FIELD_SIZE, Marching, Order, Owner, Target};
-use crate::lockstep::{Lockstep, SessionEvent, StableId};
+use crate::battle::{FIELD_SIZE, Marching, Order, Owner, Target};
+use bevy_quickmarch::{Lockstep, SessionEvent, StableId};
 
 const TICKS_BETWEEN_ORDERS: u32 = 4;
 
@@ -44,10 +44,9 @@ type IsIdle = (Without<Marching>, Without<Target>);
 
 fn play(
     If(mut bot): If<ResMut<Bot>>,
-    If(mut lockstep): If<ResMut<Lockstep<Battle>>>,
+    If(session): If<Res<Lockstep<Order>>>,
     idle: Query<(&StableId, &Owner), IsIdle>,
 ) -> Result {
-    let session = lockstep.session();
     let tick = session.stats().tick;
     if tick < bot.next_order {
         return Ok(());

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use bevy_app::{App, AppExit, ScheduleRunnerPlugin, Update};
 use bevy_ecs::prelude::*;
+use bevy_quickmarch::{Lockstep, SessionEvent};
 use quickmarch::{Event, Finished, GameError, SeatId, Session};
 use quickmarch_bevy_example::battle::{Battle, Order, Score};
 use quickmarch_bevy_example::bot;
-use quickmarch_bevy_example::lockstep::{Lockstep, SessionEvent};
 
 const USAGE: &str = "usage: battle [host [ADDRESS] | join ADDRESS]";
 const KILLS_TO_WIN: u32 = 10;
@@ -62,7 +62,7 @@ fn play(session: Session<Order>) -> Result<Finished, GameError> {
     let (sender, outcome) = mpsc::channel();
     App::new()
         .add_plugins((ScheduleRunnerPlugin::run_loop(FRAME), Battle, bot::plugin))
-        .insert_resource(Lockstep::<Battle>::new(session))
+        .insert_resource(Lockstep::new(session))
         .insert_resource(Outcome(sender))
         .add_systems(Update, follow_the_match)
         .run();

@@ -7,7 +7,7 @@ use quickmarch::math::{Fixed, Rng};
 use serde::{Deserialize, Serialize};
 
 use super::{Health, Owner, Position, Score};
-use crate::lockstep::{StableId, StableIds};
+use bevy_quickmarch::{StableId, StableIds};
 
 const RANGE: Fixed = Fixed::lit("12");
 const DAMAGE: Range<i32> = 4..12;

@@ -7,33 +7,14 @@ mod units;
 
 use bevy_app::{App, Plugin};
 use bevy_ecs::prelude::*;
+use bevy_quickmarch::{CurrentMatch, LockstepAppExt, LockstepLoad, LockstepPlugin, LockstepUpdate};
 use quickmarch::math::Rng;
-use quickmarch::{Config, MatchSetup, Payload};
+use quickmarch::{Config, Payload};
 
-use crate::lockstep::{LockstepPlugin, LockstepUpdate, Rules};
-use crate::{shared_components, shared_resources};
 pub use combat::{Dice, Reloading, Target};
 pub use orders::{MAX_UNITS_PER_SEAT, Order};
 pub use score::Score;
 pub use units::{FIELD_SIZE, Health, Marching, Owner, Position};
-
-shared_components! {
-    pub struct Unit {
-        owner: Owner,
-        position: Position,
-        health: Health,
-        marching: Marching,
-        target: Target,
-        reloading: Reloading,
-    }
-}
-
-shared_resources! {
-    pub struct Globals {
-        dice: Dice,
-        score: Score,
-    }
-}
 
 /// All of the battle's systems. Any other in [`LockstepUpdate`] goes before or after them.
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
@@ -56,16 +37,11 @@ impl Battle {
     }
 }
 
-impl Rules for Battle {
-    type Command = Order;
-    type Components = Unit;
-    type Resources = Globals;
-
-    fn load(world: &mut World, setup: &MatchSetup) {
-        // All peers have the same bytes, and so all fall back alike.
-        let kills_to_win = setup.lobby().settings().decode().unwrap_or(1);
-        Self::begin(world, setup.seed(), kills_to_win);
-    }
+fn load(world: &mut World) {
+    let CurrentMatch(setup) = world.resource();
+    // All peers have the same bytes, and so all fall back alike.
+    let (seed, kills_to_win) = (setup.seed(), setup.lobby().settings().decode().unwrap_or(1));
+    Battle::begin(world, seed, kills_to_win);
 }
 
 impl Plugin for Battle {
@@ -79,7 +55,16 @@ impl Plugin for Battle {
             combat::bury,
             score::judge,
         );
-        app.add_plugins(LockstepPlugin::<Self>::default());
-        app.add_systems(LockstepUpdate, rules.chain().in_set(BattleSystems));
+        app.add_plugins(LockstepPlugin::<Order>::default())
+            .share_component::<Owner>("owner")
+            .share_component::<Position>("position")
+            .share_component::<Health>("health")
+            .share_component::<Marching>("marching")
+            .share_component::<Target>("target")
+            .share_component::<Reloading>("reloading")
+            .share_resource::<Dice>("dice")
+            .share_resource::<Score>("score")
+            .add_systems(LockstepLoad, load)
+            .add_systems(LockstepUpdate, rules.chain().in_set(BattleSystems));
     }
 }

@@ -7,8 +7,8 @@ use quickmarch::SeatId;
 use quickmarch::math::{Fixed, Vec2};
 use serde::{Deserialize, Serialize};
 
-use super::{Battle, FIELD_SIZE, Health, Marching, Owner, Position};
-use crate::lockstep::{CurrentTick, StableId, StableIds};
+use super::{FIELD_SIZE, Health, Marching, Owner, Position};
+use bevy_quickmarch::{CurrentTick, StableId, StableIds};
 
 pub const MAX_UNITS_PER_SEAT: usize = 12;
 
@@ -22,7 +22,7 @@ pub enum Order {
 
 pub fn obey(
     mut commands: Commands,
-    mut tick: ResMut<CurrentTick<Battle>>,
+    mut tick: ResMut<CurrentTick<Order>>,
     mut ids: ResMut<StableIds>,
     owners: Query<&Owner>,
 ) {

@@ -6,8 +6,8 @@ use bevy_ecs::prelude::*;
 use quickmarch::SeatId;
 use serde::{Deserialize, Serialize};
 
-use super::Battle;
-use crate::lockstep::CurrentTick;
+use super::Order;
+use bevy_quickmarch::CurrentTick;
 
 #[derive(Resource, Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Score {
@@ -25,7 +25,7 @@ impl Score {
     }
 }
 
-pub fn judge(score: Res<Score>, mut tick: ResMut<CurrentTick<Battle>>) {
+pub fn judge(score: Res<Score>, mut tick: ResMut<CurrentTick<Order>>) {
     if score.kills.values().any(|&kills| kills >= score.kills_to_win) {
         tick.finish();
     }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use bevy_app::App;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::ScheduleSystem;
+use bevy_quickmarch::{LockstepUpdate, StableId, StableIds};
 use quickmarch::math::Rng;
 use quickmarch::{SyncCause, SyncError, SyncTest};
 use quickmarch_bevy_example::battle::{BattleSystems, Dice, Health, Score};
-use quickmarch_bevy_example::lockstep::{LockstepUpdate, StableId, StableIds};
 
 use crate::sandbox::*;
 

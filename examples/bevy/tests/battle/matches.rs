@@ -5,13 +5,13 @@ use std::path::Path;
 
 use bevy_app::{App, AppExit, Update};
 use bevy_ecs::prelude::*;
+use bevy_quickmarch::*;
 use quickmarch::{
     Change, Config, DropReason, Event, Finished, Recording, Replay, SeatId, Session, TickNumber,
     Ticket,
 };
 use quickmarch_bevy_example::battle::{Battle, BattleSystems, Health, Order, Score};
 use quickmarch_bevy_example::bot;
-use quickmarch_bevy_example::lockstep::*;
 
 use crate::peer::*;
 use crate::sandbox::*;
@@ -75,7 +75,7 @@ fn crash_and_rejoin(victim: usize, seat: SeatId) {
         _ => None,
     });
     // Dropping it would say goodbye.
-    std::mem::forget(peers[victim].world_mut().remove_resource::<Lockstep<Battle>>());
+    std::mem::forget(peers[victim].world_mut().remove_resource::<Lockstep<Order>>());
     let ticket = Ticket::from_bytes(&ticket.unwrap()).unwrap();
     peers[victim] = battler(quickmarch::rejoin(&ticket, config()).unwrap());
     bot::plugin(&mut peers[victim]);
@@ -95,7 +95,7 @@ fn an_app_that_exits_says_goodbye() {
     let mut peers = start();
     peers[GUEST].world_mut().write_message(AppExit::Success);
     peers[GUEST].update();
-    assert!(!peers[GUEST].world().contains_resource::<Lockstep<Battle>>());
+    assert!(!peers[GUEST].world().contains_resource::<Lockstep<Order>>());
     run_until(&mut peers, |[host, _]| !drops(host).is_empty());
     assert_eq!(drops(&peers[HOST]), [(RIGHT, DropReason::Left)]);
 }
@@ -107,10 +107,9 @@ fn a_replay_verifies_and_seeks_in_another_world() {
     let mut file = Some(File::create(&path).unwrap());
     let mut peers = connect([config(), config()]);
     peers.iter_mut().for_each(bot::plugin);
-    let record = move |mut events: MessageReader<SessionEvent>,
-                       mut it: ResMut<Lockstep<Battle>>| {
+    let record = move |mut events: MessageReader<SessionEvent>, it: Res<Lockstep<Order>>| {
         if events.read().any(|event| matches!(event.0, Event::Loading(_))) {
-            it.session().record(Recording::new(file.take().unwrap())).unwrap();
+            it.record(Recording::new(file.take().unwrap())).unwrap();
         }
     };
     peers[GUEST].add_systems(Update, record);
@@ -122,7 +121,7 @@ fn a_replay_verifies_and_seeks_in_another_world() {
     std::fs::remove_file(path).unwrap();
     let mut viewer = App::new();
     viewer.add_plugins(Battle);
-    let mut game = WorldSimulation::<Battle, _>::new(viewer.world_mut());
+    let mut game = WorldSimulation::<Order, _>::new(viewer.world_mut());
     replay.verify(&mut game, |_| {}).unwrap();
     assert_eq!(checksum(&game), end.checksum);
 
@@ -141,14 +140,14 @@ fn config() -> Config {
 struct Drops(Vec<(SeatId, DropReason)>);
 
 fn battler(session: Session<Order>) -> App {
-    fn note_drops(tick: Res<CurrentTick<Battle>>, mut drops: ResMut<Drops>) {
+    fn note_drops(tick: Res<CurrentTick<Order>>, mut drops: ResMut<Drops>) {
         for change in &tick.changes {
             if let &Change::Dropped { seat, reason, .. } = change {
                 drops.0.push((seat, reason));
             }
         }
     }
-    let mut app = peer(Battle, Lockstep::<Battle>::new(session));
+    let mut app = peer(Battle, Lockstep::new(session));
     app.init_resource::<Drops>().add_systems(LockstepUpdate, note_drops.after(BattleSystems));
     app
 }
@@ -172,7 +171,7 @@ fn start() -> [App; 2] {
 }
 
 fn submit(app: &mut App, order: Order) {
-    app.world_mut().resource_mut::<Lockstep<Battle>>().session().submit(order).unwrap();
+    app.world_mut().resource_mut::<Lockstep<Order>>().submit(order).unwrap();
 }
 
 fn kills(app: &App, seat: SeatId) -> u32 {
@@ -190,7 +189,7 @@ fn end_in_agreement(loser: usize, peers: &mut [App; 2]) -> Finished {
     let end = finish(&peers[HOST]).unwrap().clone();
     for app in peers {
         assert!(finish(app).is_some_and(|own| own.agreed && own.tick == end.tick));
-        assert_eq!(checksum(&WorldSimulation::<Battle, _>::new(app.world_mut())), end.checksum);
+        assert_eq!(checksum(&WorldSimulation::<Order, _>::new(app.world_mut())), end.checksum);
     }
     end
 }

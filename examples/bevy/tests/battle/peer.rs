@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use bevy_app::{App, Plugins, Update};
 use bevy_ecs::prelude::*;
+use bevy_quickmarch::{Lockstep, PlayerCommand, SessionEvent};
 use quickmarch::{Event, Finished};
-use quickmarch_bevy_example::lockstep::{Lockstep, Rules, SessionEvent};
 
 /// Only a test that has failed waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(45);
@@ -14,7 +14,7 @@ pub const PATIENCE: Duration = Duration::from_secs(45);
 #[derive(Resource, Default)]
 struct Log(Vec<Event>);
 
-pub fn peer<R: Rules, M>(game: impl Plugins<M>, session: Lockstep<R>) -> App {
+pub fn peer<C: PlayerCommand, M>(game: impl Plugins<M>, session: Lockstep<C>) -> App {
     let mut app = App::new();
     app.add_plugins(game).insert_resource(session).init_resource::<Log>();
     app.add_systems(Update, |mut events: MessageReader<SessionEvent>, mut log: ResMut<Log>| {

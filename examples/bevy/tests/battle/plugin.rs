@@ -1,12 +1,12 @@
-//! The glue with another game, which uses what the battle does not.
+//! The plugin with another game, which uses what the battle does not.
 
 use bevy_app::App;
 use bevy_ecs::prelude::*;
+use bevy_quickmarch::*;
 use quickmarch::{
-    Config, DropReason, Event, MatchSetup, PaceRequest, Petition, Session, SessionError,
+    Config, DropReason, Event, PaceRequest, Session, SessionError, SignedResult, Simulation,
+    Snapshot,
 };
-use quickmarch_bevy_example::lockstep::*;
-use quickmarch_bevy_example::{shared_components, shared_resources};
 use serde::{Deserialize, Serialize};
 
 use crate::peer::*;
@@ -22,59 +22,55 @@ pub struct Tree;
 #[derive(Resource, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Winter;
 
-shared_components! { pub struct Plant { leaves: Leaves, tree: Tree } }
-shared_resources! { pub struct Weather { winter: Winter } }
-
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Wish {
     Winter,
     Finish,
     Cheat,
+    Harvest(u32),
 }
 
-struct Garden;
-
-impl Rules for Garden {
-    type Command = Wish;
-    type Components = Plant;
-    type Resources = Weather;
-
-    fn load(world: &mut World, _: &MatchSetup) {
-        let id = world.resource_mut::<StableIds>().allocate();
-        world.spawn((id, Tree));
-    }
-
-    fn permits(world: &World, _: &Petition) -> bool {
-        !world.contains_resource::<Winter>()
-    }
+fn plant(mut commands: Commands, mut ids: ResMut<StableIds>) {
+    commands.spawn((ids.allocate(), Tree));
 }
 
-fn grant(mut commands: Commands, mut tick: ResMut<CurrentTick<Garden>>) {
+fn grant(mut commands: Commands, mut tick: ResMut<CurrentTick<Wish>>) {
     for (seat, wish) in tick.commands.clone() {
         match wish {
             Wish::Winter => commands.insert_resource(Winter),
             Wish::Finish => tick.finish(),
+            Wish::Harvest(apples) => tick.finish_with(apples),
             Wish::Cheat => tick.eject(seat),
         }
     }
 }
 
-/// Its system is added before the plugin, which must keep it.
+/// All is added before the plugin, which must keep it.
 fn garden(app: &mut App) {
-    app.add_systems(LockstepUpdate, grant).add_plugins(LockstepPlugin::<Garden>::default());
+    app.share_component::<Tree>("tree")
+        .share_component::<Leaves>("leaves")
+        .share_resource::<Winter>("winter")
+        .permit_requests(|world, _| !world.contains_resource::<Winter>())
+        .add_systems(LockstepLoad, plant)
+        .add_systems(LockstepUpdate, grant)
+        .add_plugins(LockstepPlugin::<Wish>::default());
 }
 
 fn after_wishing(wishes: &[Wish]) -> [App; 1] {
     let session = quickmarch::offline(Config::new("garden", "1").seats(1)).unwrap();
     session.set_ready(true).unwrap();
-    let mut peers = [peer(garden, Lockstep::<Garden>::new(session))];
+    let mut peers = [peer(garden, Lockstep::<Wish>::new(session))];
     run_until_all_see(&mut peers, |event| matches!(event, Event::Started));
     wishes.iter().for_each(|&wish| _ = session_of(&mut peers).submit(wish).unwrap());
     peers
 }
 
-fn session_of([app]: &mut [App; 1]) -> &mut Session<Wish> {
-    app.world_mut().resource_mut::<Lockstep<Garden>>().into_inner().session()
+fn session_of([app]: &mut [App; 1]) -> &Session<Wish> {
+    app.world().resource::<Lockstep<Wish>>()
+}
+
+fn simulation(app: &mut App) -> WorldSimulation<Wish, &mut World> {
+    WorldSimulation::new(app.world_mut())
 }
 
 #[test]
@@ -116,7 +112,53 @@ fn a_system_can_eject_a_seat() {
 fn a_required_component_that_was_removed_stays_removed() {
     let [mut here, mut there] = [(); 2].map(|()| App::new());
     here.add_plugins(garden).world_mut().spawn((StableId(0), Tree)).remove::<Leaves>();
-    SharedState::<Garden>::read(here.world()).write(there.add_plugins(garden).world_mut());
+    let mut bytes = Vec::new();
+    simulation(&mut here).snapshot(&mut bytes).unwrap();
+    simulation(there.add_plugins(garden)).restore(&Snapshot::new(&bytes, "1")).unwrap();
     let tree = unit(there.world(), 0);
     assert!(tree.contains::<Tree>() && !tree.contains::<Leaves>());
+}
+
+#[test]
+fn a_system_states_the_outcome_that_is_signed() {
+    let mut peers = after_wishing(&[Wish::Harvest(12)]);
+    run_until_all_see(&mut peers, |event| matches!(event, Event::Signed(_)));
+    let Some(Event::Signed(signed)) =
+        events(&peers[0]).iter().find(|it| matches!(it, Event::Signed(_)))
+    else {
+        panic!()
+    };
+    assert_eq!(SignedResult::verify(&signed.to_bytes(), &[]).unwrap().outcome.decode(), Ok(12u32));
+}
+
+#[test]
+fn a_save_loads_in_a_patch_that_shares_other_types() {
+    #[derive(Component, PartialEq, Serialize, Deserialize)]
+    struct Apples(u32);
+
+    let mut peers = after_wishing(&[Wish::Winter]);
+    session_of(&mut peers).save().unwrap();
+    run_until_all_see(&mut peers, |event| matches!(event, Event::Saved(_)));
+    let Some(Event::Saved(save)) =
+        events(&peers[0]).iter().find(|it| matches!(it, Event::Saved(_)))
+    else {
+        panic!()
+    };
+
+    let mut patched = App::new();
+    patched
+        .add_plugins(LockstepPlugin::<Wish>::default())
+        .share_component::<Apples>("apples")
+        .share_component::<Tree>("tree")
+        .share_resource::<Winter>("winter");
+    simulation(&mut patched).restore(&save.snapshot()).unwrap();
+    let tree = unit(patched.world(), 0);
+    assert!(tree.contains::<Tree>() && !tree.contains::<Apples>());
+    assert!(patched.world().contains_resource::<Winter>());
+}
+
+#[test]
+#[should_panic(expected = "cannot share \"tree\"")]
+fn two_components_cannot_have_one_name() {
+    App::new().share_component::<Tree>("tree").share_component::<Leaves>("tree");
 }

@@ -1,9 +1,9 @@
 //! What a restore does to a world that is in use.
 
 use bevy_ecs::prelude::*;
+use bevy_quickmarch::StableId;
 use quickmarch::{Simulation, Snapshot};
 use quickmarch_bevy_example::battle::{Health, Marching, Position, Score};
-use quickmarch_bevy_example::lockstep::StableId;
 
 use crate::sandbox::*;
 

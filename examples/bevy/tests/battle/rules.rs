@@ -1,8 +1,8 @@
 //! The battle itself.
 
+use bevy_quickmarch::{StableId, StableIds};
 use quickmarch::math::Vec2;
 use quickmarch_bevy_example::battle::*;
-use quickmarch_bevy_example::lockstep::{StableId, StableIds};
 
 use crate::sandbox::*;
 

@@ -2,12 +2,12 @@
 
 use bevy_app::App;
 use bevy_ecs::prelude::*;
+use bevy_quickmarch::{StableId, StableIds, WorldSimulation};
 use quickmarch::math::{Rng, Vec2};
 use quickmarch::{Checksum, SeatId, Simulation, Snapshot, Tick, TickNumber};
 use quickmarch_bevy_example::battle::{Battle, Order};
-use quickmarch_bevy_example::lockstep::{StableId, StableIds, WorldSimulation};
 
-pub type Sandbox = WorldSimulation<Battle, World>;
+pub type Sandbox = WorldSimulation<Order, World>;
 
 pub const LEFT: SeatId = SeatId(0);
 pub const RIGHT: SeatId = SeatId(1);

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 
 /// Makes an entity shared. Commands and shared components refer to the entity by this.
 #[derive(Component, Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[component(immutable, on_insert = enrol, on_discard = strike_off)]
+#[component(immutable, on_insert = register, on_discard = unregister)]
 pub struct StableId(pub u64);
 
 /// Hands out ids, and finds the entity that has one here. Hooks keep it up to date.
 #[derive(Resource, Default)]
 pub struct StableIds {
-    pub(super) next: u64,
+    pub(crate) next: u64,
     entities: BTreeMap<StableId, Entity>,
 }
 
@@ -38,13 +38,13 @@ impl StableIds {
     }
 }
 
-fn enrol(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+fn register(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
     let id = id_of(&world, entity);
     let rival = world.resource_mut::<StableIds>().entities.insert(id, entity);
     assert!(rival.is_none(), "two entities have {id:?}");
 }
 
-fn strike_off(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+fn unregister(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
     let id = id_of(&world, entity);
     world.resource_mut::<StableIds>().entities.remove(&id);
 }
