@@ -100,9 +100,19 @@ get_godot() {
     export GODOT XDG_DATA_HOME=$work/data XDG_CONFIG_HOME=$work/config
 }
 
-# Copies the Godot project $1 to $2, drops the add-on into it, and has the editor find that.
+# Copies the Godot project $1 to $2, drops the add-on into it, and has the editor import it.
 new_godot_project() {
     cp -r "$1" "$2"
     "$root/bindings/godot/package" "$2"
+    # A headless editor crashes on exit if it has only just discovered an extension, whichever that is.
+    mkdir "$2/.godot"
+    echo res://addons/quickmarch/quickmarch.gdextension >"$2/.godot/extension_list.cfg"
     "$GODOT" --headless --path "$2" --import >"$work/import.log" 2>&1 || { cat "$work/import.log" && return 1; }
+}
+
+# Builds the C# files that follow as a fresh project in $1, on the packages in $work/packages. It is then $1/out/Game.dll.
+new_dotnet_project() {
+    mkdir "$1"
+    cp "${@:2}" "$root"/bindings/dotnet/{example/Game.csproj,Directory.Build.props} "$1"
+    dotnet build "$1" --configuration Release --output "$1/out" --source "$work/packages/nuget" --disable-build-servers --verbosity quiet
 }

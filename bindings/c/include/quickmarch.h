@@ -28,7 +28,7 @@
 /**
  * Stands for no peer and for no seat.
  */
-#define QM_NONE -1
+#define QM_NONE (-1)
 
 /**
  * What became of a call. After any but `QM_STATUS_OK`, `qm_error` says more.

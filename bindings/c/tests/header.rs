@@ -13,7 +13,10 @@ fn the_header_is_up_to_date() {
         .generate()
         .unwrap()
         .write(&mut bytes);
-    let generated = String::from_utf8(bytes).unwrap().replace("const char* ", "const char *");
+    let generated = String::from_utf8(bytes)
+        .unwrap()
+        .replace("const char* ", "const char *")
+        .replace("QM_NONE -1", "QM_NONE (-1)");
 
     let path = root.join("include/quickmarch.h");
     if std::env::var_os("WRITE_HEADER").is_some() {
