@@ -137,7 +137,7 @@ fn a_latecomer_can_join_a_star() {
 fn spectators_follow_a_latecomer_who_has_become_the_host_even_if_they_were_away_when_it_came() {
     for away in ["", "split:2,3@0.6+13"] {
         let faults = format!("join:1@1.2 kill:0@2.2 {away}");
-        let report = play(scenario("lan", 2, 12.0).spectators(2), &faults);
+        let report = play(scenario("lan", 2, 12.0).spectators(2), faults.trim());
         let end = |slot: usize| (report.peers[slot].tick, report.peers[slot].checksum);
         assert_eq!(report.peers[1].result, Some(quickmarch::MatchResult::Unconfirmed));
         assert_eq!([end(2), end(3)], [end(1), end(1)], "{away}");

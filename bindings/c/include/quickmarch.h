@@ -441,7 +441,7 @@ typedef struct QmBrowser QmBrowser;
 typedef struct QmCommands QmCommands;
 
 /**
- * A search that joins a public room, or else hosts one.
+ * A search that joins a public room with as many seats, or else hosts one.
  */
 typedef struct QmQuickMatch QmQuickMatch;
 

@@ -17,7 +17,7 @@ use crate::status::{OrStatus, QmStatus, guard};
 /// Keeps a list of the public rooms up to date.
 pub struct QmBrowser(Mutex<(Browser, Arena)>);
 
-/// A search that joins a public room, or else hosts one.
+/// A search that joins a public room with as many seats, or else hosts one.
 pub struct QmQuickMatch(Mutex<QuickMatch<ByteBuf>>);
 
 /// The open rooms, oldest first.

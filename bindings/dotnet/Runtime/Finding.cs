@@ -28,7 +28,7 @@ namespace Quickmarch
         private static Room[] Read(QmRooms* rooms) => Views.List(rooms->RoomCount, index => Views.Room(rooms->Rooms[index]));
     }
 
-    /// <summary>A search that joins a public room, or else hosts one.</summary>
+    /// <summary>A search that joins a public room with as many seats, or else hosts one.</summary>
     public sealed unsafe class QuickMatch : IDisposable
     {
         private readonly QuickMatchHandle _handle;

@@ -44,16 +44,16 @@ func _check(holds: bool, what: Variant = "") -> void:
 		OS.kill(OS.get_process_id())
 
 
-func _until(condition: Callable) -> void:
+func _until(condition: Callable, awaited: Variant = "a condition") -> void:
 	var gives_up_at := Time.get_ticks_msec() + 30_000
 	while not condition.call():
-		_check(Time.get_ticks_msec() < gives_up_at, "gave up")
+		_check(Time.get_ticks_msec() < gives_up_at, ["gave up on", awaited])
 		await get_tree().process_frame
 
 
 ## Returns the signal's arguments, and forgets them.
 func _next(peer: Peer, signal_name: String) -> Array:
-	await _until(func() -> bool: return signal_name in peer.seen)
+	await _until(func() -> bool: return signal_name in peer.seen, [signal_name, peer.seen])
 	var arguments: Array = peer.seen[signal_name]
 	peer.seen.erase(signal_name)
 	return arguments
@@ -267,7 +267,7 @@ func _rooms(server: String) -> void:
 	await _until(func() -> bool: return not guest.get_rooms().is_empty())
 	var room := guest.get_rooms()[0]
 	_check(room.code == code and room.details == "forest" and guest.join_room(room) == OK, room)
-	var searcher := _peer({"room_server": server})
+	var searcher := _peer({"room_server": server, "seats": 3})
 	_check(searcher.quick_match("127.0.0.1:0") == OK, searcher.last_error)
 	await _next(searcher, "started")
 	await _finish([searcher, host, guest])

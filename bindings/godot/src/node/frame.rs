@@ -212,7 +212,9 @@ impl Quickmarch {
                     .inspect_err(|error| godot_error!("cannot write {path:?}: {error}"))
             }
             // A spectator has had none.
-            Event::Finished(_) | Event::FinishedElsewhere(_) if self.own_seat.is_some() => {
+            Event::Finished(_) | Event::FinishedElsewhere(_) | Event::Missed
+                if self.own_seat.is_some() =>
+            {
                 _ = std::fs::remove_file(&path)
             }
             _ => {}

@@ -85,7 +85,7 @@ impl Quickmarch {
         self.open_with(|config| Ok(quickmarch::join(&code, config.host_key(key.parse()?))?))
     }
 
-    /// Joins a public room, or else hosts one at `address`, such as `":0"`. `lobby_changed` comes once this peer is in
+    /// Joins a public room with as many seats, or else hosts one at `address`, such as `":0"`. `lobby_changed` comes once this peer is in
     /// a lobby with another, or else `ended`.
     #[func]
     fn quick_match(&mut self, address: GString) -> Error {
