@@ -7,7 +7,7 @@ using Quickmarch;
 
 internal sealed class Army : IGame
 {
-    private const int Frames = 3000;
+    private const int Frames = 1000;
     private readonly (int X, int Y, int Hp, int Target)[] _units = new (int, int, int, int)[1000];
 
     public void RunTick(Tick tick)

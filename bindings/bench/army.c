@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { FRAMES = 3000, UNITS = 1000 };
+enum { FRAMES = 1000, UNITS = 1000 };
 
 static struct {
     int32_t x, y, hp, target;

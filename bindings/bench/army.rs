@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use quickmarch::{Config, Game, GameError, PaceRequest, Speed, Tick};
 use serde::{Deserialize, Serialize};
 
-const FRAMES: usize = 3000;
+const FRAMES: usize = 1000;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Unit {
