@@ -64,9 +64,10 @@ fn with_lent(token: usize, name: &str, change: impl FnOnce(&mut Lent) -> Option<
 }
 
 fn with_tick(tick: *const QmTick, change: impl FnOnce(&mut TickRequests)) -> Outcome {
-    with_lent(tick.addr(), "tick", |lent| match lent {
-        Lent::Tick(requests) => Some(requests).map(change),
-        _ => None,
+    with_lent(tick.addr(), "tick", |lent| {
+        let Lent::Tick(requests) = lent else { return None };
+        change(requests);
+        Some(())
     })
 }
 

@@ -153,7 +153,8 @@ impl QmConfig {
     fn set_rules(&self, mut config: Config) -> Outcome<Config> {
         let millis = |millis: u32| Duration::from_millis(millis.into());
         let number = |number: u32| Some(number).filter(|&number| number != 0);
-        let spans: [(u32, fn(Config, Duration) -> Config); _] = [
+        type SetSpan = fn(Config, Duration) -> Config;
+        let spans: [(u32, SetSpan); _] = [
             (self.spectator_delay_ms, Config::spectator_delay),
             (self.fixed_turn_ms, Config::fixed_turns),
             (self.shared_delay_ms, Config::shared_delay),
