@@ -67,7 +67,7 @@ pub enum Event {
     },
     /// The game has been halted for long enough to notice, or the reason has changed.
     Waiting(Vec<Awaited>),
-    /// The wait is over.
+    /// The wait is over. It also comes before any end of the match.
     WaitOver,
     /// The match no longer waits for a player, which may be this one. It keeps its seats and plays on, and its
     /// commands take longer. [`Stats::trailing`] says how far behind it is.

@@ -555,6 +555,13 @@ impl<C> Session<C> {
     #[cfg(not(target_family = "wasm"))]
     pub fn close(self) {
         self.leave();
+        self.disconnect();
+    }
+
+    /// Like [`close`](Self::close), and concedes nothing, so the player can [rejoin](crate::rejoin).
+    #[cfg(not(target_family = "wasm"))]
+    pub fn disconnect(self) {
+        self.endpoint().act(|engine, now| engine.abandon(now, SessionError::Left));
         self.endpoint().wait(LONGEST_GOODBYE, Engine::is_drained);
         self.endpoint().wait(self.send_time, |_| false);
     }

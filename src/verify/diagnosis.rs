@@ -136,7 +136,7 @@ impl fmt::Display for Diagnosis {
         }
         let Some((first, rest)) = self.differences.split_first() else {
             return f.write_str(
-                "no field differs, which points to a HashMap or HashSet, whose order does",
+                "no field differs, which points to the order of a HashMap or HashSet, or to state that is in the snapshot and has no field",
             );
         };
         let path = if first.path.is_empty() { "the state" } else { &first.path };

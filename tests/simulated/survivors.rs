@@ -95,6 +95,23 @@ fn a_lone_survivor_is_promised_no_drop_and_gets_a_save_before_its_session_ends()
 }
 
 #[test]
+fn a_wait_that_lasts_to_the_end_of_the_match_is_taken_off_the_screen() {
+    let mut table = Table::playing("broadband", 1, 2, config());
+    table.crash(0);
+    table.run(2.0);
+    table[1].leave();
+    table.run(1.0);
+    let events = &table.players[1].events;
+    assert!(
+        matches!(
+            events[..],
+            [.., (_, Event::Waiting(_)), (_, Event::WaitOver), (_, Event::Ended(_))]
+        ),
+        "{events:?}"
+    );
+}
+
+#[test]
 #[ignore = "a long match"]
 fn a_side_that_plays_on_gives_way_to_one_with_a_quorum() {
     let mut table = Table::playing("broadband", 1, 5, config());

@@ -139,6 +139,16 @@ fn last_wait(table: &Table, player: usize) -> Vec<(PeerId, WaitReason)> {
 }
 
 #[test]
+fn the_wait_for_a_distant_players_confirmation_is_put_down_to_lag() {
+    let mut table = Table::playing("intercontinental", 1, 2, config());
+    table.run(2.0);
+    table.finish();
+    let is_busy = |event: &Event| matches!(event, Event::Waiting(all) if all.iter().any(|one| one.reason == WaitReason::Busy));
+    assert!(!table.players.iter().any(|player| player.has(is_busy)));
+    assert_eq!(last_wait(&table, 1), [(PeerId(0), WaitReason::Lag)]);
+}
+
+#[test]
 fn a_halt_names_the_silent_player_and_the_match_goes_on_afterwards() {
     let mut table = Table::playing("broadband", 1, 4, config().patience(secs(6.0)));
     table.network.disconnect(table.players[2].machine, secs(5.0));

@@ -54,7 +54,7 @@ int main(int argc, char **argv) {
         const QmEvent *event = NULL;
         while (qm_session_next_event(session, &event) == QM_STATUS_OK && event) {
             if (event->kind == QM_EVENT_KIND_LOADING) {
-                check(qm_session_loaded(session, &game));
+                qm_session_loaded(session, &game); /* a failure comes as an event too */
             } else if (event->kind == QM_EVENT_KIND_FINISHED) {
                 const char *result = event->end->result == QM_MATCH_RESULT_AGREED ? "agreed" : "not agreed";
                 printf("rope at %" PRId32 ", %s, checksum %016" PRIx64 "\n", rope, result, event->end->checksum);

@@ -6,12 +6,13 @@
  *            mistyped handle is an error. On failure, a result that is a pointer is set to null.
  * Ownership  The library copies all that you pass, and keeps no pointer of yours. Free each handle once;
  *            freeing null does nothing. A const struct that you are given belongs to the library, with all
- *            that it points to. Its function says for how long; one given to a callback lasts for that call.
+ *            that it points to. Its function says for how long, and it never outlasts its handle. One given
+ *            to a callback lasts for that call.
  * Threads    A handle may move between threads, and is used by one at a time; a second gets
  *            QM_STATUS_BUSY, and so does a callback that uses its caller's handle. Only qm_session_submit
  *            and qm_session_submit_for may be called from anywhere. Callbacks run on the calling thread,
- *            and must neither throw nor longjmp. A session has a thread of its own, which keeps its links
- *            alive and never calls the game, so do not unload the library.
+ *            and must not longjmp; one that throws aborts the process. A session has a thread of its own,
+ *            which keeps its links alive and never calls the game, so do not unload the library.
  * Growth     A struct that you fill in begins with its size, and zero is every field's default. A struct
  *            that you are given may get more fields at its end, so lists of them are arrays of pointers.
  *            A program that was built with this header works with every later library.
@@ -245,7 +246,7 @@ typedef enum QmEventKind {
      */
     QM_EVENT_KIND_TAKEN_BACK,
     /**
-     * Our state after `tick` differs from that of `peer`. A diagnosis follows.
+     * Our state after `tick` differs from that of `peer`. For a player, a diagnosis follows.
      */
     QM_EVENT_KIND_DESYNC,
     /**
@@ -554,12 +555,12 @@ typedef struct QmGame {
     bool (*snapshot)(void *user, struct QmWriter *writer);
     /**
      * Replaces the state with a snapshot. That comes from another peer or a file, so check it. A save or
-     * a replay may be from an older `game_version`.
+     * a replay may be from an older `game_version`. Not every call has an event, so rebuild pointers and caches here.
      */
     bool (*restore)(void *user, struct QmBytes snapshot, const char *game_version);
     /**
      * Optional. Writes the state as JSON, so that a desync is named by field, as in `units[12].hp`.
-     * Without it, a desync is named by its offset in the snapshot. No ordinary tick calls it.
+     * Without it, a desync is named by its offset in the snapshot. It is tried once at loading, and no ordinary tick calls it.
      */
     bool (*describe)(void *user, struct QmWriter *writer);
     /**
@@ -1132,7 +1133,7 @@ bool qm_fail(const char *why);
 enum QmStatus qm_write(struct QmWriter *writer, struct QmBytes bytes);
 
 /**
- * Makes this the last tick. `outcome`, which may be empty, says how the match came out, and the players sign it.
+ * Makes this the last tick. `outcome`, of 0 to 4,093 bytes, says how the match came out, and the players sign it.
  */
 enum QmStatus qm_tick_finish(const struct QmTick *tick, struct QmBytes outcome);
 
@@ -1215,10 +1216,13 @@ enum QmStatus qm_session_set_match_settings(struct QmSession *session, struct Qm
 enum QmStatus qm_session_set_seat_settings(struct QmSession *session, int32_t seat, struct QmBytes settings);
 
 /**
- * Gives a seat to a `QmOccupant`. `peer` is the player, or the peer that is to run the AI. A guest may move
+ * Gives a seat to a `QmOccupant`. `peer` is the player, or the peer that is to run the AI, such as this one. A guest may move
  * itself to an open seat.
  */
-enum QmStatus qm_session_set_seat(struct QmSession *session, int32_t seat, uint32_t occupant, int32_t peer);
+enum QmStatus qm_session_set_seat(struct QmSession *session,
+                                  int32_t seat,
+                                  uint32_t occupant,
+                                  int32_t peer);
 
 /**
  * *Host.* Swaps two seats.
@@ -1246,7 +1250,7 @@ enum QmStatus qm_session_kick(struct QmSession *session, int32_t peer);
 enum QmStatus qm_session_ban(struct QmSession *session, int32_t peer);
 
 /**
- * *Host.* Starts the match with those who are here, all of whom must be ready. Open seats stay empty.
+ * *Host.* Starts the match with those who are here. All guests must be ready. Open seats stay empty.
  */
 enum QmStatus qm_session_start(struct QmSession *session);
 
@@ -1345,6 +1349,8 @@ QmAngle qm_rng_angle(struct QmRng *rng);
 
 /**
  * Says that the game has built the first state for `QM_EVENT_KIND_LOADING`. No tick runs until every player has.
+ *
+ * It also fails if the match has been called off meanwhile. An event then says why, so go on reading them.
  */
 enum QmStatus qm_session_loaded(struct QmSession *session, const struct QmGame *game);
 
@@ -1366,12 +1372,14 @@ enum QmStatus qm_session_advance(struct QmSession *session,
 enum QmStatus qm_session_interpolation(struct QmSession *session, float *fraction);
 
 /**
- * Gives a command of up to 256 KiB for this peer's player. If this succeeds, the command runs once on every
+ * Gives a command of just under 256 KiB at most for this peer's player. If this succeeds, the command runs once on every
  * peer, after those before it, unless the match ends first. Any thread and any callback may call it.
  *
  * `id` may be null, and gets the command's number, which counts from 0 in each match.
  */
-enum QmStatus qm_session_submit(struct QmSession *session, struct QmBytes command, uint64_t *id);
+enum QmStatus qm_session_submit(struct QmSession *session,
+                                struct QmBytes command,
+                                uint64_t *id);
 
 /**
  * The same for any seat that this peer holds, such as an AI's. `QM_NONE` is its own.
@@ -1496,10 +1504,15 @@ enum QmStatus qm_offline(const struct QmConfig *config, struct QmSession **sessi
 enum QmStatus qm_session_leave(struct QmSession *session);
 
 /**
- * Leaves, blocks until the others have been told, for three seconds at most, and frees the handle. Call it
- * before the process exits, or they may take the silence for a crash.
+ * Leaves, which concedes a running match, blocks until the others have been told, for three seconds at most, and frees
+ * the handle. Call this or `qm_session_disconnect` before the process exits, or they may take the silence for a crash.
  */
 enum QmStatus qm_session_close(struct QmSession *session);
+
+/**
+ * Like `qm_session_close`, and concedes nothing, so the player can rejoin. It suits a destructor.
+ */
+enum QmStatus qm_session_disconnect(struct QmSession *session);
 
 /**
  * Frees the handle. The others are told in the background, and no match is conceded.

@@ -11,6 +11,8 @@ use crate::status::{Failure, OrStatus, Outcome, QmStatus};
 /// No version of a struct will be as large, so such a size was never set.
 const LARGEST_STRUCT: usize = 4096;
 
+const MAX_PAYLOAD: usize = quickmarch::limits::MAX_PAYLOAD_BYTES - 3;
+
 pub(crate) fn bad(name: &str, problem: &str) -> Failure {
     QmStatus::BadArgument.because(format_args!("`{name}` {problem}"))
 }
@@ -27,6 +29,11 @@ impl Text {
         // SAFETY: by the header's rules, a string that is not null ends in NUL and outlives the call.
         let text = (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) });
         text.map(CStr::to_str).transpose().map_err(|_| bad(name, "is not UTF-8"))
+    }
+
+    /// For a setting that is not given if it is empty, as a C++ string cannot be null.
+    pub(crate) fn given(&self, name: &str) -> Outcome<Option<&str>> {
+        Ok(self.optional(name)?.filter(|text| !text.is_empty()))
     }
 
     pub(crate) fn required(&self, name: &str) -> Outcome<&str> {
@@ -63,7 +70,18 @@ impl QmBytes {
     pub(crate) fn to_payload(self, name: &str) -> Outcome<Payload> {
         match self.read(name)? {
             [] => Ok(Payload::default()),
-            bytes => Payload::new(&Bytes::new(bytes)).or_status(QmStatus::Refused),
+            _ => Payload::new(&self.within_limit(name)?).or_status(QmStatus::BadArgument),
+        }
+    }
+
+    /// The library's own refusal would count the bytes that hold the length.
+    pub(crate) fn within_limit(&self, name: &str) -> Outcome<&Bytes> {
+        match self.read(name)? {
+            bytes if bytes.len() <= MAX_PAYLOAD => Ok(Bytes::new(bytes)),
+            bytes => Err(bad(
+                name,
+                &format!("has {} bytes, and the limit is {MAX_PAYLOAD}", bytes.len()),
+            )),
         }
     }
 }
@@ -82,34 +100,33 @@ pub(crate) fn seat(id: i32) -> Outcome<SeatId> {
 }
 
 pub(crate) fn peer(id: i32) -> Outcome<PeerId> {
-    id.try_into().map(PeerId).map_err(|_| bad("peer", "is out of range"))
+    id.try_into()
+        .map(PeerId)
+        .map_err(|_| bad("peer", "is out of range; `qm_session_stats` has this peer's own"))
 }
 
-/// Copies a struct that begins with its own size. Fields that the caller's header lacks are zero.
+/// Copies a struct that begins with its own size. No header has had a smaller one than this library's; once
+/// one grows, its first size becomes the least, and the fields that are missing are zero.
 ///
 /// # Safety
 ///
-/// `T` must begin with that `usize` and be valid as all zeros. `source` must be null, or have that many bytes.
+/// `T` must begin with that `usize`. `source` must be null, or have that many bytes.
 pub(crate) unsafe fn read_sized<T>(source: *const T, name: &str) -> Outcome<T> {
     if source.is_null() {
         return Err(bad(name, "is null"));
     }
     // SAFETY: the struct begins with its size.
     let size = unsafe { source.cast::<usize>().read_unaligned() };
-    if !(size_of::<usize>()..=LARGEST_STRUCT).contains(&size) || size % align_of::<T>() != 0 {
+    if !(size_of::<T>()..=LARGEST_STRUCT).contains(&size) || size % align_of::<T>() != 0 {
         return Err(bad(name, "has a wrong `size`; set that to `sizeof` the struct"));
     }
-    let known = size.min(size_of::<T>());
+    let known = size_of::<T>();
     // SAFETY: the struct has `size` bytes.
     let unknown =
         unsafe { std::slice::from_raw_parts(source.cast::<u8>().add(known), size - known) };
     if unknown.iter().any(|&byte| byte != 0) {
         return Err(bad(name, "sets a field that only a newer library has"));
     }
-    let mut copy = MaybeUninit::<T>::zeroed();
-    // SAFETY: both have `known` bytes, and the rest of the copy is valid as zeros.
-    unsafe {
-        source.cast::<u8>().copy_to_nonoverlapping(copy.as_mut_ptr().cast(), known);
-        Ok(copy.assume_init())
-    }
+    // SAFETY: the struct has at least the size of a `T`.
+    Ok(unsafe { source.read_unaligned() })
 }

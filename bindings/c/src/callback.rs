@@ -101,7 +101,7 @@ pub extern "C" fn qm_write(writer: *mut QmWriter, bytes: QmBytes) -> QmStatus {
     })
 }
 
-/// Makes this the last tick. `outcome`, which may be empty, says how the match came out, and the players sign it.
+/// Makes this the last tick. `outcome`, of 0 to 4,093 bytes, says how the match came out, and the players sign it.
 #[unsafe(no_mangle)]
 pub extern "C" fn qm_tick_finish(tick: *const QmTick, outcome: QmBytes) -> QmStatus {
     guard(|| {

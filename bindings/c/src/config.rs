@@ -5,6 +5,7 @@ use std::time::Duration;
 use quickmarch::{Config, Identity, Recovery, Save, Speed};
 
 use crate::arguments::{QmBytes, Text, bad, read_sized};
+use crate::files::in_file;
 use crate::status::{OrStatus, Outcome, QmStatus};
 
 /// The settings of a session. Start from all zeros: only `size`, `game` and `version` have to be set, and
@@ -112,8 +113,11 @@ impl QmConfig {
     ///
     /// As for [`read_sized`].
     pub(crate) unsafe fn read(config: *const Self) -> Outcome<Config> {
-        // SAFETY: it begins with its size, and zeros are null pointers, numbers and `false`.
+        // SAFETY: it begins with its size.
         let own = unsafe { read_sized(config, "config") }?;
+        if own.reserved != 0 {
+            return Err(bad("reserved", "must be zero"));
+        }
         let config = Config::new(own.game.required("game")?, own.version.required("version")?);
         own.set_rules(own.set_servers(own.set_player(config)?)?)
     }
@@ -122,24 +126,24 @@ impl QmConfig {
         if let content @ [_, ..] = self.content_hash.read("content_hash")? {
             config = config.content_hash(content);
         }
-        if let Some(file) = self.identity_file.optional("identity_file")? {
-            config = config.identity(Identity::read_or_create(file).or_status(QmStatus::BadFile)?);
+        if let Some(file) = self.identity_file.given("identity_file")? {
+            config = config.identity(in_file(file, Identity::read_or_create(file))?);
         }
-        if let Some(key) = self.host_key.optional("host_key")? {
+        if let Some(key) = self.host_key.given("host_key")? {
             config = config.host_key(key.parse().or_status(QmStatus::BadArgument)?);
         }
-        config = set(config, self.player_name.optional("player_name")?, Config::player_name);
-        config = set(config, self.password.optional("password")?, Config::password);
+        config = set(config, self.player_name.given("player_name")?, Config::player_name);
+        config = set(config, self.password.given("password")?, Config::password);
         Ok(config.credentials(self.credentials.to_payload("credentials")?).spectate(self.spectate))
     }
 
     fn set_servers(&self, mut config: Config) -> Outcome<Config> {
-        config = set(config, self.room_server.optional("room_server")?, Config::room_server);
-        config = set(config, self.stun_server.optional("stun_server")?, Config::stun_server);
-        if let Some(code) = self.room_code.optional("room_code")? {
+        config = set(config, self.room_server.given("room_server")?, Config::room_server);
+        config = set(config, self.stun_server.given("stun_server")?, Config::stun_server);
+        if let Some(code) = self.room_code.given("room_code")? {
             config = config.room_code(code.parse().or_status(QmStatus::BadArgument)?);
         }
-        if let Some(server) = self.turn_server.optional("turn_server")? {
+        if let Some(server) = self.turn_server.given("turn_server")? {
             let user = self.turn_user.required("turn_user")?;
             config =
                 config.turn_server(server, user, self.turn_password.required("turn_password")?);

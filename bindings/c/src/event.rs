@@ -79,7 +79,7 @@ pub enum QmEventKind {
     InStep,
     /// This peer trails, and runs the ticks from `tick` on again, as the others ran them.
     TakenBack,
-    /// Our state after `tick` differs from that of `peer`. A diagnosis follows.
+    /// Our state after `tick` differs from that of `peer`. For a player, a diagnosis follows.
     Desync,
     /// `diagnosis` says who has desynced and where, and `text` says that in one line.
     Diagnosed,

@@ -32,11 +32,11 @@ pub struct QmGame {
     /// same on every machine: no pointers, and no padding.
     pub snapshot: Option<extern "C" fn(user: *mut c_void, writer: *mut QmWriter) -> bool>,
     /// Replaces the state with a snapshot. That comes from another peer or a file, so check it. A save or
-    /// a replay may be from an older `game_version`.
+    /// a replay may be from an older `game_version`. Not every call has an event, so rebuild pointers and caches here.
     pub restore:
         Option<extern "C" fn(user: *mut c_void, snapshot: QmBytes, game_version: Text) -> bool>,
     /// Optional. Writes the state as JSON, so that a desync is named by field, as in `units[12].hp`.
-    /// Without it, a desync is named by its offset in the snapshot. No ordinary tick calls it.
+    /// Without it, a desync is named by its offset in the snapshot. It is tried once at loading, and no ordinary tick calls it.
     pub describe: Option<extern "C" fn(user: *mut c_void, writer: *mut QmWriter) -> bool>,
     /// Optional. Whether a peer may pause, resume or change the speed; without it, anybody may. The
     /// answer must depend on nothing but the state and the petition.
@@ -155,7 +155,7 @@ impl QmGame {
     ///
     /// As for [`read_sized`].
     pub(crate) unsafe fn read(game: *const Self) -> Outcome<Self> {
-        // SAFETY: it begins with its size, and zeros are null pointers.
+        // SAFETY: it begins with its size.
         let game = unsafe { read_sized(game, "game") }?;
         if game.step.is_none() || game.snapshot.is_none() || game.restore.is_none() {
             return Err(bad("game", "needs `step`, `snapshot` and `restore`"));

@@ -175,7 +175,7 @@ pub extern "C" fn qm_session_set_seat_settings(
     })
 }
 
-/// Gives a seat to a `QmOccupant`. `peer` is the player, or the peer that is to run the AI. A guest may move
+/// Gives a seat to a `QmOccupant`. `peer` is the player, or the peer that is to run the AI, such as this one. A guest may move
 /// itself to an open seat.
 #[unsafe(no_mangle)]
 pub extern "C" fn qm_session_set_seat(
@@ -234,7 +234,7 @@ pub extern "C" fn qm_session_ban(session: *mut QmSession, peer: i32) -> QmStatus
     ask(session, |session| Ok(session.ban(arguments::peer(peer)?)))
 }
 
-/// *Host.* Starts the match with those who are here, all of whom must be ready. Open seats stay empty.
+/// *Host.* Starts the match with those who are here. All guests must be ready. Open seats stay empty.
 #[unsafe(no_mangle)]
 pub extern "C" fn qm_session_start(session: *mut QmSession) -> QmStatus {
     ask(session, |session| Ok(session.start()))

@@ -15,6 +15,8 @@ use crate::session::{QmSession, ask, tell, with};
 use crate::status::{OrStatus, QmStatus, guard};
 
 /// Says that the game has built the first state for `QM_EVENT_KIND_LOADING`. No tick runs until every player has.
+///
+/// It also fails if the match has been called off meanwhile. An event then says why, so go on reading them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn qm_session_loaded(
     session: *mut QmSession,
@@ -25,7 +27,7 @@ pub unsafe extern "C" fn qm_session_loaded(
         let game = unsafe { QmGame::read(game) }?;
         with(session, |session, _| {
             // A bad description would otherwise come to light only when a desync goes unnamed.
-            game.description().or_status(QmStatus::GameFailed)?;
+            game.description().inspect_err(|_| session.leave()).or_status(QmStatus::GameFailed)?;
             Ok(session.loaded(&game)?)
         })
     })
@@ -70,7 +72,7 @@ pub extern "C" fn qm_session_interpolation(
     })
 }
 
-/// Gives a command of up to 256 KiB for this peer's player. If this succeeds, the command runs once on every
+/// Gives a command of just under 256 KiB at most for this peer's player. If this succeeds, the command runs once on every
 /// peer, after those before it, unless the match ends first. Any thread and any callback may call it.
 ///
 /// `id` may be null, and gets the command's number, which counts from 0 in each match.

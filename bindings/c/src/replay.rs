@@ -74,9 +74,12 @@ pub unsafe extern "C" fn qm_replay_step(
         let tick = output(tick, "tick", crate::QM_NONE.into())?;
         // SAFETY: the header's rules for structs.
         let mut game = unsafe { QmGame::read(game) }?;
-        *tick =
-            with(replay, |replay| Ok(replay.step(&mut game)?))?.map_or(*tick, |ran| ran.0.into());
-        Ok(())
+        with(replay, |replay| {
+            let stepped = replay.step(&mut game);
+            let ran = stepped.as_ref().map_or(replay.tick(), |&ran| ran);
+            *tick = ran.map_or(*tick, |ran| ran.0.into());
+            Ok(stepped.map(drop)?)
+        })
     })
 }
 
@@ -92,8 +95,11 @@ pub unsafe extern "C" fn qm_replay_seek(
         let reached = output(reached, "reached", 0)?;
         // SAFETY: the header's rules for structs.
         let mut game = unsafe { QmGame::read(game) }?;
-        *reached = with(replay, |replay| Ok(replay.seek(&mut game, TickNumber(tick))?))?.0;
-        Ok(())
+        with(replay, |replay| {
+            let sought = replay.seek(&mut game, TickNumber(tick));
+            *reached = replay.tick().unwrap_or_default().0;
+            Ok(sought.map(drop)?)
+        })
     })
 }
 

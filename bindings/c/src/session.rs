@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use quickmarch::{Config, Delivery, OpenError, Session, Submitter, Ticket};
-use serde_bytes::{ByteBuf, Bytes};
+use serde_bytes::ByteBuf;
 
 use crate::arena::Arena;
 use crate::arguments::{self, QmBytes, Text, output};
@@ -147,14 +147,24 @@ pub extern "C" fn qm_session_leave(session: *mut QmSession) -> QmStatus {
     tell(session, Session::leave)
 }
 
-/// Leaves, blocks until the others have been told, for three seconds at most, and frees the handle. Call it
-/// before the process exits, or they may take the silence for a crash.
+/// Leaves, which concedes a running match, blocks until the others have been told, for three seconds at most, and frees
+/// the handle. Call this or `qm_session_disconnect` before the process exits, or they may take the silence for a crash.
 #[unsafe(no_mangle)]
 pub extern "C" fn qm_session_close(session: *mut QmSession) -> QmStatus {
+    end_with(session, Session::close)
+}
+
+/// Like `qm_session_close`, and concedes nothing, so the player can rejoin. It suits a destructor.
+#[unsafe(no_mangle)]
+pub extern "C" fn qm_session_disconnect(session: *mut QmSession) -> QmStatus {
+    end_with(session, Session::disconnect)
+}
+
+fn end_with(session: *mut QmSession, end: fn(Session<ByteBuf>)) -> QmStatus {
     guard(|| {
         if !session.is_null() {
             let taken = handle::lock(&handle::get(session, "session")?.state)?.session.take();
-            taken.into_iter().for_each(Session::close);
+            taken.into_iter().for_each(end);
         }
         handle::free(session, "session", |session| &session.state)
     })
@@ -217,7 +227,7 @@ pub extern "C" fn qm_session_send(
 ) -> QmStatus {
     let delivery = if is_reliable { Delivery::Reliable } else { Delivery::Unreliable };
     ask(session, |session| {
-        let message = Bytes::new(message.read("message")?);
+        let message = message.within_limit("message")?;
         Ok(match peer {
             QM_NONE => session.send(&message, delivery),
             peer => session.send_to(&[arguments::peer(peer)?], &message, delivery),

@@ -83,7 +83,7 @@ impl Simulation for Instance {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn qm_sync_test(test: *const QmSyncTest) -> QmStatus {
     guard(|| {
-        // SAFETY: it begins with its size, and zeros are null pointers and numbers.
+        // SAFETY: it begins with its size.
         let test = unsafe { read_sized(test, "test") }?;
         // SAFETY: the header's rules for structs.
         let game = unsafe { QmGame::read(test.game) }?;
@@ -147,7 +147,13 @@ fn explain(error: SyncError) -> Failure {
             "Two untouched copies differ: look for uninitialised memory, padding, addresses, hash order or unseeded randomness."
         }
     };
-    let fields: String = differences.iter().map(|difference| format!("{difference}. ")).collect();
+    let mut fields: String =
+        differences.iter().map(|difference| format!("{difference}. ")).collect();
+    if fields.is_empty() {
+        fields =
+            "`describe` leaves out what differs; without it, the offset in the snapshot is named. "
+                .into();
+    }
     QmStatus::Mismatch
         .because(format_args!("The copies differ after tick {tick}. {fields}{advice}"))
 }

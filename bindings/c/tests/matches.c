@@ -125,6 +125,7 @@ static void check_replay(uint64_t checksum) {
     CHECK(tick == QM_NONE);
     viewer->hidden = 1;
     CHECK(qm_replay_verify(replay, &viewer->game) == QM_STATUS_MISMATCH);
+    CHECK(qm_replay_step(replay, &viewer->game, &tick) == QM_STATUS_MISMATCH && tick > 0);
     OK(qm_replay_free(replay));
 }
 

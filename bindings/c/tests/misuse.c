@@ -32,10 +32,20 @@ static void structs_of_other_versions(void) {
     larger.newer = 1;
     FAILS(qm_offline(&larger.known, &session), QM_STATUS_BAD_ARGUMENT, "newer library");
 
-    larger.known.tick_rate = 500;
-    larger.known.size = offsetof(QmConfig, content_hash);
-    OK(qm_offline(&larger.known, &session));
-    OK(qm_session_free(session));
+    larger.known.size = sizeof(QmGame);
+    FAILS(qm_offline(&larger.known, &session), QM_STATUS_BAD_ARGUMENT, "sizeof");
+}
+
+static void empty_and_long_settings(void) {
+    static const char long_text[4094];
+    QmConfig settings = config();
+    QmSession *session = NULL;
+    settings.password = settings.room_server = settings.stun_server = settings.identity_file = "";
+    settings.match_settings = (QmBytes){long_text, sizeof long_text};
+    FAILS(qm_host("127.0.0.1:0", &settings, &session), QM_STATUS_BAD_ARGUMENT, "`match_settings` has 4094 bytes");
+    settings.match_settings.size--;
+    OK(qm_host("127.0.0.1:0", &settings, &session));
+    OK(qm_session_disconnect(session));
 }
 
 static void stale_and_mistyped_handles(void) {
@@ -64,8 +74,6 @@ static void callbacks_that_fail_or_call_back(void) {
     start(1, config());
     Peer *peer = &peers[0];
     QmGame game = peer->game;
-    game.describe = describe_badly;
-    FAILS(qm_session_loaded(peer->session, &game), QM_STATUS_GAME_FAILED, "no JSON");
     game.restore = NULL;
     FAILS(qm_session_advance(peer->session, &game, 0, NULL), QM_STATUS_BAD_ARGUMENT, "`restore`");
 
@@ -76,11 +84,18 @@ static void callbacks_that_fail_or_call_back(void) {
     const Seen *ended = &peer->seen[QM_EVENT_KIND_ENDED];
     UNTIL(ended->count);
     CHECK(ended->event.ending == QM_ENDING_GAME_FAILED && strstr(ended->text, "`step`: out of arrows"));
+
+    start(1, config());
+    game = peer->game;
+    game.describe = describe_badly;
+    FAILS(qm_session_loaded(peer->session, &game), QM_STATUS_GAME_FAILED, "no JSON");
+    UNTIL(ended->count);
 }
 
 void test_misuse(void) {
     null_and_malformed_arguments();
     structs_of_other_versions();
+    empty_and_long_settings();
     stale_and_mistyped_handles();
     callbacks_that_fail_or_call_back();
 }

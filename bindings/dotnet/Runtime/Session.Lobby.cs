@@ -57,7 +57,7 @@ namespace Quickmarch
         /// <summary>Host: kicks a guest, and keeps its identity out of this session.</summary>
         public void Ban(int peer) => Check(Native.qm_session_ban(_handle, peer));
 
-        /// <summary>Host: starts the match with those who are here, all of whom must be ready.</summary>
+        /// <summary>Host: starts the match with those who are here. All guests must be ready.</summary>
         public void Start() => Check(Native.qm_session_start(_handle));
     }
 }

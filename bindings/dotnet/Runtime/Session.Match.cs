@@ -6,13 +6,18 @@ namespace Quickmarch
 {
     public sealed unsafe partial class Session
     {
-        /// <summary>Says that the game has built its first state. No tick runs until every player has.</summary>
-        public void Loaded(IGame game)
+        /// <summary>
+        /// Says that the game has built its first state. No tick runs until every player has.
+        /// It returns false if no match is loading, as when the host has just gone; an event then says why.
+        /// </summary>
+        public bool Loaded(IGame game)
         {
             var table = Callbacks.Lend(game);
             try
             {
-                Callbacks.Check(Native.qm_session_loaded(_handle, &table));
+                var status = Native.qm_session_loaded(_handle, &table);
+                Callbacks.Check(status is Status.Ended or Status.Refused ? Status.Ok : status);
+                return status == Status.Ok;
             }
             finally
             {

@@ -89,7 +89,7 @@ namespace Quickmarch
         /// <summary>Ends the session, and tells the others in the background. To leave a running match is to concede it.</summary>
         public void Leave() => Check(Native.qm_session_leave(_handle));
 
-        /// <summary>Leaves, and blocks until the others have been told: for a round trip, or three seconds at most.</summary>
+        /// <summary>Ends the session, and blocks until the others have been told: for a round trip, or three seconds at most. It concedes nothing.</summary>
         public void Dispose() => _handle.Dispose();
     }
 }

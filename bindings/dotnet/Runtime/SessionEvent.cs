@@ -62,7 +62,7 @@ namespace Quickmarch
         /// <summary>This peer trails, and runs the ticks from this one on again, as the others ran them.</summary>
         public sealed record TakenBack(uint Tick) : SessionEvent;
 
-        /// <summary>Our state differs from a peer's. A diagnosis follows.</summary>
+        /// <summary>Our state differs from a peer's. For a player, a diagnosis follows.</summary>
         public sealed record Desync(int Peer, uint Tick) : SessionEvent;
 
         /// <summary>The players have found out who has desynced, and where.</summary>

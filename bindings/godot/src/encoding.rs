@@ -62,9 +62,12 @@ enum Item<'a> {
     Bytes(&'a [u8]),
     Packed(Shape, &'a [u8]),
     Strings(usize),
-    Array(usize),
-    Dictionary(usize),
+    Array(usize, ElementType),
+    Dictionary(usize, [ElementType; 2]),
 }
+
+/// The type of an array's items, or of a dictionary's keys or values, if it has declared one.
+type ElementType = Option<u32>;
 
 struct Reader<'a>(Cell<&'a [u8]>);
 
@@ -96,13 +99,16 @@ impl<'a> Reader<'a> {
         Ok(std::str::from_utf8(self.padded()?).map_err(|_| DAMAGED)?)
     }
 
-    /// The type of an array's items, or of a dictionary's keys or values.
-    fn element_type(&self, kind: u32) -> Result<(), Problem> {
+    fn element_type(&self, kind: u32) -> Result<ElementType, Problem> {
         match kind {
-            0 => Ok(()),
-            1 if matches!(self.word()?, 1..=21 | 27..=38) => Ok(()),
-            _ => Err("typed to hold Objects; keep each as a Dictionary, and name others by number"
-                .into()),
+            0 => Ok(None),
+            _ => match (kind, self.word()?) {
+                (1, declared @ (1..=21 | 27..=38)) => Ok(Some(declared)),
+                _ => Err(
+                    "typed to hold Objects; keep each as a Dictionary, and name others by number"
+                        .into(),
+                ),
+            },
         }
     }
 
@@ -147,11 +153,13 @@ impl<'a> Reader<'a> {
             }
             (25 | 26, _) => Err("a Callable or a Signal, which cannot be sent or saved".into()),
             (27, 0..16) => {
-                self.element_type(flags & 3)?;
-                self.element_type(flags >> 2)?;
-                self.count().map(Item::Dictionary)
+                let types = [self.element_type(flags & 3)?, self.element_type(flags >> 2)?];
+                Ok(Item::Dictionary(self.count()?, types))
             }
-            (28, 0..4) => self.element_type(flags).and_then(|()| self.count()).map(Item::Array),
+            (28, 0..4) => {
+                let items = self.element_type(flags)?;
+                Ok(Item::Array(self.count()?, items))
+            }
             // The packed arrays: of bytes, four kinds of number, strings, two vectors, colours, and a third vector.
             (29, 0) => self.padded().map(Item::Bytes),
             (30, 0) => packed(I32, 1),
@@ -167,27 +175,34 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn skip(&self, depth: usize) -> Result<Item<'a>, Problem> {
+    fn skip(&self, depth: usize, declared: ElementType) -> Result<Item<'a>, Problem> {
         let within = |mut problem: Problem, step| {
             problem.1.push(step);
             problem
         };
+        // Godot trusts a container's type, and its decoder does not check a dictionary's entries.
+        if let (Some(declared), &[low, high, ..]) = (declared, self.0.get())
+            && u32::from(u16::from_le_bytes([low, high])) != declared
+        {
+            return Err("not of the type that its container declares".into());
+        }
         let item = self.item()?;
         match item {
-            Item::Array(_) | Item::Dictionary(_) if depth == MAX_DEPTH => {
+            Item::Array(..) | Item::Dictionary(..) if depth == MAX_DEPTH => {
                 return Err("nested too deep, or contains itself".into());
             }
             Item::Strings(count) => (0..count).try_for_each(|_| self.text().map(drop))?,
-            Item::Array(count) => {
+            Item::Array(count, items) => {
                 for index in 0..count {
-                    self.skip(depth + 1)
+                    self.skip(depth + 1, items)
                         .map_err(|problem| within(problem, format!("[{index}]")))?;
                 }
             }
-            Item::Dictionary(count) => {
+            Item::Dictionary(count, [keys, values]) => {
                 for _ in 0..count {
-                    let key = self.skip(depth + 1)?;
-                    self.skip(depth + 1).map_err(|problem| within(problem, step_to(&key)))?;
+                    let key = self.skip(depth + 1, keys)?;
+                    self.skip(depth + 1, values)
+                        .map_err(|problem| within(problem, step_to(&key)))?;
                 }
             }
             _ => {}
@@ -209,7 +224,7 @@ fn step_to(key: &Item) -> String {
 /// Fails unless the bytes are exactly one value of plain data.
 pub fn check(bytes: &[u8]) -> Result<(), Problem> {
     let reader = Reader(Cell::new(bytes));
-    reader.skip(0)?;
+    reader.skip(0, None)?;
     if reader.0.get().is_empty() { Ok(()) } else { Err(DAMAGED.into()) }
 }
 
@@ -249,8 +264,8 @@ impl Serialize for Next<'_, '_> {
                     .map_err(S::Error::custom)?
                     .serialize(serializer)
             }
-            Item::Array(count) => serializer.collect_seq(std::iter::repeat_n(value, count)),
-            Item::Dictionary(count) => {
+            Item::Array(count, _) => serializer.collect_seq(std::iter::repeat_n(value, count)),
+            Item::Dictionary(count, _) => {
                 let mut entries = serializer.serialize_map(Some(count))?;
                 for _ in 0..count {
                     entries.serialize_entry(&Self { is_key: true, reader }, &value)?;
@@ -314,6 +329,14 @@ mod tests {
             assert!(problem(&typed).contains("typed to hold Objects"), "{typed:?}");
         }
         assert!((22..=26).all(|kind| !problem(&[kind, 0, 0]).is_empty()));
+    }
+
+    #[test]
+    fn a_typed_container_holds_only_its_type() {
+        let ints_to_arrays = |value: u32| problem(&[27 | 5 << 16, 2, 28, 1, 2, 7, value, 0]);
+        assert_eq!(ints_to_arrays(28), "");
+        assert_eq!(ints_to_arrays(2), "`[7]` is not of the type that its container declares");
+        assert!(problem(&[28 | 1 << 16, 2, 1, 0]).starts_with("`[0]` is not of the type"));
     }
 
     #[test]

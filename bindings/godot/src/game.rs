@@ -37,7 +37,7 @@ pub struct QuickmarchGame {
 
 #[godot_api]
 impl QuickmarchGame {
-    /// Builds the first state of a match. The variables have their initial values again by now.
+    /// Builds the first state of a match. By now the variables have again the values that they had before the first match.
     #[func(virtual, gd_self)]
     fn load(_this: Gd<Self>, setup: Gd<QuickmarchSetup>) {
         drop(setup);
@@ -121,6 +121,8 @@ impl QuickmarchGame {
 /// The game as the library sees it. The object is never bound while its script runs.
 pub struct Rules {
     pub game: Gd<QuickmarchGame>,
+    /// Why there is no state to take a snapshot of.
+    pub fault: Option<String>,
     version: String,
 }
 
@@ -140,10 +142,13 @@ impl Rules {
             game.bind_mut().variables =
                 shared.map(|name| ((&name).into(), (&name).into())).collect();
         }
-        Self { game, version: version.into() }
+        Self { game, fault: None, version: version.into() }
     }
 
     pub fn load(&mut self, setup: Gd<QuickmarchSetup>) -> Result<(), GameError> {
+        if !self.game.has_method("_step") {
+            return Err("the rules have no `_step`".into());
+        }
         let initial = self.game.bind().initial.clone();
         match initial {
             Some(initial) => self.set_variables(
@@ -152,8 +157,22 @@ impl Rules {
             None => self.game.bind_mut().initial = Some(self.variables()?),
         }
         self.game.bind_mut().random_state = setup.bind().seed;
-        QuickmarchGame::load(self.game.clone(), setup);
+        if self.game.has_method("_load") {
+            self.run("_load", setup.to_variant())?;
+        }
         self.variables().map(drop)
+    }
+
+    /// A function that awaits returns an Object, and would change the state later.
+    fn run(&mut self, function: &str, argument: Variant) -> Result<(), GameError> {
+        let returned =
+            self.game.try_call(function, &[argument]).map_err(|error| error.to_string())?;
+        match returned.get_type() {
+            VariantType::OBJECT => {
+                Err(format!("`{function}` must not `await`; count ticks instead").into())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn variables(&self) -> Result<PackedByteArray, GameError> {
@@ -168,23 +187,30 @@ impl Rules {
 
     fn set_variables(&mut self, state: &VarDictionary) -> Result<(), GameError> {
         let variables = self.game.bind().variables.clone();
+        let mut unset = Vec::new();
         for (key, value) in state.iter_shared() {
             let key = key.stringify();
-            let shown = quickmarch::printable(&key.to_string());
             // Any other property, such as `script`, is out of a snapshot's reach.
             let Some((name, _)) = variables.iter().find(|(_, known)| *known == key) else {
+                let shown = quickmarch::printable(&key.to_string());
                 return Err(format!(
-                    "the game has no variable `{shown}`; rename or erase it in `_migrate`"
+                    "the rules have no variable `{shown}`; if an older version had it, rename or erase it in `_migrate`"
                 )
                 .into());
             };
-            self.game.set(name, &value);
-            let taken = self.game.get(name);
-            if taken != value && var_to_bytes(&taken) != var_to_bytes(&value) {
-                return Err(format!("the variable `{shown}` has another type than was saved; convert it in `_migrate`").into());
-            }
+            unset.push((name, value));
         }
-        Ok(())
+        // A getter or a setter may depend on a variable that comes later.
+        for _ in 0..2 {
+            unset.iter().for_each(|(name, value)| self.game.set(*name, value));
+            unset.retain(|(name, value)| {
+                let taken = self.game.get(*name);
+                taken != *value && var_to_bytes(&taken) != var_to_bytes(value)
+            });
+        }
+        unset.first().map_or(Ok(()), |(name, _)| {
+            Err(format!("the variable `{name}` does not take its value; if its type has changed, convert it in `_migrate`").into())
+        })
     }
 }
 
@@ -194,7 +220,7 @@ impl Simulation for Rules {
     fn try_step(&mut self, tick: &Tick<ByteBuf>) -> Result<(), GameError> {
         let codec = self.game.bind().codec();
         let shown = QuickmarchTick::of(tick, codec);
-        QuickmarchGame::step(self.game.clone(), shown.clone());
+        self.run("_step", shown.to_variant())?;
         shown.bind().report_to(tick, codec)
     }
 
@@ -203,6 +229,9 @@ impl Simulation for Rules {
     }
 
     fn snapshot(&self, out: &mut Vec<u8>) -> Result<(), GameError> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.as_str().into());
+        }
         let codec = self.game.bind().codec();
         let bytes = match codec {
             Codec::Variants => self.variables()?,

@@ -79,11 +79,30 @@ pub struct QuickmarchSetup {
     played_seats: PackedInt32Array,
     /// The settings, seats and players with which the match begins.
     #[var]
-    #[init(val = Some(QuickmarchLobby::new_gd()))]
+    #[init(val = Some(QuickmarchLobby::of_two_players()))]
     lobby: Option<Gd<QuickmarchLobby>>,
 }
 
 impl QuickmarchLobby {
+    fn of_two_players() -> Gd<Self> {
+        let member = |peer| QuickmarchMember {
+            peer,
+            seat: peer,
+            name: text(format_args!("Player {}", peer + 1)),
+            identity: GString::new(),
+            kind: "player".into(),
+            is_ready: true,
+        };
+        let seat =
+            |peer| QuickmarchSeat { occupant: "player".into(), peer, settings: Variant::nil() };
+        Gd::from_object(Self {
+            host: 0,
+            settings: Variant::nil(),
+            members: (0..2).map(member).map(Gd::from_object).collect(),
+            seats: (0..2).map(seat).map(Gd::from_object).collect(),
+        })
+    }
+
     pub fn of(lobby: &Lobby, codec: Codec) -> Gd<Self> {
         let members = lobby.members().iter().map(|member| QuickmarchMember {
             peer: member.id().0.into(),

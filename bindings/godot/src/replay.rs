@@ -40,6 +40,7 @@ impl QuickmarchReplay {
     #[func]
     fn open(&mut self, path: GString, game: Gd<QuickmarchGame>, game_version: GString) -> Error {
         let (name, version) = (path.to_string(), game_version.to_string());
+        (self.playing, self.setup, self.last_tick) = Default::default();
         let open = || {
             if !FileAccess::file_exists(&path) {
                 return in_file(&name, Err("there is no such file"));

@@ -23,7 +23,7 @@ pub struct QuickmarchSyncTest {
     #[var]
     #[init(val = 1)]
     restore_every: u32,
-    /// What `_load` is given. By default it has two played seats and no settings.
+    /// What `_load` is given. By default it has two players and no settings; set those in `setup.lobby`.
     #[var]
     #[init(val = Some(QuickmarchSetup::new_gd()))]
     setup: Option<Gd<QuickmarchSetup>>,

@@ -21,8 +21,37 @@ class Renamed:
 	var soldiers: Array[Dictionary] = []
 	var _migrates := false
 
+	func _step(_tick: QuickmarchTick) -> void:
+		pass
+
 	func _migrate(saved: Dictionary, version: String) -> Dictionary:
 		return {"soldiers": saved.units} if _migrates and version == "1" else saved
+
+
+class Awaiting:
+	extends QuickmarchGame
+
+	func _step(_tick: QuickmarchTick) -> void:
+		await script_changed
+
+
+## Its first two variables depend on the last.
+class Derived:
+	extends QuickmarchGame
+	var size: int:
+		get:
+			return items.size()
+	var chosen := 0:
+		set(index):
+			chosen = mini(index, items.size())
+	var items := []
+
+	func _load(setup: QuickmarchSetup) -> void:
+		items.resize(setup.lobby.seats.size())
+
+	func _step(tick: QuickmarchTick) -> void:
+		items.append(tick.number)
+		chosen = items.size()
 
 
 func _ready() -> void:
@@ -30,6 +59,7 @@ func _ready() -> void:
 	_sync_test()
 	await _every_plain_type_arrives_and_no_object_does()
 	await _an_object_in_the_state_is_named()
+	await _a_paused_tree_plays_on_and_a_restart_loses_no_result()
 	await _a_lobby_with_a_password_a_review_and_an_ai()
 	await _pauses_saves_and_a_spectator_under_lag()
 	await _a_desync_a_rejoin_a_result_a_replay_and_a_rematch()
@@ -110,6 +140,12 @@ func _sync_test() -> void:
 	var verdict := test.run(Units.new, unfair)
 	_check("tick 2. units[0].hp is 27 here, 28 there. Only a restored" in verdict, verdict)
 	_check("must return a QuickmarchGame" in test.run(RefCounted.new, fair))
+	var idle := func(_game: QuickmarchGame, _tick: int) -> Dictionary: return {}
+	_check("no `_step`" in test.run(QuickmarchGame.new, idle))
+	_check("must not `await`" in test.run(Awaiting.new, idle))
+	test.restore_every = 5
+	verdict = test.run(Derived.new, idle)
+	_check(verdict == "" and test.setup.lobby.seats.size() == 2, verdict)
 
 
 func _every_plain_type_arrives_and_no_object_does() -> void:
@@ -145,6 +181,35 @@ func _an_object_in_the_state_is_named() -> void:
 	_check(ending[0] == "game" and "`units[3].sprite` is an Object" in ending[1], ending)
 
 
+func _a_paused_tree_plays_on_and_a_restart_loses_no_result() -> void:
+	var host := _host({"identity_path": "user://host.key"})
+	var files := {"identity_path": "user://guest.key", "ticket_path": "user://ticket"}
+	var guest := _guest(host, files)
+	get_tree().paused = true
+	await _until(func() -> bool: return guest.get_stats().tick > 5)
+	get_tree().paused = false
+	_check(guest.rejoin() == FAILED and guest.get_phase() == "playing", guest.last_error)
+	var old_ticket := FileAccess.get_file_as_bytes("user://ticket")
+	# One who has an identity could not come back from a concession.
+	guest.free()
+	guest = _peer(files)
+	_check(guest.rejoin() == OK, guest.last_error)
+	await _next(guest, "rejoined")
+	await _finish([host, guest])
+
+	FileAccess.open("user://ticket", FileAccess.WRITE).store_buffer(old_ticket)
+	_check(guest.rejoin() == OK, guest.last_error)
+	await _until(func() -> bool: return not FileAccess.file_exists("user://ticket"), guest.seen)
+
+	host = _host({"seats": 1})
+	host.finished.connect(host.play_offline.unbind(1))
+	await _next(host, "started")
+	host.submit("finish")
+	await _next(host, "signed")
+	host.saved_match = FileAccess.get_file_as_bytes("user://none")
+	_check(host.play_offline() == FAILED and "no bytes" in host.last_error)
+
+
 func _a_lobby_with_a_password_a_review_and_an_ai() -> void:
 	var manual := {"auto_ready": false, "auto_start": false, "password": "open sesame"}
 	var host := _host(
@@ -156,7 +221,7 @@ func _a_lobby_with_a_password_a_review_and_an_ai() -> void:
 	_check(request[1].name == "Ærø" and request[1].credentials == "paid", request)
 	host.accept(request[0])
 	await _next(guest, "lobby_changed")
-	_check(guest.get_lobby().settings == {"map": 7})
+	_check(guest.get_lobby().settings == {"map": 7} and guest.get_own_seat() == 1)
 	guest.change_match_settings("desert")
 	await _next(guest, "vetoed")
 	host.seat_ai(2, host.get_own_peer())
@@ -257,6 +322,8 @@ func _replay(end: Dictionary) -> void:
 	_check(replay.step() == ERR_FILE_EOF)
 	viewer._hidden = 1
 	_check(replay.verify() == FAILED and "checksum" in replay.last_error)
+	viewer._hidden = 0
+	_check(replay.open("user://none", viewer, "1") == FAILED and replay.verify() == FAILED)
 
 
 func _rooms(server: String) -> void:

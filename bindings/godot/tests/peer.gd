@@ -14,3 +14,12 @@ func _init() -> void:
 			signal_name,
 			func(a: Variant = null, b: Variant = null) -> void: seen[signal_name] = [a, b]
 		)
+
+
+# These two must not replace the node's own.
+func _ready() -> void:
+	pass
+
+
+func _process(_delta: float) -> void:
+	pass

@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use bevy_app::{App, AppExit, Last, Plugin, PreUpdate};
+use bevy_app::{App, AppExit, Last, MainScheduleOrder, Plugin, PreUpdate};
 use bevy_ecs::prelude::*;
+use bevy_ecs::schedule::ScheduleLabel;
 use quickmarch::Session;
 
 use crate::registry::Registry;
@@ -28,9 +29,14 @@ impl<C: PlayerCommand> Plugin for LockstepPlugin<C> {
             .init_resource::<StableIds>()
             .add_message::<SessionEvent>()
             .add_systems(PreUpdate, drive::<C>.in_set(LockstepSystems))
-            .add_systems(Last, close::<C>.run_if(on_message::<AppExit>));
+            .add_systems(AfterLast, disconnect::<C>.run_if(on_message::<AppExit>));
+        app.world_mut().resource_mut::<MainScheduleOrder>().insert_after(Last, AfterLast);
     }
 }
+
+/// Any system of `Last` may write `AppExit`, and no frame follows that.
+#[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
+struct AfterLast;
 
 /// Where in `PreUpdate` the ticks run and the [`SessionEvent`]s are written.
 #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
@@ -76,8 +82,8 @@ fn drive<C: PlayerCommand>(world: &mut World) {
 }
 
 /// The others would take an exit without a goodbye for a crash, and wait.
-fn close<C: PlayerCommand>(world: &mut World) {
+fn disconnect<C: PlayerCommand>(world: &mut World) {
     if let Some(Lockstep(session)) = world.remove_resource::<Lockstep<C>>() {
-        session.close();
+        session.disconnect();
     }
 }

@@ -56,7 +56,7 @@ impl fmt::Display for TrailReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Distance => "is too far away",
-            Self::Stalls => "has an unsteady link",
+            Self::Stalls => "has gone silent, or has an unsteady link",
             Self::ThinLine => "has too thin a line",
             Self::Frozen => "has frozen",
             Self::Slow => "has too slow a machine",

@@ -108,6 +108,11 @@ impl Match {
         whom.iter().map(|peer| Awaited { peer, reason: reason(peer), dropped_in: None }).collect()
     }
 
+    /// What the game is to be told, if it shows a wait.
+    pub fn end_wait(&mut self) -> Option<Event> {
+        self.waits.on_progress().then_some(Event::WaitOver)
+    }
+
     pub(super) fn report_waits(&mut self, net: &Net) {
         let (awaited, event) = match self.waits.deadline(self.halted_since()) {
             None if self.waits.on_progress() => (Vec::new(), Some(Event::WaitOver)),

@@ -223,6 +223,7 @@ impl Engine {
 
     fn take_match(&mut self, now: Moment, is_finished: bool) -> Option<Match> {
         let mut current = self.current.take()?;
+        current.end_wait().into_iter().for_each(|event| self.events.push(event));
         current.close_files(is_finished).into_iter().for_each(|output| self.on_output(now, output));
         Some(current)
     }

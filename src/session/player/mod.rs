@@ -42,6 +42,9 @@ struct Start {
     excluded: Vec<(PeerId, DropReason)>,
 }
 
+/// To compare the last checksums, to decide on the result and to hear of it, with one to spare.
+const ROUND_TRIPS_TO_END: u32 = 5;
+
 pub struct PlayerMatch {
     number: MatchNumber,
     own_id: PeerId,
@@ -390,7 +393,17 @@ impl PlayerMatch {
                 net.answering(),
                 self.view().host(),
             );
-            self.scheduler.explain(net.now, late)
+            let mut late = self.scheduler.explain(net.now, late);
+            // Nobody runs ticks now, and that shows no busy game until the end has had its round trips.
+            let waited =
+                self.result.waiting_since().map_or(Duration::ZERO, |since| net.now - since);
+            let expected =
+                net.members().map(|(_, link)| link.round_trip * ROUND_TRIPS_TO_END).max();
+            if Some(waited) <= expected {
+                let busy = late.iter_mut().filter(|one| one.reason == WaitReason::Busy);
+                busy.for_each(|one| one.reason = WaitReason::Lag);
+            }
+            late
         } else {
             self.scheduler.awaited(net.now)
         };

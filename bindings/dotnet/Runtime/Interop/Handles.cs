@@ -20,9 +20,9 @@ namespace Quickmarch.Interop
             base.Dispose(disposing);
         }
 
-        // The finalizer's thread must not wait for goodbyes, or concede a match.
+        // The finalizer's thread must not wait for goodbyes.
         protected override bool ReleaseHandle() =>
-            (_isDisposed ? Native.qm_session_close(handle) : Native.qm_session_free(handle)) == Status.Ok;
+            (_isDisposed ? Native.qm_session_disconnect(handle) : Native.qm_session_free(handle)) == Status.Ok;
     }
 
     internal sealed class ReplayHandle : Handle

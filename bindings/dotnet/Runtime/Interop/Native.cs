@@ -228,7 +228,7 @@ namespace Quickmarch.Interop
         public static extern Status qm_session_leave(SessionHandle session);
 
         [DllImport(Library, CallingConvention = C)]
-        public static extern Status qm_session_close(IntPtr session);
+        public static extern Status qm_session_disconnect(IntPtr session);
 
         [DllImport(Library, CallingConvention = C)]
         public static extern Status qm_session_free(IntPtr session);

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use godot::global::Error;
 use godot::prelude::*;
 use quickmarch::{
-    Diagnosis, Event, GameError, LobbyChange, LobbyEvent, NetworkEvent, Occupant, SessionError,
+    Diagnosis, DropReason, Event, GameError, JoinError, LobbyChange, LobbyEvent, NetworkEvent,
+    Occupant, SessionError,
 };
 
 use super::results::describe_end;
@@ -24,8 +25,8 @@ impl Quickmarch {
         };
         let loaded = self.with_game(|open, rules| {
             // The session takes the first checksum, meets the same fault, and ends with it.
-            let built = rules.load(setup);
-            open.with(|session| Ok(session.loaded(rules)?)).and(built)
+            rules.fault = rules.load(setup).err().map(|fault| fault.to_string());
+            open.with(|session| Ok(session.loaded(rules)?))
         });
         self.report(loaded)
     }
@@ -39,6 +40,7 @@ impl Quickmarch {
     ) -> Result<(), GameError> {
         let open = self.open.clone().ok_or(NO_SESSION)?;
         let mut rules = Rules::new(self.game.clone().ok_or("`game` is not set")?, &open.version);
+        self.own_peer = self.look(|session| session.own_id()).flatten();
         let _unbound = self.base_mut();
         act(&open, &mut rules)
     }
@@ -87,7 +89,7 @@ impl Quickmarch {
         self.base_mut().emit_signal(signal, arguments);
     }
 
-    fn on_event(&mut self, event: Event) {
+    pub(super) fn on_event(&mut self, event: Event) {
         self.keep_ticket(&event);
         match event {
             Event::Lobby(event) => self.on_lobby_event(event),
@@ -130,6 +132,7 @@ impl Quickmarch {
                 self.emit("trailing", vslice![peer.0, name_of(reason)])
             }
             Event::InStep { peer, .. } => self.emit("in_step", vslice![peer.0]),
+            Event::Desync(desync) => self.emit("desynced", vslice![desync.tick.0]),
             Event::Diagnosed(diagnosis) => {
                 godot_warn!("desync on {diagnosis}");
                 self.emit("diagnosed", vslice![describe_diagnosis(&diagnosis)]);
@@ -200,23 +203,25 @@ impl Quickmarch {
         }
     }
 
-    fn keep_ticket(&self, event: &Event) {
+    fn keep_ticket(&mut self, event: &Event) {
         if self.ticket_path.is_empty() {
             return;
         }
         let path = system_path(&self.ticket_path);
         match event {
             Event::Ticket(ticket) => {
-                _ = ticket
-                    .write(&path)
-                    .inspect_err(|error| godot_error!("cannot write {path:?}: {error}"))
+                let written = ticket.write(&path);
+                self.has_ticket |= written.is_ok();
+                _ = written.inspect_err(|error| godot_error!("cannot write {path:?}: {error}"))
             }
-            // A spectator has had none.
-            Event::Finished(_) | Event::FinishedElsewhere(_) | Event::Missed
-                if self.own_seat.is_some() =>
-            {
-                _ = std::fs::remove_file(&path)
-            }
+            // If nobody has answered, the fault may be this player's line, and the ticket stays.
+            Event::Finished(_)
+            | Event::FinishedElsewhere(_)
+            | Event::Missed
+            | Event::Ended(
+                SessionError::Join(JoinError::MatchOver | JoinError::Barred { .. })
+                | SessionError::Removed(DropReason::Kicked | DropReason::Ejected),
+            ) if std::mem::take(&mut self.has_ticket) => _ = std::fs::remove_file(&path),
             _ => {}
         }
     }

@@ -19,6 +19,9 @@ impl Quickmarch {
     /// This peer's number, or -1.
     #[func]
     fn get_own_peer(&self) -> i64 {
+        if self.is_in_a_tick() {
+            return peer_or_none(self.own_peer);
+        }
         peer_or_none(self.look(|session| session.own_id()).flatten())
     }
 
@@ -26,8 +29,10 @@ impl Quickmarch {
     /// or `"ended"`.
     #[func]
     fn get_phase(&self) -> GString {
-        let in_a_tick = if self.open.is_some() { "playing" } else { "ended" };
-        self.look(|session| name_of(session.phase())).unwrap_or(in_a_tick.into())
+        if self.is_in_a_tick() {
+            return if self.own_seat.is_some() { "playing" } else { "spectating" }.into();
+        }
+        self.look(|session| name_of(session.phase())).unwrap_or("ended".into())
     }
 
     /// Where the session listens, or an empty string.
@@ -138,7 +143,7 @@ impl Quickmarch {
         self.ask(|session| Ok(session.ban(values::peer(peer)?)?))
     }
 
-    /// Host only. Starts the match with those who are here, all of whom must be ready.
+    /// Host only. Starts the match with those who are here. All guests must be ready.
     #[func]
     fn start(&mut self) -> Error {
         self.ask(|session| Ok(session.start()?))

@@ -4,7 +4,8 @@ use std::fs::File;
 
 use godot::global::Error;
 use godot::prelude::*;
-use quickmarch::{PaceRequest, Recording, Route, Save, SeatId, Speed};
+use quickmarch::{PaceRequest, Phase, Recording, Route, Save, SeatId, Session, Speed};
+use serde_bytes::ByteBuf;
 
 use super::{NO_SESSION, Quickmarch};
 use crate::values::{self, in_file, peer_or_none, seat_or_none, system_path, text};
@@ -27,10 +28,15 @@ impl Quickmarch {
         }
     }
 
-    /// This player's seat in the latest match, or -1. It differs between peers, so the rules must not ask.
+    /// This player's seat, or -1. It differs between peers, so the rules must not ask.
     #[func]
     fn get_own_seat(&self) -> i64 {
-        seat_or_none(self.own_seat)
+        let in_lobby = |session: &Session<ByteBuf>| {
+            let lobby = session.lobby().filter(|_| session.phase() == Phase::Lobby)?;
+            Some(lobby.seat_of(session.own_id()?))
+        };
+        let seat = if self.is_in_a_tick() { None } else { self.look(in_lobby).flatten() };
+        seat_or_none(seat.unwrap_or(self.own_seat))
     }
 
     /// How much of the time from the last tick to the next has gone, from 0 to 1. Draw each unit this far from
@@ -128,7 +134,10 @@ impl Quickmarch {
     fn record(&mut self, path: GString) -> Error {
         let path = system_path(&path);
         self.ask(|session| {
-            let recording = Recording::new(in_file(&path, File::create_new(&path))?);
+            // This is usually connected to a signal, where nobody sees what it returns.
+            let file = in_file(&path, File::create_new(&path));
+            let recording =
+                Recording::new(file.inspect_err(|error| godot_warn!("no replay: {error}"))?);
             Ok(session.record(recording).inspect_err(|_| _ = std::fs::remove_file(&path))?)
         })
     }

@@ -10,6 +10,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use godot::classes::node::ProcessMode;
+use godot::classes::notify::NodeNotification;
 use godot::global::Error;
 use godot::prelude::*;
 use quickmarch::listing::{Browser, QuickMatch};
@@ -22,9 +23,9 @@ use crate::values::{Codec, text};
 
 /// One player's part in a lobby and its matches, in deterministic lockstep.
 ///
-/// Set `game`, and call `host`, `join` or `play_offline`. The node then runs the game's ticks in its own `_process`.
+/// Set `game`, and call `host`, `join` or `play_offline`. The node then runs the game's ticks each frame, while it is in the tree.
 /// Its properties count when a session is opened, and those under Host are taken from the host. A method that
-/// returns `FAILED` leaves the reason in `last_error`. Freeing the node leaves the session.
+/// returns `FAILED` leaves the reason in `last_error`. Freeing the node ends the session, and concedes nothing.
 #[derive(GodotClass)]
 #[class(init, base = Node)]
 pub struct Quickmarch {
@@ -133,7 +134,7 @@ pub struct Quickmarch {
     /// The rules and the state.
     #[var]
     game: Option<Gd<QuickmarchGame>>,
-    /// The host's first settings of the match, such as the map. They are plain data of up to about 4 kB.
+    /// The host's first settings of the match, such as the map, in up to about 4 kB of plain data. In a lobby, use `change_match_settings`.
     #[var]
     match_settings: Variant,
     /// What the list shows of a public room, in up to about 120 bytes.
@@ -142,9 +143,9 @@ pub struct Quickmarch {
     /// What a joiner shows to a host that reviews joins.
     #[var]
     credentials: Variant,
-    /// A save, from which the host's first match goes on.
+    /// The bytes of a save, from which the host's first match goes on, or `null`.
     #[var]
-    saved_match: PackedByteArray,
+    saved_match: Variant,
     /// Why the last call that failed has failed.
     #[var(no_set)]
     last_error: GString,
@@ -153,7 +154,11 @@ pub struct Quickmarch {
     browser: Option<Browser>,
     /// That of a match that waits for `load_match`.
     setup: Option<Gd<QuickmarchSetup>>,
+    /// These two are kept for scripts that ask in the middle of a tick.
     own_seat: Option<quickmarch::SeatId>,
+    own_peer: Option<quickmarch::PeerId>,
+    /// Whether the file at `ticket_path` is of this session's match.
+    has_ticket: bool,
     stays_ready: bool,
     base: Base<Node>,
 }
@@ -171,10 +176,10 @@ impl Open {
         &self,
         act: impl FnOnce(&mut Session<ByteBuf>) -> Result<T, GameError>,
     ) -> Result<T, GameError> {
-        let mut session = self
-            .session
-            .try_borrow_mut()
-            .map_err(|_| "only `submit` works in the middle of a tick; use `call_deferred`")?;
+        let mut session = self.session.try_borrow_mut().map_err(|_| {
+            godot_error!("{IN_A_TICK}");
+            IN_A_TICK
+        })?;
         act(session.as_mut().ok_or(NO_SESSION)?)
     }
 }
@@ -182,23 +187,28 @@ impl Open {
 /// The others would take an exit without a goodbye for a crash, and wait.
 impl Drop for Open {
     fn drop(&mut self) {
-        self.session.take().into_iter().for_each(Session::close);
+        self.session.take().into_iter().for_each(Session::disconnect);
     }
 }
 
+const IN_A_TICK: &str = "this does not work in the middle of a tick; use `call_deferred`, or connect with `CONNECT_DEFERRED`";
 const NO_SESSION: &str = "there is no session; call `host`, `join` or `play_offline` first";
 
 #[godot_api]
 impl INode for Quickmarch {
-    fn ready(&mut self) {
-        // A peer that stopped with the scene tree would hold up all the others.
-        if self.base().get_process_mode() == ProcessMode::INHERIT {
-            self.base_mut().set_process_mode(ProcessMode::ALWAYS);
+    // A script's `_ready` or `_process` would replace ours, whereas both get a notification.
+    fn on_notification(&mut self, what: NodeNotification) {
+        match what {
+            NodeNotification::ENTER_TREE => {
+                // A peer that stopped with the scene tree would hold up all the others.
+                if self.base().get_process_mode() == ProcessMode::INHERIT {
+                    self.base_mut().set_process_mode(ProcessMode::ALWAYS);
+                }
+                self.base_mut().set_process_internal(true);
+            }
+            NodeNotification::INTERNAL_PROCESS => self.run_frame(),
+            _ => {}
         }
-    }
-
-    fn process(&mut self, _delta: f64) {
-        self.run_frame();
     }
 }
 
@@ -272,6 +282,10 @@ impl Quickmarch {
     #[signal]
     fn in_step(peer: i64);
 
+    /// The states differ after this tick. A player is then told more by `diagnosed`.
+    #[signal]
+    fn desynced(tick: i64);
+
     /// A desync has been traced. It has a `text` in one line, a `tick`, the peers of the `minority` and the `majority`, the `paths` that differ, and on the minority the bytes of a `report`.
     #[signal]
     fn diagnosed(diagnosis: VarDictionary);
@@ -304,7 +318,7 @@ impl Quickmarch {
     #[signal]
     fn finished(end: VarDictionary);
 
-    /// The result with the players' signatures, for `verify_result`. It comes within three seconds of the end.
+    /// The result with the players' signatures, for `verify_result`. It comes within three seconds of the end, so keep the node until then.
     #[signal]
     fn signed(result: PackedByteArray);
 
@@ -362,5 +376,9 @@ impl Quickmarch {
 
     fn look<T>(&self, look: impl FnOnce(&Session<ByteBuf>) -> T) -> Option<T> {
         self.open.as_ref()?.with(|session| Ok(look(session))).ok()
+    }
+
+    fn is_in_a_tick(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.session.try_borrow().is_err())
     }
 }

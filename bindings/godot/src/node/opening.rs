@@ -7,10 +7,10 @@ use std::time::Duration;
 use godot::global::Error;
 use godot::prelude::*;
 use quickmarch::listing::{Browser, QuickMatch};
-use quickmarch::{Config, GameError, Identity, Save, Session, Ticket};
+use quickmarch::{Config, Event, GameError, Identity, Phase, Save, Session, Ticket};
 use serde_bytes::ByteBuf;
 
-use super::{Open, Quickmarch};
+use super::{IN_A_TICK, Open, Quickmarch};
 use crate::values::{in_file, project_settings, system_path, text};
 
 #[godot_api(secondary)]
@@ -37,12 +37,13 @@ impl Quickmarch {
     /// Goes back into the match of the ticket at `ticket_path`, after a crash.
     #[func]
     fn rejoin(&mut self) -> Error {
-        let path = system_path(&self.ticket_path);
-        self.open_with(|config| {
-            let ticket =
-                in_file(&path, Ticket::from_bytes(&in_file(&path, std::fs::read(&path))?))?;
-            Ok(quickmarch::rejoin(&ticket, config)?)
-        })
+        let ticket = match self.read_ticket() {
+            Ok(ticket) => ticket,
+            Err(error) => return self.report(Err(error)),
+        };
+        let status = self.open_with(|config| Ok(quickmarch::rejoin(&ticket, config)?));
+        self.has_ticket |= status == Error::OK;
+        status
     }
 
     /// The public rooms on the room server, oldest first. Call it every frame while the list is shown: it is empty
@@ -110,6 +111,19 @@ impl Quickmarch {
 }
 
 impl Quickmarch {
+    fn read_ticket(&self) -> Result<Ticket, GameError> {
+        if self.has_ticket && self.look(|session| session.phase() != Phase::Ended) == Some(true) {
+            return Err(
+                "this session is still in the match, and finds its way back by itself".into()
+            );
+        }
+        if self.ticket_path.is_empty() {
+            return Err("set `ticket_path` first".into());
+        }
+        let path = system_path(&self.ticket_path);
+        in_file(&path, Ticket::from_bytes(&in_file(&path, std::fs::read(&path))?))
+    }
+
     fn open_with(
         &mut self,
         open: impl FnOnce(Config) -> Result<Session<ByteBuf>, GameError>,
@@ -119,21 +133,31 @@ impl Quickmarch {
         self.report(opened.inspect_err(|error| godot_warn!("no session: {error}")))
     }
 
-    /// Closes the last session first, which frees its port.
+    /// Ends the last session first, which frees its port.
     fn start_afresh(&mut self) -> Result<Config, GameError> {
         if self.game.is_none() {
             return Err("set `game` first".into());
         }
-        let config = self.config()?;
-        if let Some(open) = &self.open {
-            let last = open
-                .session
-                .try_borrow_mut()
-                .map_err(|_| "a session cannot be opened in the middle of a tick")?
-                .take();
-            last.into_iter().for_each(Session::close);
+        if self.is_in_a_tick() {
+            return Err(IN_A_TICK.into());
         }
-        (self.open, self.search, self.browser, self.setup, self.own_seat) = Default::default();
+        let config = self.config()?;
+        if let Some(last) = self.open.take().and_then(|open| open.session.take()) {
+            let events = last.events();
+            last.disconnect();
+            // A game that moves on at `finished` would lose these.
+            let is_kept = |event: &Event| {
+                matches!(event, Event::Signed(_) | Event::Saved(_) | Event::Recorded)
+            };
+            events.filter(is_kept).for_each(|event| self.on_event(event));
+        }
+        (self.search, self.browser, self.setup, self.own_seat, self.has_ticket) =
+            Default::default();
+        self.run_deferred(|node| {
+            if !node.base().is_inside_tree() {
+                godot_warn!("a Quickmarch node does nothing until it is added to the tree");
+            }
+        });
         Ok(config)
     }
 
@@ -191,8 +215,13 @@ impl Quickmarch {
         if !self.identity_path.is_empty() {
             config = config.identity(Identity::read_or_create(system_path(&self.identity_path))?);
         }
-        if !self.saved_match.is_empty() {
-            config = config.resume(Save::read(self.saved_match.as_slice())?);
+        if !self.saved_match.is_nil() {
+            // Godot gives no bytes for a file that is missing.
+            let bytes =
+                self.saved_match.try_to::<PackedByteArray>().ok().filter(|it| !it.is_empty());
+            let bytes =
+                bytes.ok_or("`saved_match` has no bytes; set it to `null` for a new match")?;
+            config = config.resume(Save::read(bytes.as_slice())?);
         }
         Ok(config)
     }

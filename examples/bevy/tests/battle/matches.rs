@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use bevy_app::{App, AppExit, Update};
+use bevy_app::{App, AppExit, Last, Update};
 use bevy_ecs::prelude::*;
 use bevy_quickmarch::*;
 use quickmarch::{
@@ -93,7 +93,7 @@ fn crash_and_rejoin(victim: usize, seat: SeatId) {
 #[test]
 fn an_app_that_exits_says_goodbye() {
     let mut peers = start();
-    peers[GUEST].world_mut().write_message(AppExit::Success);
+    peers[GUEST].add_systems(Last, |world: &mut World| _ = world.write_message(AppExit::Success));
     peers[GUEST].update();
     assert!(!peers[GUEST].world().contains_resource::<Lockstep<Order>>());
     run_until(&mut peers, |[host, _]| !drops(host).is_empty());
