@@ -1,36 +1,31 @@
 //! The host's side of the lobby.
 
+mod joins;
+mod start;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 
-use super::admission::{Application, Refusal};
+use super::admission::Refusal;
 use super::guest::{Guest, InheritedLobby};
-use super::{DECISION_TIME, Underway};
-
-use super::message::{LinkReport, Message, Notice, Request, Veto, Welcome};
+use super::message::{LinkReport, Message, Notice, Request, Veto};
 use super::requests::{Question, RequestId, Requests};
-use super::roster::{Lobby, LobbyChange, LobbyError, Member, MemberKind, Newcomer, Occupant};
+use super::roster::{Lobby, LobbyChange, LobbyError, MemberKind, Newcomer};
 use super::{
-    LobbyConfig, LobbyEvent, MatchId, MatchSetup, MatchStart, Output, Profile, Rules, SavedMatch,
-    SharedFile,
+    DECISION_TIME, LobbyConfig, LobbyEvent, Output, Profile, Rules, SavedMatch, SharedFile,
+    Underway,
 };
 use crate::codec::Payload;
-use crate::game::{DropReason, Speed};
+use crate::game::DropReason;
 use crate::identity::{IdentityKey, Signer};
-use crate::ids::{MatchNumber, PeerId, PeerSet, SeatId};
+use crate::ids::{MatchNumber, PeerId, PeerSet};
 use crate::limits::MAX_SEATS;
 use crate::lockstep::{Delay, Latecomer, View};
-use crate::net::{Dial, Dialer, KeyPair, Lane, PublicKey, Remote, StrangerId, Topic};
+use crate::net::{Dialer, KeyPair, Lane, PublicKey, StrangerId, Topic};
 use crate::time::{Moment, earliest};
-
-/// A spectator that has not heard of a match could not look for it after losing the host. It need not have loaded.
-const SPECTATOR_NOTICE_TIME: Duration = Duration::from_secs(3);
-/// A lobby may have filled our own line, which would start the match on long turns. Then spectators get so many round
-/// trips to the nearest player, in which the line drains.
-const SPECTATOR_NOTICE_ROUND_TRIPS: u32 = 8;
 
 /// A guest is sent the lobby only when earlier messages have arrived. On a far link a match always has some under way.
 const BACKLOG_IN_A_MATCH: usize = 1024;
@@ -46,7 +41,6 @@ pub(crate) struct HostPolicy {
     /// The save to resume, and the lobby that it was played in. They replace the two above.
     pub resumes: Option<(SavedMatch, Lobby)>,
     pub rules: Rules,
-
     pub review_changes: bool,
     pub auto_start: bool,
     pub referees: bool,
@@ -116,7 +110,6 @@ impl Host {
             requests: Requests::default(),
             arriving: Vec::new(),
             next_state_at: None,
-
             rng: ChaCha20Rng::from_rng(rng),
             output: VecDeque::from([Output::Event(LobbyEvent::Changed)]),
         }
@@ -144,7 +137,6 @@ impl Host {
             phase: if in_match { Phase::Playing } else { Phase::Open { starting: false } },
             // Others may have been told of one more match than we were.
             match_number: MatchNumber(match_number.0.wrapping_add(1)),
-
             lobby,
             ..Self::new(config, net.key_pair(), rng)
         }
@@ -180,194 +172,6 @@ impl Host {
 
     pub(super) fn lobby_mut(&mut self) -> &mut Lobby {
         &mut self.lobby
-    }
-
-    /// `is_returning` says that the applicant has shown the match's id, which only its members learn.
-    /// That stands for the password.
-    pub(super) fn on_application(
-        &mut self,
-        stranger: StrangerId,
-        application: Application,
-        is_returning: bool,
-        current: Option<&Underway>,
-        net: &mut impl Dialer,
-    ) {
-        let Some((key, transcript)) = net.stranger(stranger) else { return };
-        if self.requests.count_from(Remote::Stranger(stranger)) > 0 {
-            return net.close(stranger.into());
-        }
-        let has_password = is_returning
-            || application.has_password(
-                &self.profile,
-                self.policy.rules,
-                net.key_pair(),
-                transcript,
-            );
-        let checked = application.check(&self.profile.build, key, has_password);
-        self.lobby
-            .holder_of(key)
-            .inspect(|&old_self| _ = self.remove(old_self, DropReason::Restarted, net));
-        if let Err(refusal) = checked.and_then(|()| self.has_room(&application, current)) {
-            return refuse(stranger, refusal, net);
-        }
-        // One that comes back has been reviewed before, though only to watch.
-        if !self.policy.rules.reviews_joins
-            || is_returning && application.spectates && self.lobby.departure_of(key).is_some()
-        {
-            return self.admit(stranger, application, current, net);
-        }
-        self.requests.forget_departed(net);
-        let (name, identity, credentials, spectates) = (
-            application.name.clone().into(),
-            application.signer.identity(),
-            application.credentials.clone(),
-            application.spectates,
-        );
-        if let Ok(request) =
-            self.requests.open(net.now(), Question::Join(stranger, application.into()))
-        {
-            self.output.push_back(Output::Event(LobbyEvent::JoinRequest {
-                request,
-                name,
-                identity,
-                credentials,
-                spectates,
-            }));
-        }
-    }
-
-    pub(super) fn has_room_to_watch(&self) -> bool {
-        (self.lobby.peers() - self.lobby.players()).len() < u32::from(self.policy.rules.spectators)
-    }
-
-    /// The member with the applicant's identity, whom it is to replace.
-    fn old_self_of(
-        &self,
-        application: &Application,
-        current: Option<&Underway>,
-    ) -> Result<Option<&Member>, Refusal> {
-        let Some(identity) = application.signer.identity() else { return Ok(None) };
-        let is_player = |it: &Member| it.kind() != MemberKind::Spectator;
-        let plays = current.and_then(|it| it.roster().member_with(identity)).is_some_and(is_player);
-        match self.lobby.member_with(identity) {
-            _ if self.lobby.is_banned(identity) => Err(Refusal::Banned),
-            old if plays || old.is_some_and(|old| old.id() == self.lobby.host()) => {
-                Err(Refusal::IdentityInUse)
-            }
-            old => Ok(old),
-        }
-    }
-
-    /// Returns the seat of an applicant who drops in.
-    fn has_room(
-        &self,
-        application: &Application,
-        current: Option<&Underway>,
-    ) -> Result<Option<SeatId>, Refusal> {
-        let old_self = self.old_self_of(application, current)?;
-        let takes_its_place = old_self
-            .is_some_and(|old| (old.kind() == MemberKind::Spectator) == application.spectates);
-        match (&self.phase, current) {
-            _ if application.spectates => (takes_its_place || self.has_room_to_watch())
-                .then_some(None)
-                .ok_or(Refusal::NoSpectators),
-            (Phase::Open { .. }, _) if takes_its_place => Ok(None),
-            (Phase::Open { starting: false }, _) => {
-                self.lobby.seat_with(Occupant::Open).map(|_| None).ok_or(Refusal::Full)
-            }
-            (Phase::Playing, Some(current))
-                if self.policy.rules.allows_drop_in
-                    && current.has_started
-                    && current.has_quorum =>
-            {
-                current.free_seat(&self.arriving).map(Some).ok_or(Refusal::Full)
-            }
-            _ => Err(Refusal::Started),
-        }
-    }
-
-    fn admit(
-        &mut self,
-        stranger: StrangerId,
-        application: Application,
-        current: Option<&Underway>,
-        net: &mut impl Dialer,
-    ) {
-        let Some((key, _)) = net.stranger(stranger) else { return };
-        let kind = if application.spectates { MemberKind::Spectator } else { MemberKind::Player };
-        let Application { name, signer, .. } = application.clone();
-        let newcomer = Newcomer { name, key, signer, kind };
-        let reserved = current.map_or(PeerSet::EMPTY, |current| current.roster().players());
-        let added = self.has_room(&application, current).and_then(|late_seat| {
-            let old_self = self.old_self_of(&application, current)?.map(Member::id);
-            let old_seat = old_self
-                .and_then(|old| self.lobby.seat_of(old))
-                .map(|seat| self.lobby.seats()[seat.index()].clone());
-            old_self.inspect(|&old| _ = self.remove(old, DropReason::Restarted, net));
-            // The old self's id stays out of use, as others may not have closed their links to it yet.
-            let reserved = reserved | old_self.into_iter().collect();
-            let Some(seat) = late_seat else {
-                return self.lobby.add(newcomer, old_seat, reserved).ok_or(Refusal::Full);
-            };
-            let peer = self.lobby.add_late(newcomer, seat, reserved).ok_or(Refusal::Full)?;
-            let name = self.lobby.member(peer).map(Member::name).unwrap_or_default().into();
-            self.arriving.push(Latecomer { peer, seat, key, name, signer });
-            Ok(peer)
-        });
-        match added {
-            Ok(peer) => self.welcome(stranger, peer, &application, current, net),
-            Err(refusal) => refuse(stranger, refusal, net),
-        }
-    }
-
-    /// Lets a player of the running match back in. Its key stands for the password. If it has come
-    /// this far before, its old self is put out for this `reason`.
-    pub(super) fn readmit(
-        &mut self,
-        stranger: StrangerId,
-        reason: DropReason,
-        application: &Application,
-        current: &Underway,
-        net: &mut impl Dialer,
-    ) {
-        let Some((key, _)) = net.stranger(stranger) else { return };
-        let Some(player) = current.roster().player_with(key) else { return };
-        if let Err(refusal) = application.check(&self.profile.build, key, true) {
-            return refuse(stranger, refusal, net);
-        }
-        _ = self.remove(player.id(), reason, net);
-        self.lobby.restore(player, current.roster());
-        self.welcome(stranger, player.id(), application, Some(current), net);
-    }
-
-    fn welcome(
-        &mut self,
-        stranger: StrangerId,
-        newcomer: PeerId,
-        application: &Application,
-        current: Option<&Underway>,
-        net: &mut impl Dialer,
-    ) {
-        net.dial(Dial::Adopt(stranger, newcomer, application.candidates.clone()));
-        let underway =
-            current.map(|current| (Box::new(current.start.clone()), current.has_started));
-        let arriving = self.arriving.iter().filter(|latecomer| latecomer.peer == newcomer);
-        let welcome = Welcome {
-            latecomers: current
-                .into_iter()
-                .flat_map(Underway::latecomers)
-                .chain(arriving)
-                .cloned()
-                .collect(),
-            you: newcomer,
-            lobby: self.lobby.clone(),
-            rules: self.policy.rules,
-            underway,
-        };
-        net.send(newcomer, Topic::Lobby, &Message::Welcome(welcome));
-        self.on_change();
-        self.guests.insert(newcomer, GuestState::default());
-        self.relink(newcomer, self.followers(), net);
     }
 
     fn introduce(&mut self, peer: PeerId, to: PeerId, call: bool, net: &mut impl Dialer) {
@@ -527,28 +331,6 @@ impl Host {
         self.on_change();
     }
 
-    /// Starts with whoever is here, as soon as they have all linked up.
-    pub fn start(&mut self) -> Result<(), LobbyError> {
-        let host = self.lobby.host();
-        if let Some(guest) = self
-            .lobby
-            .members()
-            .iter()
-            .find(|member| member.holds_up_start() && member.id() != host)
-        {
-            return Err(LobbyError::NotReady(guest.id()));
-        }
-        self.set_ready(true);
-        self.phase = Phase::Open { starting: true };
-        Ok(())
-    }
-
-    pub fn on_loaded(&mut self, peer: PeerId, need: Delay) {
-        if let Phase::Loading { needs, .. } = &mut self.phase {
-            needs.insert(peer, need);
-        }
-    }
-
     /// The match is over, and the lobby is open again.
     pub fn reopen(&mut self) {
         if matches!(self.phase, Phase::Playing) {
@@ -637,86 +419,6 @@ impl Host {
                 notify(PeerSet::only(peer), Notice::State(self.lobby.clone()), net);
             }
         }
-    }
-
-    fn start_if_ready(&mut self, starting: bool, net: &mut impl Dialer) {
-        if self.lobby.members().iter().any(Member::holds_up_start) {
-            self.phase = Phase::Open { starting: false };
-            return;
-        }
-        let full = self.lobby.seat_with(Occupant::Open).is_none();
-        let linked = self
-            .lobby
-            .players()
-            .iter()
-            .all(|peer| self.guests.get(&peer).is_none_or(|guest| guest.is_linked));
-        if !linked || !(starting || full && self.policy.auto_start) {
-            return;
-        }
-        self.match_number.0 = self.match_number.0.wrapping_add(1);
-        self.lobby.forget_departures();
-        // So that a rematch needs everybody's yes again.
-        self.lobby.withdraw_ready();
-        self.guests.values_mut().for_each(|guest| guest.out_of_date = false);
-        let until = net.now() + self.policy.loading_time;
-        let nearest = self.lobby.players().iter().filter_map(|peer| net.round_trip(peer)).min();
-        let drain_time = nearest.unwrap_or_default() * SPECTATOR_NOTICE_ROUND_TRIPS;
-        let spectators_until = Some(net.now() + SPECTATOR_NOTICE_TIME.max(drain_time));
-        self.phase = Phase::Loading { until, spectators_until, needs: BTreeMap::new() };
-        let start = MatchStart {
-            id: MatchId(self.rng.random()),
-            match_number: self.match_number,
-            seed: self.lobby.saved_match().map_or_else(|| self.rng.random(), |saved| saved.seed),
-            build: self.profile.build.clone(),
-            lobby: self.lobby.clone(),
-        };
-        notify(self.guest_set(), Notice::Load(start.clone()), net);
-        self.output.push_back(Output::Load(MatchSetup::new(
-            start,
-            self.policy.rules,
-            self.lobby.host(),
-        )));
-    }
-
-    fn go_if_loaded(&mut self, net: &mut impl Dialer) {
-        let Phase::Loading { until, ref mut spectators_until, ref needs } = self.phase else {
-            return;
-        };
-        let spectators = self.lobby.peers() - self.lobby.players();
-        let have_heard = spectators
-            .iter()
-            .all(|peer| net.backlog(peer, Lane::Prompt).is_none_or(|bytes| bytes == 0));
-        spectators_until.take_if(|until| have_heard || net.now() >= *until);
-        let unfinished = self.lobby.players() - needs.keys().copied().collect();
-        if (!unfinished.is_empty() || spectators_until.is_some()) && net.now() < until {
-            return;
-        }
-        let (Rules { tolerance, rate, .. }, players) = (self.policy.rules, needs.len() as u32);
-        let shared = tolerance.shared_need(
-            needs.values().copied(),
-            tolerance.spare(players, players),
-            rate.at(Speed::NORMAL),
-        );
-        let need = self
-            .lobby
-            .referee()
-            .and_then(|peer| needs.get(&peer))
-            .map_or(shared, |&own| own.max(shared));
-        if unfinished.contains(self.lobby.host()) {
-            notify(self.guest_set(), Notice::Cancel, net);
-            self.output.push_back(Output::Cancel(self.lobby.host(), DropReason::LoadTimeout));
-            return self.reopen();
-        }
-        for late in unfinished.iter() {
-            self.remove(late, DropReason::LoadTimeout, net)
-                .expect("it is a member, and not the host");
-        }
-        let round_trip = |peer| net.round_trip(peer);
-        let countdown =
-            self.lobby.players().iter().filter_map(round_trip).max().unwrap_or_default();
-        notify(self.guest_set(), Notice::Go { need, countdown }, net);
-        self.phase = Phase::Playing;
-        self.output.push_back(Output::Go { countdown, need });
     }
 }
 
