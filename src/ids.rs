@@ -192,7 +192,14 @@ impl Sub for PeerSet {
 
 impl FromIterator<PeerId> for PeerSet {
     fn from_iter<I: IntoIterator<Item = PeerId>>(peers: I) -> Self {
-        peers.into_iter().fold(Self::EMPTY, |set, peer| set | Self::only(peer))
+        // Sets are collected many times a tick, and nearly all ids fit the first word.
+        let (mut low, mut rest) = (0, Self::EMPTY);
+        peers.into_iter().for_each(|peer| match peer.0 {
+            ..64 => low |= 1 << peer.0,
+            _ => rest.insert(peer),
+        });
+        rest.0[0] = low;
+        rest
     }
 }
 

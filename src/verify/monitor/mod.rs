@@ -259,7 +259,7 @@ impl DesyncMonitor {
         first_run.is_some_and(|first| first.tick() == tick)
             || (self.must_pin_next || tick.0.is_multiple_of(every))
                 && self.cache.can_pin()
-                && !self.verifier.peers().is_empty()
+                && !self.verifier.is_alone()
     }
 
     /// The game has ejected `peer` on the tick that has just run. A wrong state must not be able to put a
@@ -277,10 +277,8 @@ impl DesyncMonitor {
     /// `state` is the snapshot behind the checksum, if there is one. It may be swapped for another buffer.
     pub fn on_loaded(&mut self, now: Moment, checksum: Checksum, state: &mut Arc<Vec<u8>>) {
         let in_a_second = self.config.tick_rate.div_ceil(self.config.check_every.max(1)) + 3;
-        self.cache.prepare(
-            if self.verifier.peers().is_empty() { 0 } else { in_a_second as usize },
-            state.len(),
-        );
+        self.cache
+            .prepare(if self.verifier.is_alone() { 0 } else { in_a_second as usize }, state.len());
         self.on_tick(
             now,
             &RawTick { number: self.config.first, ..RawTick::default() },
@@ -311,7 +309,7 @@ impl DesyncMonitor {
         self.cache.forget_before(needed_from);
         self.inputs_needed_from = (needed_from - self.config.tick_rate)
             .min(self.cache.agreed_tick().unwrap_or(needed_from));
-        if self.verifier.peers().is_empty() && self.is_quiet() {
+        if self.verifier.is_alone() && self.is_quiet() {
             self.cache.set_agreed(None);
         }
         let Some(check) = check else { return };

@@ -161,6 +161,8 @@ pub(crate) struct Verifier {
     is_outvoted: bool,
     /// Peers that differ from us, and of whom nothing follows from that.
     tolerated: PeerSet,
+    /// Until then, nobody has to be looked at to know that none differs.
+    has_seen_divergence: bool,
     /// The votes may have changed since they were counted.
     has_news: bool,
     stopped: bool,
@@ -385,6 +387,7 @@ impl Verifier {
                 if !self.is_outvoted && peer.divergence().is_none() {
                     let divergence = self.history.first_difference(&theirs);
                     peer.relation = Relation::Apart(divergence);
+                    self.has_seen_divergence = true;
                     let cause = DesyncCause::between(divergence.ours, divergence.theirs);
                     self.output.push_back(Output::Desync(Desync {
                         tick: divergence.tick,
@@ -450,6 +453,9 @@ impl Verifier {
     }
 
     fn diverged_peers(&self) -> PeerSet {
+        if !self.has_seen_divergence {
+            return PeerSet::EMPTY;
+        }
         self.peers_that(|peer| peer.divergence().is_some())
     }
 
@@ -558,6 +564,10 @@ impl Verifier {
         }
         self.tell_all(Message::Rewritten { after, why });
         if checkpoint.check.last { self.stop() } else { self.compare() }
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.peers.is_empty()
     }
 
     pub fn peers(&self) -> PeerSet {
