@@ -118,6 +118,13 @@ pub trait Simulation {
         None
     }
 
+    /// Fails if the state holds a `HashMap` or `HashSet` that would give each peer another checksum. It is asked when a
+    /// match loads. Serde cannot see types behind a trait object, so a state that has those calls
+    /// [`Checksum::check_order`] on each of them here.
+    fn check_order(&self) -> Result<(), GameError> {
+        Ok(Checksum::check_order(&self.state())?)
+    }
+
     /// How to read a snapshot with no game at hand. With it, another thread diagnoses a desync, and checks
     /// that each save and keyframe loads. Without it, the peer that has desynced
     /// [restores](Self::restore) the two states in turn.

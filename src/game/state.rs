@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Serialize};
 
 use super::{GameError, Simulation};
-use crate::codec::{self, CodecError};
+use crate::codec::{self, CodecError, Lint};
 
 /// A 64-bit digest of a game's state, the same on every platform. It shows as 16 hex digits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -17,6 +17,11 @@ impl Checksum {
     /// The checksum that a session would compare with its peers for this state.
     pub fn of(game: &impl Simulation) -> Result<Self, GameError> {
         Self::using(game, &mut Vec::new())
+    }
+
+    /// Fails, with the field's path, if the value holds a `HashMap` or `HashSet` whose order differs between processes.
+    pub fn check_order(value: &impl Serialize) -> Result<(), CodecError> {
+        Lint::Comparable.check(value)
     }
 
     /// As [`of`](Self::of), with a buffer that saves an allocation on every tick. It is left with the

@@ -113,7 +113,7 @@ impl<C: DeserializeOwned> Stepper<C> {
         &mut self,
         game: &impl Simulation,
         is_compared: bool,
-    ) -> Result<(), CodecError> {
+    ) -> Result<(), GameError> {
         let (snapshot, mut encoded) = (&self.buffers.state, Vec::new());
         if snapshot.is_empty() {
             return Ok(());
@@ -121,10 +121,12 @@ impl<C: DeserializeOwned> Stepper<C> {
         self.has_default_snapshot =
             codec::state::encode(&game.state(), &mut encoded).is_ok() && encoded == **snapshot;
         if self.has_default_snapshot {
-            let is_hashed = is_compared && game.checksum().is_none();
-            if is_hashed { Lint::Comparable } else { Lint::Readable }.check(&game.state())?;
+            Lint::Readable.check(&game.state())?;
+            if is_compared && game.checksum().is_none() {
+                game.check_order()?;
+            }
         }
-        game.inspector().map_or(Ok(()), |inspector| inspector.check(snapshot))
+        Ok(game.inspector().map_or(Ok(()), |inspector| inspector.check(snapshot))?)
     }
 
     pub fn on_built(
@@ -135,7 +137,7 @@ impl<C: DeserializeOwned> Stepper<C> {
         let checksum = self.checksum(game, true).map_err(|error| fail(endpoint, error))?;
         let is_compared = endpoint
             .with(|engine, _| engine.lobby().is_some_and(|lobby| lobby.members().len() > 1));
-        self.check_first_state(game, is_compared).map_err(|error| fail(endpoint, error.into()))?;
+        self.check_first_state(game, is_compared).map_err(|error| fail(endpoint, error))?;
         self.revision += 1;
         self.snapshot = warm_buffer(self.buffers.state.len());
         let inspector = game.inspector();

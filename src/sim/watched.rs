@@ -86,6 +86,10 @@ impl<W: Workload> Simulation for Watched<'_, W> {
         self.game.snapshot(out)
     }
 
+    fn check_order(&self) -> Result<(), GameError> {
+        self.game.check_order()
+    }
+
     fn inspector(&self) -> Option<Inspector> {
         self.game.inspector()
     }

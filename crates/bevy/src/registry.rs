@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use bevy_app::App;
 use bevy_ecs::prelude::*;
-use quickmarch::Petition;
+use quickmarch::{Checksum, CodecError, Petition};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -83,9 +83,15 @@ impl LockstepAppExt for App {
 pub(crate) struct Permits(pub fn(&World, &Petition) -> bool);
 
 /// A decoded component or resource.
-pub(crate) trait Value: erased_serde::Serialize + Any {}
+pub(crate) trait Value: erased_serde::Serialize + Any {
+    fn check_order(&self) -> Result<(), CodecError>;
+}
 
-impl<T: Serialize + Any> Value for T {}
+impl<T: Serialize + Any> Value for T {
+    fn check_order(&self) -> Result<(), CodecError> {
+        Checksum::check_order(self)
+    }
+}
 
 erased_serde::serialize_trait_object!(Value);
 

@@ -58,6 +58,10 @@ impl<C: PlayerCommand, W: BorrowMut<World>> Simulation for WorldSimulation<C, W>
         Ok(())
     }
 
+    fn check_order(&self) -> Result<(), GameError> {
+        state::check_order(self.world.borrow())
+    }
+
     /// Without it, a diagnosis would restore both sides' states into the live world.
     fn inspector(&self) -> Option<Inspector> {
         Some(Inspector::of_seed(self.schema()))

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use bevy_ecs::prelude::*;
+use quickmarch::GameError;
 use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
-use crate::registry::{Schema, SharedTypes, Value};
+use crate::registry::{Schema, SharedType, SharedTypes, Value};
 use crate::{StableId, StableIds};
 
 /// What peers checksum, send and compare. A desync is named by its path in this, such as
@@ -27,6 +28,19 @@ pub(crate) fn view(world: &World) -> impl Serialize {
         resources: View(&Schema::of(world).resources, world, Entity::PLACEHOLDER),
         entities: Entities(world),
     }
+}
+
+/// Checks each shared value as its own type, which [`view`] hides.
+pub(crate) fn check_order(world: &World) -> Result<(), GameError> {
+    let Schema { components, resources } = Schema::of(world);
+    let entities = world.resource::<StableIds>().iter().map(|(_, entity)| (components, entity));
+    for (shared, entity) in entities.chain([(resources, Entity::PLACEHOLDER)]) {
+        for SharedType { name, get, .. } in &shared.types {
+            let checked = get(world, entity).map_or(Ok(()), Value::check_order);
+            checked.map_err(|error| format!("in the shared type {name:?}: {error}"))?;
+        }
+    }
+    Ok(())
 }
 
 struct Entities<'w>(&'w World);

@@ -1,5 +1,7 @@
 //! The plugin with another game, which uses what the battle does not.
 
+use std::collections::HashMap;
+
 use bevy_app::App;
 use bevy_ecs::prelude::*;
 use bevy_quickmarch::*;
@@ -155,6 +157,38 @@ fn a_save_loads_in_a_patch_that_shares_other_types() {
     let tree = unit(patched.world(), 0);
     assert!(tree.contains::<Tree>() && !tree.contains::<Apples>());
     assert!(patched.world().contains_resource::<Winter>());
+}
+
+#[test]
+fn a_filled_hash_map_is_refused_by_name_when_the_match_loads() {
+    #[derive(Component, PartialEq, Serialize, Deserialize)]
+    struct Nest {
+        eggs: HashMap<u8, u8>,
+    }
+    let with_nest = |app: &mut App| {
+        let build = |mut commands: Commands, mut ids: ResMut<StableIds>| {
+            commands.spawn((ids.allocate(), Nest { eggs: [(1, 2), (3, 4)].into() }));
+        };
+        app.add_plugins(LockstepPlugin::<Wish>::default())
+            .share_component::<Nest>("nest")
+            .add_systems(LockstepLoad, build);
+    };
+    let config = Config::new("garden", "1");
+    let host = quickmarch::host::<Wish>("127.0.0.1:0", config.clone()).unwrap();
+    let guest = quickmarch::join(&host.local_address().unwrap().to_string(), config).unwrap();
+    let mut peers = [host, guest].map(|session| {
+        session.set_ready(true).unwrap();
+        peer(with_nest, Lockstep::new(session))
+    });
+
+    let is_refusal = |event: &Event| match event {
+        Event::Ended(SessionError::Game(error)) => {
+            ["\"nest\"", "`eggs`", "HashMap"].iter().all(|part| error.to_string().contains(part))
+        }
+        _ => false,
+    };
+    run_until(&mut peers, |peers| peers.iter().any(|app| saw(app, is_refusal)));
+    assert!(!peers.iter().any(|app| saw(app, |event| matches!(event, Event::Started))));
 }
 
 #[test]
