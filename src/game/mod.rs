@@ -118,11 +118,11 @@ pub trait Simulation {
         None
     }
 
-    /// Fails if the state holds a `HashMap` or `HashSet` that would give each peer another checksum. It is asked when a
-    /// match loads. Serde cannot see types behind a trait object, so a state that has those calls
+    /// When a match loads, the session refuses a `HashMap` or `HashSet` that would give each peer another checksum.
+    /// It cannot see one behind a trait object, so a state that has such parts calls
     /// [`Checksum::check_order`] on each of them here.
     fn check_order(&self) -> Result<(), GameError> {
-        Ok(Checksum::check_order(&self.state())?)
+        Ok(())
     }
 
     /// How to read a snapshot with no game at hand. With it, another thread diagnoses a desync, and checks

@@ -121,8 +121,9 @@ impl<C: DeserializeOwned> Stepper<C> {
         self.has_default_snapshot =
             codec::state::encode(&game.state(), &mut encoded).is_ok() && encoded == **snapshot;
         if self.has_default_snapshot {
-            Lint::Readable.check(&game.state())?;
-            if is_compared && game.checksum().is_none() {
+            let is_hashed = is_compared && game.checksum().is_none();
+            if is_hashed { Lint::Comparable } else { Lint::Readable }.check(&game.state())?;
+            if is_hashed {
                 game.check_order()?;
             }
         }
