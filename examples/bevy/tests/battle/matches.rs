@@ -152,13 +152,8 @@ fn battler(session: Session<Order>) -> App {
     app
 }
 
-fn connect([for_host, for_guest]: [Config; 2]) -> [App; 2] {
-    let host = quickmarch::host("127.0.0.1:0", for_host).unwrap();
-    let guest = quickmarch::join(&host.local_address().unwrap().to_string(), for_guest).unwrap();
-    let mut peers = [host, guest].map(|session| {
-        session.set_ready(true).unwrap();
-        battler(session)
-    });
+fn connect(configs: [Config; 2]) -> [App; 2] {
+    let mut peers = sessions(configs).map(battler);
     // So that no unit is the same `Entity` on both.
     (0..100).for_each(|_| _ = peers[GUEST].world_mut().spawn(Sprite));
     peers

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bevy_app::{App, Plugins, Update};
 use bevy_ecs::prelude::*;
 use bevy_quickmarch::{Lockstep, PlayerCommand, SessionEvent};
-use quickmarch::{Event, Finished};
+use quickmarch::{Config, Event, Finished, Session};
 
 /// Only a test that has failed waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(45);
@@ -21,6 +21,15 @@ pub fn peer<C: PlayerCommand, M>(game: impl Plugins<M>, session: Lockstep<C>) ->
         log.0.extend(events.read().map(|event| event.0.clone()));
     });
     app
+}
+
+/// A host and its guest on loopback, both ready.
+pub fn sessions<C: PlayerCommand>([for_host, for_guest]: [Config; 2]) -> [Session<C>; 2] {
+    let host = quickmarch::host("127.0.0.1:0", for_host).unwrap();
+    let guest = quickmarch::join(&host.local_address().unwrap().to_string(), for_guest).unwrap();
+    let both = [host, guest];
+    both.iter().for_each(|session| session.set_ready(true).unwrap());
+    both
 }
 
 pub fn events(app: &App) -> &[Event] {

@@ -174,12 +174,8 @@ fn a_filled_hash_map_is_refused_by_name_when_the_match_loads() {
             .add_systems(LockstepLoad, build);
     };
     let config = Config::new("garden", "1");
-    let host = quickmarch::host::<Wish>("127.0.0.1:0", config.clone()).unwrap();
-    let guest = quickmarch::join(&host.local_address().unwrap().to_string(), config).unwrap();
-    let mut peers = [host, guest].map(|session| {
-        session.set_ready(true).unwrap();
-        peer(with_nest, Lockstep::new(session))
-    });
+    let mut peers = sessions::<Wish>([config.clone(), config])
+        .map(|session| peer(with_nest, Lockstep::new(session)));
 
     let is_refusal = |event: &Event| match event {
         Event::Ended(SessionError::Game(error)) => {
