@@ -7,7 +7,11 @@ use std::time::Instant;
 #[cfg(target_family = "wasm")]
 use web_time::Instant;
 
+use crate::session::WaitMode;
 use crate::time::Moment;
+
+/// On Windows a sleep is exact, and a wait on a condition lasts at least 15.6 ms.
+pub const POLLING: WaitMode = WaitMode::Polling(std::thread::sleep);
 
 #[derive(Clone, Copy)]
 pub struct Clock(Instant);

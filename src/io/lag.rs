@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::math::Rng;
 use crate::net::{Address, Datagram, IoReply, IoRequest};
-use crate::session::{Driver, SimulatedLag};
+use crate::session::{Driver, SimulatedLag, WaitMode};
 use crate::time::{Moment, earliest, from_micros, micros};
 
 /// Any more are lost, as in a router whose queue is full.
@@ -78,8 +78,8 @@ impl Driver for Lagged {
         self.driver.schedule(earliest([deadline, next]))
     }
 
-    fn has_background_task(&self) -> bool {
-        self.driver.has_background_task()
+    fn wait_mode(&self) -> WaitMode {
+        self.driver.wait_mode()
     }
 
     fn retire(&mut self) -> Option<Box<dyn Driver>> {
@@ -114,8 +114,8 @@ mod tests {
             deadline
         }
 
-        fn has_background_task(&self) -> bool {
-            false
+        fn wait_mode(&self) -> WaitMode {
+            WaitMode::Polling(|_| {})
         }
     }
 

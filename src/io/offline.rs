@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::{OpenError, secret_seed};
 use crate::net::{Address, Datagram, NetworkSetup};
-use crate::session::{Config, Driver, Endpoint, Opening, Session};
+use crate::session::{Config, Driver, Endpoint, Opening, Session, WaitMode};
 use crate::time::Moment;
 
 /// Opens a session that nobody can join. It opens no socket and starts no thread.
@@ -37,7 +37,7 @@ impl Driver for Offline {
         deadline
     }
 
-    fn has_background_task(&self) -> bool {
-        false
+    fn wait_mode(&self) -> WaitMode {
+        super::clock::POLLING
     }
 }

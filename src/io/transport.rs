@@ -13,7 +13,7 @@ use super::alarm::Alarm;
 use super::clock::Clock;
 use super::{OpenError, secret_seed};
 use crate::net::{Address, Datagram, NetworkSetup};
-use crate::session::{Config, Driver, Endpoint, Next, Opening, Session};
+use crate::session::{Config, Driver, Endpoint, Next, Opening, Session, WaitMode};
 use crate::sync::Ticket;
 use crate::time::Moment;
 
@@ -154,8 +154,8 @@ impl<T: Transport> Driver for Custom<T> {
         deadline
     }
 
-    fn has_background_task(&self) -> bool {
-        self.alarm.is_some()
+    fn wait_mode(&self) -> WaitMode {
+        if self.alarm.is_some() { WaitMode::Woken } else { super::clock::POLLING }
     }
 
     fn retire(&mut self) -> Option<Box<dyn Driver>> {

@@ -11,7 +11,7 @@ use super::offline::Offline;
 use super::requests::Requests;
 use super::socket::{Ends, Runtime, Udp};
 use crate::net::{Address, Datagram, IoReply, IoRequest};
-use crate::session::Driver;
+use crate::session::{Driver, WaitMode};
 use crate::time::{Moment, millis};
 
 /// Which of this machine's addresses each remote one has called of late. Its NAT lets in only what
@@ -121,8 +121,8 @@ impl<S: Runtime> Driver for UdpDriver<S> {
         deadline
     }
 
-    fn has_background_task(&self) -> bool {
-        self.alarm.is_some()
+    fn wait_mode(&self) -> WaitMode {
+        if self.alarm.is_some() { WaitMode::Woken } else { super::clock::POLLING }
     }
 
     fn retire(&mut self) -> Option<Box<dyn Driver>> {

@@ -39,8 +39,7 @@ pub(crate) trait Driver: Send {
     /// have reasons of its own to want it sooner.
     fn schedule(&mut self, deadline: Option<Moment>) -> Option<Moment>;
 
-    /// Whether something pumps the engine while the game does not.
-    fn has_background_task(&self) -> bool;
+    fn wait_mode(&self) -> WaitMode;
 
     /// The session is over, and has said its goodbyes. Wakes the background task, so that it ends,
     /// and returns a driver to take this one's place if this one holds a port.
@@ -52,6 +51,14 @@ pub(crate) trait Driver: Send {
     fn allows_threads(&self) -> bool {
         true
     }
+}
+
+/// How a blocked game waits.
+pub(crate) enum WaitMode {
+    /// Something else pumps the engine, and wakes the game.
+    Woken,
+    /// The game pumps it, and sleeps by this in between. That holds no lock, so it cannot borrow the driver.
+    Polling(fn(Duration)),
 }
 
 struct Inner {
@@ -248,20 +255,23 @@ impl Endpoint {
         self.pump_locked(&mut inner);
         while !done(&inner.engine) && !left.is_zero() {
             let began = inner.driver.now();
-            let nap = if inner.driver.has_background_task() {
-                inner.blocked = true;
-                let woken =
-                    self.attention.wait_timeout_while(inner, left, |inner| !done(&inner.engine));
-                let outcome;
-                (inner, outcome) = woken.unwrap_or_else(PoisonError::into_inner);
-                inner.blocked = false;
-                if outcome.timed_out() { left } else { Duration::ZERO }
-            } else {
-                drop(inner);
-                // On Windows a sleep is exact, and a wait on a condition lasts at least 15.6 ms.
-                std::thread::sleep(left.min(POLL_INTERVAL));
-                inner = self.lock();
-                POLL_INTERVAL
+            let nap = match inner.driver.wait_mode() {
+                WaitMode::Woken => {
+                    inner.blocked = true;
+                    let woken = self
+                        .attention
+                        .wait_timeout_while(inner, left, |inner| !done(&inner.engine));
+                    let outcome;
+                    (inner, outcome) = woken.unwrap_or_else(PoisonError::into_inner);
+                    inner.blocked = false;
+                    if outcome.timed_out() { left } else { Duration::ZERO }
+                }
+                WaitMode::Polling(sleep) => {
+                    drop(inner);
+                    sleep(left.min(POLL_INTERVAL));
+                    inner = self.lock();
+                    POLL_INTERVAL
+                }
             };
             self.pump_locked(&mut inner);
             // A nap may take longer than was asked for, and a simulated clock stands still.
@@ -311,8 +321,8 @@ mod tests {
             deadline
         }
 
-        fn has_background_task(&self) -> bool {
-            false
+        fn wait_mode(&self) -> WaitMode {
+            WaitMode::Polling(|_| {})
         }
     }
 

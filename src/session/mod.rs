@@ -22,7 +22,7 @@ use std::time::Duration;
 
 pub use config::{Config, ConfigError};
 pub(crate) use config::{Outside, Settings, SimulatedLag};
-pub(crate) use endpoint::{Driver, Endpoint, Next};
+pub(crate) use endpoint::{Driver, Endpoint, Next, WaitMode};
 use engine::Engine;
 pub(crate) use engine::Opening;
 pub use event::{Event, Finished, LinkStats, Phase, SessionError, Stats};

@@ -17,7 +17,7 @@ use crate::ids::PeerId;
 use crate::net::{
     Address, Datagram, IoReply, IoRequest, NetworkSetup, RoomCode, RoomInput, RoomPeer,
 };
-use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Session};
+use crate::session::{Config, ConfigError, Driver, Endpoint, Opening, Session, WaitMode};
 use crate::sync::Ticket;
 use crate::time::{Moment, from_micros, micros};
 
@@ -582,8 +582,8 @@ impl Driver for Virtual {
         deadline
     }
 
-    fn has_background_task(&self) -> bool {
-        true
+    fn wait_mode(&self) -> WaitMode {
+        WaitMode::Woken
     }
 
     fn allows_threads(&self) -> bool {

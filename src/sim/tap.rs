@@ -10,7 +10,7 @@ use super::{Meter, Profile};
 use crate::io::plan::Plan;
 use crate::io::{OpenError, udp};
 use crate::net::{Address, Datagram, IoReply, IoRequest};
-use crate::session::{Config, Driver, Session};
+use crate::session::{Config, Driver, Session, WaitMode};
 use crate::sync::Ticket;
 use crate::time::{Moment, earliest};
 
@@ -142,8 +142,8 @@ impl Driver for Tapped {
         self.socket.schedule(earliest([deadline, self.held.keys().next().map(|&(at, _)| at)]))
     }
 
-    fn has_background_task(&self) -> bool {
-        self.socket.has_background_task()
+    fn wait_mode(&self) -> WaitMode {
+        self.socket.wait_mode()
     }
 
     fn retire(&mut self) -> Option<Box<dyn Driver>> {

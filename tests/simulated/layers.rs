@@ -44,7 +44,9 @@ fn imports_point_down_and_the_protocol_touches_no_clock_socket_or_hash_map() {
             assert!(rank(used).is_none_or(|rank| rank >= own), "{name} imports {used}");
         }
         if (rank("session")..rank("codec")).contains(&Some(own)) {
-            for banned in ["Instant", "SystemTime", "UdpSocket", "HashMap", "HashSet"] {
+            for banned in
+                ["Instant", "SystemTime", "UdpSocket", "thread::sleep", "HashMap", "HashSet"]
+            {
                 assert!(!code.contains(banned), "{name} uses {banned}");
             }
         }
